@@ -1,0 +1,1 @@
+"""The contract with producers: Avro schemas, topics, keys and the wire format."""

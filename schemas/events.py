@@ -1,0 +1,87 @@
+"""An event: a record that passed the checks, was masked, and has an identity."""
+
+from hashlib import blake2b
+from typing import Any
+
+import msgspec
+
+from schemas.catalog import NEWEST
+from schemas.errors import BadRecord
+from schemas.records import Record
+from schemas.times import HOUR, SECOND, format_time, parse_time
+
+MAX_EVENT_BYTES = 1 << 20
+_YEAR_2000 = 946_684_800 * SECOND
+_canonical = msgspec.msgpack.Encoder(order="deterministic").encode
+_to_json = msgspec.json.Encoder().encode
+
+
+class Event(msgspec.Struct, frozen=True, gc=False):
+    stream: str
+    time: int
+    event_id: str
+    digest: str  # of the content: settles which of two bodies with one identity stands
+    schema_version: int
+    record: Record
+
+    def to_json(self) -> bytes:
+        return _to_json(self.record)
+
+
+def digest_of(record: Record) -> str:
+    return blake2b(_canonical(record.content()), digest_size=8).hexdigest()
+
+
+def _identify(record: Record, schema_version: int) -> Event:
+    digest = digest_of(record)
+    return Event(record.stream(), record.time, record.event_id or digest, digest, schema_version, record)
+
+
+def _time_fault(time: int, arrival: int) -> str:
+    if time >= _YEAR_2000:
+        return f"`time` {format_time(time)} is over an hour ahead of its arrival; check the producer's clock"
+    for unit, scale in (("seconds", 10**9), ("milliseconds", 10**6), ("microseconds", 10**3)):
+        if _YEAR_2000 <= time * scale <= 2 * arrival:
+            return f"`time` {time} is before 2000; it looks like {unit}, and the unit must be nanoseconds"
+    return f"`time` {format_time(time)} is before 2000; the producer's clock is probably not set"
+
+
+def admit(fields: object, topic: str, schema_version: int, arrival: int) -> Event:
+    """Check and mask decoded fields. Raises BadRecord."""
+    try:
+        record = msgspec.convert(fields, NEWEST[topic].record_type)
+    except msgspec.ValidationError as error:
+        raise BadRecord(f"not a valid {topic} event: {error}") from None
+    record.mask_secrets()
+    if not _YEAR_2000 <= record.time <= arrival + HOUR:
+        raise BadRecord(_time_fault(record.time, arrival), _to_json(record).decode())
+    return _identify(record, schema_version)
+
+
+def from_json_object(fields: Any, topic: str, arrival: int) -> Event:
+    """Admit an event in its JSON form, where `time` is RFC 3339 text. Raises BadRecord."""
+    if not isinstance(fields, dict):
+        raise BadRecord("an event must be a JSON object")
+    if not isinstance(fields.get("time"), str):
+        raise BadRecord("`time` must be RFC 3339 text such as 2026-01-31T12:00:00.5Z")
+    try:
+        time = parse_time(fields["time"])
+    except ValueError as error:
+        raise BadRecord(f"`time`: {error}") from None
+    if not 0 <= time < 2**63:
+        raise BadRecord(f"`time` {fields['time'][:40]} is before 2000 or far ahead; check the producer's clock")
+    present = {name: value for name, value in fields.items() if value is not None}
+    event = admit({**present, "time": time}, topic, NEWEST[topic].version, arrival)
+    # Avro also spells out the defaults that JSON leaves out, and Kafka must be able to carry it.
+    if len(event.to_json()) > MAX_EVENT_BYTES - 64:
+        raise BadRecord("the event is over the limit of 1 MiB")
+    return event
+
+
+def to_json_object(event: Event) -> dict[str, Any]:
+    return {**msgspec.to_builtins(event.record), "time": format_time(event.time)}
+
+
+def from_stored(topic: str, schema_version: int, stored: bytes | str) -> Event:
+    """Read back what `Event.to_json` wrote."""
+    return _identify(msgspec.json.decode(stored, type=NEWEST[topic].record_type), schema_version)

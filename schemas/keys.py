@@ -1,0 +1,30 @@
+"""Stream keys and entity ids: names joined by dots, safe in a URL as they stand."""
+
+import re
+from functools import lru_cache
+from urllib.parse import unquote
+
+_UNSAFE = re.compile(r"[^A-Za-z0-9_-]")
+
+
+def escape(name: str) -> str:
+    """Write each byte outside letters, digits, `_` and `-` as `~XX`."""
+    return _UNSAFE.sub(lambda char: "".join(f"~{byte:02X}" for byte in char[0].encode()), name)
+
+
+@lru_cache(maxsize=1 << 17)
+def stream_key(lifecycle: str, *names: str) -> str:
+    return ".".join([lifecycle, *map(escape, names)])
+
+
+def lifecycle_name(stream: str) -> str:
+    return stream.partition(".")[0]
+
+
+def stream_names(stream: str) -> list[str]:
+    return [unquote(part.replace("~", "%")) for part in stream.split(".")[1:]]
+
+
+def entity_id(stream: str, kind: str, local_name: str) -> str:
+    """The id of an entity within a stream. The entity that a stream is named for uses the stream's key."""
+    return f"{stream}.{kind}.{escape(local_name)}"

@@ -1,0 +1,58 @@
+"""Hide secrets in free text. Masking twice gives the same text, so stored records can be read again."""
+
+import re
+from functools import lru_cache
+
+MASK = "***"
+
+# A name is secret when it ends in one of these: `--db-password` is, `--password-file` and `--max-tokens` are not.
+_NAME = (
+    r"(?:password|passwd|passphrase|passcode|secret|token|credentials?|authorization"
+    r"|(?:api|access|secret|private|auth|app|account|license|session)[-_]?key"
+    r"|(?<![a-z])(?:pass|pwd|pw|psk|auth|sig|signature))"
+)
+_QUOTED = r"""(?:"(?:[^"\\]|\\.)*+"|'[^']*+')"""
+_SCHEME = r"(?:(?:bearer|basic)\s++)?"
+_RULES = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        # scheme://user:secret@host. The secret may hold @ or /, so it runs to the word's last @.
+        r"(?P<keep>://[^\s:/@]{0,256}+:)\S{1,512}(?=@)",
+        # scheme://token@host
+        r"(?P<keep>://)[^\s:/@]{1,512}+(?=@)",
+        # user:secret@host, but not image:tag@sha256:...
+        r"""(?P<keep>(?<![^\s="'])[\w.-]{1,256}+:)(?!//)\S{1,512}(?=@(?!sha\d+:))""",
+        # curl's -u user:secret
+        r"(?P<keep>(?<!\S)(?:-u|--user)[=\s]\s*+[^\s:]{1,256}+:)\S++",
+        # ?token=secret&...
+        rf"(?P<keep>[?&](?:[\w.-]{{0,64}}{_NAME}|key)=)[^\s&]++",
+        # password=secret, "password": "secret"
+        rf"""(?P<keep>{_NAME}(?:["']?\s?=|["']\s?:)\s?{_SCHEME})(?!\*\*\*(?:[&,}}]|$))(?:{_QUOTED}|\S++)""",
+        # Authorization: Bearer secret, password: secret
+        rf"(?P<keep>{_NAME}:\s?{_SCHEME})(?:{_QUOTED}|\S++)",
+        # --password secret, and ['--password', 'secret'] in a traceback
+        rf"""(?P<keep>(?<![\w-])-[\w.-]{{0,64}}{_NAME}(?:["'],)?\s++{_SCHEME})(?!--)(?:{_QUOTED}|\S++)""",
+        r"(?P<keep>\bbearer\s++)[\w.~+/=-]{8,}+",
+    )
+]
+_SECRET_NAME = re.compile(rf"{_NAME}$", re.IGNORECASE)
+_HINT = re.compile(rf"@|{_NAME}|key=|bearer|-u", re.IGNORECASE)
+
+
+def _apply_rules(text: str) -> str:
+    if _HINT.search(text):
+        for rule in _RULES:
+            text = rule.sub(rf"\g<keep>{MASK}", text)
+    return text
+
+
+_apply_rules_cached = lru_cache(maxsize=1 << 14)(_apply_rules)
+
+
+def mask(text: str) -> str:
+    # A plugin repeats its arguments on every record.
+    return _apply_rules_cached(text) if len(text) <= 1024 else _apply_rules(text)
+
+
+def mask_attributes(attributes: dict[str, str]) -> dict[str, str]:
+    return {name: MASK if _SECRET_NAME.search(name) else mask(value) for name, value in attributes.items()}

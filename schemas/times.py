@@ -1,0 +1,48 @@
+"""Times as integer nanoseconds, to and from text. `datetime` alone would lose three digits."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+
+SECOND = 10**9
+HOUR = 3600 * SECOND
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+_RFC3339 = re.compile(r"(\d{4}-\d\d-\d\d)[Tt ](\d\d:\d\d:\d\d)(?:\.(\d{1,9})\d*)?([Zz]|[+-]\d\d:?\d\d)?", re.ASCII)
+_AGO = re.compile(r"-(\d{1,9})([smhd])", re.ASCII)
+_UNIT = {"s": SECOND, "m": 60 * SECOND, "h": HOUR, "d": 24 * HOUR}
+
+
+def parse_time(text: str) -> int:
+    """Read RFC 3339 text. Raises ValueError with a message for the user."""
+    match = _RFC3339.fullmatch(text)
+    if not match:
+        raise ValueError(f"{text[:40]!r} is not an RFC 3339 time such as 2026-01-31T12:00:00.5Z")
+    day, clock, fraction, zone = match.groups()
+    if not zone:
+        raise ValueError(f"{text[:40]!r} has no time zone; add Z for UTC")
+    try:
+        moment = datetime.fromisoformat(f"{day}T{clock}{zone.upper()}")
+    except ValueError as error:
+        raise ValueError(f"{text[:40]!r} is not a real time: {error}") from None
+    return (moment - EPOCH) // timedelta(seconds=1) * SECOND + int((fraction or "").ljust(9, "0"))
+
+
+def parse_query_time(text: str, now: int) -> int:
+    """Read RFC 3339 text, epoch milliseconds, or an age such as -15m."""
+    if ago := _AGO.fullmatch(text):
+        return now - int(ago[1]) * _UNIT[ago[2]]
+    if text.isascii() and text.isdigit() and len(text) <= 13:
+        return int(text) * 10**6
+    # An unescaped plus in a query string arrives as a space.
+    return parse_time(re.sub(r" (?=\d\d:\d\d$)", "+", text))
+
+
+@lru_cache(maxsize=4096)
+def _whole_seconds(seconds: int) -> str:
+    return (EPOCH + timedelta(seconds=seconds)).strftime("%Y-%m-%dT%H:%M:%S")
+
+
+def format_time(time: int) -> str:
+    """Write RFC 3339 in UTC. Always nine digits, so that text order is time order."""
+    return f"{_whole_seconds(time // SECOND)}.{time % SECOND:09d}Z"

@@ -1,0 +1,44 @@
+"""Kafka names, and where a stream's records belong."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+from aiokafka.partitioner import murmur2
+
+from schemas.catalog import NEWEST
+
+# In the changelog, a key with this mark holds how far a source topic's same-numbered partition is folded.
+CHECKPOINT_MARK = "#"
+
+
+@lru_cache(maxsize=1 << 17)
+def _hash(stream: str) -> int:
+    return int(murmur2(stream.encode())) & 0x7FFFFFFF
+
+
+@dataclass(frozen=True)
+class Topics:
+    """One deployment's topics. All have the same partition count, so a worker owns a number in each."""
+
+    prefix: str
+    partitions: int
+
+    def source(self, topic: str) -> str:
+        return f"{self.prefix}.{topic}"
+
+    @cached_property
+    def sources(self) -> dict[str, str]:
+        """Kafka's name to the short name, such as `phaseline.plugin` to `plugin`."""
+        return {self.source(topic): topic for topic in NEWEST}
+
+    @property
+    def changelog(self) -> str:
+        return f"{self.prefix}.changelog"
+
+    @property
+    def group(self) -> str:
+        return f"{self.prefix}.workers"
+
+    def partition(self, stream: str) -> int:
+        """Where Java's default partitioner puts this key."""
+        return _hash(stream) % self.partitions
