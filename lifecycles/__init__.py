@@ -1,0 +1,1 @@
+"""Pure rules: state machines, aggregated phases and probe verdicts. No I/O and no clock."""

@@ -1,0 +1,93 @@
+"""The one fold. Live processing, late events and `verify` all go through `advance`."""
+
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from lifecycles.model import Effects, Lifecycle
+from lifecycles.registry import LIFECYCLES, lifecycle_of
+from schemas.events import Event
+from schemas.keys import lifecycle_name
+
+SNAPSHOT_EVERY = 64
+
+_encode = msgspec.msgpack.Encoder().encode
+
+
+class Point(Struct, frozen=True, array_like=True, gc=False):
+    """A stream just after its first `position` events, in order."""
+
+    position: int
+    time: int  # of the last of them
+    marks: tuple[tuple[int, int], ...]  # (position, time) of earlier snapshots, sparser with age
+    state: Any
+
+    @property
+    def is_snapshot(self) -> bool:
+        return bool(self.marks) and self.marks[-1][0] == self.position
+
+    def mark_before(self, time: int) -> tuple[int, int]:
+        """The newest snapshot from which an event at `time` can be refolded; (0, 0) is the stream's start."""
+        return next((mark for mark in reversed(self.marks) if mark[1] < time), (0, 0))
+
+    def encode(self) -> bytes:
+        return _encode(self)
+
+
+class Folded(Struct, frozen=True, gc=False):
+    event: Event
+    point: Point
+    effects: Effects
+
+
+def start(lifecycle: Lifecycle[Any, Any]) -> Point:
+    return Point(0, 0, (), lifecycle.initial)
+
+
+def order(lifecycle: Lifecycle[Any, Any], event: Event) -> tuple[int, int, int, str]:
+    ranks, record = lifecycle.ranks, event.record
+    return (event.time, record.sequence, ranks.get(record.type, len(ranks)), event.event_id)
+
+
+def _thinned(marks: tuple[tuple[int, int], ...], position: int) -> tuple[tuple[int, int], ...]:
+    """Keep about two marks per doubling of age, so a refold reads at most a small multiple of what is late."""
+
+    def kept(marked: int) -> bool:
+        number = marked // SNAPSHOT_EVERY
+        return position // SNAPSHOT_EVERY - number < 4 * (number & -number)
+
+    return tuple(mark for mark in marks if kept(mark[0]))
+
+
+def advance(lifecycle: Lifecycle[Any, Any], point: Point, event: Event) -> Folded:
+    state, effects = lifecycle.apply(event.stream, point.state, event.record)
+    position, marks = point.position + 1, point.marks
+    if position % SNAPSHOT_EVERY == 0:
+        marks = (*_thinned(marks, position), (position, event.time))
+    return Folded(event, Point(position, event.time, marks, state), effects)
+
+
+def replay(lifecycle: Lifecycle[Any, Any], point: Point, events: Iterable[Event]) -> Iterator[Folded]:
+    """Fold distinct events that all come after `point`, in any order."""
+    for event in sorted(events, key=lambda each: order(lifecycle, each)):
+        folded = advance(lifecycle, point, event)
+        point = folded.point
+        yield folded
+
+
+def fold_stream(stream: str, events: Iterable[Event]) -> list[Folded]:
+    lifecycle = lifecycle_of(stream)
+    return list(replay(lifecycle, start(lifecycle), events))
+
+
+@cache
+def _decoder(lifecycle: str) -> "msgspec.msgpack.Decoder[Any]":
+    state_type = type(LIFECYCLES[lifecycle].initial)
+    return msgspec.msgpack.Decoder(tuple[int, int, tuple[tuple[int, int], ...], state_type])  # type: ignore[valid-type]
+
+
+def decode_point(stream: str, encoded: bytes) -> Point:
+    return Point(*_decoder(lifecycle_name(stream)).decode(encoded))

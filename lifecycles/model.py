@@ -1,0 +1,84 @@
+"""What a lifecycle is, and what it gives back."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from msgspec import Struct
+
+S = TypeVar("S")
+R = TypeVar("R")
+
+
+class Entity(Struct, frozen=True, gc=False):
+    kind: str
+    id: str
+    state: str
+    reason: str | None
+    since: int  # when state and reason last changed
+    opened: int
+    closed: bool  # its life ended at `since`
+    fields: dict[str, Any]  # what names it, and what else is shown beside its state
+    detail: dict[str, Any]
+
+
+class Transition(Struct, frozen=True, gc=False):
+    id: str
+    time: int
+    previous: str | None  # None when the entity begins
+    state: str
+    reason: str | None
+    estimated: bool = False
+
+
+class Effects(Struct, gc=False):
+    """What one event did."""
+
+    entities: list[Entity] = []
+    transitions: list[Transition] = []
+    anomalies: list[str] = []
+
+    def changed(self, entity: Entity, before: tuple[str, str | None] | None) -> None:
+        """Record an entity's new form, and a transition if its (state, reason) differs from `before`."""
+        self.entities.append(entity)
+        if before != (entity.state, entity.reason):
+            previous = before[0] if before else None
+            self.transitions.append(Transition(entity.id, entity.since, previous, entity.state, entity.reason))
+
+    def illegal(self, what: str) -> None:
+        self.anomalies.append(f"illegal_transition: {what}")
+
+    def unknown_type(self, event_type: str) -> None:
+        self.anomalies.append(f"unknown_type: {event_type}")
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    route: str
+    states: Sequence[str]
+    fields: Sequence[str] = ()  # beyond the stream's names
+    pruned: bool = False  # closed ones leave the stream's state, so only history lists them all
+
+
+@dataclass(frozen=True)
+class Lifecycle(Generic[S, R]):
+    """States are immutable msgspec structs. They are stored, so a new field goes last and has a default."""
+
+    name: str  # the first part of its stream keys
+    names: Sequence[str]  # what the other parts are
+    kinds: Sequence[Kind]
+    initial: S
+    ranks: Mapping[str, int]  # orders events that share a time and a sequence
+    apply: Callable[[str, S, R], tuple[S, Effects]]  # takes the stream's key, its state and the next record
+    entities: Callable[[str, S], Iterable[Entity]]  # each as `apply` last reported it
+    closed: Callable[[S], bool]  # nothing is under way, so the stream may leave memory
+
+
+def clipped(text: str) -> str:
+    """A state is rewritten often, so it holds a bounded part of free text. History has all of it."""
+    return text if len(text) <= 1024 else f"{text[:512]}…{text[-511:]}"
+
+
+def ranked(types: Iterable[str]) -> dict[str, int]:
+    return {event_type: rank for rank, event_type in enumerate(types)}

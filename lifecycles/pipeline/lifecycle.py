@@ -1,0 +1,151 @@
+"""A pipeline's stream: all its cores, and the phase that they add up to."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from lifecycles.model import Effects, Entity, Kind, Lifecycle, ranked
+from lifecycles.pipeline import machine
+from lifecycles.pipeline.aggregate import AGGREGATED_PHASES, Aggregate, aggregate
+from lifecycles.pipeline.cores import Core, advance, new_instance, settle
+from schemas.keys import stream_names
+from schemas.records import PipelineRecord
+from schemas.times import format_time
+
+NAMES = ("engine", "group", "pipeline")
+MAX_CORES = 1024
+_RANKS = ranked(["InstanceReset", *machine.EVENT_TYPES, "PhaseObserved", "GenerationSelected", "InstanceGone"])
+
+
+class Pipeline(Struct, frozen=True, array_like=True, gc=False):
+    opened: int = 0
+    since: int = 0
+    aggregate: Aggregate | None = None  # None until an event says something about it
+    cores: dict[int, Core] = {}
+    expected_cores: int = 0
+    selected: int | None = None  # the generation for cores that are not heard yet
+
+    def unheard(self, at_least: int = 0) -> int:
+        """How many expected cores have not reported. `at_least` is what a policy expects."""
+        deleted = self.cores and self.aggregate and self.aggregate.phase == "Deleted"
+        return max(0, max(self.expected_cores, 0 if deleted else at_least) - len(self.cores))
+
+
+@lru_cache(maxsize=1 << 16)
+def _names(stream: str) -> dict[str, Any]:
+    return dict(zip(NAMES, stream_names(stream), strict=True))
+
+
+def core_entity(stream: str, core: Core) -> Entity:
+    serving = core.serving
+    phase, reason, delete_pending = serving.status
+    fields = {**_names(stream), "core": core.number, "generation": serving.generation, "delete_pending": delete_pending}
+    detail = {
+        "conditions": [serving.accepted.show("Accepted"), serving.ready.show("Ready")],
+        "error": serving.error and msgspec.to_builtins(serving.error),
+        "last_seen": format_time(serving.last_seen),
+        "other_generations": [
+            {"generation": other.generation, "state": other.status.phase, "reason": other.status.reason}
+            for other in core.others
+        ],
+    }
+    core_id = f"{stream}.core.{core.number}"
+    return Entity("core", core_id, phase, reason, core.since, core.opened, phase == "Deleted", fields, detail)
+
+
+def pipeline_entity(stream: str, pipeline: Pipeline, total: Aggregate) -> Entity:
+    closed = total.phase == "Deleted"
+    since, opened = pipeline.since, pipeline.opened
+    return Entity("pipeline", stream, total.phase, total.reason, since, opened, closed, _names(stream), total.detail)
+
+
+def _entities(stream: str, pipeline: Pipeline) -> Iterator[Entity]:
+    if pipeline.aggregate:
+        yield pipeline_entity(stream, pipeline, pipeline.aggregate)
+    for core in pipeline.cores.values():
+        yield core_entity(stream, core)
+
+
+def _next_core(pipeline: Pipeline, number: int, record: PipelineRecord, effects: Effects) -> Core | None:
+    core = pipeline.cores.get(number)
+    instances = core.instances() if core else {}
+    selected = core.selected if core else pipeline.selected
+    whole_pipeline = record.core is None
+    generation = core.serving.generation if core and whole_pipeline else record.generation
+    if record.type == "GenerationSelected":
+        selected = record.generation
+        instances = instances or {selected: new_instance(selected, record.time)}
+    elif record.type == "InstanceGone" and generation not in instances:
+        return core
+    elif record.type == "InstanceGone" and len(instances) > 1 and not whole_pipeline:
+        del instances[generation]
+    else:
+        instance = instances.get(generation) or new_instance(generation, record.time)
+        if whole_pipeline and record.type in ("InstanceGone", "InstanceReset"):
+            instances, selected = {}, None
+        elif core and core.serving.status.phase == "Deleted" and generation < min(instances):
+            # A deleted core comes back: its old generation must not outrank the new one.
+            del instances[core.serving.generation]
+        instances[generation] = advance(instance, number, record, effects)
+    return settle(core, number, instances, selected, record.time)
+
+
+def _apply(stream: str, before: Pipeline, record: PipelineRecord) -> tuple[Pipeline, Effects]:
+    effects = Effects()
+    event, whole_pipeline = record.type, record.core is None
+    if event not in _RANKS:
+        effects.unknown_type(event)
+        return before, effects
+    if event == "PhaseObserved" and not machine.observed(record.phase, record.reason, False):
+        effects.anomalies.append(f"unknown_phase: {machine.Status(record.phase, record.reason)}")
+        return before, effects
+    if not whole_pipeline and record.core not in before.cores and len(before.cores) >= MAX_CORES:
+        effects.anomalies.append(f"too_many_cores: a pipeline has at most {MAX_CORES}")
+        return before, effects
+
+    cores = dict(before.cores)
+    for number in sorted(cores) if record.core is None else [record.core]:
+        old, new = cores.get(number), _next_core(before, number, record, effects)
+        if new and new != old:
+            cores[number] = new
+            effects.changed(core_entity(stream, new), old.serving.status[:2] if old else None)
+
+    expected, selected = before.expected_cores, before.selected
+    if whole_pipeline and event == "GenerationSelected":
+        selected = record.generation
+    elif whole_pipeline and event in ("InstanceGone", "InstanceReset"):
+        selected = None
+    if whole_pipeline and event in ("InstanceGone", "Deleted") and not effects.anomalies:
+        expected = 0
+    if record.expected_cores is not None:
+        expected = record.expected_cores
+    if not (cores or expected or before.aggregate):
+        if event in machine.EVENT_TYPES:
+            effects.anomalies.append(f"no_cores: {event} is for the whole pipeline, and no core has reported")
+        return Pipeline(selected=selected), effects
+
+    total = aggregate([core.serving.status for core in cores.values()], max(0, expected - len(cores)))
+    was = (before.aggregate.phase, before.aggregate.reason) if before.aggregate else None
+    since = before.since if was == (total.phase, total.reason) else record.time
+    after = Pipeline(before.opened or record.time, since, total, cores, expected, selected)
+    if total != before.aggregate:
+        effects.changed(pipeline_entity(stream, after, total), was)
+    return after, effects
+
+
+PIPELINE = Lifecycle(
+    name="pipeline",
+    names=NAMES,
+    kinds=[
+        Kind("pipeline", "pipelines", AGGREGATED_PHASES, fields=["live", "ready"]),
+        Kind("core", "cores", machine.PHASES, fields=["core", "generation", "delete_pending"]),
+    ],
+    initial=Pipeline(),
+    ranks=_RANKS,
+    apply=_apply,
+    entities=_entities,
+    closed=lambda pipeline: not pipeline.aggregate or pipeline.aggregate.phase == "Deleted",
+)

@@ -1,0 +1,116 @@
+"""Probe policies: which phases count, and how many cores must be in them."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from typing import Any, Literal
+
+from lifecycles.pipeline.machine import PHASES
+
+_QUORUM = re.compile(r"(atleast|percent)\s*\(\s*(\d{1,9})\s*\)", re.ASCII)
+_PHASE_BY_LOWER_CASE = {phase.lower(): phase for phase in PHASES}
+
+
+@dataclass(frozen=True)
+class Quorum:
+    kind: Literal["All", "AtLeast", "Percent"]
+    amount: int = 0
+
+    def __str__(self) -> str:
+        return "All" if self.kind == "All" else f"{self.kind}({self.amount})"
+
+    def required(self, active: int) -> int:
+        """With no active core, only AtLeast(0) can be met."""
+        if self.kind == "AtLeast":
+            return self.amount
+        if not active:
+            return 1
+        return active if self.kind == "All" else (active * self.amount + 99) // 100
+
+
+def parse_quorum(value: object) -> Quorum:
+    """Read `All`, `AtLeast(2)`, `Percent(80)`, or the engine's `{"Percent": 80}`."""
+    if isinstance(value, Mapping) and len(value) == 1:
+        value = "{}({})".format(*next(iter(value.items())))
+    text = str(value).strip().lower()
+    if text == "all":
+        return Quorum("All")
+    match = _QUORUM.fullmatch(text)
+    if not match:
+        raise ValueError(f"{value!r} is not a quorum; write All, AtLeast(2) or Percent(80)")
+    amount = int(match[2])
+    if match[1] == "atleast":
+        return Quorum("AtLeast", amount)
+    if amount > 100:
+        raise ValueError(f"Percent({amount}) can never be met; the most is 100")
+    return Quorum("Percent", amount)
+
+
+def parse_phases(value: object) -> tuple[str, ...]:
+    """Read a list of phases, or the same joined by commas."""
+    names = [name for name in value.split(",") if name.strip()] if isinstance(value, str) else value
+    if not isinstance(names, list):
+        raise ValueError(f"{value!r} is not a list of phases")
+    try:
+        return tuple(_PHASE_BY_LOWER_CASE[str(name).strip().lower()] for name in names)
+    except KeyError as error:
+        raise ValueError(f"{error} is not a phase; the phases are {', '.join(PHASES)}") from None
+
+
+def _parse_count(value: object) -> int:
+    if type(value) is not int or value < 0:
+        raise ValueError(f"{value!r} is not a count")
+    return value
+
+
+_PARSERS: dict[str, Callable[[object], object]] = {
+    "live_if": parse_phases,
+    "ready_if": parse_phases,
+    "live_quorum": parse_quorum,
+    "ready_quorum": parse_quorum,
+    "expected_cores": _parse_count,
+    "engine": str,
+    "group": str,
+    "pipeline": str,
+}
+
+
+@dataclass(frozen=True)
+class Policy:
+    live_if: tuple[str, ...] = tuple(phase for phase in PHASES if phase != "Deleted")
+    ready_if: tuple[str, ...] = ("Running", "Updating")
+    live_quorum: Quorum = field(default=Quorum("AtLeast", 1))
+    ready_quorum: Quorum = field(default=Quorum("All"))
+    expected_cores: int = 0
+    # Shell-style patterns for the pipelines that it covers.
+    engine: str = "*"
+    group: str = "*"
+    pipeline: str = "*"
+
+    def overridden(self, values: Mapping[str, object]) -> "Policy":
+        """Raises ValueError, which names the setting at fault."""
+        flat = dict(values)
+        if isinstance(nested := flat.get("core_probe"), Mapping):
+            del flat["core_probe"]
+            flat.update(nested)
+        changes: dict[str, Any] = {}
+        for name, value in flat.items():
+            if name not in _PARSERS:
+                raise ValueError(f"`{name}` is not part of a policy; the parts are {', '.join(_PARSERS)}")
+            try:
+                changes[name] = _PARSERS[name](value)
+            except ValueError as error:
+                raise ValueError(f"`{name}`: {error}") from None
+        return replace(self, **changes)
+
+
+DEFAULT_POLICY = Policy()
+
+
+def policy_for(policies: Sequence[Policy], engine: str, group: str, pipeline: str) -> Policy:
+    """The first policy that matches applies whole."""
+    for policy in policies:
+        if all(map(fnmatchcase, (engine, group, pipeline), (policy.engine, policy.group, policy.pipeline))):
+            return policy
+    return DEFAULT_POLICY

@@ -1,0 +1,1 @@
+"""Plugins that the Waggle edge scheduler runs on its nodes."""

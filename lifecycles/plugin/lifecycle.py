@@ -1,0 +1,196 @@
+"""A plugin's stream: one plugin on one node under one goal, and its runs."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from lifecycles.model import Effects, Entity, Kind, Lifecycle, clipped, ranked
+from lifecycles.plugin.runs import END_STATES, OPEN_STATES, ORDER, Run, advance, run_entity
+from schemas.events import digest_of
+from schemas.keys import entity_id, stream_names
+from schemas.records import PluginRecord
+from schemas.times import SECOND, format_time
+
+NAMES = ("node", "goal", "plugin")
+LEGACY_TYPES = {"promoted": "queued", "launched": "scheduled", "complete": "completed"}
+_STARTS = ("queued", "selected", "scheduled")
+_RANKS = ranked(
+    ["registered", "queued", "promoted", "selected", "scheduled", "launched", "initializing", "running",
+     "completed", "complete", "failed", "event"]
+)  # fmt: skip
+
+# The scheduler announces one Pod twice, microseconds apart. It starts runs at most every ten seconds.
+_TWIN_WINDOW = SECOND
+# What the state remembers of closed runs, newest first. Their last form stays in history.
+KEPT_ENDED_RUNS = 2
+KEPT_UNKNOWN_RUNS = 8
+KEPT_KEYS = 32
+
+
+class Summary(Struct, frozen=True, array_like=True, gc=False):
+    """The plugin itself, across its runs."""
+
+    opened: int
+    since: int
+    state: str = "inactive"
+    reason: str | None = None
+    job: str | None = None
+    image: str | None = None
+    run: str | None = None
+    last_outcome: str | None = None
+    last_success: int | None = None
+    consecutive_failures: int = 0
+
+
+class Plugin(Struct, frozen=True, array_like=True, gc=False):
+    summary: Summary | None = None
+    runs: tuple[Run, ...] = ()  # newest first; at most one is open
+    pruned_keys: tuple[str, ...] = ()
+
+    @property
+    def open_run(self) -> Run | None:
+        return next((run for run in self.runs if run.is_open), None)
+
+
+@lru_cache(maxsize=1 << 16)
+def _names(stream: str) -> dict[str, Any]:
+    return dict(zip(NAMES, stream_names(stream), strict=True))
+
+
+def _plugin_entity(stream: str, summary: Summary) -> Entity:
+    detail = {
+        "run": summary.run,
+        "image": summary.image,
+        "last_outcome": summary.last_outcome,
+        "last_success": summary.last_success and format_time(summary.last_success),
+        "consecutive_failures": summary.consecutive_failures,
+    }
+    fields = {**_names(stream), "job": summary.job}
+    return Entity("plugin", stream, summary.state, summary.reason, summary.since, summary.opened, False, fields, detail)
+
+
+def _entities(stream: str, plugin: Plugin) -> Iterator[Entity]:
+    if plugin.summary:
+        yield _plugin_entity(stream, plugin.summary)
+    for run in plugin.runs:
+        yield run_entity(_names(stream), run)
+
+
+def _starts_anew(run: Run, state: str, record: PluginRecord) -> bool:
+    """Whether a start that names no known run begins another one, rather than continuing the open one."""
+    if state not in _STARTS or ORDER[state] > ORDER[run.state]:
+        return False
+    repeats_live_pod = state == "scheduled" and record.pod_status == "Running"
+    return not repeats_live_pod and not (state in run.times and record.time - run.times[state] < _TWIN_WINDOW)
+
+
+def _run_for(plugin: Plugin, state: str, record: PluginRecord) -> Run | None:
+    """The run that a record belongs to, if it is not the first record of a new one."""
+    for run in plugin.runs:
+        if record.run and run.key == record.run:
+            return run
+    current = plugin.open_run
+    if current is None or (record.run and (current.key or state == "event")):
+        return None
+    return None if _starts_anew(current, state, record) else current
+
+
+def _new_run(stream: str, record: PluginRecord) -> Run:
+    if record.run:
+        return Run(entity_id(stream, "run", record.run), record.run, record.time)
+    # Named for the event that opens it, since two can open at one instant.
+    opener = record.event_id or digest_of(record)
+    return Run(entity_id(stream, "keyless-run", f"{record.time}-{opener}"), "", record.time)
+
+
+def _pruned(runs: list[Run], pruned_keys: tuple[str, ...]) -> tuple[tuple[Run, ...], tuple[str, ...]]:
+    ended = [run for run in runs if run.state in END_STATES][KEPT_ENDED_RUNS:]
+    unknown = [run for run in runs if run.state == "unknown"][KEPT_UNKNOWN_RUNS:]
+    dropped = {run.id: run.key for run in (*ended, *unknown)}
+    keys = (*filter(None, dropped.values()), *pruned_keys)[:KEPT_KEYS]
+    return tuple(run for run in runs if run.id not in dropped), keys
+
+
+def _summarize(before: Plugin, current: Run | None, closed: Run | None, record: PluginRecord) -> Summary:
+    was = before.summary or Summary(record.time, record.time)
+    state, reason = (current.state, current.reason) if current else ("inactive", None)
+    outcome, success, failures = was.last_outcome, was.last_success, was.consecutive_failures
+    if closed:
+        outcome = "interrupted" if closed.interrupted else closed.state
+        success = closed.since if outcome == "completed" else success
+        failures = 0 if outcome == "completed" else failures + (outcome == "failed")
+    return Summary(
+        was.opened,
+        since=was.since if (state, reason) == (was.state, was.reason) else record.time,
+        state=state,
+        reason=reason,
+        job=record.job or was.job,
+        image=clipped(record.image) or was.image,
+        run=current.key if current else None,
+        last_outcome=outcome,
+        last_success=success,
+        consecutive_failures=failures,
+    )
+
+
+def _changed_runs(
+    stream: str, plugin: Plugin, state: str, record: PluginRecord, effects: Effects
+) -> list[tuple[Run | None, Run]]:
+    """Each run that a record touches, before and after."""
+    if state == "registered" or (record.run and record.run in plugin.pruned_keys):
+        return []
+    run = _run_for(plugin, state, record)
+    if state == "event":  # Only detail: it never opens or adopts a run.
+        return [(run, replace(run, kubernetes_events=run.kubernetes_events + 1))] if run else []
+    if run:
+        return [(run, advance(replace(run, key=run.key or record.run), state, record, effects))]
+    changes: list[tuple[Run | None, Run]] = []
+    if (older := plugin.open_run) and state in OPEN_STATES:
+        changes.append((older, replace(older, state="unknown", reason="a newer run started", since=record.time)))
+    return [*changes, (None, advance(_new_run(stream, record), state, record, effects))]
+
+
+def _apply(stream: str, before: Plugin, record: PluginRecord) -> tuple[Plugin, Effects]:
+    effects = Effects()
+    if record.type not in _RANKS:
+        effects.unknown_type(record.type)
+        return before, effects
+    state = LEGACY_TYPES.get(record.type, record.type)
+
+    runs, closed = list(before.runs), None
+    for old, new in _changed_runs(stream, before, state, record, effects):
+        if new == old:
+            continue
+        effects.changed(run_entity(_names(stream), new), (old.state, old.reason) if old else None)
+        runs = [new if run is old else run for run in runs] if old else [new, *runs]
+        if not new.is_open and (old is None or old.state != new.state):
+            closed = new
+    after = Plugin(
+        before.summary, *(_pruned(runs, before.pruned_keys) if closed else (tuple(runs), before.pruned_keys))
+    )
+    if state == "event":
+        return after, effects
+
+    summary = _summarize(before, after.open_run, closed, record)
+    if summary != before.summary:
+        was = (before.summary.state, before.summary.reason) if before.summary else None
+        effects.changed(_plugin_entity(stream, summary), was)
+    return replace(after, summary=summary), effects
+
+
+PLUGIN = Lifecycle(
+    name="plugin",
+    names=NAMES,
+    kinds=[
+        Kind("plugin", "plugins", ["inactive", *OPEN_STATES], fields=["job"]),
+        Kind("plugin_run", "plugin-runs", [*ORDER, "unknown"], fields=["run", "job"], pruned=True),
+    ],
+    initial=Plugin(),
+    ranks=_RANKS,
+    apply=_apply,
+    entities=_entities,
+    closed=lambda plugin: plugin.open_run is None,
+)

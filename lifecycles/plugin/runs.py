@@ -1,0 +1,85 @@
+"""One run of a plugin: its states, and the facts that its records add up to."""
+
+from itertools import pairwise
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from lifecycles.model import Effects, Entity, clipped
+from schemas.records import PluginRecord
+from schemas.times import format_time
+
+OPEN_STATES = ("queued", "selected", "scheduled", "initializing", "running")
+END_STATES = ("completed", "failed")
+ORDER = {state: rank for rank, state in enumerate((*OPEN_STATES, *END_STATES))}
+
+# The start of the scheduler's reason when a goal is removed or replaced. That is no fault of the plugin.
+_CANCELLATION = "Cleaning up the plugin"
+_FACTS = ("job", "image", "args", "selector", "device", "pod_name", "pod_uid", "return_code", "error_log")
+
+
+class Run(Struct, frozen=True, array_like=True, gc=False):
+    id: str
+    key: str  # empty while the run is provisional
+    opened: int
+    state: str = ""
+    reason: str | None = None
+    since: int = 0
+    times: dict[str, int] = {}
+    facts: dict[str, Any] = {}
+    kubernetes_events: int = 0
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in OPEN_STATES
+
+    @property
+    def interrupted(self) -> bool:
+        return self.state == "failed" and (self.reason or "").startswith(_CANCELLATION)
+
+
+def _facts(run: Run, record: PluginRecord, state: str) -> dict[str, Any]:
+    """The latest value that is not empty counts, until the run has ended. After that, only gaps are filled."""
+    stated = {name: value for name in _FACTS if (value := getattr(record, name)) not in ("", None)}
+    if state in END_STATES and record.message:
+        stated["message"] = record.message
+    if stated.items() <= run.facts.items():
+        return run.facts
+    stated = {name: clipped(value) if isinstance(value, str) else value for name, value in stated.items()}
+    return {**stated, **run.facts} if run.state in END_STATES else {**run.facts, **stated}
+
+
+def advance(run: Run, state: str, record: PluginRecord, effects: Effects) -> Run:
+    """Apply a record that reports `state`. The first time seen for a state counts."""
+    facts, time = _facts(run, record, state), record.time
+    reason = clipped(record.reason) or None
+    if run.state in END_STATES and state in END_STATES:
+        later_end = {"state": state, "reason": reason, "time": format_time(time)}
+        return replace(run, facts={**facts, "later_end": later_end})
+    if state in run.times:
+        return replace(run, facts=facts)
+    if any(ORDER[reached] > ORDER[state] for reached in run.times):
+        effects.illegal(f"{state} in {run.state} (run {run.key or 'without a key'})")
+        return run
+    run = replace(run, facts=facts, times={**run.times, state: time})
+    if run.state == "unknown" and state not in END_STATES:
+        return run  # A newer run has started, so only an end can settle this one.
+    return replace(run, state=state, reason=reason, since=time)
+
+
+def run_entity(names: dict[str, Any], run: Run) -> Entity:
+    times, facts = run.times, run.facts
+    end = times.get(run.state) if run.state in END_STATES else None
+    detail = {
+        **dict.fromkeys(_FACTS[1:]),
+        **facts,
+        "interrupted": run.interrupted,
+        "kubernetes_events": run.kubernetes_events,
+        "times": {state: format_time(time) for state, time in times.items()},
+        "phase_ns": {state: times[following] - times[state] for state, following in pairwise(times)},
+        "execution_ns": end - times["scheduled"] if end and "scheduled" in times else None,
+        "runtime_ns": end - times["running"] if end and "running" in times else None,
+    }
+    fields = {**names, "run": run.key, "job": detail.pop("job", None)}
+    return Entity("plugin_run", run.id, run.state, run.reason, run.since, run.opened, not run.is_open, fields, detail)

@@ -1,0 +1,16 @@
+"""The one place that lists the lifecycles."""
+
+from typing import Any
+
+from lifecycles.model import Lifecycle
+from lifecycles.pipeline.lifecycle import PIPELINE
+from lifecycles.plugin.lifecycle import PLUGIN
+from lifecycles.source import SOURCE
+from schemas.keys import lifecycle_name
+
+_ALL: list[Lifecycle[Any, Any]] = [PIPELINE, PLUGIN, SOURCE]
+LIFECYCLES = {lifecycle.name: lifecycle for lifecycle in _ALL}
+
+
+def lifecycle_of(stream: str) -> Lifecycle[Any, Any]:
+    return LIFECYCLES[lifecycle_name(stream)]

@@ -1,0 +1,59 @@
+"""Which entities a list asks for. Memory and history each answer the same selection."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import takewhile
+from typing import Any
+
+from lifecycles.model import Entity, Kind, Lifecycle
+from schemas.keys import escape, stream_key
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "" if value is None else str(value)
+
+
+@dataclass(frozen=True)
+class Selection:
+    lifecycle: Lifecycle[Any, Any]
+    kind: Kind
+    fields: Mapping[str, str] = field(default_factory=dict)
+    states: Sequence[str] = ()
+    start: int | None = None  # the entity's life overlaps [start, end)
+    end: int | None = None
+    after: tuple[str, str] = ("", "")  # (stream, id), which is the order of every list
+
+    @property
+    def prefix(self) -> str:
+        """What the key of every wanted stream starts with."""
+        leading = [self.fields[name] for name in takewhile(self.fields.__contains__, self.lifecycle.names)]
+        key = stream_key(self.lifecycle.name, *leading)
+        return key if len(leading) == len(self.lifecycle.names) else f"{key}."
+
+    @property
+    def key_parts(self) -> dict[int, str]:
+        """What every wanted stream has at these places in its key."""
+        names = enumerate(self.lifecycle.names, start=1)
+        return {place: escape(self.fields[name]) for place, name in names if name in self.fields}
+
+    def among(self, streams: Sequence[str]) -> list[str]:
+        prefix, parts = self.prefix, self.key_parts.items()
+        return [
+            stream
+            for stream in streams
+            if stream >= self.after[0]
+            and stream.startswith(prefix)
+            and all(stream.split(".")[place] == part for place, part in parts)
+        ]
+
+    def wants(self, stream: str, entity: Entity) -> bool:
+        return (
+            entity.kind == self.kind.name
+            and (stream, entity.id) > self.after
+            and (not self.states or entity.state in self.states)
+            and (self.start is None or not entity.closed or entity.since >= self.start)
+            and (self.end is None or entity.opened < self.end)
+            and all(_as_text(entity.fields.get(name)) == value for name, value in self.fields.items())
+        )
