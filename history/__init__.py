@@ -1,0 +1,1 @@
+"""History in ClickHouse: migrations, views, the writer and the readers."""

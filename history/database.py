@@ -1,0 +1,81 @@
+"""Connections to ClickHouse, embedded or over the network. Safe to share between threads."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import clickhouse_connect
+import pyarrow as pa
+from clickhouse_connect.driver.client import Client
+from clickhouse_connect.driver.exceptions import ClickHouseError
+
+from schemas.errors import Unavailable
+
+_SETTINGS = {
+    "max_query_size": 1 << 26,  # room for a batch's worth of stream keys
+    "max_ast_elements": 10**7,
+    "max_expanded_ast_elements": 10**7,
+    # One insert must be one part, and on disk before it returns.
+    "async_insert": 0,
+    "max_insert_block_size": 1 << 31,
+    "min_insert_block_size_rows": 1 << 31,
+    "min_insert_block_size_bytes": 0,
+}
+_BINARY_COLUMNS: dict[str, Any] = {"snapshot": "bytes"}
+
+
+def first_line(error: Exception) -> str:
+    return (str(error).strip().splitlines() or [type(error).__name__])[0][:600]
+
+
+class Database:
+    def __init__(self, connect: Callable[..., Client], place: str) -> None:
+        self.connect = connect
+        self.place = place
+        self._idle: list[Client] = []
+
+    @classmethod
+    def embedded(cls, folder: Path) -> "Database":
+        return cls(partial(clickhouse_connect.get_client, interface="chdb", path=str(folder)), str(folder))
+
+    @classmethod
+    def remote(cls, url: str) -> "Database":
+        connect = partial(clickhouse_connect.get_client, dsn=url, autogenerate_session_id=False, connect_timeout=5)
+        return cls(connect, urlsplit(url).netloc.rpartition("@")[2])
+
+    @contextmanager
+    def _client(self) -> Iterator[Client]:
+        # An embedded client runs one statement at a time, so each busy thread gets its own.
+        try:
+            try:
+                client = self._idle.pop()
+            except IndexError:
+                client = self.connect(settings=_SETTINGS)
+            try:
+                yield client
+            finally:
+                self._idle.append(client)
+        except (ClickHouseError, OSError) as error:
+            raise Unavailable(f"ClickHouse at {self.place} failed: {first_line(error)}") from error
+
+    def command(self, sql: str) -> None:
+        with self._client() as client:
+            client.command(sql)
+
+    def rows(self, sql: str, parameters: Mapping[str, Any] | None = None) -> Sequence[Sequence[Any]]:
+        with self._client() as client:
+            return client.query(sql, dict(parameters or {}), column_formats=_BINARY_COLUMNS).result_rows
+
+    def insert(self, table: str, batch: pa.RecordBatch) -> None:
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, batch.schema) as writer:
+            writer.write_batch(batch)
+        with self._client() as client:
+            client.raw_insert(f"phaseline.{table}", batch.schema.names, sink.getvalue().to_pybytes(), fmt="ArrowStream")
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close()

@@ -1,0 +1,49 @@
+-- Events and stream heads share a table so that one insert, which is one part, stores both or neither.
+CREATE TABLE IF NOT EXISTS phaseline.private_log
+(
+    is_event Bool CODEC(ZSTD(1)),
+    stream String CODEC(ZSTD(1)),
+    time Int64 CODEC(Delta, ZSTD(1)),
+    event_id String CODEC(ZSTD(1)),
+    version UInt64 CODEC(Delta, ZSTD(1)),
+    position UInt64 CODEC(Delta, ZSTD(1)),
+    topic LowCardinality(String) CODEC(ZSTD(1)),
+    type LowCardinality(String) CODEC(ZSTD(1)),
+    schema_version UInt16 CODEC(ZSTD(1)),
+    record String CODEC(ZSTD(1)),
+    snapshot String CODEC(ZSTD(1)),
+    anomalies Array(String) CODEC(ZSTD(1)),
+    entity_kind Array(LowCardinality(String)) CODEC(ZSTD(1)),
+    entity_id Array(String) CODEC(ZSTD(1)),
+    entity_state Array(LowCardinality(String)) CODEC(ZSTD(1)),
+    entity_reason Array(String) CODEC(ZSTD(1)),
+    entity_since Array(Int64) CODEC(Delta(8), ZSTD(1)),
+    entity_opened Array(Int64) CODEC(ZSTD(1)),
+    entity_closed Array(Bool) CODEC(ZSTD(1)),
+    entity_fields Array(String) CODEC(ZSTD(1)),
+    entity_detail Array(String) CODEC(ZSTD(1)),
+    transition_id Array(String) CODEC(ZSTD(1)),
+    transition_time Array(Int64) CODEC(Delta(8), ZSTD(1)),
+    transition_previous Array(LowCardinality(String)) CODEC(ZSTD(1)),
+    transition_state Array(LowCardinality(String)) CODEC(ZSTD(1)),
+    transition_reason Array(String) CODEC(ZSTD(1)),
+    transition_estimated Array(Bool) CODEC(ZSTD(1))
+)
+ENGINE = ReplacingMergeTree(version)
+ORDER BY (is_event, stream, time, event_id)
+SETTINGS index_granularity = 1024, fsync_after_insert = 1, fsync_part_directory = 1,
+    min_rows_to_fsync_after_merge = 1;
+
+CREATE TABLE IF NOT EXISTS phaseline.private_dead_letters
+(
+    id String,
+    time Int64,
+    topic LowCardinality(String),
+    origin String,
+    cause String,
+    content String CODEC(ZSTD(1)),
+    raw String CODEC(ZSTD(1))
+)
+ENGINE = ReplacingMergeTree
+ORDER BY id
+SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;

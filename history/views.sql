@@ -1,0 +1,168 @@
+-- Applied whole after any migration. Every view reads with FINAL, so its users need not.
+
+CREATE OR REPLACE VIEW phaseline.private_entities AS
+SELECT
+    stream, kind, id, newest.1 AS state, nullIf(newest.2, '') AS reason, newest.3 AS since,
+    newest.4 AS opened, newest.5 AS closed, newest.6 AS fields, newest.7 AS detail
+FROM
+(
+    SELECT
+        stream, toString(entity_kind) AS kind, entity_id AS id,
+        argMax(
+            (toString(entity_state), entity_reason, entity_since, entity_opened, entity_closed, entity_fields, entity_detail),
+            position
+        ) AS newest
+    FROM phaseline.private_log FINAL
+    ARRAY JOIN
+        entity_kind, entity_id, entity_state, entity_reason, entity_since,
+        entity_opened, entity_closed, entity_fields, entity_detail
+    WHERE is_event
+    GROUP BY stream, kind, id
+);
+
+CREATE OR REPLACE VIEW phaseline.events
+(
+    time DateTime64(9, 'UTC') COMMENT 'When it happened',
+    topic String COMMENT 'pipeline or plugin',
+    type String COMMENT 'What happened',
+    event_id String COMMENT 'As given, or derived from the content',
+    sequence Int64 COMMENT 'Orders events that share a time',
+    source String COMMENT 'Who reported it',
+    message String COMMENT 'Free text, with secrets masked',
+    attributes Map(String, String) COMMENT 'Further values, with secrets masked',
+    engine String COMMENT 'Pipeline events: the engine',
+    `group` String COMMENT 'Pipeline events: the group',
+    pipeline String COMMENT 'Pipeline events: the pipeline',
+    core Nullable(Int32) COMMENT 'Pipeline events: the core, or NULL for the whole pipeline',
+    generation Int64 COMMENT 'Pipeline events: the deployment generation',
+    node String COMMENT 'Plugin events: the vsn of the node',
+    goal String COMMENT 'Plugin events: the goal',
+    plugin String COMMENT 'Plugin events: the plugin',
+    run String COMMENT 'Plugin events: the run key, if the record had one',
+    reason String COMMENT 'The reason that the event gave',
+    anomalies Array(String) COMMENT 'Why the event was flagged, such as illegal_transition or unknown_type',
+    stream String COMMENT 'The events that fold together. Filter by it for speed',
+    position UInt64 COMMENT 'Its place in the stream, from 1. A late event moves later ones',
+    schema_version UInt16 COMMENT 'The version of the schema that it was written with',
+    record String COMMENT 'The whole masked event as JSON. Fields at their default are left out'
+) AS
+SELECT
+    fromUnixTimestamp64Nano(log.time, 'UTC') AS time,
+    toString(log.topic) AS topic,
+    toString(log.type) AS type,
+    event_id,
+    JSONExtractInt(record, 'sequence') AS sequence,
+    JSONExtractString(record, 'source') AS source,
+    JSONExtractString(record, 'message') AS message,
+    JSONExtract(record, 'attributes', 'Map(String, String)') AS attributes,
+    JSONExtractString(record, 'engine') AS engine,
+    JSONExtractString(record, 'group') AS `group`,
+    JSONExtractString(record, 'pipeline') AS pipeline,
+    JSONExtract(record, 'core', 'Nullable(Int32)') AS core,
+    JSONExtractInt(record, 'generation') AS generation,
+    JSONExtractString(record, 'node') AS node,
+    JSONExtractString(record, 'goal') AS goal,
+    JSONExtractString(record, 'plugin') AS plugin,
+    JSONExtractString(record, 'run') AS run,
+    JSONExtractString(record, 'reason') AS reason,
+    anomalies, stream, position, schema_version, record
+FROM phaseline.private_log AS log FINAL
+WHERE is_event;
+
+CREATE OR REPLACE VIEW phaseline.transitions
+(
+    time DateTime64(9, 'UTC') COMMENT 'When the entity entered the state',
+    kind String COMMENT 'The kind of entity',
+    id String COMMENT 'The entity',
+    previous Nullable(String) COMMENT 'The state that it left, or NULL when it began',
+    state String COMMENT 'The state that it entered',
+    reason Nullable(String) COMMENT 'Why. A new reason in the same state is a transition too',
+    estimated Bool COMMENT 'Whether the time is inferred rather than reported',
+    engine String COMMENT 'Pipelines and cores: the engine',
+    `group` String COMMENT 'Pipelines and cores: the group',
+    pipeline String COMMENT 'Pipelines and cores: the pipeline',
+    core Nullable(Int32) COMMENT 'Cores: the number',
+    node String COMMENT 'Plugins and runs: the vsn of the node',
+    goal String COMMENT 'Plugins and runs: the goal',
+    plugin String COMMENT 'Plugins and runs: the plugin',
+    run String COMMENT 'Runs: the key, as known at that time',
+    fields String COMMENT 'Every naming field of the entity at that time, as JSON',
+    event_type String COMMENT 'The type of the event that caused it',
+    event_id String COMMENT 'The id of that event',
+    stream String COMMENT 'The stream that holds the entity. Filter by it for speed',
+    position UInt64 COMMENT 'The place of that event in the stream. Orders transitions that share a time'
+) AS
+SELECT
+    fromUnixTimestamp64Nano(transition_time, 'UTC') AS time,
+    toString(entity_kind[indexOf(entity_id, transition_id)]) AS kind,
+    transition_id AS id,
+    nullIf(toString(transition_previous), '') AS previous,
+    toString(transition_state) AS state,
+    nullIf(transition_reason, '') AS reason,
+    transition_estimated AS estimated,
+    JSONExtractString(fields, 'engine') AS engine,
+    JSONExtractString(fields, 'group') AS `group`,
+    JSONExtractString(fields, 'pipeline') AS pipeline,
+    JSONExtract(fields, 'core', 'Nullable(Int32)') AS core,
+    JSONExtractString(fields, 'node') AS node,
+    JSONExtractString(fields, 'goal') AS goal,
+    JSONExtractString(fields, 'plugin') AS plugin,
+    JSONExtractString(fields, 'run') AS run,
+    entity_fields[indexOf(entity_id, transition_id)] AS fields,
+    toString(type) AS event_type,
+    event_id, stream, position
+FROM phaseline.private_log FINAL
+ARRAY JOIN
+    transition_id, transition_time, transition_previous, transition_state, transition_reason, transition_estimated
+WHERE is_event;
+
+CREATE OR REPLACE VIEW phaseline.entities
+(
+    kind String COMMENT 'pipeline, core, plugin, plugin_run or source',
+    id String COMMENT 'Stable, and safe in a URL',
+    state String COMMENT 'The current state',
+    reason Nullable(String) COMMENT 'Why it is in that state',
+    since DateTime64(9, 'UTC') COMMENT 'When state or reason last changed',
+    opened DateTime64(9, 'UTC') COMMENT 'When it was first heard of',
+    closed Bool COMMENT 'Whether its life has ended',
+    engine String COMMENT 'Pipelines and cores: the engine',
+    `group` String COMMENT 'Pipelines and cores: the group',
+    pipeline String COMMENT 'Pipelines and cores: the pipeline',
+    core Nullable(Int32) COMMENT 'Cores: the number',
+    node String COMMENT 'Plugins and runs: the vsn of the node',
+    goal String COMMENT 'Plugins and runs: the goal',
+    plugin String COMMENT 'Plugins and runs: the plugin',
+    run String COMMENT 'Runs: the key, or empty if no record gave one',
+    job String COMMENT 'Plugins and runs: the job, where known',
+    fields String COMMENT 'Every naming field, as JSON',
+    detail String COMMENT 'What else is known, as JSON: the same as `detail` in the API',
+    stream String COMMENT 'The stream that holds it. Filter by it for speed'
+) AS
+SELECT
+    kind, id, state, reason,
+    fromUnixTimestamp64Nano(newest.since, 'UTC') AS since,
+    fromUnixTimestamp64Nano(newest.opened, 'UTC') AS opened,
+    closed,
+    JSONExtractString(fields, 'engine') AS engine,
+    JSONExtractString(fields, 'group') AS `group`,
+    JSONExtractString(fields, 'pipeline') AS pipeline,
+    JSONExtract(fields, 'core', 'Nullable(Int32)') AS core,
+    JSONExtractString(fields, 'node') AS node,
+    JSONExtractString(fields, 'goal') AS goal,
+    JSONExtractString(fields, 'plugin') AS plugin,
+    JSONExtractString(fields, 'run') AS run,
+    JSONExtractString(fields, 'job') AS job,
+    fields, detail, stream
+FROM phaseline.private_entities AS newest;
+
+CREATE OR REPLACE VIEW phaseline.dead_letters
+(
+    id String COMMENT 'The same each time that the record is read',
+    time DateTime64(9, 'UTC') COMMENT 'When it arrived. For a conflict, the time of the event',
+    topic String COMMENT 'pipeline or plugin',
+    origin String COMMENT 'Topic, partition and offset. For a conflict, the stream and event id',
+    cause String COMMENT 'Why it could not be folded',
+    content String COMMENT 'The masked event as JSON, or empty if it could not be decoded'
+) AS
+SELECT id, fromUnixTimestamp64Nano(letter.time, 'UTC') AS time, toString(letter.topic) AS topic, origin, cause, content
+FROM phaseline.private_dead_letters AS letter FINAL;
