@@ -1,0 +1,123 @@
+"""The commit order, written once. Both drivers feed it."""
+
+import asyncio
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Generic, Protocol, TypeVar
+
+from lifecycles.head import Head
+from processors.folder import Folder
+from schemas.dead_letters import DeadLetter
+from schemas.errors import Unavailable
+from schemas.events import Event
+
+# An idle committer starts at once. A busy one groups what arrives, since every insert is a part to merge.
+MIN_INTERVAL = 0.05
+MAX_WAITING_EVENTS = 20_000
+_HOUSEKEEPING_INTERVAL = 1.0
+
+T = TypeVar("T")
+T_contra = TypeVar("T_contra", contravariant=True)
+
+
+@dataclass
+class Delivery(Generic[T]):
+    """Events that are acknowledged together. `receipt` is what the driver needs to do that."""
+
+    receipt: T
+    events: list[Event]
+    letters: list[DeadLetter] = field(default_factory=list)
+
+
+class Driver(Protocol[T_contra]):
+    async def publish(self, heads: Mapping[str, Head]) -> None:
+        """Hand changed heads to readers. Returns once that cannot be undone."""
+
+    async def checkpoint(self, receipts: Sequence[T_contra]) -> None:
+        """Tell readers that everything in these deliveries has been published."""
+
+    def acknowledge(self, receipts: Sequence[T_contra]) -> None:
+        """Tell the senders that they need not send these again."""
+
+    def refuse(self, receipts: Sequence[T_contra], error: Unavailable) -> None:
+        """History failed. Tell the senders to try again, or raise to stop the committer."""
+
+
+class Committer(Generic[T]):
+    def __init__(self, folder: Folder, driver: Driver[T]) -> None:
+        self._folder = folder
+        self._driver = driver
+        self._waiting: list[Delivery[T]] = []
+        self._arrived = asyncio.Event()
+        self._room = asyncio.Event()
+        self._busy = asyncio.Lock()
+
+    def submit(self, delivery: Delivery[T]) -> None:
+        self._waiting.append(delivery)
+        self._arrived.set()
+
+    async def wait_for_room(self) -> None:
+        while sum(len(each.events) + len(each.letters) for each in self._waiting) >= MAX_WAITING_EVENTS:
+            self._room.clear()
+            await self._room.wait()
+
+    async def take_over(self, owns: Callable[[str], bool]) -> None:
+        await self.flush()
+        async with self._busy:
+            await self._driver.publish(await asyncio.to_thread(self._folder.reconcile, owns, time.monotonic()))
+
+    async def flush(self) -> None:
+        """Commit all that is waiting. A crash after any step loses nothing: the events come again, as repeats."""
+        async with self._busy:
+            deliveries, self._waiting = self._waiting, []
+            self._room.set()
+            receipts = [each.receipt for each in deliveries]
+            events = [event for each in deliveries for event in each.events]
+            letters = [letter for each in deliveries for letter in each.letters]
+            try:
+                # 1. History: dead letters, then events and heads in one insert.
+                heads = await asyncio.to_thread(self._folder.commit, events, letters, time.monotonic())
+            except Unavailable as error:
+                self._driver.refuse(receipts, error)
+                return
+            # 2. Changed Table keys, so what readers show is already in SQL.
+            await self._driver.publish(heads)
+            # 3. Checkpoints, so a reader that has seen one has seen the heads before it.
+            await self._driver.checkpoint(receipts)
+            # 4. Offsets.
+            self._driver.acknowledge(receipts)
+
+    async def _evict(self) -> None:
+        async with self._busy:
+            try:
+                evicted = await asyncio.to_thread(self._folder.evict, time.monotonic())
+            except Unavailable as error:
+                self._driver.refuse([], error)
+                return
+            await self._driver.publish(evicted)
+
+    async def run(self) -> None:
+        """Runs until it is cancelled or fails. Flush before cancelling."""
+        next_housekeeping = time.monotonic() + _HOUSEKEEPING_INTERVAL
+        while True:
+            try:
+                async with asyncio.timeout(max(0, next_housekeeping - time.monotonic())):
+                    await self._arrived.wait()
+            except TimeoutError:
+                pass
+            self._arrived.clear()
+            started = time.monotonic()
+            if self._waiting:
+                await self.flush()
+            if started >= next_housekeeping:
+                await self._evict()
+                next_housekeeping = time.monotonic() + _HOUSEKEEPING_INTERVAL
+            await asyncio.sleep(started + MIN_INTERVAL - time.monotonic())
+
+    async def finish(self, running: "asyncio.Task[None]") -> None:
+        """Commit what is waiting, then end the task that runs `run` between two commits."""
+        if not running.done():
+            await self.flush()
+        async with self._busy:
+            running.cancel()

@@ -1,0 +1,45 @@
+"""The driver without a broker: intake hands events straight to the fold."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Mapping, Sequence
+
+from history.database import Database
+from lifecycles.head import Head
+from processors.commit import Committer, Delivery
+from processors.folder import Folder
+from schemas.errors import Unavailable
+from schemas.events import Event
+
+_log = logging.getLogger(__name__)
+_Receipt = asyncio.Future[None]
+
+
+class EmbeddedDriver:
+    def __init__(self, database: Database, evict_after: float, show: Callable[[Mapping[str, Head]], None]) -> None:
+        self._show = show
+        self.committer: Committer[_Receipt] = Committer(Folder(database, {}, evict_after), self)
+
+    async def send(self, events: list[Event], wait: bool) -> None:
+        """Returns once the events are durable, which here also means visible. Raises Unavailable."""
+        await self.committer.wait_for_room()
+        receipt: _Receipt = asyncio.get_running_loop().create_future()
+        self.committer.submit(Delivery(receipt, events))
+        await receipt
+
+    async def publish(self, heads: Mapping[str, Head]) -> None:
+        self._show(heads)
+
+    async def checkpoint(self, receipts: Sequence[_Receipt]) -> None:
+        """The reader is in this process, and has seen what was published."""
+
+    def acknowledge(self, receipts: Sequence[_Receipt]) -> None:
+        for receipt in receipts:
+            if not receipt.done():
+                receipt.set_result(None)
+
+    def refuse(self, receipts: Sequence[_Receipt], error: Unavailable) -> None:
+        _log.error("%s", error)
+        for receipt in receipts:
+            if not receipt.done():
+                receipt.set_exception(error)

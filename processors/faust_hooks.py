@@ -1,0 +1,222 @@
+"""Every use of Faust's and aiokafka's private parts. Both are pinned exactly because of this file.
+
+Faust's cost is per message and is paid before an agent sees it. So each fetch from a partition travels through
+Faust as one message. Stock Faust can also drop fetched messages around a rebalance and commit past them. So
+fetches are numbered, the agent must confirm each, and only offsets that were declared durable are committed.
+"""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import count
+from typing import Any, cast
+
+import faust
+from aiokafka import AIOKafkaConsumer, ConsumerRecord
+from aiokafka.errors import IllegalStateError
+from faust.transport.drivers import aiokafka as driver
+from faust.types import TP, Message
+
+_log = logging.getLogger(__name__)
+
+# While one fetch waits on idle partitions, no other goes to that broker. Faust fixes this wait at 1,500 ms.
+_FETCH_WAIT_MS = 100
+_POLL_SECONDS = 0.25
+_CONFIRM_SECONDS = 10.0
+
+
+@dataclass(frozen=True)
+class Fetch:
+    tp: TP
+    records: list[Any]
+    next_offset: int  # can be beyond the last record, past transaction markers
+    serial: int = 0
+
+
+class WholeFetch(faust.Schema[Any, Any]):
+    """Hands a Fetch to the agent or the Table untouched."""
+
+    def loads_value(self, app: Any, message: Message, **_: Any) -> Any:
+        return message.value
+
+
+def _as_one_record(fetch: Fetch) -> list[Any]:
+    tp = fetch.tp
+    return [ConsumerRecord(tp.topic, tp.partition, fetch.next_offset - 1, 0, 0, None, fetch, None, 0, 0, ())]
+
+
+class _Thread(driver.AIOKafkaConsumerThread):
+    def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
+        consumer = super()._create_worker_consumer(transport)
+        consumer._isolation_level = "read_committed"
+        consumer._fetch_max_wait_ms = _FETCH_WAIT_MS
+        return consumer
+
+    async def fetch(self, partitions: set[TP]) -> tuple[Mapping[TP, list[Any]], dict[TP, int]]:
+        """Records, and where each partition stands after them."""
+        consumer = self._ensure_consumer()
+        # aiokafka parks a fatal group error until it is asked, and Faust never asks.
+        consumer._coordinator.check_errors()
+        records = await self._fetch_records(consumer, partitions, _POLL_SECONDS, consumer._max_poll_records)
+        positions = {}
+        assignment = consumer._subscription.subscription.assignment
+        for tp in partitions & assignment.tps if assignment else ():
+            if (state := assignment.state_value(tp)).has_valid_position:
+                positions[tp] = state.position
+        return records, positions
+
+    async def rewind(self, partitions: set[TP]) -> dict[TP, int]:
+        """Go back to the committed offsets. Returns how many offsets of each partition were deleted unread."""
+        consumer = self._ensure_consumer()
+        first = await consumer.beginning_offsets(partitions)
+        lost = {}
+        for tp in partitions:
+            committed = await consumer.committed(tp)
+            consumer.seek(tp, max(committed or 0, first[tp]))
+            if committed is not None and first[tp] > committed:
+                lost[tp] = first[tp] - committed
+        return lost
+
+    def verify_event_path(self, now: float, tp: TP) -> None:
+        """Faust's stall warnings compare two different clocks and fire on every idle partition."""
+
+
+class BatchConsumer(driver.Consumer):
+    _thread: _Thread
+    app: "BatchApp"
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._durable: dict[TP, int] = {}
+        self._handed_out: dict[TP, int] = {}
+        self._serials = count()
+        self._unconfirmed: list[int] = []
+        self._confirmed = asyncio.Event()
+        self._reading_for: tuple[int, int] | None = None
+
+    def confirm(self, fetch: Fetch) -> bool:
+        """The agent must call this first, and ignore the fetch if it is false: that one will come again."""
+        if self._unconfirmed[:1] != [fetch.serial]:
+            return False
+        del self._unconfirmed[0]
+        if not self._unconfirmed:
+            self._confirmed.set()
+        return True
+
+    def declare_durable(self, fetch: Fetch) -> None:
+        self._durable[fetch.tp] = fetch.next_offset
+
+    def _new_consumer_thread(self) -> _Thread:
+        return _Thread(self, loop=self.loop, beacon=self.beacon)
+
+    def _new_offset(self, tp: TP) -> int | None:
+        self._acked[tp].clear()
+        self._acked_index[tp].clear()
+        return self._durable.pop(tp, None)
+
+    async def _add_gap(self, tp: TP, offset_from: int, offset_to: int) -> None:
+        """Every message skips offsets, and `_new_offset` does not count them."""
+
+    def _assignment_number(self) -> tuple[int, int] | None:
+        app = self.app
+        return None if app.rebalancing or not self.flow_active else (app.rebalancing_count, app.consumer_generation_id)
+
+    async def _await_confirmations(self) -> None:
+        deadline = self.loop.time() + _CONFIRM_SECONDS
+        while self._unconfirmed and self._assignment_number() == self._reading_for and self.loop.time() < deadline:
+            self._confirmed.clear()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._confirmed.wait(), _POLL_SECONDS)
+        if self._unconfirmed:
+            self._unconfirmed.clear()
+            self._reading_for = None
+
+    async def _start_reading(self, number: tuple[int, int]) -> None:
+        # This runs between two fetches, so nothing from before the rewind can arrive after it.
+        sources = {tp for tp in self.assignment() if not self._is_changelog_tp(tp)}
+        await self.app.on_ownership({tp.partition for tp in sources})
+        try:
+            lost = await self._thread.call_thread(self._thread.rewind, sources) if sources else {}
+        except IllegalStateError:  # The next rebalance has begun.
+            return
+        for tp, offsets in lost.items():
+            _log.error("retention deleted %d unread offsets of %s partition %d", offsets, *tp)
+        self._handed_out.clear()
+        self._reading_for = number
+
+    async def _getmany(self, active_partitions: set[TP] | None, timeout: float) -> Mapping[TP, list[Any]]:  # noqa: ASYNC109
+        await self._await_confirmations()
+        await self.app.wait_for_room()
+        number = self._assignment_number()
+        if number is not None and number != self._reading_for:
+            await self._start_reading(number)
+        reading = number is not None and number == self._reading_for
+        wanted = {tp for tp in active_partitions or () if reading or self._is_changelog_tp(tp)}
+        if not wanted:  # To aiokafka, no partitions means all.
+            await asyncio.sleep(0.05)
+            return {}
+        records, positions = await self._thread.call_thread(self._thread.fetch, wanted)
+        fetches = []
+        for tp in wanted:
+            batch = records.get(tp, [])
+            end = positions.get(tp, batch[-1].offset + 1 if batch else None)
+            if self._is_changelog_tp(tp):
+                fetches += [Fetch(tp, batch, batch[-1].offset + 1)] if batch else []
+            elif self._assignment_number() != number:
+                self._reading_for = None
+            elif end is not None and (batch or end != self._handed_out.get(tp, 0)):
+                self._handed_out[tp] = end
+                self._read_offset.pop(tp, None)  # or Faust would drop what a rewind brings back
+                fetches.append(Fetch(tp, batch, end, next(self._serials)))
+                self._unconfirmed.append(fetches[-1].serial)
+        return {fetch.tp: _as_one_record(fetch) for fetch in fetches}
+
+
+class _InOrder:
+    """A ConsumerScheduler that keeps the order in which fetches were numbered."""
+
+    def iterate(self, records: Mapping[TP, list[Any]]) -> Iterable[tuple[TP, Any]]:
+        return ((tp, batch[0]) for tp, batch in records.items())
+
+
+class _Transport(driver.Transport):
+    Consumer = BatchConsumer
+
+
+class BatchApp(faust.App):
+    """`on_ownership` is awaited with the owned partition numbers before each run of fetches."""
+
+    def __init__(
+        self,
+        group: str,
+        on_ownership: Callable[[set[int]], Awaitable[None]],
+        wait_for_room: Callable[[], Awaitable[None]],
+        **options: Any,
+    ) -> None:
+        self.on_ownership = on_ownership
+        self.wait_for_room = wait_for_room
+        super().__init__(group, ConsumerScheduler=_InOrder, **options)
+
+    @property
+    def batch_consumer(self) -> BatchConsumer:
+        assert isinstance(self.consumer, BatchConsumer)
+        return self.consumer
+
+    def failure(self) -> BaseException | None:
+        """Why Faust has stopped working, if it has. It would leave the process running."""
+        services: list[Any] = [
+            self,
+            self.consumer,
+            self.batch_consumer._thread,
+            self._fetcher,
+            cast(Any, self.tables).recovery,
+        ]
+        return next((service.crash_reason for service in services if service.crashed), None)
+
+    def _new_transport(self) -> _Transport:
+        return _Transport(self.conf.broker_consumer, self)
+
+    def _create_directories(self) -> None:
+        """The Table lives in memory, so the working directory stays clean."""

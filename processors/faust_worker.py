@@ -1,0 +1,168 @@
+"""The driver on Kafka: one Faust agent, and a Faust Table of stream heads."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, MutableMapping, Sequence
+from dataclasses import dataclass
+from typing import Any, cast
+
+import faust
+from aiokafka import AIOKafkaProducer
+from aiokafka.errors import KafkaError
+from faust.types import EventT
+
+from history.database import Database
+from lifecycles.head import Head, decode_head
+from processors import changelog
+from processors.commit import Committer, Delivery
+from processors.faust_hooks import BatchApp, Fetch, WholeFetch
+from processors.folder import Folder
+from schemas import wire
+from schemas.dead_letters import DeadLetter, letter_id
+from schemas.errors import BadRecord, Unavailable
+from schemas.topics import CHECKPOINT_MARK, Topics
+
+_FAUST_SETTINGS = {
+    "store": "memory://",
+    "table_standby_replicas": 0,
+    "topic_allow_declare": False,
+    "topic_disable_leader": True,
+    "web_enabled": False,
+    "broker_session_timeout": 10.0,  # how long a killed worker's partitions go unread
+    "broker_heartbeat_interval": 1.0,
+    "broker_commit_interval": 1.0,
+    "broker_max_poll_records": 2_000,
+    "consumer_max_fetch_size": 1 << 19,
+    "consumer_auto_offset_reset": "earliest",
+    "stream_buffer_maxsize": 1 << 16,  # Faust answers a full buffer by sleeping; the committer holds fetches back
+}
+
+
+@dataclass
+class _Receipt:
+    message: EventT[Any]
+    fetch: Fetch
+    misplaced: list[changelog.Outgoing]
+
+
+class _HeadTable(faust.Table[str, Head]):
+    def apply_changelog_batch(self, batch: Iterable[EventT[Any]]) -> None:
+        for message in batch:
+            for record in cast(Fetch, message.value).records:
+                key = record.key.decode()
+                if record.value is None:
+                    self.data.pop(key, None)
+                elif not key.startswith(CHECKPOINT_MARK):
+                    self.data[key] = decode_head(record.value)
+
+
+class FaustWorker:
+    """Create it inside the running event loop. `producer` must be started, and wait for all replicas."""
+
+    def __init__(
+        self, brokers: Sequence[str], topics: Topics, producer: AIOKafkaProducer, database: Database, evict_after: float
+    ) -> None:
+        self._topics = topics
+        self._producer = producer
+        self._agent_error: Exception | None = None
+        self.ready = asyncio.Event()
+        self.app = app = BatchApp(
+            topics.group,
+            self._take_over,
+            lambda: self.committer.wait_for_room(),
+            broker=[f"kafka://{broker}" for broker in brokers],
+            Table=_HeadTable,
+            loop=asyncio.get_running_loop(),
+            **_FAUST_SETTINGS,
+        )
+        self.table = app.Table(
+            "heads",
+            partitions=topics.partitions,
+            changelog_topic=app.topic(topics.changelog, schema=WholeFetch(), acks=False),
+            recovery_buffer_size=2,  # at 1, Faust keeps reading the changelog after recovery
+        )
+        app.agent(app.topic(*topics.sources, schema=WholeFetch()), name="fold")(self._agent)
+        # The fold writes to the Table's store, and `publish` to its changelog, in the commit order.
+        store = cast(MutableMapping[str, Head], self.table.data)
+        self.committer: Committer[_Receipt] = Committer(Folder(database, store, evict_after), self)
+
+    async def run(self) -> None:
+        """Start Faust and watch it. Raises what stopped it."""
+        self.app.finalize()
+        await self.app.start()
+        while not (error := self._agent_error or self.app.failure()):  # noqa: ASYNC110 (Faust has no signal for it)
+            await asyncio.sleep(0.2)
+        if isinstance(error, KafkaError):
+            raise Unavailable(f"Kafka failed the worker: {error!r}") from error
+        raise error
+
+    async def stop(self, committing: bool) -> None:
+        """While the committer runs, Faust waits for all that it has handed over, and commits the offsets."""
+        self.app.conf.stream_wait_empty = committing and not self._agent_error
+        await self.app.stop()
+
+    async def _take_over(self, partitions: set[int]) -> None:
+        await self.committer.take_over(lambda stream: self._topics.partition(stream) in partitions)
+        self.ready.set()
+
+    async def _agent(self, stream: Any) -> None:
+        try:
+            async for message in stream.noack().events():
+                fetch = cast(Fetch, message.value)
+                if self.app.batch_consumer.confirm(fetch):
+                    self.committer.submit(self._decode(message, fetch))
+                else:
+                    message.ack()
+        except Exception as error:  # Faust would restart the agent and carry on without the fetch.
+            self._agent_error = error
+            await asyncio.Future()
+
+    def _decode(self, message: EventT[Any], fetch: Fetch) -> Delivery[_Receipt]:
+        kafka_topic, partition = fetch.tp
+        topic, partition_of = self._topics.sources[kafka_topic], self._topics.partition
+        delivery = Delivery(_Receipt(message, fetch, []), [])
+        for record in fetch.records:
+            # The broker's stamp, unlike our clock, gives the same verdict on a replay.
+            arrival = record.timestamp * 10**6 if record.timestamp_type == 1 else time.time_ns()
+            try:
+                event = wire.decode(record.value, topic, arrival)
+            except BadRecord as bad:
+                origin = f"{kafka_topic} partition {partition} offset {record.offset}"
+                raw = b"" if bad.masked_content else record.value or b""
+                letter = letter_id(origin, record.timestamp)
+                delivery.letters.append(DeadLetter(letter, arrival, topic, origin, bad.cause, bad.masked_content, raw))
+                continue
+            home = partition_of(event.stream)
+            if home == partition:
+                delivery.events.append(event)
+            else:
+                delivery.receipt.misplaced.append((home, event.stream, record.value))
+        return delivery
+
+    async def _send(self, topic: str, records: Iterable[changelog.Outgoing]) -> None:
+        try:
+            await changelog.send_all(self._producer, topic, records)
+        except KafkaError as error:
+            raise Unavailable(f"Kafka did not take a write to {topic}: {error!r}") from error
+
+    async def publish(self, heads: Mapping[str, Head]) -> None:
+        await self._send(self._topics.changelog, changelog.head_records(self._topics, heads))
+
+    async def checkpoint(self, receipts: Sequence[_Receipt]) -> None:
+        # Clients hash keys in different ways, and some send none. Such records go to their own partition first.
+        misplaced: dict[str, list[changelog.Outgoing]] = defaultdict(list)
+        for receipt in receipts:
+            misplaced[receipt.fetch.tp.topic] += receipt.misplaced
+        for topic, records in misplaced.items():
+            await self._send(topic, records)
+        reached = {receipt.fetch.tp: receipt.fetch.next_offset for receipt in receipts}
+        await self._send(self._topics.changelog, [changelog.checkpoint_record(*tp, end) for tp, end in reached.items()])
+
+    def acknowledge(self, receipts: Sequence[_Receipt]) -> None:
+        for receipt in receipts:
+            self.app.batch_consumer.declare_durable(receipt.fetch)
+            receipt.message.ack()
+
+    def refuse(self, receipts: Sequence[_Receipt], error: Unavailable) -> None:
+        raise error
