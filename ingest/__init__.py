@@ -1,0 +1,1 @@
+"""Foreign formats to events, and events to a log."""

@@ -1,0 +1,47 @@
+"""Where intake sends its events."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Protocol
+
+from aiokafka import AIOKafkaProducer
+from aiokafka.errors import KafkaError
+
+from schemas import wire
+from schemas.errors import Unavailable
+from schemas.events import Event
+from schemas.topics import Topics
+
+Offsets = Mapping[tuple[str, int], int]
+
+
+class Sink(Protocol):
+    async def send(self, events: list[Event], wait: bool) -> None:
+        """Returns once the events are durable, and with `wait` once they are visible. Raises Unavailable."""
+
+
+class KafkaPublisher:
+    def __init__(
+        self, producer: AIOKafkaProducer, topics: Topics, until_visible: Callable[[Offsets], Awaitable[None]]
+    ) -> None:
+        self._producer = producer
+        self._topics = topics
+        self._until_visible = until_visible
+
+    async def send(self, events: list[Event], wait: bool) -> None:
+        topics = self._topics
+        try:
+            sends = [
+                await self._producer.send(
+                    topics.source(event.record.topic),
+                    wire.encode(event.record),
+                    key=event.stream.encode(),
+                    partition=topics.partition(event.stream),
+                )
+                for event in events
+            ]
+            written = await asyncio.gather(*sends)
+        except KafkaError as error:
+            raise Unavailable(f"Kafka did not take the events ({error!r}); send them again") from error
+        if wait:
+            await self._until_visible({(each.topic, each.partition): each.offset + 1 for each in written})
