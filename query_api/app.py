@@ -1,0 +1,43 @@
+"""Put the routes together."""
+
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from fastapi import FastAPI, Response
+from fastapi.responses import PlainTextResponse
+
+from lifecycles.pipeline.policy import Policy
+from query_api.list_routes import list_routes
+from query_api.pipeline_routes import pipeline_routes
+from query_api.reader import Reader
+from query_api.responses import answer_errors_as_problems, json_response
+from query_api.verdicts import Verdicts
+
+
+def bare_app() -> FastAPI:
+    """Only Phaseline's own probes. A server takes no request until it has caught up, so an answer is a pass."""
+    # No documentation pages: they load their scripts from a CDN.
+    app = FastAPI(title="Phaseline", version=version("phaseline"), docs_url=None, redoc_url=None)
+    answer_errors_as_problems(app)
+
+    @app.get("/livez", tags=["service"], response_class=PlainTextResponse)
+    @app.get("/readyz", tags=["service"], response_class=PlainTextResponse)
+    async def service_probe() -> str:
+        """About Phaseline itself, never about what it observes."""
+        return "ok"
+
+    return app
+
+
+def query_app(reader: Reader, policies: Sequence[Policy]) -> FastAPI:
+    app = bare_app()
+    verdicts = Verdicts(reader.view, policies)
+    app.include_router(pipeline_routes(reader, verdicts))
+    app.include_router(list_routes(reader, {"pipeline": verdicts.listed}))
+
+    @app.get("/", include_in_schema=False)
+    async def index() -> Response:
+        paths = [path for path in app.openapi()["paths"] if path.startswith("/api") and "{" not in path]
+        return json_response({"name": "Phaseline", "version": app.version, "routes": [*paths, "/openapi.json"]})
+
+    return app

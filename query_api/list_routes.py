@@ -1,0 +1,98 @@
+"""A list route for every kind of entity, and one for dead letters."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import msgspec
+from fastapi import APIRouter, HTTPException, Query, Request, Response
+
+from history.entities import select_dead_letters
+from lifecycles.model import Kind, Lifecycle
+from lifecycles.registry import LIFECYCLES
+from lifecycles.selection import Selection
+from query_api.reader import EntitiesOf, Reader
+from query_api.responses import page, read_cursor, refuse_unknown_parameters, show_entity
+from schemas.times import format_time, parse_query_time
+
+Limit = Annotated[int, Query(ge=1, le=10_000)]
+DEFAULT_LIMIT = 1_000
+_TIME_HELP = "RFC 3339, epoch milliseconds, or an age such as -15m"
+
+
+def _time(name: str, text: str | None) -> int | None:
+    try:
+        return None if text is None else parse_query_time(text, time.time_ns())
+    except ValueError as error:
+        raise HTTPException(400, f"`{name}`: {error}; it takes {_TIME_HELP}") from None
+
+
+def _states(kind: Kind, values: list[str]) -> list[str]:
+    spelling = {state.lower(): state for state in kind.states}
+    try:
+        return [spelling[name.strip().lower()] for value in values for name in value.split(",")]
+    except KeyError as error:
+        raise HTTPException(400, f"`state`: {error} is not one of {', '.join(kind.states)}") from None
+
+
+def _add_list(
+    router: APIRouter, reader: Reader, lifecycle: Lifecycle[Any, Any], kind: Kind, entities_of: EntitiesOf
+) -> None:
+    filters = [*lifecycle.names, *kind.fields]
+
+    async def list_entities(
+        request: Request,
+        state: Annotated[list[str] | None, Query(description="One or more, joined by commas")] = None,
+        start: Annotated[str | None, Query(alias="from", description=f"Not closed before. {_TIME_HELP}")] = None,
+        end: Annotated[str | None, Query(alias="to", description=f"Opened before. {_TIME_HELP}")] = None,
+        limit: Limit = DEFAULT_LIMIT,
+        cursor: str | None = None,
+    ) -> Response:
+        refuse_unknown_parameters(request, {*filters, "state", "from", "to", "limit", "cursor"})
+        selection = Selection(
+            lifecycle,
+            kind,
+            fields={name: value for name, value in request.query_params.items() if name in filters},
+            states=_states(kind, state or []),
+            start=_time("from", start),
+            end=_time("to", end),
+            after=read_cursor(cursor, tuple[str, str]) if cursor else ("", ""),
+        )
+        found, freshness = await reader.select(selection, limit + 1, entities_of)
+        items = [show_entity(entity) for _, entity in found[:limit]]
+        return page(items, (found[limit - 1][0], items[-1]["id"]) if len(found) > limit else None, freshness)
+
+    documented = [{"name": name, "in": "query", "schema": {"type": "string"}} for name in filters]
+    name = f"list_{kind.route.replace('-', '_')}"
+    router.add_api_route(f"/{kind.route}", list_entities, name=name, openapi_extra={"parameters": documented})
+
+
+def list_routes(reader: Reader, presenters: Mapping[str, EntitiesOf]) -> APIRouter:
+    """`presenters` has the kinds that are shown with more than their events say."""
+    router = APIRouter(prefix="/api/v1", tags=["lists"])
+    for lifecycle in LIFECYCLES.values():
+        for kind in lifecycle.kinds:
+            _add_list(router, reader, lifecycle, kind, presenters.get(kind.name, lifecycle.entities))
+
+    @router.get("/dead-letters")
+    async def list_dead_letters(request: Request, limit: Limit = DEFAULT_LIMIT, cursor: str | None = None) -> Response:
+        """Records that were acknowledged and could not be folded, newest first."""
+        refuse_unknown_parameters(request, {"limit", "cursor"})
+        before = read_cursor(cursor, tuple[int, str]) if cursor else (2**63 - 1, "")
+        freshness = reader.view.freshness()
+        letters = await asyncio.to_thread(select_dead_letters, reader.database, before, limit + 1)
+        items = [
+            {
+                "id": letter.id,
+                "time": format_time(letter.time),
+                "topic": letter.topic,
+                "origin": letter.origin,
+                "cause": letter.cause,
+                "content": msgspec.Raw(letter.content) if letter.content else None,
+            }
+            for letter in letters[:limit]
+        ]
+        return page(items, (letters[limit - 1].time, items[-1]["id"]) if len(letters) > limit else None, freshness)
+
+    return router

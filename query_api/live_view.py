@@ -1,0 +1,63 @@
+"""Every stream that is in memory, as the API sees it. Use it from the event loop only."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from lifecycles.fold import decode_point
+from lifecycles.head import Head
+from schemas.times import format_time
+
+
+@dataclass(frozen=True)
+class Freshness:
+    as_of: int  # everything acknowledged before this time is in the answer
+    lag: int = 0  # offsets not yet folded
+    stale_because: str | None = None
+
+    def show(self) -> dict[str, Any]:
+        stale = self.stale_because is not None
+        return {"as_of": format_time(self.as_of), "lag": self.lag, "stale": stale, "reason": self.stale_because}
+
+
+def _family(stream: str) -> str:
+    return stream.rpartition(".")[0]
+
+
+class LiveView:
+    def __init__(self) -> None:
+        self.heads: dict[str, Head] = {}
+        self.freshness: Callable[[], Freshness] = lambda: Freshness(time.time_ns())
+        self._states: dict[str, Any] = {}
+        self._families: dict[str, set[str]] = defaultdict(set)
+
+    def apply(self, heads: Mapping[str, Head]) -> None:
+        for stream, head in heads.items():
+            known = self.heads.get(stream)
+            if known and known.version >= head.version:
+                continue  # a replay, or a former owner's late write
+            self._states.pop(stream, None)
+            if not head.evicted:
+                self.heads[stream] = head
+                if not known:
+                    self._families[_family(stream)].add(stream)
+            elif known:
+                del self.heads[stream]
+                family = self._families[_family(stream)]
+                family.remove(stream)
+                if not family:
+                    del self._families[_family(stream)]
+
+    def state(self, stream: str) -> Any:
+        """The stream's state, decoded when first asked for. None if it is not in memory."""
+        if stream not in self._states:
+            if stream not in self.heads:
+                return None
+            self._states[stream] = decode_point(stream, self.heads[stream].point).state
+        return self._states[stream]
+
+    def family(self, key: str) -> set[str]:
+        """The streams whose keys are `key` and one more name."""
+        return self._families.get(key, set())

@@ -1,0 +1,78 @@
+"""The shapes that go out: entities, pages and problem documents."""
+
+import base64
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any, TypeVar
+
+import msgspec
+from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException as RoutingError
+
+from lifecycles.model import Entity
+from query_api.live_view import Freshness
+from schemas.errors import Unavailable, UserError
+from schemas.times import format_time
+
+T = TypeVar("T")
+
+
+def json_response(body: object, status: int = 200) -> Response:
+    return Response(msgspec.json.encode(body), status, {"cache-control": "no-store"}, "application/json")
+
+
+def show_entity(entity: Entity) -> dict[str, Any]:
+    return {
+        "kind": entity.kind,
+        "id": entity.id,
+        **entity.fields,
+        "state": entity.state,
+        "reason": entity.reason,
+        "since": format_time(entity.since),
+        "opened": format_time(entity.opened),
+        "closed": entity.closed,
+        "detail": entity.detail,
+    }
+
+
+def page(items: list[dict[str, Any]], resume_after: object | None, freshness: Freshness) -> Response:
+    cursor = None if resume_after is None else base64.urlsafe_b64encode(msgspec.json.encode(resume_after)).rstrip(b"=")
+    return json_response({"items": items, "next": cursor and cursor.decode(), "freshness": freshness.show()})
+
+
+def read_cursor(cursor: str, shape: type[T]) -> T:
+    try:
+        return msgspec.json.decode(base64.urlsafe_b64decode(cursor + "=="), type=shape)
+    except (ValueError, msgspec.DecodeError):
+        raise HTTPException(400, "`cursor` is not the `next` of an earlier page") from None
+
+
+def refuse_unknown_parameters(request: Request, known: Mapping[str, object] | set[str]) -> None:
+    """A misspelt filter or override would otherwise give a confident wrong answer."""
+    for name in request.query_params:
+        if name not in known:
+            raise HTTPException(400, f"unknown parameter `{name}`; this route takes {', '.join(sorted(known))}")
+
+
+def _problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+    body = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status, "detail": detail}
+    return Response(msgspec.json.encode(body), status, headers, "application/problem+json")
+
+
+async def _as_problem(_: Request, error: Exception) -> Response:
+    if isinstance(error, RoutingError):
+        return _problem(error.status_code, error.detail, error.headers)
+    if isinstance(error, RequestValidationError):
+        return _problem(400, "; ".join(f"`{fault['loc'][-1]}`: {fault['msg']}" for fault in error.errors()))
+    if isinstance(error, Unavailable):
+        return _problem(503, str(error), {"retry-after": "1"})
+    if isinstance(error, UserError):
+        return _problem(400, str(error))
+    return _problem(500, "Phaseline has a fault; its log has the details")
+
+
+def answer_errors_as_problems(app: FastAPI) -> None:
+    """RFC 9457."""
+    for kind in (RoutingError, RequestValidationError, UserError, Exception):
+        app.add_exception_handler(kind, _as_problem)

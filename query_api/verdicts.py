@@ -1,0 +1,136 @@
+"""Join a pipeline's state with its policy and its engine's heartbeats, and put the verdict in words."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from msgspec import structs
+
+from lifecycles.model import Entity
+from lifecycles.pipeline.lifecycle import NAMES, Pipeline, core_entity
+from lifecycles.pipeline.policy import Policy, policy_for
+from lifecycles.pipeline.probes import Probe, Verdict, entity_under, judge, pipeline_conditions
+from lifecycles.source import Contact, Source
+from query_api.live_view import Freshness, LiveView
+from query_api.responses import show_entity
+from schemas.errors import UserError
+from schemas.keys import stream_key, stream_names
+from schemas.records import SOURCE_LIFECYCLE
+
+
+def _status(passed: bool, freshness: Freshness) -> str:
+    if freshness.stale_because:
+        return "unknown"
+    return "ok" if passed else "failed"
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    view: LiveView
+    policies: Sequence[Policy]
+
+    def _policy(self, stream: str, overrides: Mapping[str, str] | None = None) -> Policy:
+        policy = policy_for(self.policies, *stream_names(stream))
+        try:
+            return policy.overridden(overrides) if overrides else policy
+        except ValueError as error:
+            raise UserError(str(error)) from None
+
+    def _contact(self, stream: str, freshness: Freshness) -> tuple[Contact, Freshness]:
+        engine = stream_names(stream)[0]
+        family = self.view.family(stream_key(SOURCE_LIFECYCLE, "pipeline", engine))
+        sources: list[Source] = [self.view.state(source) for source in sorted(family)]
+        if not sources:
+            return "good", freshness
+        # Silence counts only up to the time that the view has caught up to: our own lag must fail no probe.
+        now = min(time.time_ns(), freshness.as_of)
+        contacts = [source.contact(now) for source in sources]
+        contact = min(contacts, key=("good", "unreachable", "silent", "observer_silent").index)
+        if contact == "observer_silent":
+            # The last word stands, whichever it was.
+            contact = "good" if max(sources, key=lambda each: each.last_heard).state == "reachable" else "unreachable"
+            because = freshness.stale_because or f"the source that watches engine {engine} is silent"
+            freshness = replace(freshness, stale_because=because)
+        return contact, freshness
+
+    def _judge(
+        self, stream: str, pipeline: Pipeline, probe: Probe, overrides: Mapping[str, str], freshness: Freshness
+    ) -> tuple[dict[str, Any], Freshness]:
+        contact, freshness = self._contact(stream, freshness)
+        verdict = judge(pipeline, self._policy(stream, overrides), probe, contact)
+        # Liveness keeps its code when the engine is out of sight, but it is no longer known.
+        status = "unknown" if probe == "livez" and contact != "good" else _status(verdict.passed, freshness)
+        names = dict(zip(NAMES, stream_names(stream), strict=True))
+        return {"probe": probe, **names, "status": status, **_explained(stream, verdict)}, freshness
+
+    def of_pipeline(
+        self, stream: str, pipeline: Pipeline, probe: Probe, overrides: Mapping[str, str]
+    ) -> dict[str, Any]:
+        body, freshness = self._judge(stream, pipeline, probe, overrides, self.view.freshness())
+        return {**body, "freshness": freshness.show()}
+
+    def of_many(
+        self, pipelines: Mapping[str, Pipeline], probe: Probe, overrides: Mapping[str, str], names: Mapping[str, str]
+    ) -> dict[str, Any]:
+        """Passes when there is a pipeline that is not deleted, and every such pipeline passes."""
+        freshness = overall = self.view.freshness()
+        verdicts = []
+        for stream, pipeline in pipelines.items():
+            verdict, own = self._judge(stream, pipeline, probe, overrides, freshness)
+            if verdict["counts"]["active"]:
+                verdicts.append(verdict)
+                overall = own if own.stale_because else overall
+        failing = [verdict for verdict in verdicts if not verdict["passed"]]
+        passing, passed = len(verdicts) - len(failing), bool(verdicts) and not failing
+        unknown = passed and any(verdict["status"] == "unknown" for verdict in verdicts)
+        return {
+            "probe": probe,
+            **names,
+            "status": "unknown" if unknown else _status(passed, overall),
+            "passed": passed,
+            "reason": "AllPipelinesPass" if passed else "PipelinesFail" if verdicts else "NoActivePipelines",
+            "message": f"{passing} of {len(verdicts)} active pipelines pass; all must",
+            "counts": {"matching": passing, "required": max(1, len(verdicts)), "active": len(verdicts)},
+            "failing": failing,
+            "freshness": overall.show(),
+        }
+
+    def _entity(self, stream: str, pipeline: Pipeline) -> tuple[Entity, Freshness]:
+        policy, (contact, freshness) = self._policy(stream), self._contact(stream, self.view.freshness())
+        entity, readiness = entity_under(stream, pipeline, policy), judge(pipeline, policy, "readyz", contact)
+        fields = {
+            **entity.fields,
+            "live": judge(pipeline, policy, "livez", contact).passed,
+            "ready": readiness.passed,
+            "stale": freshness.stale_because is not None,
+            "conditions": pipeline_conditions(pipeline, readiness),
+        }
+        return structs.replace(entity, fields=fields), freshness
+
+    def listed(self, stream: str, pipeline: Pipeline) -> list[Entity]:
+        return [self._entity(stream, pipeline)[0]] if pipeline.aggregate else []
+
+    def in_full(self, stream: str, pipeline: Pipeline) -> dict[str, Any]:
+        entity, freshness = self._entity(stream, pipeline)
+        return {
+            **show_entity(entity),
+            "cores": [show_entity(core_entity(stream, core)) for _, core in sorted(pipeline.cores.items())],
+            "freshness": freshness.show(),
+        }
+
+
+def _explained(stream: str, verdict: Verdict) -> dict[str, Any]:
+    return {
+        "passed": verdict.passed,
+        "reason": verdict.reason,
+        "message": verdict.message,
+        "rule": {"phases": verdict.phases, "quorum": str(verdict.quorum)},
+        "counts": {
+            "matching": verdict.matching,
+            "required": verdict.required,
+            "active": verdict.active,
+            "unheard": verdict.unheard,
+        },
+        "failing": [show_entity(core_entity(stream, core)) for core in verdict.failing],
+    }
