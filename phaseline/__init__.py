@@ -1,0 +1,1 @@
+"""The command line, settings and wiring. No Python module of Phaseline is public API."""

@@ -1,0 +1,1 @@
+"""Apache Kafka on this machine, for `--kafka local` and the tests."""

@@ -1,0 +1,69 @@
+"""How client commands reach Phaseline: over HTTP, or through the same routes inside this process."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any, Self, TypeVar
+
+import httpx
+import msgspec
+
+from phaseline.settings import Settings
+from phaseline.supervisor import Supervisor
+from schemas.errors import UserError
+
+DEFAULT_URL = "http://127.0.0.1:8700"
+_HEADERS = {"phaseline-client": "cli"}
+
+T = TypeVar("T")
+
+
+class Client(httpx.AsyncClient):
+    @classmethod
+    def of_app(cls, app: Any) -> Self:
+        return cls(transport=httpx.ASGITransport(app), base_url="http://phaseline", headers=_HEADERS)
+
+    @classmethod
+    def of_url(cls, url: str) -> Self:
+        return cls(base_url=url, headers=_HEADERS, timeout=httpx.Timeout(None, connect=10))
+
+    async def call(self, path: str, **options: Any) -> httpx.Response:
+        """POST. Raises UserError with the server's own words."""
+        place = self.base_url.copy_with(userinfo=b"")
+        try:
+            response = await self.post(path, **options)
+        except httpx.HTTPError as error:
+            raise UserError(
+                f"no answer from Phaseline at {place} ({type(error).__name__});"
+                " start it with `phaseline up`, correct --url, or give --data-dir"
+            ) from error
+        if response.headers.get("content-type") == "application/problem+json":
+            raise UserError(response.json()["detail"])
+        if not response.is_success:
+            raise UserError(f"{place} answered {response.status_code}, and not as Phaseline does; check --url")
+        return response
+
+    async def post_events(self, topic: str, body: bytes) -> dict[str, Any]:
+        response = await self.call(f"/api/v1/events/{topic}", params={"wait": "true"}, content=body)
+        return dict(response.json())
+
+    async def send_events(self, topic: str, events: list[dict[str, Any]]) -> None:
+        if rejected := (await self.post_events(topic, msgspec.json.encode(events)))["rejected"]:
+            raise UserError(f"Phaseline rejected an event: {rejected[0]['cause']}")
+
+
+def with_client(settings: Settings, work: Callable[[Client], Awaitable[T]]) -> T:
+    """Use `settings.url`, or with only a data folder given, run the embedded driver on it meanwhile."""
+    results: list[T] = []
+
+    async def main(parts: Supervisor) -> None:
+        if settings.url or not settings.data_dir:
+            client = Client.of_url(settings.url or DEFAULT_URL)
+        else:
+            from phaseline import wiring  # slow to import, and not needed over HTTP
+
+            embedded = settings.model_copy(update={"kafka": None, "clickhouse": None})
+            client = Client.of_app(await wiring.start(parts, embedded, "up"))
+        results.append(await work(await parts.enter_async_context(client)))
+
+    asyncio.run(Supervisor().run(main, then_wait=False))
+    return results[0]

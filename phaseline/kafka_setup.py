@@ -1,0 +1,85 @@
+"""Reach the brokers, and create and check Phaseline's topics."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+
+from aiokafka import AIOKafkaProducer
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.errors import KafkaError, TopicAlreadyExistsError, for_code
+
+from schemas.errors import Unavailable, UserError
+from schemas.events import MAX_EVENT_BYTES
+from schemas.topics import Topics
+
+_TIMEOUT_MS = 10_000
+_SOURCE_CONFIG = {
+    "message.timestamp.type": "LogAppendTime",  # the broker's clock says when an event arrived
+    "max.message.bytes": str(2 * MAX_EVENT_BYTES),
+}
+_CHANGELOG_CONFIG = {
+    "cleanup.policy": "compact",
+    "max.message.bytes": str(32 << 20),
+    # Compaction skips the open segment, and a starting worker reads all that is left.
+    "segment.bytes": str(64 << 20),
+    "segment.ms": "600000",
+}
+
+
+@asynccontextmanager
+async def connected_admin(brokers: Sequence[str]) -> AsyncIterator[AIOKafkaAdminClient]:
+    admin = AIOKafkaAdminClient(bootstrap_servers=list(brokers), request_timeout_ms=_TIMEOUT_MS)
+    try:
+        await admin.start()
+        yield admin
+    except (KafkaError, OSError) as error:
+        raise Unavailable(
+            f"cannot reach Kafka at {','.join(brokers)} ({type(error).__name__}); start it, correct --kafka,"
+            " or try `phaseline up --kafka local`"
+        ) from error
+    finally:
+        await admin.close()
+
+
+async def _partition_counts(admin: AIOKafkaAdminClient, names: Sequence[str]) -> dict[str, int]:
+    # Asking for a topic by name would make some brokers create it with their own defaults.
+    return {
+        topic["topic"]: len(topic["partitions"])
+        for topic in await admin.describe_topics()
+        if topic["topic"] in names and topic["partitions"] and all(each["leader"] >= 0 for each in topic["partitions"])
+    }
+
+
+async def ensure_topics(brokers: Sequence[str], wanted: Topics) -> Topics:
+    """Create what is missing. Topics that exist decide the partition count."""
+    configs = {**dict.fromkeys(wanted.sources, _SOURCE_CONFIG), wanted.changelog: _CHANGELOG_CONFIG}
+    async with connected_admin(brokers) as admin:
+        counts = await _partition_counts(admin, list(configs))
+        partitions = next(iter(counts.values()), wanted.partitions)
+        replicas = min(3, len((await admin.describe_cluster())["brokers"]))
+        missing = [
+            NewTopic(name, partitions, replicas, topic_configs=configs[name]) for name in configs.keys() - counts
+        ]
+        for name, code, *_ in (await admin.create_topics(missing)).topic_errors if missing else ():
+            if code not in (0, TopicAlreadyExistsError.errno):
+                raise UserError(
+                    f"Kafka refused to create {name} ({for_code(code).__name__}); give it {partitions} partitions"
+                )
+        async with asyncio.timeout(30):
+            while len(counts := await _partition_counts(admin, list(configs))) < len(configs):  # noqa: ASYNC110
+                await asyncio.sleep(0.1)
+    if len(set(counts.values())) > 1:
+        found = ", ".join(f"{name} has {count}" for name, count in sorted(counts.items()))
+        raise UserError(f"the topics must have equal partition counts, but {found}; choose another --topic-prefix")
+    return Topics(wanted.prefix, counts[wanted.changelog])
+
+
+def durable_producer(brokers: Sequence[str]) -> AIOKafkaProducer:
+    return AIOKafkaProducer(
+        bootstrap_servers=list(brokers),
+        acks="all",
+        enable_idempotence=True,
+        compression_type="lz4",
+        max_batch_size=1 << 19,
+        max_request_size=2 * MAX_EVENT_BYTES,
+    )

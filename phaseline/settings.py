@@ -1,0 +1,118 @@
+"""Settings. A flag beats a PHASELINE_* variable, which beats the config file."""
+
+import os
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+import yaml
+from platformdirs import user_cache_path, user_data_path
+from pydantic import Field, PlainValidator, ValidationError, field_validator
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
+
+from lifecycles.pipeline.policy import DEFAULT_POLICY, Policy
+from schemas.errors import UserError
+
+LOCAL = "local"
+
+
+class WrongCall(UserError):
+    """The command was called wrongly, and did nothing."""
+
+
+def _policy(values: Any) -> Policy:
+    if not isinstance(values, dict):
+        raise ValueError("a policy must be a table of settings")
+    return DEFAULT_POLICY.overridden(values)
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="PHASELINE_", env_ignore_empty=True, extra="forbid")
+
+    host: str = "127.0.0.1"
+    port: int = Field(8700, ge=0, le=65535)
+    data_dir: Path | None = None
+    url: str | None = None
+    kafka: str | None = None
+    kafka_port: int = Field(9092, ge=1, le=65535)
+    clickhouse: str | None = None
+    topic_prefix: str = Field("phaseline", pattern=r"^[A-Za-z0-9._-]{1,200}$")
+    partitions: int = Field(8, ge=1, le=10_000)
+    stale_after: float = Field(15, gt=0)
+    evict_after: float = Field(3600, ge=0)
+    cache_dir: Path = Field(default_factory=lambda: user_cache_path("phaseline"))
+    maven_repository: str | None = None
+    demo: bool = False
+    seed: int = 1
+    policies: list[Annotated[Policy, PlainValidator(_policy)]] = []
+
+    @field_validator("kafka")
+    @classmethod
+    def _brokers(cls, value: str | None) -> str | None:
+        if value in (None, LOCAL):
+            return value
+        brokers = [broker.strip().removeprefix("kafka://") for broker in str(value).split(",")]
+        for broker in brokers:
+            match = re.fullmatch(r"(?:[\w.-]+|\[[0-9a-fA-F:]+\]):(\d{1,5})", broker)
+            if not match or int(match[1]) > 65535:
+                raise ValueError("write `local`, or HOST:PORT with commas between several")
+        return ",".join(brokers)
+
+    @field_validator("clickhouse", "url", "maven_repository")
+    @classmethod
+    def _http_address(cls, value: str | None) -> str | None:
+        parts = urlsplit(value or "")
+        if value is not None and (parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0):
+            raise ValueError("write an address such as http://HOST:PORT")
+        return value
+
+    @property
+    def data_folder(self) -> Path:
+        # The demo keeps its simulated data apart from real data.
+        return (self.data_dir or user_data_path("phaseline-demo" if self.demo else "phaseline")).expanduser().absolute()
+
+
+class _EngineYaml(yaml.SafeLoader):
+    """Reads the dataflow engine's spelling of a quorum, such as `!Percent 80`."""
+
+
+_EngineYaml.add_multi_constructor("!", lambda _, tag, node: f"{tag}({node.value})" if node.value else tag)
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    try:
+        content = path.read_bytes()
+        values = (
+            tomllib.loads(content.decode("utf-8-sig")) if path.suffix == ".toml" else yaml.load(content, _EngineYaml)
+        )
+    except OSError as error:
+        raise WrongCall(f"cannot read the config file {path}: {error.strerror}") from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise WrongCall(f"the config file {path} is not valid: {' '.join(str(error).split())}") from None
+    if not isinstance(values or {}, dict):
+        raise WrongCall(f"the config file {path} must hold settings by name, such as `port: 8700`")
+    return {str(name): value for name, value in (values or {}).items()}
+
+
+def load_settings(config: Path | None = None, **flags: Any) -> Settings:
+    """A flag that is None was not given."""
+    given = {name: value for name, value in flags.items() if value is not None}
+    path = config or os.environ.get("PHASELINE_CONFIG")
+    try:
+        variables = EnvSettingsSource(Settings)()
+    except SettingsError:
+        raise WrongCall("PHASELINE_POLICIES must be a JSON array of policies") from None
+    try:
+        return Settings(**((_read_config(Path(path)) if path else {}) | variables | given))
+    except ValidationError as error:
+        fault = error.errors()[0]
+        name, *inner = fault["loc"]
+        if name in given:
+            place = f"--{name}".replace("_", "-")
+        else:
+            place = f"PHASELINE_{name}".upper() if name in variables else f"`{name}` in {path}"
+        entry = f", entry {inner[0] + 1}" if inner and isinstance(inner[0], int) else ""
+        cause = "there is no such setting" if fault["type"] == "extra_forbidden" else fault["msg"]
+        raise WrongCall(f"{place}{entry}: {cause.removeprefix('Value error, ')}") from None

@@ -1,0 +1,185 @@
+"""Fold the stored events afresh, and compare the result with the stored rows, the SQL views and the API."""
+
+import asyncio
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+from msgspec.structs import astuple
+
+from history import audit
+from history.database import Database
+from history.streams import heads_of
+from history.writer import log_rows
+from lifecycles.fold import Folded, decode_point, fold_stream
+from lifecycles.head import Head, decode_head
+from lifecycles.model import Entity
+from lifecycles.registry import lifecycle_of
+from query_api.live_view import LiveView
+from schemas.events import from_stored
+
+MAX_REPORTED = 100
+_PATIENCE_SECONDS = 10.0
+_VIEWS = ("events", "transitions", "entities")
+_UNREADABLE = (msgspec.DecodeError, KeyError)
+
+
+@dataclass
+class Report:
+    streams: int = 0
+    events: int = 0
+    entities: int = 0
+    transitions: int = 0
+    busy_streams: int = 0  # never held still: their rows were checked, and the views and the API were not
+    different_streams: int = 0
+    differences: list[dict[str, str]] = field(default_factory=list)
+
+
+@dataclass
+class _Finding:
+    folded: list[Folded]
+    head: Head | None
+    faults: list[tuple[str, str]]  # where, and what
+    moved: bool = False  # a commit landed while it was being read
+
+    @property
+    def entities(self) -> dict[str, Entity]:
+        return {entity.id: entity for each in self.folded for entity in each.effects.entities}
+
+
+def _text(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_text(each) for each in value]
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+
+def _row_faults(stream: str, rows: list[audit.Row], folded: list[Folded], head: Head) -> Iterator[str]:
+    stored = {(row["time"], row["event_id"]): row for row in rows if row["is_event"]}
+    for expected in log_rows(folded, {stream: head}).to_pylist()[:-1]:
+        row = stored.pop((expected["time"], expected["event_id"]), None)
+        if row is None:
+            continue
+        for column, value in expected.items():
+            if column != "version" and _text(row[column]) != _text(value):
+                yield f"event {row['event_id']} has {column} {row[column]!r:.200}; the fold gives {value!r:.200}"
+        if row["version"] > head.version:
+            yield f"event {row['event_id']} is newer than the stream's head"
+    for _, event_id in stored:
+        yield f"event {event_id} does not match its record"
+    if not folded or decode_point(stream, head.point) != folded[-1].point:
+        yield "the stream's head is not the fold of its events"
+
+
+def _refold(stream: str, rows: list[audit.Row]) -> _Finding:
+    try:
+        head = next((decode_head(row["snapshot"]) for row in rows if not row["is_event"]), None)
+        events = [from_stored(row["topic"], row["schema_version"], row["record"]) for row in rows if row["is_event"]]
+        if head is None or any(event.stream != stream for event in events):
+            return _Finding([], None, [("history", "it has no head, or holds another stream's event")])
+        folded = fold_stream(stream, events)
+        return _Finding(folded, head, [("history", fault) for fault in _row_faults(stream, rows, folded, head)])
+    except _UNREADABLE as error:
+        return _Finding([], None, [("history", f"a row cannot be read: {error}")])
+
+
+def _expected_rows(finding: _Finding) -> dict[str, Iterable[tuple[Any, ...]]]:
+    """In the order of `audit`'s queries."""
+    folded, as_json = finding.folded, msgspec.json.encode
+    return {
+        "events": (
+            (each.point.position, each.event.time, each.event.record.type, each.event.event_id, each.effects.anomalies)
+            for each in folded
+        ),
+        "transitions": ((each.point.position, *astuple(move)) for each in folded for move in each.effects.transitions),
+        "entities": (
+            (*astuple(entity)[:-2], as_json(entity.fields).decode(), as_json(entity.detail).decode())
+            for entity in finding.entities.values()
+        ),
+    }
+
+
+def _view_fault(shown: Iterable[tuple[Any, ...]], expected: Iterable[tuple[Any, ...]]) -> str | None:
+    got, wanted = sorted(map(repr, shown)), sorted(map(repr, expected))
+    if got == wanted:
+        return None
+    extra, missing = (min(set(got) - set(wanted), default="nothing"), min(set(wanted) - set(got), default="nothing"))
+    return f"{len(got)} rows for {len(wanted)}; it shows {extra:.300} and lacks {missing:.300}"
+
+
+def _check_history(database: Database, streams: Sequence[str]) -> dict[str, _Finding]:
+    rows = audit.stored_rows(database, streams)
+    views = {view: audit.view_rows(database, view, streams) for view in _VIEWS}
+    findings = {stream: _refold(stream, rows[stream]) for stream in streams}
+    heads = heads_of(database, [stream for stream, finding in findings.items() if finding.head])
+    for stream, head in heads.items():
+        finding = findings[stream]
+        finding.moved = head != finding.head
+        for view, expected in () if finding.moved else _expected_rows(finding).items():
+            if fault := _view_fault(views[view][stream], expected):
+                finding.faults.append((f"view {view}", fault))
+    return findings
+
+
+def _api_fault(stream: str, finding: _Finding, shown: Head) -> str | None:
+    lifecycle, expected = lifecycle_of(stream), finding.entities
+    served = {entity.id: entity for entity in lifecycle.entities(stream, decode_point(stream, shown.point).state)}
+    # The API lists pruned kinds from history, through the query behind the `entities` view.
+    pruned = {kind.name for kind in lifecycle.kinds if kind.pruned}
+    for entity_id in served.keys() | {
+        each.id for each in expected.values() if not (each.closed and each.kind in pruned)
+    }:
+        if served.get(entity_id) != expected.get(entity_id):
+            return f"it serves {served.get(entity_id)!r:.300}; the fold gives {expected.get(entity_id)!r:.300}"
+    return None
+
+
+async def _check(database: Database, view: LiveView, streams: Sequence[str]) -> dict[str, _Finding]:
+    """Writes go on meanwhile, so a stream that moved, or that the API has yet to see, is read again."""
+    findings: dict[str, _Finding] = {}
+    deadline = None
+    while streams:
+        served = {stream: view.heads.get(stream) for stream in streams}
+        checked = await asyncio.to_thread(_check_history, database, streams)
+        deadline = deadline or time.monotonic() + _PATIENCE_SECONDS
+        again = []
+        for stream, finding in checked.items():
+            findings[stream], head = finding, finding.head
+            if head is None or (head.evicted and stream not in view.heads):
+                continue
+            now = view.heads.get(stream)
+            shown = next((each for each in (served[stream], now) if each and each.version == head.version), None)
+            if shown and not finding.moved:
+                finding.faults += [("api", fault)] if (fault := _api_fault(stream, finding, shown)) else []
+            elif time.monotonic() < deadline and not finding.faults:
+                again.append(stream)
+            elif finding.moved or now != served[stream]:
+                finding.moved = True
+            else:
+                finding.faults.append(("api", "it does not serve the version that history holds"))
+        streams = again
+        await asyncio.sleep(0.1 if again else 0)
+    return findings
+
+
+async def verify(database: Database, view: LiveView) -> Report:
+    report, unmatched = Report(), set(view.heads)
+    faults: dict[str, list[tuple[str, str]]] = {}
+    groups = audit.stream_groups(database)
+    while group := await asyncio.to_thread(next, groups, None):
+        unmatched.difference_update(group)
+        for stream, finding in (await _check(database, view, group)).items():
+            report.streams += 1
+            report.events += len(finding.folded)
+            report.entities += len(finding.entities)
+            report.transitions += sum(len(each.effects.transitions) for each in finding.folded)
+            report.busy_streams += finding.moved
+            if finding.faults:
+                faults[stream] = finding.faults[:5]
+    faults |= {stream: [("api", "it serves a stream that history lacks")] for stream in unmatched}
+    report.different_streams = len(faults)
+    report.differences = [
+        {"stream": stream, "where": where, "difference": what} for stream in faults for where, what in faults[stream]
+    ][:MAX_REPORTED]
+    return report

@@ -1,0 +1,117 @@
+"""Join the parts into one of the three ways to run."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from contextlib import closing
+from typing import Any, Literal
+
+from fastapi import FastAPI
+
+from history.database import Database
+from history.migrate import migrate
+from ingest.http_intake import intake_routes
+from ingest.publisher import KafkaPublisher, Sink
+from phaseline.data_folder import locked_data_folder
+from phaseline.kafka_setup import durable_producer, ensure_topics
+from phaseline.private_routes import private_routes
+from phaseline.settings import LOCAL, Settings
+from phaseline.supervisor import Supervisor
+from processors.commit import Committer
+from processors.embedded import EmbeddedDriver
+from query_api.app import bare_app, query_app
+from query_api.follower import ChangelogFollower
+from query_api.live_view import LiveView
+from query_api.reader import Reader
+from schemas.errors import Unavailable
+from schemas.topics import Topics
+
+Role = Literal["up", "worker", "api"]
+_STOP_SECONDS = 10
+
+
+async def _open_history(parts: Supervisor, settings: Settings) -> Database:
+    if settings.clickhouse:
+        database = Database.remote(settings.clickhouse)
+    else:
+        database = Database.embedded(settings.data_folder / "clickhouse")
+    parts.enter_context(closing(database))
+    try:
+        await asyncio.to_thread(migrate, database)
+    except Unavailable as error:
+        raise Unavailable(f"{error}; check {'--clickhouse' if settings.clickhouse else '--data-dir'}") from error
+    return database
+
+
+async def _find_brokers(parts: Supervisor, settings: Settings) -> list[str]:
+    if settings.kafka != LOCAL:
+        return str(settings.kafka).split(",")
+    from phaseline.broker.jars import kafka_classpath
+    from phaseline.broker.local import local_broker
+
+    classpath = await asyncio.to_thread(kafka_classpath, settings.cache_dir, settings.maven_repository)
+    broker = await parts.enter_async_context(
+        local_broker(settings.data_folder / "kafka", settings.kafka_port, classpath)
+    )
+    parts.spawn(broker.watch())
+    return [broker.address]
+
+
+def _run_committer(parts: Supervisor, committer: Committer[Any]) -> "asyncio.Task[None]":
+    running = parts.spawn(committer.run())
+    parts.push_async_callback(committer.finish, running)
+    return running
+
+
+async def _start_embedded(parts: Supervisor, settings: Settings, view: LiveView) -> tuple[Database, Sink]:
+    database = await _open_history(parts, settings)
+    driver = EmbeddedDriver(database, settings.evict_after, view.apply)
+    await driver.committer.take_over(lambda _: True)
+    _run_committer(parts, driver.committer)
+    return database, driver
+
+
+async def _start_on_kafka(parts: Supervisor, settings: Settings, view: LiveView, role: Role) -> tuple[Database, Sink]:
+    brokers = await _find_brokers(parts, settings)
+    topics = await ensure_topics(brokers, Topics(settings.topic_prefix, settings.partitions))
+    database = await _open_history(parts, settings)
+    producer = durable_producer(brokers)
+    parts.push_async_callback(_bounded, producer.stop)
+    await producer.start()
+    if role != "api":
+        from processors.faust_worker import FaustWorker  # Faust takes a second to import
+
+        worker = FaustWorker(brokers, topics, producer, database, settings.evict_after)
+        committing = _run_committer(parts, worker.committer)
+        parts.push_async_callback(_bounded, lambda: worker.stop(committing=not committing.done()))
+        parts.spawn(worker.run())
+        await worker.ready.wait()
+    follower = ChangelogFollower(brokers, topics, view, settings.stale_after)
+    parts.push_async_callback(_bounded, follower.stop)
+    if role != "worker":
+        await follower.start(database)
+        parts.spawn(follower.follow())
+        parts.spawn(follower.measure())
+    return database, KafkaPublisher(producer, topics, follower.until_visible)
+
+
+async def _bounded(stop: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    """Kafka clients wait for ever on a broker that is gone. Whatever they could not commit comes again."""
+    await asyncio.wait([asyncio.create_task(stop())], timeout=_STOP_SECONDS)
+
+
+async def start(parts: Supervisor, settings: Settings, role: Role) -> FastAPI:
+    """Start everything behind the HTTP port. Returns once it has caught up with history."""
+    if not settings.clickhouse or settings.kafka == LOCAL:
+        parts.enter_context(locked_data_folder(settings.data_folder))
+    view = LiveView()
+    if settings.kafka:
+        database, sink = await _start_on_kafka(parts, settings, view, role)
+    else:
+        database, sink = await _start_embedded(parts, settings, view)
+    if role == "worker":
+        return bare_app()
+    reader = Reader(view, database)
+    app = query_app(reader, settings.policies)
+    app.include_router(intake_routes(sink))
+    app.include_router(private_routes(reader))
+    return app
