@@ -26,7 +26,7 @@ _OUTPUT = {
     "max_execution_time": 300,
 }
 _TABLE_FUNCTIONS = {"numbers", "values", "generate_series", "generateseries", "zeros", "view"}
-_FILE_FUNCTIONS = {"file", "catboostevaluate"}
+_OUTWARD_FUNCTIONS = {"file", "catboostevaluate", "hascolumnintable"}
 _DATABASES = {"phaseline", "system", "information_schema"}
 _NODE = re.compile(r"( *)(\w+) ?(.*?)(?: \(alias .*\))?(?: \(children \d+\))?")
 _INSPECTION = re.compile(r"SHOW TABLES|(?:DESCRIBE TABLE|SHOW CREATE (?:TABLE|VIEW)) (?:phaseline\.)?\w+")
@@ -41,14 +41,12 @@ def _refuse_outside_reach(tree: str) -> None:
         depth, kind, name = len(node[1]), node[2], node[3].lower()
         parents[depth:] = [kind]
         if kind == "Function" and (
-            name in _FILE_FUNCTIONS or (parents[-2] == "TableExpression" and name not in _TABLE_FUNCTIONS)
+            name in _OUTWARD_FUNCTIONS or (parents[-2] == "TableExpression" and name not in _TABLE_FUNCTIONS)
         ):
             raise UserError(f"{node[3]}() is not allowed: a query may read history and nothing else")
         # The embedded engine's default database opens any file that is named as a table.
-        outside = name.startswith("default.") or "/" in name
-        if kind == "TableIdentifier":
-            outside = outside or ("." in name and name.partition(".")[0] not in _DATABASES)
-        if outside and kind in ("Identifier", "TableIdentifier") and parents[-2] != "Literal":
+        database = name.partition(".")[0] if "." in name else "phaseline"
+        if (kind == "TableIdentifier" and database not in _DATABASES) or (kind, database) == ("Identifier", "default"):
             raise UserError(f"{node[3]} is not allowed: a query may read history and nothing else")
 
 

@@ -26,7 +26,9 @@ def parse_json(text: bytes | str) -> Any:
         value = msgspec.json.decode(text)
     except RecursionError:
         value, deep = None, True
-    except (msgspec.DecodeError, UnicodeError) as error:
+    except UnicodeError:
+        raise BadRecord("not valid UTF-8; save it as UTF-8") from None
+    except msgspec.DecodeError as error:
         raise BadRecord(f"not valid JSON: {error}") from None
     else:
         deep = len(text) > 2 * MAX_NESTING and _too_deep(value, MAX_NESTING)

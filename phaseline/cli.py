@@ -10,8 +10,7 @@ from typing import Annotated, Literal
 import typer
 
 from ingest.files import Rejected
-from ingest.simulator import simulate
-from phaseline.client import DEFAULT_URL, with_client
+from phaseline.client import DEFAULT_URL, simulate_at, with_client
 from phaseline.importing import import_files
 from phaseline.settings import LOCAL, Settings, WrongCall, load_settings
 from schemas.errors import UserError
@@ -90,12 +89,10 @@ _add_role("worker", "Fold events from Kafka into ClickHouse.")
 _add_role("api", "Serve the API from Kafka and ClickHouse.")
 
 
-def _client_settings(
-    url: str | None, data_dir: Path | None, creates: bool = False, seed: int | None = None
-) -> Settings:
+def _client_settings(url: str | None, data_dir: Path | None, creates: bool = False) -> Settings:
     if url and data_dir:
         raise WrongCall("give --url or --data-dir, not both")
-    settings = load_settings(url=url, data_dir=data_dir, seed=seed)
+    settings = load_settings(url=url, data_dir=data_dir)
     if data_dir:
         settings.url = None
     if settings.data_dir and not settings.url and not creates and not (settings.data_folder / "clickhouse").is_dir():
@@ -148,12 +145,12 @@ def verify(url: Url = None, data_dir: IdleDataDir = None, as_json: Json = False)
     raise typer.Exit(1 if report["different_streams"] else 0)
 
 
-@app.command("simulate")
-def simulate_(seed: Seed = None, url: Url = None) -> None:
+@app.command()
+def simulate(seed: Seed = None, url: Url = None) -> None:
     """Send a simulated fleet's events to a running Phaseline until Ctrl-C."""
-    settings = _client_settings(url, None, creates=True, seed=seed).model_copy(update={"data_dir": None})
+    settings = load_settings(url=url, seed=seed)
     print("Sending simulated events. Ctrl-C stops it.", flush=True)
-    with_client(settings, lambda client: simulate(client.send_events, settings.seed))
+    simulate_at(settings.url, settings.seed)
 
 
 def main() -> None:

@@ -7,6 +7,7 @@ from typing import Any, Self, TypeVar
 import httpx
 import msgspec
 
+from ingest.simulator import simulate
 from phaseline.settings import Settings
 from phaseline.supervisor import Supervisor
 from schemas.errors import UserError
@@ -49,6 +50,16 @@ class Client(httpx.AsyncClient):
     async def send_events(self, topic: str, events: list[dict[str, Any]]) -> None:
         if rejected := (await self.post_events(topic, msgspec.json.encode(events)))["rejected"]:
             raise UserError(f"Phaseline rejected an event: {rejected[0]['cause']}")
+
+
+def simulate_at(url: str | None, seed: int) -> None:
+    """Runs until Ctrl-C or SIGTERM."""
+
+    async def main(parts: Supervisor) -> None:
+        client = await parts.enter_async_context(Client.of_url(url or DEFAULT_URL))
+        await simulate(client.send_events, seed)
+
+    asyncio.run(Supervisor().run(main, then_wait=True))
 
 
 def with_client(settings: Settings, work: Callable[[Client], Awaitable[T]]) -> T:

@@ -3,7 +3,8 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, MutableMapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, MutableMapping, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -65,7 +66,7 @@ class FaustWorker:
     ) -> None:
         self._topics = topics
         self._producer = producer
-        self._agent_error: Exception | None = None
+        self._error: Exception | None = None
         self.ready = asyncio.Event()
         self.app = app = BatchApp(
             topics.group,
@@ -91,7 +92,7 @@ class FaustWorker:
         """Start Faust and watch it. Raises what stopped it."""
         self.app.finalize()
         await self.app.start()
-        while not (error := self._agent_error or self.app.failure()):  # noqa: ASYNC110 (Faust has no signal for it)
+        while not (error := self._error or self.app.failure()):  # noqa: ASYNC110 (Faust has no signal for it)
             await asyncio.sleep(0.2)
         if isinstance(error, KafkaError):
             raise Unavailable(f"Kafka failed the worker: {error!r}") from error
@@ -99,24 +100,31 @@ class FaustWorker:
 
     async def stop(self, committing: bool) -> None:
         """While the committer runs, Faust waits for all that it has handed over, and commits the offsets."""
-        self.app.conf.stream_wait_empty = committing and not self._agent_error
+        self.app.conf.stream_wait_empty = committing and not self._error
         await self.app.stop()
 
+    @asynccontextmanager
+    async def _ending_on_error(self) -> AsyncIterator[None]:
+        """Hand an error to `run`. Faust would log it, restart the task and carry on without the fetch."""
+        try:
+            yield
+        except Exception as error:
+            self._error = error
+            await asyncio.Future()
+
     async def _take_over(self, partitions: set[int]) -> None:
-        await self.committer.take_over(lambda stream: self._topics.partition(stream) in partitions)
-        self.ready.set()
+        async with self._ending_on_error():
+            await self.committer.take_over(lambda stream: self._topics.partition(stream) in partitions)
+            self.ready.set()
 
     async def _agent(self, stream: Any) -> None:
-        try:
+        async with self._ending_on_error():
             async for message in stream.noack().events():
                 fetch = cast(Fetch, message.value)
                 if self.app.batch_consumer.confirm(fetch):
                     self.committer.submit(self._decode(message, fetch))
                 else:
                     message.ack()
-        except Exception as error:  # Faust would restart the agent and carry on without the fetch.
-            self._agent_error = error
-            await asyncio.Future()
 
     def _decode(self, message: EventT[Any], fetch: Fetch) -> Delivery[_Receipt]:
         kafka_topic, partition = fetch.tp

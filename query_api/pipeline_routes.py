@@ -6,6 +6,7 @@ from typing import Any
 from fastapi import APIRouter, HTTPException, Request, Response
 
 from lifecycles.pipeline.lifecycle import NAMES, PIPELINE, Pipeline
+from lifecycles.pipeline.policy import DEFAULT_POLICY
 from lifecycles.pipeline.probes import Probe
 from lifecycles.selection import Selection
 from query_api.reader import Reader
@@ -48,6 +49,11 @@ async def _pipelines(reader: Reader, names: Mapping[str, str]) -> dict[str, Pipe
 def _add_probe(router: APIRouter, reader: Reader, verdicts: Verdicts, probe: Probe) -> None:
     async def answer(request: Request, names: Mapping[str, str]) -> Response:
         overrides = {name: value for name, value in request.query_params.items() if name in _OVERRIDES}
+        try:
+            if overrides:
+                DEFAULT_POLICY.overridden(overrides)
+        except ValueError as error:
+            raise HTTPException(400, str(error)) from None
         if len(names) == len(NAMES):
             body = verdicts.of_pipeline(*await _pipeline(reader, names), probe, overrides)
         else:

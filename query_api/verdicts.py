@@ -14,7 +14,6 @@ from lifecycles.pipeline.probes import Probe, Verdict, entity_under, judge, pipe
 from lifecycles.source import Contact, Source
 from query_api.live_view import Freshness, LiveView
 from query_api.responses import show_entity
-from schemas.errors import UserError
 from schemas.keys import stream_key, stream_names
 from schemas.records import SOURCE_LIFECYCLE
 
@@ -32,10 +31,7 @@ class Verdicts:
 
     def _policy(self, stream: str, overrides: Mapping[str, str] | None = None) -> Policy:
         policy = policy_for(self.policies, *stream_names(stream))
-        try:
-            return policy.overridden(overrides) if overrides else policy
-        except ValueError as error:
-            raise UserError(str(error)) from None
+        return policy.overridden(overrides) if overrides else policy
 
     def _contact(self, stream: str, freshness: Freshness) -> tuple[Contact, Freshness]:
         engine = stream_names(stream)[0]

@@ -27,7 +27,7 @@ _RULES = [
         # ?token=secret&...
         rf"(?P<keep>[?&](?:[\w.-]{{0,64}}{_NAME}|key)=)[^\s&]++",
         # password=secret, "password": "secret"
-        rf"""(?P<keep>{_NAME}(?:["']?\s?=|["']\s?:)\s?{_SCHEME})(?!\*\*\*(?:[&,}}]|$))(?:{_QUOTED}|\S++)""",
+        rf"""(?P<keep>{_NAME}(?:["']?\s?=|["']\s?:)\s?{_SCHEME})(?!\*\*\*&)(?:{_QUOTED}|\S++)""",
         # Authorization: Bearer secret, password: secret
         rf"(?P<keep>{_NAME}:\s?{_SCHEME})(?:{_QUOTED}|\S++)",
         # --password secret, and ['--password', 'secret'] in a traceback
@@ -36,13 +36,21 @@ _RULES = [
     )
 ]
 _SECRET_NAME = re.compile(rf"{_NAME}$", re.IGNORECASE)
-_HINT = re.compile(rf"@|{_NAME}|key=|bearer|-u", re.IGNORECASE)
+# Every rule needs one of these. Looking for them is far quicker than trying the rules.
+_HINTS = ("@", "-u", "pass", "pw", "psk", "secret", "token", "credential", "auth", "key", "sig", "bearer")
+
+
+def _hide(match: re.Match[str]) -> str:
+    secret = match[0][len(match["keep"]) :]
+    quote = secret[0] if len(secret) > 1 and secret[0] == secret[-1] and secret[0] in "\"'" else ""
+    return f"{match['keep']}{quote}{MASK}{quote}"
 
 
 def _apply_rules(text: str) -> str:
-    if _HINT.search(text):
+    folded = text.casefold()
+    if any(hint in folded for hint in _HINTS):
         for rule in _RULES:
-            text = rule.sub(rf"\g<keep>{MASK}", text)
+            text = rule.sub(_hide, text)
     return text
 
 
