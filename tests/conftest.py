@@ -1,0 +1,90 @@
+import json
+import os
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from history.database import Database
+from history.migrate import migrate
+from schemas.errors import UserError
+from tests.support import infrastructure
+from tests.support.events import unique
+from tests.support.servers import Kafka, Server
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+def pytest_report_header():
+    return f"servers: {'containers' if infrastructure.docker_runs() else 'the local broker and chDB (no Docker)'}"
+
+
+@pytest.fixture(scope="session")
+def broker_jars():
+    try:
+        infrastructure.broker_jars()
+    except UserError as error:
+        if os.environ.get("PHASELINE_REQUIRE_SERVERS"):
+            raise
+        pytest.skip(f"no Kafka: {error}")
+
+
+@pytest.fixture(scope="session")
+def broker(request, tmp_path_factory):
+    if infrastructure.docker_runs():
+        running = infrastructure.broker_in_docker()
+    else:
+        request.getfixturevalue("broker_jars")
+        running = infrastructure.broker_on_this_machine(tmp_path_factory.mktemp("broker"))
+    with running as address:
+        yield address
+
+
+@pytest.fixture
+def kafka(broker):
+    return Kafka(broker, unique("test"))
+
+
+@pytest.fixture
+def launch(tmp_path):
+    """Starts servers, and stops those still running when the test ends."""
+    with ExitStack() as running:
+
+        def start(*arguments, wait=True, **options):
+            server = Server(tmp_path, *arguments, **options)
+            running.callback(server.stop)
+            return server.ready() if wait else server
+
+        yield start
+
+
+@pytest.fixture(scope="session")
+def engine(tmp_path_factory):
+    # A process can hold only one embedded engine.
+    with closing(Database.embedded(tmp_path_factory.mktemp("chdb"))) as database:
+        yield database
+
+
+@pytest.fixture
+def database(engine):
+    engine.command("DROP DATABASE IF EXISTS phaseline SYNC")
+    migrate(engine)
+    return engine
+
+
+@pytest.fixture(scope="session")
+def conformance():
+    """Other people's records and expected results, which are not ours to ship."""
+    folder = os.environ.get("PHASELINE_CONFORMANCE_DIR")
+    if not folder:
+        pytest.skip("PHASELINE_CONFORMANCE_DIR is not set")
+    return Path(folder).absolute()
+
+
+@pytest.fixture(scope="session")
+def vectors(conformance):
+    return lambda name: [json.loads(line) for line in (conformance / "pipelines" / name).read_text().splitlines()]

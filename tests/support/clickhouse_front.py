@@ -1,0 +1,68 @@
+"""ClickHouse's HTTP interface over the real engine (chDB), for machines with no Docker: FOLDER PORT
+
+It passes on statements, settings, parameters and insert bodies. It has no users and no compression.
+"""
+
+import sys
+import tempfile
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, urlsplit
+
+import chdb
+from clickhouse_connect.driver._backend.chdb_backend import CHDB_TRANSPORT_SETTINGS
+from clickhouse_connect.driver.binding import format_str
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def _body(self):
+        if "chunked" not in self.headers.get("transfer-encoding", ""):
+            return self.rfile.read(int(self.headers.get("content-length", 0)))
+        chunks = []
+        while size := int(self.rfile.readline(), 16):
+            chunks.append(self.rfile.read(size))
+            self.rfile.readline()
+        self.rfile.readline()
+        return b"".join(chunks)
+
+    def _run(self, session, options, body):
+        statement = options.pop("query", "")
+        parameters = {name[6:]: options.pop(name) for name in list(options) if name.startswith("param_")}
+        if database := options.get("database"):
+            session.query(f"USE {database}")
+        settings = [f"{k} = {format_str(v)}" for k, v in options.items() if k not in CHDB_TRANSPORT_SETTINGS]
+        if settings:
+            session.query(f"SET {', '.join(settings)}")
+        if not statement and body.startswith(b"INSERT") and b" FORMAT " in body.partition(b"\n")[0]:
+            first, _, body = body.partition(b"\n")
+            statement = first.decode()
+        if statement.startswith("INSERT") and body:
+            head, _, data_format = statement.strip().rpartition(" FORMAT ")
+            with tempfile.NamedTemporaryFile() as file:
+                file.write(body)
+                file.flush()
+                return session.query(f"{head} FROM INFILE '{file.name}' FORMAT {data_format}").bytes()
+        return session.query(statement + body.decode(), "TabSeparated", params=parameters).bytes()
+
+    def do_POST(self):
+        body, session = self._body(), chdb.connect(sys.argv[1])
+        try:
+            status, answer = 200, self._run(session, dict(parse_qsl(urlsplit(self.path).query)), body) or b""
+        except RuntimeError as error:
+            status, answer = 400, str(error).encode()
+        finally:
+            session.close()
+        self.send_response(status)
+        self.send_header("content-length", str(len(answer)))
+        self.end_headers()
+        self.wfile.write(answer)
+
+    def log_message(self, *_):
+        pass
+
+
+if __name__ == "__main__":
+    engine = chdb.connect(sys.argv[1])  # keeps the engine up between requests
+    ThreadingHTTPServer(("127.0.0.1", int(sys.argv[2])), Handler).serve_forever()

@@ -1,0 +1,67 @@
+"""Build events, and fold them with no I/O."""
+
+import json
+import time
+from importlib.resources import files
+from io import BytesIO
+from itertools import count
+
+import fastavro
+
+from lifecycles.fold import fold_stream
+from schemas.events import from_json_object
+from schemas.times import SECOND, format_time, parse_time
+
+START = parse_time("2024-05-01T10:00:00Z")
+SCHEMA_IDS = {"pipeline.v1": 101, "plugin.v1": 201, "plugin.v2": 202}
+_names = count()
+
+
+def unique(stem):
+    return f"{stem}{next(_names)}"
+
+
+def at(seconds):
+    return format_time(START + round(seconds * SECOND))
+
+
+def core_event(seconds, event_type, core=0, engine="e", **fields):
+    names = {"engine": engine, "group": "g", "pipeline": "p", "core": core}
+    return {"time": at(seconds), "type": event_type, **names, **fields}
+
+
+def plugin_event(seconds, event_type, run="", node="N1", **fields):
+    return {"time": at(seconds), "type": event_type, "node": node, "goal": "g", "plugin": "p", "run": run, **fields}
+
+
+def topic_of(fields):
+    return "pipeline" if "engine" in fields else "plugin"
+
+
+def admitted(fields):
+    return from_json_object(fields, topic_of(fields), time.time_ns())
+
+
+def fold(*json_events):
+    events = [admitted(fields) for fields in json_events]
+    return fold_stream(events[0].stream, events)
+
+
+def entities(folded, kind):
+    """The last form of each entity of a kind, in the order in which they began."""
+    newest = {entity.id: entity for each in folded for entity in each.effects.entities}
+    return [entity for entity in newest.values() if entity.kind == kind]
+
+
+def anomalies(folded):
+    return [anomaly for each in folded for anomaly in each.effects.anomalies]
+
+
+def avro(fields, schema=None):
+    """Encode a JSON event as an outside producer would: from the .avsc file, without Phaseline's codec."""
+    schema = schema or {"pipeline": "pipeline.v1", "plugin": "plugin.v2"}[topic_of(fields)]
+    parsed = json.loads((files("schemas") / "avro" / f"{schema}.avsc").read_text())
+    body = BytesIO()
+    nanoseconds = parse_time(fields["time"]) if isinstance(fields["time"], str) else fields["time"]
+    fastavro.schemaless_writer(body, parsed, {**fields, "time": nanoseconds})
+    return b"\0" + SCHEMA_IDS[schema].to_bytes(4, "big") + body.getvalue()

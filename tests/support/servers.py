@@ -1,0 +1,132 @@
+"""Run Phaseline as a user does: as a process, reached over HTTP and Kafka."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+
+import httpx
+from confluent_kafka import Producer
+
+from phaseline.ports import free_port
+from schemas.times import format_time
+from tests.support.events import avro, topic_of
+
+PHASELINE = [sys.executable, "-m", "phaseline"]
+_KEPT_VARIABLES = ("PHASELINE_CACHE_DIR", "PHASELINE_MAVEN_REPOSITORY")
+
+
+def environment(**variables):
+    own = {name: value for name, value in os.environ.items() if not name.startswith("PHASELINE_")}
+    return {**own, **{name: os.environ[name] for name in _KEPT_VARIABLES if name in os.environ}, **variables}
+
+
+def until(condition, what, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.05)
+    return result
+
+
+def command(*arguments, stdin=None, **variables):
+    line = [*PHASELINE, *map(str, arguments)]
+    return subprocess.run(line, capture_output=True, text=True, input=stdin, env=environment(**variables), timeout=180)
+
+
+class Server:
+    def __init__(self, folder, *arguments, program=PHASELINE, **variables):
+        port = free_port()
+        self.folder = folder
+        self.url = f"http://127.0.0.1:{port}"
+        self.http = httpx.Client(base_url=self.url, timeout=90, trust_env=False)
+        self._log = folder / f"server-{port}.log"
+        with self._log.open("wb") as log:
+            line = [*program, *map(str, arguments), "--port", str(port)]
+            self.process = subprocess.Popen(
+                line, stdout=log, stderr=log, cwd=folder, env=environment(**variables), start_new_session=True
+            )
+
+    @property
+    def output(self):
+        return self._log.read_text()
+
+    def ready(self):
+        until(lambda: "is ready at" in self.output or self.process.poll() is not None, "the server to start", 180)
+        assert "is ready at" in self.output, self.output
+        return self
+
+    def stop(self, how=signal.SIGTERM):
+        """Signals the process group, as a terminal does on Ctrl-C."""
+        if self.process.poll() is None:
+            os.killpg(self.process.pid, how)
+        self.http.close()
+        try:
+            return self.process.wait(90)
+        finally:
+            self.process.kill()
+
+    def get(self, path, **parameters):
+        return self.http.get(f"/api/v1/{path}", params=parameters)
+
+    def items(self, path, **parameters):
+        response = self.get(path, **parameters)
+        assert response.status_code == 200, response.text
+        return response.json()["items"]
+
+    def post(self, *events, wait=True):
+        response = self.http.post(f"/api/v1/events/{topic_of(events[0])}", params={"wait": wait}, json=events)
+        assert response.json() == {"accepted": len(events), "rejected": []}
+
+    def _private(self, route, body=None):
+        response = self.http.post(f"/private/{route}", json=body, headers={"phaseline-client": "tests"})
+        assert response.status_code == 200, response.text
+        return response
+
+    def sql(self, query):
+        text = self._private("sql", {"query": query, "format": "JSONEachRow"}).text
+        return [tuple(json.loads(line).values()) for line in text.split("\n") if line]
+
+    def differences(self):
+        return self._private("verify").json()["differences"]
+
+
+@dataclass
+class Kafka:
+    """One deployment's topics, written to with librdkafka, whose partitioner is not Phaseline's."""
+
+    address: str
+    prefix: str
+
+    @property
+    def flags(self):
+        return ["--kafka", self.address, "--topic-prefix", self.prefix]
+
+    def producer(self, **config):
+        return Producer({"bootstrap.servers": self.address, "enable.idempotence": True, **config})
+
+    def send_bytes(self, topic, values, **options):
+        failures = []
+        producer = self.producer(**{"message.max.bytes": 2 << 20})
+        for value in values:
+            producer.produce(f"{self.prefix}.{topic}", value, on_delivery=lambda e, _: failures.append(e), **options)
+        assert producer.flush(60) == 0
+        assert not any(failures)
+
+    def send(self, *events):
+        self.send_bytes(topic_of(events[0]), map(avro, events))
+
+
+def until_folded(server):
+    """Wait until the API has all that Kafka has acknowledged by now, forwarded records included."""
+    for _ in range(2):
+        from_now = format_time(time.time_ns())
+
+        def caught_up(from_now=from_now):
+            freshness = server.get("sources").json()["freshness"]
+            return freshness["as_of"] > from_now and not freshness["lag"]
+
+        until(caught_up, "the workers to catch up")

@@ -1,0 +1,109 @@
+"""Promise 2: after `kill -9` and a restart, every acknowledged event is in history once."""
+
+import json
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+from pathlib import Path
+from random import Random
+
+import httpx
+import pytest
+
+from tests.support.events import core_event, plugin_event
+from tests.support.servers import command, until, until_folded
+
+CRASHING = Path(__file__).parent / "support/crashing.py"
+
+
+def traffic(seed):
+    """Endless batches for 40 streams. Some events are late, and each has an id for the ledger."""
+    random, ids = Random(seed), count()
+    for number in count():
+        batch = []
+        for _ in range(100):
+            second, name = 100 + number - random.choice([0] * 8 + [1, 9]), f"s{random.randrange(20)}"
+            if number % 2:
+                event = core_event(
+                    second, random.choice(["Admitted", "Ready", "RuntimeError", "StartRequested"]), 0, name
+                )
+            else:
+                event = plugin_event(second, random.choice(["queued", "running", "failed"]), f"r{second // 6}", name)
+            batch.append({**event, "event_id": f"{seed}-{next(ids)}"})
+        yield batch
+
+
+def send_until_dead(server, batches, send, ledger):
+    for batch in batches:
+        try:
+            send(batch)
+        except httpx.TransportError:
+            break
+        ledger.update(event["event_id"] for event in batch)
+        if server.process.poll() is not None:
+            break
+    assert server.process.wait(30) == -signal.SIGKILL
+
+
+def assert_all_there_once(server, ledger):
+    stored = [event_id for (event_id,) in server.sql("SELECT event_id FROM events")]
+    assert len(stored) == len(set(stored))
+    assert ledger and ledger <= set(stored)
+    result = command("verify", "--url", server.url, "--json")
+    assert (result.returncode, json.loads(result.stdout)["events"]) == (0, len(stored)), result.stdout
+    return set(stored)
+
+
+def crash_at_each(steps, flags, launch, sender):
+    ledger, batches = set(), traffic(1)
+    for step in steps:
+        server = launch("up", *flags, program=[sys.executable, CRASHING, step, "5"], wait=False)
+        until(lambda s=server: "is ready" in s.output or s.process.poll() is not None, "the server")
+        send_until_dead(server, batches, sender(server), ledger)
+
+    # Then one kill from outside, at no point in particular.
+    server, target = launch("up", *flags), len(ledger) + 2000
+    with ThreadPoolExecutor() as pool:
+        sending = pool.submit(send_until_dead, server, batches, sender(server), ledger)
+        until(lambda: len(ledger) >= target or sending.done(), "more acknowledgements")
+        server.process.kill()
+        sending.result()
+    return ledger
+
+
+def test_embedded(launch, tmp_path):
+    flags = ["--data-dir", "data"]
+    ledger = crash_at_each(
+        ["fold", "history", "publish"], flags, launch, lambda server: lambda batch: server.post(*batch)
+    )
+    server = launch("up", *flags)
+    assert_all_there_once(server, ledger)
+    assert not list((tmp_path / "data/phaseline-scratch").iterdir())
+
+
+def test_on_kafka(launch, kafka):
+    flags = [*kafka.flags, "--data-dir", "data"]
+    steps = ["fold", "history", "publish", "checkpoint"]
+    ledger = crash_at_each(steps, flags, launch, lambda _: lambda batch: kafka.send(*batch))
+    server = launch("up", *flags)
+    until_folded(server)
+    assert assert_all_there_once(server, ledger) == ledger
+
+
+@pytest.mark.parametrize("on_kafka", [False, True], ids=["embedded", "kafka"])
+def test_verify_exits_1_on_a_planted_wrong_row(request, launch, tmp_path, on_kafka):
+    flags = [*(request.getfixturevalue("kafka").flags if on_kafka else []), "--data-dir", "data"]
+    server = launch("up", *flags)
+    server.post(core_event(0, "Admitted"), core_event(1, "Ready"))
+    server.stop()
+    plant = (
+        "INSERT INTO phaseline.private_log SELECT * REPLACE (arrayMap(x -> 'Stopped', entity_state) AS entity_state)"
+        " FROM phaseline.private_log WHERE position = 2"
+    )
+    script = "import chdb, sys; chdb.connect(sys.argv[1]).query(sys.argv[2])"
+    subprocess.run([sys.executable, "-c", script, tmp_path / "data/clickhouse", plant], check=True)
+    result = command("verify", "--url", launch("up", *flags).url)
+    assert result.returncode == 1
+    assert "pipeline.e.g.p: view entities" in result.stdout

@@ -1,0 +1,107 @@
+import asyncio
+
+import pytest
+
+from history import migrate
+from history.user_sql import run_user_query
+from lifecycles.plugin.lifecycle import PLUGIN
+from lifecycles.selection import Selection
+from processors.folder import Folder
+from query_api import reader as reader_module
+from query_api.live_view import LiveView
+from query_api.reader import Reader
+from schemas.errors import Unavailable, UserError
+from tests.support.events import admitted, plugin_event
+
+
+def test_migrating_again_changes_nothing_and_a_newer_format_is_refused(database):
+    migrate.migrate(database)
+    assert database.rows("SELECT number FROM phaseline.private_migrations") == [(1,)]
+    database.command("INSERT INTO phaseline.private_migrations (number) VALUES (99)")
+    with pytest.raises(UserError, match="format 99"):
+        migrate.migrate(database)
+
+
+def test_every_column_of_every_public_view_has_a_comment(database):
+    rows = database.rows(
+        "SELECT table, countIf(comment = '') FROM system.columns"
+        " WHERE database = 'phaseline' AND table NOT LIKE 'private%' GROUP BY table ORDER BY table"
+    )
+    assert rows == [("dead_letters", 0), ("entities", 0), ("events", 0), ("transitions", 0)]
+
+
+def test_a_large_commit_is_one_part_and_so_atomic(database):
+    database.command("SYSTEM STOP MERGES phaseline.private_log")
+    events = [admitted(plugin_event(n, "event", message="x" * 4000)) for n in range(70_000)]
+    Folder(database, {}, 0).commit(events, [], 0)
+    assert database.rows("SELECT rows FROM system.parts WHERE table = 'private_log' AND active") == [(70_001,)]
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT count() FROM events; -- done",
+        "WITH n AS (SELECT number FROM numbers(1)) SELECT * FROM n WHERE 'a/b {x:String} %s' != 'file(x)'",
+        "SELECT count() AS `per/day` FROM phaseline.entities AS e WHERE e.kind = 'core' ORDER BY `per/day`",
+        "show tables",
+        "DESCRIBE events",
+    ],
+)
+def test_a_users_query_reads_history(database, query):
+    assert run_user_query(database, query, "JSONEachRow").startswith(b"{")
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "DROP VIEW events",
+        "SELECT 1; DROP VIEW events",
+        "INSERT INTO private_migrations (number) VALUES (7)",
+        "SELECT file('{secret}')",
+        "SELECT * FROM file('{secret}')",
+        "SELECT * FROM (SELECT * FROM view(SELECT * FROM file('{secret}')))",
+        "SELECT * FROM default.`{secret}`",
+        "SELECT 'hidden' IN default.`{secret}`",
+        "DESCRIBE file('{secret}')",
+        "SELECT 1 INTO OUTFILE '{secret}' TRUNCATE",
+        "SELECT 1 SETTINGS readonly = 0",
+        "SELEC 1",
+        "SELECT nothing FROM events",
+    ],
+)
+def test_a_users_query_can_do_nothing_else(database, tmp_path, query):
+    secret = tmp_path / "secret.csv"
+    secret.write_text("hidden\n")
+    with pytest.raises(UserError) as refusal:
+        run_user_query(database, query.format(secret=secret), "JSONEachRow")
+    assert "\n" not in str(refusal.value)
+    assert secret.read_text() == "hidden\n"
+
+
+@pytest.fixture
+def reader(database):
+    """Ten plugins, of which the odd ones have been evicted."""
+    folder, view = Folder(database, {}, 0), LiveView()
+    events = [plugin_event(0, "failed" if n % 2 else "running", "r", node=f"N{n}") for n in range(10)]
+    view.apply(folder.commit(map(admitted, events), [], 0))
+    view.apply(folder.evict(0))
+    assert len(view.heads) == 5
+    return Reader(view, database)
+
+
+def nodes(reader, kind):
+    found, freshness = asyncio.run(reader.select(Selection(PLUGIN, kind), 100, PLUGIN.entities))
+    return "".join(entity.fields["node"][1] for _, entity in found), freshness.stale_because
+
+
+@pytest.mark.parametrize("kind", PLUGIN.kinds, ids=lambda kind: kind.name)
+def test_lists_include_evicted_streams_and_say_when_they_cannot(reader, monkeypatch, kind):
+    monkeypatch.setattr(reader_module, "_EVICTED_PER_QUERY", 2)
+    assert nodes(reader, kind) == ("0123456789", None)
+
+    def down(*_):
+        raise Unavailable("down")
+
+    monkeypatch.setattr(reader.database, "rows", down)
+    listed, why = nodes(reader, kind)
+    assert listed == "02468" and "history is not answering" in why
