@@ -1,0 +1,1 @@
+"""Benchmarks. They are run by hand, and never as tests."""
