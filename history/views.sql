@@ -20,10 +20,32 @@ FROM
     GROUP BY stream, kind, id
 );
 
+-- Every transition ever reported. Of those in one slot of an entity, only the last stands.
+CREATE OR REPLACE VIEW phaseline.private_moves AS
+SELECT
+    stream,
+    toString(entity_kind[indexOf(entity_id, transition_id)]) AS kind,
+    transition_id AS id,
+    toString(transition_slot) AS slot,
+    transition_time AS time,
+    toString(transition_previous) AS previous,
+    toString(transition_state) AS state,
+    transition_reason AS reason,
+    transition_estimated AS estimated,
+    entity_fields[indexOf(entity_id, transition_id)] AS fields,
+    toString(type) AS event_type,
+    event_id,
+    position
+FROM phaseline.private_log FINAL
+ARRAY JOIN
+    transition_id, transition_slot, transition_time, transition_previous,
+    transition_state, transition_reason, transition_estimated
+WHERE is_event;
+
 CREATE OR REPLACE VIEW phaseline.events
 (
     time DateTime64(9, 'UTC') COMMENT 'When it happened',
-    topic String COMMENT 'pipeline or plugin',
+    topic String COMMENT 'pipeline, plugin or kubernetes',
     type String COMMENT 'What happened',
     event_id String COMMENT 'As given, or derived from the content',
     sequence Int64 COMMENT 'Orders events that share a time',
@@ -35,10 +57,14 @@ CREATE OR REPLACE VIEW phaseline.events
     pipeline String COMMENT 'Pipeline events: the pipeline',
     core Nullable(Int32) COMMENT 'Pipeline events: the core, or NULL for the whole pipeline',
     generation Int64 COMMENT 'Pipeline events: the deployment generation',
-    node String COMMENT 'Plugin events: the vsn of the node',
+    node String COMMENT 'Plugin events: the vsn. Pod snapshots: the Kubernetes node',
     goal String COMMENT 'Plugin events: the goal',
     plugin String COMMENT 'Plugin events: the plugin',
     run String COMMENT 'Plugin events: the run key, if the record had one',
+    cluster String COMMENT 'Kubernetes events: the cluster',
+    namespace String COMMENT 'Kubernetes events: the namespace',
+    name String COMMENT 'Kubernetes events: the name of the pod',
+    uid String COMMENT 'Kubernetes events: the uid of the pod',
     reason String COMMENT 'The reason that the event gave',
     anomalies Array(String) COMMENT 'Why the event was flagged, such as illegal_transition or unknown_type',
     stream String COMMENT 'The events that fold together. Filter by it for speed',
@@ -64,6 +90,10 @@ SELECT
     JSONExtractString(record, 'goal') AS goal,
     JSONExtractString(record, 'plugin') AS plugin,
     JSONExtractString(record, 'run') AS run,
+    JSONExtractString(record, 'cluster') AS cluster,
+    JSONExtractString(record, 'namespace') AS namespace,
+    JSONExtractString(record, 'name') AS name,
+    JSONExtractString(record, 'uid') AS uid,
     JSONExtractString(record, 'reason') AS reason,
     anomalies, stream, position, schema_version, record
 FROM phaseline.private_log AS log FINAL
@@ -76,16 +106,20 @@ CREATE OR REPLACE VIEW phaseline.transitions
     id String COMMENT 'The entity',
     previous Nullable(String) COMMENT 'The state that it left, or NULL when it began',
     state String COMMENT 'The state that it entered',
-    reason Nullable(String) COMMENT 'Why. A new reason in the same state is a transition too',
+    reason Nullable(String) COMMENT 'Why. Except on pods, a new reason in the same state is a transition too',
     estimated Bool COMMENT 'Whether the time is inferred rather than reported',
     engine String COMMENT 'Pipelines and cores: the engine',
     `group` String COMMENT 'Pipelines and cores: the group',
     pipeline String COMMENT 'Pipelines and cores: the pipeline',
     core Nullable(Int32) COMMENT 'Cores: the number',
-    node String COMMENT 'Plugins and runs: the vsn of the node',
+    node String COMMENT 'Plugins and runs: the vsn. Pods: the Kubernetes node',
     goal String COMMENT 'Plugins and runs: the goal',
     plugin String COMMENT 'Plugins and runs: the plugin',
     run String COMMENT 'Runs: the key, as known at that time',
+    cluster String COMMENT 'Pods: the cluster',
+    namespace String COMMENT 'Pods: the namespace',
+    name String COMMENT 'Pods: the name of the pod',
+    uid String COMMENT 'Pods: the uid of the pod',
     fields String COMMENT 'Every naming field of the entity at that time, as JSON',
     event_type String COMMENT 'The type of the event that caused it',
     event_id String COMMENT 'The id of that event',
@@ -93,13 +127,8 @@ CREATE OR REPLACE VIEW phaseline.transitions
     position UInt64 COMMENT 'The place of that event in the stream. Orders transitions that share a time'
 ) AS
 SELECT
-    fromUnixTimestamp64Nano(transition_time, 'UTC') AS time,
-    toString(entity_kind[indexOf(entity_id, transition_id)]) AS kind,
-    transition_id AS id,
-    nullIf(toString(transition_previous), '') AS previous,
-    toString(transition_state) AS state,
-    nullIf(transition_reason, '') AS reason,
-    transition_estimated AS estimated,
+    fromUnixTimestamp64Nano(move.time, 'UTC') AS time,
+    kind, id, nullIf(move.previous, '') AS previous, state, nullIf(move.reason, '') AS reason, estimated,
     JSONExtractString(fields, 'engine') AS engine,
     JSONExtractString(fields, 'group') AS `group`,
     JSONExtractString(fields, 'pipeline') AS pipeline,
@@ -108,17 +137,22 @@ SELECT
     JSONExtractString(fields, 'goal') AS goal,
     JSONExtractString(fields, 'plugin') AS plugin,
     JSONExtractString(fields, 'run') AS run,
-    entity_fields[indexOf(entity_id, transition_id)] AS fields,
-    toString(type) AS event_type,
-    event_id, stream, position
-FROM phaseline.private_log FINAL
-ARRAY JOIN
-    transition_id, transition_time, transition_previous, transition_state, transition_reason, transition_estimated
-WHERE is_event;
+    JSONExtractString(fields, 'cluster') AS cluster,
+    JSONExtractString(fields, 'namespace') AS namespace,
+    JSONExtractString(fields, 'name') AS name,
+    JSONExtractString(fields, 'uid') AS uid,
+    fields, event_type, event_id, stream, position
+FROM
+(
+    SELECT * FROM phaseline.private_moves WHERE slot = ''
+    UNION ALL
+    SELECT stream, kind, id, slot, * EXCEPT (stream, kind, id, slot) APPLY (x -> argMax(x, position))
+    FROM phaseline.private_moves WHERE slot != '' GROUP BY stream, kind, id, slot
+) AS move;
 
 CREATE OR REPLACE VIEW phaseline.entities
 (
-    kind String COMMENT 'pipeline, core, plugin, plugin_run or source',
+    kind String COMMENT 'pipeline, core, plugin, plugin_run, pod or source',
     id String COMMENT 'Stable, and safe in a URL',
     state String COMMENT 'The current state',
     reason Nullable(String) COMMENT 'Why it is in that state',
@@ -129,11 +163,15 @@ CREATE OR REPLACE VIEW phaseline.entities
     `group` String COMMENT 'Pipelines and cores: the group',
     pipeline String COMMENT 'Pipelines and cores: the pipeline',
     core Nullable(Int32) COMMENT 'Cores: the number',
-    node String COMMENT 'Plugins and runs: the vsn of the node',
+    node String COMMENT 'Plugins and runs: the vsn. Pods: the Kubernetes node',
     goal String COMMENT 'Plugins and runs: the goal',
     plugin String COMMENT 'Plugins and runs: the plugin',
     run String COMMENT 'Runs: the key, or empty if no record gave one',
     job String COMMENT 'Plugins and runs: the job, where known',
+    cluster String COMMENT 'Pods: the cluster',
+    namespace String COMMENT 'Pods: the namespace',
+    name String COMMENT 'Pods: the name of the pod',
+    uid String COMMENT 'Pods: the uid of the pod',
     fields String COMMENT 'Every naming field, as JSON',
     detail String COMMENT 'What else is known, as JSON: the same as `detail` in the API',
     stream String COMMENT 'The stream that holds it. Filter by it for speed'
@@ -152,14 +190,70 @@ SELECT
     JSONExtractString(fields, 'plugin') AS plugin,
     JSONExtractString(fields, 'run') AS run,
     JSONExtractString(fields, 'job') AS job,
+    JSONExtractString(fields, 'cluster') AS cluster,
+    JSONExtractString(fields, 'namespace') AS namespace,
+    JSONExtractString(fields, 'name') AS name,
+    JSONExtractString(fields, 'uid') AS uid,
     fields, detail, stream
 FROM phaseline.private_entities AS newest;
+
+CREATE OR REPLACE VIEW phaseline.pod_runs
+(
+    id String COMMENT 'The same as in entities',
+    cluster String COMMENT 'The cluster',
+    namespace String COMMENT 'The namespace',
+    name String COMMENT 'The name of the pod. A later pod may have it too',
+    uid String COMMENT 'The uid of the pod',
+    node String COMMENT 'The Kubernetes node, or empty',
+    owner String COMMENT 'Its controller as Kind/name, or empty',
+    labels Map(String, String) COMMENT 'Its labels',
+    state String COMMENT 'scheduled, initializing, running, completed or failed',
+    reason Nullable(String) COMMENT 'Why it failed, or what troubles a live pod',
+    interrupted Bool COMMENT 'It failed after a deletion request or a disruption, rather than by crashing',
+    scheduled_at DateTime64(9, 'UTC') COMMENT 'When it was created',
+    initializing_at Nullable(DateTime64(9, 'UTC')) COMMENT 'When a node took it up',
+    running_at Nullable(DateTime64(9, 'UTC')) COMMENT 'When its first app container started',
+    ended_at Nullable(DateTime64(9, 'UTC')) COMMENT 'When it completed or failed',
+    deleted_at Nullable(DateTime64(9, 'UTC')) COMMENT 'When its object was found to be gone',
+    estimated Array(String) COMMENT 'The states whose times are inferred rather than reported',
+    restarts Int64 COMMENT 'Restarts of all its containers',
+    oom_kills Int64 COMMENT 'Exits seen with the reason OOMKilled',
+    event_counts Map(String, Int64) COMMENT 'How often each reason of Kubernetes Event happened',
+    image_pull_ns Nullable(Int64) COMMENT 'Time spent on image pulls, waiting included. NULL if none has a duration',
+    goal String COMMENT 'Waggle pods: the goal',
+    plugin String COMMENT 'Waggle pods: the plugin',
+    run String COMMENT 'Waggle pods: the key of the plugin run',
+    job String COMMENT 'Waggle pods: the job'
+) AS
+WITH
+    JSONExtract(detail, 'timeline', 'Array(Tuple(state String, at String, estimated Bool))') AS timeline,
+    states -> parseDateTime64BestEffortOrNull(arrayFirst(entry -> has(states, entry.1), timeline).2, 9, 'UTC') AS entered,
+    JSONExtract(detail, 'image_pulls', 'Array(Tuple(total_ns Nullable(Int64)))') AS pulls
+SELECT
+    id, cluster, namespace, name, uid, node,
+    JSONExtractString(fields, 'owner') AS owner,
+    JSONExtract(detail, 'labels', 'Map(String, String)') AS labels,
+    state, reason,
+    toBool(JSONExtractBool(detail, 'interrupted')) AS interrupted,
+    opened AS scheduled_at,
+    entered(['initializing']) AS initializing_at,
+    entered(['running']) AS running_at,
+    entered(['completed', 'failed']) AS ended_at,
+    parseDateTime64BestEffortOrNull(JSONExtractString(detail, 'deleted_at'), 9, 'UTC') AS deleted_at,
+    arrayMap(entry -> entry.1, arrayFilter(entry -> entry.3, timeline)) AS estimated,
+    JSONExtractInt(detail, 'restarts') AS restarts,
+    JSONExtractInt(detail, 'oom_kills') AS oom_kills,
+    JSONExtract(detail, 'event_counts', 'Map(String, Int64)') AS event_counts,
+    arrayReduce('sumOrNull', arrayMap(pull -> pull.1, pulls)) AS image_pull_ns,
+    goal, plugin, run, job
+FROM phaseline.entities
+WHERE startsWith(stream, 'pod.');
 
 CREATE OR REPLACE VIEW phaseline.dead_letters
 (
     id String COMMENT 'The same each time that the record is read',
     time DateTime64(9, 'UTC') COMMENT 'When it arrived. For a conflict, the time of the event',
-    topic String COMMENT 'pipeline or plugin',
+    topic String COMMENT 'pipeline, plugin or kubernetes',
     origin String COMMENT 'Topic, partition and offset. For a conflict, the stream and event id',
     cause String COMMENT 'Why it could not be folded',
     content String COMMENT 'The masked event as JSON, or empty if it could not be decoded'

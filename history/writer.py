@@ -20,7 +20,9 @@ _ENTITY = {
     "kind": _TEXT, "id": _TEXT, "state": _TEXT, "reason": _TEXT, "since": _INT,
     "opened": _INT, "closed": _BOOL, "fields": pa.binary(), "detail": pa.binary(),
 }  # fmt: skip
-_TRANSITION = {"id": _TEXT, "time": _INT, "previous": _TEXT, "state": _TEXT, "reason": _TEXT, "estimated": _BOOL}
+_TRANSITION = {
+    "id": _TEXT, "time": _INT, "previous": _TEXT, "state": _TEXT, "reason": _TEXT, "estimated": _BOOL, "slot": _TEXT,
+}  # fmt: skip
 _LETTER = {
     "id": _TEXT, "time": _INT, "topic": _TEXT, "origin": _TEXT, "cause": _TEXT, "content": _TEXT, "raw": pa.binary(),
 }  # fmt: skip

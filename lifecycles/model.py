@@ -29,6 +29,7 @@ class Transition(Struct, frozen=True, gc=False):
     state: str
     reason: str | None
     estimated: bool = False
+    slot: str = ""  # if not empty, it supersedes the entity's earlier transition in the same slot
 
 
 class Effects(Struct, gc=False):
@@ -58,7 +59,7 @@ class Kind:
     route: str
     states: Sequence[str]
     fields: Sequence[str] = ()  # beyond the stream's names
-    pruned: bool = False  # closed ones leave the stream's state, so only history lists them all
+    listed_from_history: bool = False  # closed ones pile up, and memory does not have them all
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,7 @@ class Lifecycle(Generic[S, R]):
 
     name: str  # the first part of its stream keys
     names: Sequence[str]  # what the other parts are
+    topic: str | None  # whose heartbeats say how fresh it is
     kinds: Sequence[Kind]
     initial: S
     ranks: Mapping[str, int]  # orders events that share a time and a sequence

@@ -5,10 +5,11 @@ from typing import Any
 from lifecycles.model import Lifecycle
 from lifecycles.pipeline.lifecycle import PIPELINE
 from lifecycles.plugin.lifecycle import PLUGIN
+from lifecycles.pod.lifecycle import POD
 from lifecycles.source import SOURCE
 from schemas.keys import lifecycle_name
 
-_ALL: list[Lifecycle[Any, Any]] = [PIPELINE, PLUGIN, SOURCE]
+_ALL: list[Lifecycle[Any, Any]] = [PIPELINE, PLUGIN, POD, SOURCE]
 LIFECYCLES = {lifecycle.name: lifecycle for lifecycle in _ALL}
 
 

@@ -4,13 +4,15 @@ from collections.abc import Iterator
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from lifecycles.model import Effects, Entity, Kind, Lifecycle
+from lifecycles.model import Effects, Entity, Kind, Lifecycle, clipped
 from schemas.keys import stream_names
-from schemas.records import SOURCE_LIFECYCLE, Record
+from schemas.records import SOURCE_LIFECYCLE, WATCH_GAP, Record
 from schemas.times import SECOND, format_time
 
 DEFAULT_TTL = 60
+EVERY_SUBJECT = "*"  # what a source that watches a whole fleet gives as its node
 _NAMES = ("topic", "subject", "source")
 
 Contact = Literal["good", "unreachable", "silent", "observer_silent"]
@@ -24,6 +26,9 @@ class Source(Struct, frozen=True, array_like=True, gc=False):
     ttl: int = 0
     last_reached: int | None = None
     speaks_for_itself: bool = False
+    message: str = ""
+    gaps: int = 0
+    last_gap: int | None = None
 
     def contact(self, now: int) -> Contact:
         if now > self.last_heard + self.ttl * SECOND:
@@ -36,22 +41,34 @@ def _entities(stream: str, source: Source) -> Iterator[Entity]:
         "last_heard": format_time(source.last_heard),
         "last_reached": source.last_reached and format_time(source.last_reached),
         "ttl": source.ttl,
+        "message": source.message or None,
+        "gaps": source.gaps,
+        "last_gap": source.last_gap and format_time(source.last_gap),
     }
     fields = dict(zip(_NAMES, stream_names(stream), strict=True))
     yield Entity("source", stream, source.state, None, source.since, source.opened, False, fields, detail)
 
 
-def _apply(stream: str, before: Source, record: Record) -> tuple[Source, Effects]:
+def _heard(before: Source, record: Record) -> Source:
     state = "reachable" if record.reachable else "unreachable"
-    after = Source(
-        state,
+    return replace(
+        before,
+        state=state,
         since=before.since if state == before.state else record.time,
         opened=before.opened or record.time,
         last_heard=record.time,
         ttl=record.ttl or DEFAULT_TTL,
         last_reached=record.time if record.reachable else before.last_reached,
         speaks_for_itself=record.source in ("", record.names()[0]),
+        message=clipped(record.message),
     )
+
+
+def _apply(stream: str, before: Source, record: Record) -> tuple[Source, Effects]:
+    if record.type == WATCH_GAP:
+        after = replace(before if before.opened else _heard(before, record), gaps=before.gaps + 1, last_gap=record.time)
+    else:
+        after = _heard(before, record)
     effects = Effects()
     effects.changed(next(_entities(stream, after)), (before.state, None) if before.opened else None)
     return after, effects
@@ -60,6 +77,7 @@ def _apply(stream: str, before: Source, record: Record) -> tuple[Source, Effects
 SOURCE = Lifecycle(
     name=SOURCE_LIFECYCLE,
     names=_NAMES,
+    topic=None,
     kinds=[Kind("source", "sources", ["reachable", "unreachable"])],
     initial=Source(),
     ranks={},

@@ -48,6 +48,13 @@ class _Finding:
     def entities(self) -> dict[str, Entity]:
         return {entity.id: entity for each in self.folded for entity in each.effects.entities}
 
+    @property
+    def transitions(self) -> list[tuple[Any, ...]]:
+        """Those that no later one supersedes, each after its event's position."""
+        moves = [(each.point.position, move) for each in self.folded for move in each.effects.transitions]
+        standing = {(move.id, move.slot or number): (position, move) for number, (position, move) in enumerate(moves)}
+        return [(position, *astuple(move)[:-1]) for position, move in standing.values()]
+
 
 def _text(value: Any) -> Any:
     if isinstance(value, list):
@@ -92,7 +99,7 @@ def _expected_rows(finding: _Finding) -> dict[str, Iterable[tuple[Any, ...]]]:
             (each.point.position, each.event.time, each.event.record.type, each.event.event_id, each.effects.anomalies)
             for each in folded
         ),
-        "transitions": ((each.point.position, *astuple(move)) for each in folded for move in each.effects.transitions),
+        "transitions": finding.transitions,
         "entities": (
             (*astuple(entity)[:-2], as_json(entity.fields).decode(), as_json(entity.detail).decode())
             for entity in finding.entities.values()
@@ -125,10 +132,10 @@ def _check_history(database: Database, streams: Sequence[str]) -> dict[str, _Fin
 def _api_fault(stream: str, finding: _Finding, shown: Head) -> str | None:
     lifecycle, expected = lifecycle_of(stream), finding.entities
     served = {entity.id: entity for entity in lifecycle.entities(stream, decode_point(stream, shown.point).state)}
-    # The API lists pruned kinds from history, through the query behind the `entities` view.
-    pruned = {kind.name for kind in lifecycle.kinds if kind.pruned}
+    # The API lists some kinds from history, through the query behind the `entities` view.
+    from_history = {kind.name for kind in lifecycle.kinds if kind.listed_from_history}
     for entity_id in served.keys() | {
-        each.id for each in expected.values() if not (each.closed and each.kind in pruned)
+        each.id for each in expected.values() if not (each.closed and each.kind in from_history)
     }:
         if served.get(entity_id) != expected.get(entity_id):
             return f"it serves {served.get(entity_id)!r:.300}; the fold gives {expected.get(entity_id)!r:.300}"
@@ -173,7 +180,7 @@ async def verify(database: Database, view: LiveView) -> Report:
             report.streams += 1
             report.events += len(finding.folded)
             report.entities += len(finding.entities)
-            report.transitions += sum(len(each.effects.transitions) for each in finding.folded)
+            report.transitions += len(finding.transitions)
             report.busy_streams += finding.moved
             if finding.faults:
                 faults[stream] = finding.faults[:5]

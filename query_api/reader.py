@@ -70,7 +70,7 @@ class Reader:
         """The first entities of a selection, each with its stream."""
         freshness = self.view.freshness()
         try:
-            if selection.kind.pruned:
+            if selection.kind.listed_from_history:
                 return await asyncio.to_thread(select_entities, self.database, selection, limit), freshness
             return await self._from_states(selection, limit, entities_of, with_evicted=True), freshness
         except Unavailable:

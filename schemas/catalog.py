@@ -7,6 +7,7 @@ from typing import Any
 
 import fastavro
 
+from schemas.pod_records import KubernetesRecord
 from schemas.records import PipelineRecord, PluginRecord, Record
 
 
@@ -27,6 +28,11 @@ def _load(schema_id: int, record_type: type[Record], version: int) -> Schema:
 
 SCHEMAS = {
     schema.id: schema
-    for schema in (_load(101, PipelineRecord, 1), _load(201, PluginRecord, 1), _load(202, PluginRecord, 2))
+    for schema in (
+        _load(101, PipelineRecord, 1),
+        _load(201, PluginRecord, 1),
+        _load(202, PluginRecord, 2),
+        _load(301, KubernetesRecord, 1),
+    )
 }
 NEWEST = {schema.topic: schema for schema in SCHEMAS.values()}

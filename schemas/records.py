@@ -11,6 +11,8 @@ from schemas.keys import stream_key
 from schemas.masking import mask, mask_attributes
 
 HEARTBEAT = "Heartbeat"
+WATCH_GAP = "WatchGap"
+_ABOUT_THE_SOURCE = (HEARTBEAT, WATCH_GAP)
 SOURCE_LIFECYCLE = "source"
 
 Name = Annotated[str, Meta(max_length=256)]
@@ -24,6 +26,7 @@ class Record(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tru
     """The fields of every event."""
 
     topic: ClassVar[str]
+    lifecycle: ClassVar[str]
 
     time: Long
     type: RequiredName
@@ -40,9 +43,9 @@ class Record(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tru
         raise NotImplementedError
 
     def stream(self) -> str:
-        if self.type == HEARTBEAT:
+        if self.type in _ABOUT_THE_SOURCE:
             return stream_key(SOURCE_LIFECYCLE, self.topic, self.names()[0], self.source)
-        return stream_key(self.topic, *self.names())
+        return stream_key(self.lifecycle, *self.names())
 
     def content(self) -> tuple[object, ...]:
         """What a derived id hashes. Frozen: a later field may join only where it is not at its default."""
@@ -55,7 +58,7 @@ class Record(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tru
             self.attributes = mask_attributes(self.attributes)
 
     def _require(self, name: str) -> None:
-        if self.type != HEARTBEAT:
+        if self.type not in _ABOUT_THE_SOURCE:
             raise ValueError(f"`{name}` is missing or empty; only a Heartbeat may leave it out")
 
 
@@ -69,6 +72,7 @@ class ErrorSummary(Struct, frozen=True, omit_defaults=True, forbid_unknown_field
 
 class PipelineRecord(Record, kw_only=True):
     topic: ClassVar[str] = "pipeline"
+    lifecycle: ClassVar[str] = "pipeline"
 
     engine: RequiredName
     group: Name = ""
@@ -107,6 +111,7 @@ class PipelineRecord(Record, kw_only=True):
 
 class PluginRecord(Record, kw_only=True):
     topic: ClassVar[str] = "plugin"
+    lifecycle: ClassVar[str] = "plugin"
 
     node: RequiredName
     goal: Name = ""

@@ -28,6 +28,13 @@ def parse_time(text: str) -> int:
     return (moment - EPOCH) // timedelta(seconds=1) * SECOND + int((fraction or "").ljust(9, "0"))
 
 
+def check_times(*texts: str) -> None:
+    """Raises ValueError unless each is empty or a time that history can hold."""
+    for text in filter(None, texts):
+        if not 0 < parse_time(text) < 2**63:
+            raise ValueError(f"{text[:40]!r} is before 1970 or too far ahead")
+
+
 def parse_query_time(text: str, now: int) -> int:
     """Read RFC 3339 text, epoch milliseconds, or an age such as -15m."""
     if ago := _AGO.fullmatch(text):

@@ -28,7 +28,11 @@ GOOD = avro(core_event(0, "Ready"))
 def test_the_typed_record_has_the_newest_schemas_fields_and_defaults(schema):
     declared = {field["name"]: field.get("default", "required") for field in json.loads(schema.text)["fields"]}
     typed = {
-        field.name: "required" if field.required else {} if field.name == "attributes" else field.default
+        field.name: "required"
+        if field.required
+        else field.default_factory()
+        if callable(field.default_factory)
+        else field.default
         for field in msgspec.structs.fields(schema.record_type)
     }
     assert typed == declared
@@ -47,10 +51,12 @@ def test_each_versions_examples_fold_to_an_end(schema):
 
 @pytest.mark.parametrize("schema", NEWEST.values(), ids=lambda schema: schema.topic)
 def test_every_field_but_the_source_changes_the_derived_id(schema):
-    base = core_event(0, "Ready") if schema.topic == "pipeline" else plugin_event(0, "queued")
+    pod = {"time": format_time(START), "type": "Event", "cluster": "c", "uid": "u"}
+    base = {"pipeline": core_event(0, "Ready"), "plugin": plugin_event(0, "queued"), "kubernetes": pod}[schema.topic]
     other = {"ttl": 5, "reachable": False, "delete_pending": True, "attributes": {"a": "b"}, "error": {"node": "n"}}
-    other |= dict.fromkeys(["sequence", "core", "generation", "expected_cores", "return_code"], 7)
-    other["time"] = format_time(START + 1)
+    other |= dict.fromkeys(["sequence", "core", "generation", "expected_cores", "return_code", "epoch", "count"], 7)
+    other |= {"labels": {"a": "b"}, "conditions": [{"type": "Ready", "holds": True}], "containers": [{"name": "c"}]}
+    other |= dict.fromkeys(["time", "created", "started", "deletion_requested", "first_seen"], format_time(START + 1))
     unchanged = {
         name
         for name in schema.record_type.__struct_fields__

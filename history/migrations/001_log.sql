@@ -27,7 +27,8 @@ CREATE TABLE IF NOT EXISTS phaseline.private_log
     transition_previous Array(LowCardinality(String)) CODEC(ZSTD(1)),
     transition_state Array(LowCardinality(String)) CODEC(ZSTD(1)),
     transition_reason Array(String) CODEC(ZSTD(1)),
-    transition_estimated Array(Bool) CODEC(ZSTD(1))
+    transition_estimated Array(Bool) CODEC(ZSTD(1)),
+    transition_slot Array(LowCardinality(String)) CODEC(ZSTD(1))
 )
 ENGINE = ReplacingMergeTree(version)
 ORDER BY (is_event, stream, time, event_id)

@@ -139,6 +139,7 @@ def _apply(stream: str, before: Pipeline, record: PipelineRecord) -> tuple[Pipel
 PIPELINE = Lifecycle(
     name="pipeline",
     names=NAMES,
+    topic="pipeline",
     kinds=[
         Kind("pipeline", "pipelines", AGGREGATED_PHASES, fields=["live", "ready"]),
         Kind("core", "cores", machine.PHASES, fields=["core", "generation", "delete_pending"]),

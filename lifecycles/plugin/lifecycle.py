@@ -184,9 +184,10 @@ def _apply(stream: str, before: Plugin, record: PluginRecord) -> tuple[Plugin, E
 PLUGIN = Lifecycle(
     name="plugin",
     names=NAMES,
+    topic="plugin",
     kinds=[
         Kind("plugin", "plugins", ["inactive", *OPEN_STATES], fields=["job"]),
-        Kind("plugin_run", "plugin-runs", [*ORDER, "unknown"], fields=["run", "job"], pruned=True),
+        Kind("plugin_run", "plugin-runs", [*ORDER, "unknown"], fields=["run", "job"], listed_from_history=True),
     ],
     initial=Plugin(),
     ranks=_RANKS,

@@ -13,7 +13,7 @@ from schemas.events import from_json_object
 from schemas.times import SECOND, format_time, parse_time
 
 START = parse_time("2024-05-01T10:00:00Z")
-SCHEMA_IDS = {"pipeline.v1": 101, "plugin.v1": 201, "plugin.v2": 202}
+SCHEMA_IDS = {"pipeline.v1": 101, "plugin.v1": 201, "plugin.v2": 202, "kubernetes.v1": 301}
 _names = count()
 
 
@@ -35,7 +35,7 @@ def plugin_event(seconds, event_type, run="", node="N1", **fields):
 
 
 def topic_of(fields):
-    return "pipeline" if "engine" in fields else "plugin"
+    return "pipeline" if "engine" in fields else "kubernetes" if "cluster" in fields else "plugin"
 
 
 def admitted(fields):
@@ -59,7 +59,9 @@ def anomalies(folded):
 
 def avro(fields, schema=None):
     """Encode a JSON event as an outside producer would: from the .avsc file, without Phaseline's codec."""
-    schema = schema or {"pipeline": "pipeline.v1", "plugin": "plugin.v2"}[topic_of(fields)]
+    schema = (
+        schema or {"pipeline": "pipeline.v1", "plugin": "plugin.v2", "kubernetes": "kubernetes.v1"}[topic_of(fields)]
+    )
     parsed = json.loads((files("schemas") / "avro" / f"{schema}.avsc").read_text())
     body = BytesIO()
     nanoseconds = parse_time(fields["time"]) if isinstance(fields["time"], str) else fields["time"]

@@ -1,0 +1,197 @@
+"""Translate Kubernetes Pods and Events. Only listed fields are copied, so env, commands and annotations stay behind."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from schemas.errors import BadRecord
+from schemas.times import SECOND, format_time, parse_time
+
+SOURCE = "kubernetes"
+Json = dict[str, Any]
+
+_MIRROR = "kubernetes.io/config.mirror"
+_WATCH_TYPES = ("ADDED", "MODIFIED", "DELETED", "BOOKMARK", "ERROR")
+_CONTAINER_STATES = ("waiting", "running", "terminated")
+
+
+def _at(value: Any, path: str) -> Any:
+    """Any field may be absent or null."""
+    for key in path.split("."):
+        value = (value or {}).get(key)
+    return value
+
+
+def _first(value: Json, *paths: str) -> Any:
+    return next(filter(None, (_at(value, path) for path in paths)), None)
+
+
+def _time(text: str | None) -> str | None:
+    """In one spelling. Kubernetes writes the epoch for a time that it does not have."""
+    nanoseconds = parse_time(text) if text else 0
+    return format_time(nanoseconds) if nanoseconds > 0 else None
+
+
+def _first_time(value: Json, *paths: str) -> str | None:
+    return next(filter(None, (_time(_at(value, path)) for path in paths)), None)
+
+
+def _present(fields: Json) -> Json:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _attempt(state: Json | None, container_id: str | None = None) -> Json | None:
+    kind = next((kind for kind in _CONTAINER_STATES if (state or {}).get(kind) is not None), None)
+    if state is None or kind is None:
+        return None
+    facts = state[kind]
+    return _present(
+        {
+            "state": kind,
+            "id": facts.get("containerID") or container_id,
+            "reason": facts.get("reason"),
+            "exit_code": facts.get("exitCode"),
+            "started": _time(facts.get("startedAt")),
+            "finished": _time(facts.get("finishedAt")),
+        }
+    )
+
+
+def _containers(pod: Json) -> Iterator[Json]:
+    for role, in_spec, in_status in (
+        ("init", "spec.initContainers", "status.initContainerStatuses"),
+        ("app", "spec.containers", "status.containerStatuses"),
+    ):
+        statuses = {status["name"]: status for status in _at(pod, in_status) or ()}
+        # A trimmed export may have statuses and no spec.
+        for spec in _at(pod, in_spec) or statuses.values():
+            status = statuses.get(spec["name"], {})
+            yield _present(
+                {
+                    "name": spec["name"],
+                    "role": "sidecar" if role == "init" and spec.get("restartPolicy") == "Always" else role,
+                    "image": spec.get("image"),
+                    "has_status": bool(status),
+                    "restart_count": status.get("restartCount"),
+                    "current": _attempt(status.get("state"), status.get("containerID")),
+                    "last": _attempt(status.get("lastState")),
+                }
+            )
+
+
+def _deletion_requested(metadata: Json) -> str | None:
+    deadline = _time(metadata.get("deletionTimestamp"))
+    return deadline and format_time(parse_time(deadline) - (metadata.get("deletionGracePeriodSeconds") or 0) * SECOND)
+
+
+def _pod(pod: Json, watch_type: str | None) -> Json:
+    metadata, status = pod.get("metadata") or {}, pod.get("status") or {}
+    created = _time(metadata.get("creationTimestamp"))
+    if not metadata.get("uid") or not created:
+        raise BadRecord("the Pod has no `metadata.uid` or `creationTimestamp`; a manifest is not a Pod from a cluster")
+    version = str(metadata.get("resourceVersion") or 0)
+    if not version.isdecimal():
+        raise BadRecord("`metadata.resourceVersion` is not a whole number")
+    containers = list(_containers(pod))
+    conditions = [
+        _present(
+            {
+                "type": each["type"],
+                "holds": str(each.get("status")) == "True",
+                "reason": each.get("reason"),
+                "time": _time(each.get("lastTransitionTime")),
+            }
+        )
+        for each in status.get("conditions") or ()
+    ]
+    started, requested = _time(status.get("startTime")), _deletion_requested(metadata)
+    attempts = [container.get(which, {}) for container in containers for which in ("current", "last")]
+    times = [created, started, requested, *(each.get("time") for each in conditions)]
+    times += [attempt.get(edge) for attempt in attempts for edge in ("started", "finished")]
+    owners = sorted(metadata.get("ownerReferences") or (), key=lambda owner: not owner.get("controller"))
+    event_type = "PodObserved"
+    if watch_type == "DELETED":
+        # A pod that stops matching a selector is reported as deleted too, but nobody asked for that.
+        event_type = "PodDeleted" if requested else "PodOutOfScope"
+    return {
+        "time": max(filter(None, times)),
+        "type": event_type,
+        "sequence": int(version),
+        "uid": metadata["uid"],
+        "namespace": metadata.get("namespace"),
+        "name": metadata.get("name"),
+        "mirror_uid": (metadata.get("annotations") or {}).get(_MIRROR),
+        "labels": {str(name): str(value) for name, value in (metadata.get("labels") or {}).items()},
+        "owner": f"{owners[0].get('kind')}/{owners[0].get('name')}" if owners else None,
+        "node": _at(pod, "spec.nodeName"),
+        "created": created,
+        "started": started,
+        "deletion_requested": requested,
+        "phase": status.get("phase"),
+        "reason": status.get("reason"),
+        "message": status.get("message"),
+        "conditions": conditions,
+        "containers": containers,
+    }
+
+
+def _event(event: Json) -> Json | None:
+    subject = _first(event, "involvedObject", "regarding") or {}
+    if subject.get("kind") != "Pod" or not subject.get("uid"):
+        return None
+    first_seen = _first_time(
+        event, "firstTimestamp", "deprecatedFirstTimestamp", "eventTime", "metadata.creationTimestamp"
+    )
+    last_seen = _first_time(event, "series.lastObservedTime", "lastTimestamp", "deprecatedLastTimestamp") or first_seen
+    if not last_seen:
+        raise BadRecord("the Event has no time in any of its time fields")
+    return {
+        "time": last_seen,
+        "type": "Event",
+        "uid": subject["uid"],
+        "namespace": subject.get("namespace"),
+        "name": subject.get("name"),
+        "event_uid": _first(event, "metadata.uid", "metadata.name"),
+        "first_seen": first_seen,
+        "count": _first(event, "series.count", "count", "deprecatedCount") or 1,
+        "reason": event.get("reason"),
+        "message": _first(event, "message", "note"),
+        "severity": event.get("type"),
+        "container": (subject.get("fieldPath") or "").partition("{")[2].removesuffix("}"),
+        "reporter": _first(
+            event, "reportingComponent", "reportingController", "source.component", "deprecatedSource.component"
+        ),
+    }
+
+
+def _is_watch_wrapper(value: Json) -> bool:
+    return value.get("type") in _WATCH_TYPES and "object" in value
+
+
+def _kind(value: Json) -> str | None:
+    """The API leaves `kind` out of a list's items, and the event exporter out of its lines."""
+    if value.get("kind"):
+        return str(value["kind"])
+    if "involvedObject" in value or "regarding" in value:
+        return "Event"
+    return "Pod" if "metadata" in value and "spec" in value else None
+
+
+def is_kubernetes(value: Json) -> bool:
+    return _is_watch_wrapper(value) or ("metadata" in value and _kind(value) is not None)
+
+
+def translate(value: Json, cluster: str) -> Json | None:
+    """The JSON event for one object or watch wrapper, or None if it says nothing of a pod. Raises BadRecord."""
+    try:
+        watch_type = value["type"] if _is_watch_wrapper(value) else None
+        value = value["object"] if watch_type else value
+        kind = None if watch_type in ("BOOKMARK", "ERROR") else _kind(value)
+        if kind == "Pod":
+            fields: Json | None = _pod(value, watch_type)
+        else:  # An Event is deleted when it expires, and then only repeats its last count.
+            fields = _event(value) if kind == "Event" and watch_type != "DELETED" else None
+    except ValueError as error:
+        raise BadRecord(f"a time is wrong: {error}") from None
+    except (AttributeError, KeyError, TypeError, OverflowError) as error:
+        raise BadRecord(f"not shaped like a Kubernetes Pod or Event ({type(error).__name__}: {error})") from None
+    return fields and {**fields, "cluster": cluster, "source": SOURCE}

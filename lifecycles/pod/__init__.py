@@ -1,0 +1,1 @@
+"""Kubernetes pods. A pod's status decides its state, and Events only add facts."""

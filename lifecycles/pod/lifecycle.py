@@ -1,0 +1,197 @@
+"""A pod's stream: its snapshots merged into one timeline, and the Events about it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from lifecycles.model import Effects, Entity, Kind, Lifecycle, Transition, clipped, ranked
+from lifecycles.pod import attempts, notes, snapshot
+from lifecycles.pod.attempts import ContainerFacts
+from lifecycles.pod.notes import Notes
+from lifecycles.pod.snapshot import Entry, moment
+from schemas.keys import stream_names
+from schemas.pod_records import KubernetesRecord
+from schemas.times import format_time
+
+NAMES = ("cluster", "uid")
+_SLOTS = ("scheduled", "initializing", "running", "end")
+_ENDS = ("completed", "failed")
+_RANKS = ranked(["PodObserved", "Event", "PodOutOfScope", "PodDeleted", "PodVanished"])
+_WAGGLE_LABELS = {
+    "goal": "sagecontinuum.org/plugin-goal-id",
+    "plugin": "sagecontinuum.org/plugin-task",
+    "run": "sagecontinuum.org/plugin-instance",
+    "job": "sagecontinuum.org/plugin-job-id",
+}
+
+
+class Pod(Struct, frozen=True, array_like=True, gc=False):
+    version: tuple[int, int] | None = None  # (epoch, resourceVersion) of the newest snapshot
+    fields: dict[str, Any] = {}
+    facts: dict[str, Any] = {}
+    entries: dict[str, Entry] = {}
+    containers: dict[str, ContainerFacts] = {}
+    notes: Notes = Notes()
+    reason: str | None = None
+    disruption: str | None = None
+    disrupted_at_end: bool = False
+    ended_by_absence: bool = False  # so a real last status may still replace its end
+    deletion_requested: int = 0
+    deleted_at: int = 0
+    left_scope_at: int = 0
+
+    def timeline(self) -> list[Entry]:
+        """A time before the previous entry's is raised to it."""
+        timeline: list[Entry] = []
+        for entry in filter(None, map(self.entries.get, _SLOTS)):
+            too_early = timeline and entry.time < timeline[-1].time
+            timeline.append(Entry(entry.state, timeline[-1].time, estimated=True) if too_early else entry)
+        return timeline
+
+    @property
+    def closed(self) -> bool:
+        return "end" in self.entries or bool(self.left_scope_at)
+
+
+def _slot(state: str) -> str:
+    return "end" if state in _ENDS else state
+
+
+def _entities(stream: str, pod: Pod) -> Iterator[Entity]:
+    if pod.version is None:  # Events never invent a run.
+        return
+    timeline, containers = pod.timeline(), pod.containers.values()
+    now = timeline[-1]
+    asked_to_stop = 0 < pod.deletion_requested <= now.time
+    detail = {
+        **pod.facts,
+        "ready": pod.facts["ready"] and not pod.closed,
+        "restarts": sum(container.restarts for container in containers),
+        "oom_kills": sum(container.oom_kills for container in containers),
+        "interrupted": now.state == "failed" and (pod.disrupted_at_end or asked_to_stop),
+        "terminating": bool(pod.deletion_requested) and not pod.deleted_at,
+        **{
+            name: format_time(time) if (time := getattr(pod, name)) else None
+            for name in ("deletion_requested", "deleted_at", "left_scope_at")
+        },
+        "timeline": [{"state": state, "at": format_time(at), "estimated": guess} for state, at, guess in timeline],
+        "containers": [container.show(name) for name, container in pod.containers.items()],
+        **notes.show(pod.notes),
+    }
+    fields = {**dict(zip(NAMES, stream_names(stream), strict=True)), **pod.fields}
+    yield Entity("pod", stream, now.state, pod.reason, now.time, timeline[0].time, pod.closed, fields, detail)
+
+
+def _described(pod: Pod, record: KubernetesRecord) -> Pod:
+    """Take what only the newest snapshot may say."""
+    labels, bound = record.labels, snapshot.condition(record, "PodScheduled")
+    fields = {
+        "namespace": record.namespace,
+        "name": record.name,
+        "node": record.node or None,
+        "owner": clipped(record.owner) or None,
+        **{field: clipped(labels.get(label, "")) or None for field, label in _WAGGLE_LABELS.items()},
+    }
+    facts = {
+        "phase": record.phase,
+        "message": clipped(record.message) or None,
+        "ready": snapshot.condition(record, "Ready") is not None,
+        "bound_at": (bound and bound.time) or pod.facts.get("bound_at"),
+        "mirror_uid": record.mirror_uid or None,
+        "labels": {name: clipped(labels[name]) for name in sorted(labels)},
+    }
+    left_scope_at = record.time if record.type == "PodOutOfScope" else 0
+    version, disruption = (record.epoch, record.sequence), snapshot.disruption(record)
+    return replace(pod, version=version, fields=fields, facts=facts, disruption=disruption, left_scope_at=left_scope_at)
+
+
+def _with_snapshot(pod: Pod, record: KubernetesRecord) -> Pod:
+    is_newest = pod.version is None or (record.epoch, record.sequence) >= pod.version
+    state, reason = snapshot.state_of(record)
+    entries = dict(pod.entries)
+    if state in _ENDS and pod.ended_by_absence:
+        del entries["end"]
+    ended = entries.get("end")
+    for entry in snapshot.timeline_of(record, state):
+        known = entries.setdefault(_slot(entry.state), entry)
+        # Exact beats estimated, then the earlier wins. An end never turns into the other end.
+        if known.state == entry.state and (entry.estimated, entry.time) < (known.estimated, known.time):
+            entries[_slot(entry.state)] = entry
+    containers = dict(pod.containers)
+    for each in record.containers:
+        containers[each.name] = attempts.with_snapshot(containers.get(each.name, ContainerFacts()), each, is_newest)
+    requested = min(filter(None, (pod.deletion_requested, moment(record.deletion_requested))), default=0)
+    pod = replace(pod, entries=entries, containers=containers, deletion_requested=requested)
+    pod = _described(pod, record) if is_newest else pod
+
+    reason = reason and clipped(reason)
+    if state in _ENDS and not ended:
+        disrupted = snapshot.disruption(record) is not None
+        return replace(pod, reason=reason, ended_by_absence=False, disrupted_at_end=disrupted)
+    if ended and is_newest and state == ended.state and reason != "Unknown":
+        return replace(pod, reason=reason, disrupted_at_end=pod.disrupted_at_end or reason == pod.disruption)
+    return replace(pod, reason=reason) if is_newest and not ended else pod
+
+
+def _gone(pod: Pod, time: int, how: str) -> Pod:
+    pod = replace(pod, deleted_at=pod.deleted_at or time)
+    if "end" in pod.entries:
+        return pod
+    return replace(
+        pod,
+        entries={**pod.entries, "end": Entry("failed", time, estimated=True)},
+        reason=clipped(pod.disruption or how),
+        ended_by_absence=True,
+        disrupted_at_end=pod.disruption is not None or how == "Deleted",
+    )
+
+
+def _transitions(stream: str, pod: Pod) -> Iterator[Transition]:
+    previous = None
+    for state, time, estimated in pod.timeline():
+        # A live pod's reason comes and goes at times that no snapshot gives.
+        reason = pod.reason if state in _ENDS else None
+        yield Transition(stream, time, previous, state, reason, estimated, _slot(state))
+        previous = state
+
+
+def _apply(stream: str, before: Pod, record: KubernetesRecord) -> tuple[Pod, Effects]:
+    effects = Effects()
+    if record.type not in _RANKS:
+        effects.unknown_type(record.type)
+        return before, effects
+    if record.type == "Event":
+        after = replace(before, notes=notes.with_event(before.notes, record))
+    elif record.type == "PodVanished":
+        after = _gone(before, record.time, "Vanished") if before.version else before
+    else:
+        after = _with_snapshot(before, record)
+        after = _gone(after, record.time, "Deleted") if record.type == "PodDeleted" else after
+    if after != before:
+        effects.entities += _entities(stream, after)
+        reported = list(_transitions(stream, before))
+        effects.transitions += [move for move in _transitions(stream, after) if move not in reported]
+    return after, effects
+
+
+POD = Lifecycle(
+    name="pod",
+    names=NAMES,
+    topic="kubernetes",
+    kinds=[
+        Kind(
+            "pod",
+            "pods",
+            [*_SLOTS[:-1], *_ENDS],
+            fields=["namespace", "name", "node", "owner", *_WAGGLE_LABELS],
+            listed_from_history=True,
+        )
+    ],
+    initial=Pod(),
+    ranks=_RANKS,
+    apply=_apply,
+    entities=_entities,
+    closed=lambda pod: pod.version is None or pod.closed,
+)

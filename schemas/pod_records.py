@@ -1,0 +1,94 @@
+"""The kubernetes topic's record: a pod's snapshot, or an Event about a pod."""
+
+from typing import ClassVar, Literal
+
+from msgspec import Struct, to_builtins
+from msgspec.structs import replace
+
+from schemas.masking import mask, mask_attributes
+from schemas.records import Count, Long, Name, Record, RequiredName
+from schemas.times import check_times
+
+
+class Attempt(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+    state: Literal["waiting", "running", "terminated"]
+    id: Name = ""
+    reason: Name = ""
+    exit_code: Long = 0
+    started: str = ""
+    finished: str = ""
+
+    def __post_init__(self) -> None:
+        check_times(self.started, self.finished)
+
+
+class Container(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+    name: RequiredName
+    role: Literal["app", "init", "sidecar"] = "app"
+    image: str = ""
+    has_status: bool = False
+    restart_count: Count = 0
+    current: Attempt | None = None
+    last: Attempt | None = None
+
+
+class PodCondition(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+    type: str
+    holds: bool
+    reason: str = ""
+    time: str = ""
+
+    def __post_init__(self) -> None:
+        check_times(self.time)
+
+
+class KubernetesRecord(Record, kw_only=True):
+    topic: ClassVar[str] = "kubernetes"
+    lifecycle: ClassVar[str] = "pod"
+
+    cluster: RequiredName
+    uid: Name = ""
+    namespace: Name = ""
+    name: Name = ""
+    reason: str = ""
+    epoch: Long = 0
+    mirror_uid: Name = ""
+    labels: dict[str, str] = {}  # noqa: RUF012 (msgspec copies these)
+    owner: str = ""
+    node: Name = ""
+    created: str = ""
+    started: str = ""
+    deletion_requested: str = ""
+    phase: Name = ""
+    conditions: list[PodCondition] = []  # noqa: RUF012
+    containers: list[Container] = []  # noqa: RUF012
+    event_uid: str = ""
+    first_seen: str = ""
+    count: Count = 0
+    severity: Name = ""
+    container: Name = ""
+    reporter: str = ""
+
+    def __post_init__(self) -> None:
+        if not self.uid:
+            self._require("uid")
+        check_times(self.created, self.started, self.deletion_requested, self.first_seen)
+
+    def names(self) -> tuple[str, ...]:
+        return (self.cluster, self.uid)
+
+    def content(self) -> tuple[object, ...]:
+        return (
+            Record.content(self),
+            (self.cluster, self.uid, self.namespace, self.name, self.reason, self.epoch, self.mirror_uid),
+            (self.labels, self.owner, self.node, self.created, self.started, self.deletion_requested, self.phase),
+            # By name and without defaults, so that a later version can add fields to them.
+            to_builtins((self.conditions, self.containers)),
+            (self.event_uid, self.first_seen, self.count, self.severity, self.container, self.reporter),
+        )
+
+    def mask_secrets(self) -> None:
+        Record.mask_secrets(self)
+        self.reason = mask(self.reason)
+        self.labels = mask_attributes(self.labels)
+        self.containers = [replace(each, image=mask(each.image)) for each in self.containers]
