@@ -22,9 +22,12 @@ class Sink(Protocol):
 
 class KafkaPublisher:
     def __init__(
-        self, producer: AIOKafkaProducer, topics: Topics, until_visible: Callable[[Offsets], Awaitable[None]]
+        self,
+        producer: AIOKafkaProducer,
+        topics: Topics,
+        until_visible: Callable[[Offsets], Awaitable[None]] | None = None,
     ) -> None:
-        self._producer = producer
+        self.producer = producer
         self._topics = topics
         self._until_visible = until_visible
 
@@ -32,7 +35,7 @@ class KafkaPublisher:
         topics = self._topics
         try:
             sends = [
-                await self._producer.send(
+                await self.producer.send(
                     topics.source(event.record.topic),
                     wire.encode(event.record),
                     key=event.stream.encode(),
@@ -43,5 +46,5 @@ class KafkaPublisher:
             written = await asyncio.gather(*sends)
         except KafkaError as error:
             raise Unavailable(f"Kafka did not take the events ({error!r}); send them again") from error
-        if wait:
+        if wait and self._until_visible:
             await self._until_visible({(each.topic, each.partition): each.offset + 1 for each in written})

@@ -11,6 +11,7 @@ import typer
 
 from ingest.files import Rejected
 from phaseline.client import DEFAULT_URL, simulate_at, with_client
+from phaseline.collect.commands import collect
 from phaseline.importing import import_files
 from phaseline.settings import LOCAL, Settings, WrongCall, load_settings
 from schemas.errors import UserError
@@ -151,6 +152,9 @@ def simulate(seed: Seed = None, url: Url = None) -> None:
     settings = load_settings(url=url, seed=seed)
     print("Sending simulated events. Ctrl-C stops it.", flush=True)
     simulate_at(settings.url, settings.seed)
+
+
+app.add_typer(collect, name="collect")
 
 
 def main() -> None:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 import httpx
 import msgspec
@@ -10,7 +10,7 @@ import msgspec
 from ingest.simulator import simulate
 from phaseline.settings import Settings
 from phaseline.supervisor import Supervisor
-from schemas.errors import UserError
+from schemas.errors import Unavailable, UserError
 
 DEFAULT_URL = "http://127.0.0.1:8700"
 _HEADERS = {"phaseline-client": "cli"}
@@ -28,19 +28,20 @@ class Client(httpx.AsyncClient):
         return cls(base_url=url, headers=_HEADERS, timeout=httpx.Timeout(None, connect=10))
 
     async def call(self, path: str, **options: Any) -> httpx.Response:
-        """POST. Raises UserError with the server's own words."""
+        """POST. Raises UserError with the server's own words, or Unavailable if trying again may help."""
         place = self.base_url.copy_with(userinfo=b"")
         try:
             response = await self.post(path, **options)
         except httpx.HTTPError as error:
-            raise UserError(
+            raise Unavailable(
                 f"no answer from Phaseline at {place} ({type(error).__name__});"
                 " start it with `phaseline up`, correct --url, or give --data-dir"
             ) from error
+        failure = Unavailable if response.is_server_error else UserError
         if response.headers.get("content-type") == "application/problem+json":
-            raise UserError(response.json()["detail"])
+            raise failure(response.json()["detail"])
         if not response.is_success:
-            raise UserError(f"{place} answered {response.status_code}, and not as Phaseline does; check --url")
+            raise failure(f"{place} answered {response.status_code}, and not as Phaseline does; check --url")
         return response
 
     async def post_events(self, topic: str, body: bytes) -> dict[str, Any]:
@@ -59,14 +60,13 @@ def simulate_at(url: str | None, seed: int) -> None:
         client = await parts.enter_async_context(Client.of_url(url or DEFAULT_URL))
         await simulate(client.send_events, seed)
 
-    asyncio.run(Supervisor().run(main, then_wait=True))
+    asyncio.run(Supervisor().run(main, catch_signals=True))
 
 
 def with_client(settings: Settings, work: Callable[[Client], Awaitable[T]]) -> T:
     """Use `settings.url`, or with only a data folder given, run the embedded driver on it meanwhile."""
-    results: list[T] = []
 
-    async def main(parts: Supervisor) -> None:
+    async def main(parts: Supervisor) -> T:
         if settings.url or not settings.data_dir:
             client = Client.of_url(settings.url or DEFAULT_URL)
         else:
@@ -74,7 +74,6 @@ def with_client(settings: Settings, work: Callable[[Client], Awaitable[T]]) -> T
 
             embedded = settings.model_copy(update={"kafka": None, "clickhouse": None})
             client = Client.of_app(await wiring.start(parts, embedded, "up"))
-        results.append(await work(await parts.enter_async_context(client)))
+        return await work(await parts.enter_async_context(client))
 
-    asyncio.run(Supervisor().run(main, then_wait=False))
-    return results[0]
+    return cast(T, asyncio.run(Supervisor().run(main, catch_signals=False)))

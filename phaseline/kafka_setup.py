@@ -1,8 +1,9 @@
 """Reach the brokers, and create and check Phaseline's topics."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager
+from typing import Any
 
 from aiokafka import AIOKafkaProducer
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
@@ -13,6 +14,7 @@ from schemas.events import MAX_EVENT_BYTES
 from schemas.topics import Topics
 
 _TIMEOUT_MS = 10_000
+_STOP_SECONDS = 10
 _SOURCE_CONFIG = {
     "message.timestamp.type": "LogAppendTime",  # the broker's clock says when an event arrived
     "max.message.bytes": str(2 * MAX_EVENT_BYTES),
@@ -72,6 +74,11 @@ async def ensure_topics(brokers: Sequence[str], wanted: Topics) -> Topics:
         found = ", ".join(f"{name} has {count}" for name, count in sorted(counts.items()))
         raise UserError(f"the topics must have equal partition counts, but {found}; choose another --topic-prefix")
     return Topics(wanted.prefix, counts[wanted.changelog])
+
+
+async def stop_in_time(stop: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    """Kafka clients wait for ever on a broker that is gone. Whatever they could not commit comes again."""
+    await asyncio.wait([asyncio.create_task(stop())], timeout=_STOP_SECONDS)
 
 
 def durable_producer(brokers: Sequence[str]) -> AIOKafkaProducer:

@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import logging
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ from fastapi import FastAPI
 from ingest.simulator import simulate
 from phaseline import wiring
 from phaseline.client import Client
+from phaseline.logs import start_logging
 from phaseline.ports import bind
 from phaseline.settings import LOCAL, Settings
 from phaseline.supervisor import Supervisor
@@ -69,13 +69,9 @@ async def _start(settings: Settings, role: wiring.Role, parts: Supervisor) -> No
     gc.set_threshold(50_000, 20, 100)
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
     print(_greeting(settings, role, f"http://{host}:{listener.getsockname()[1]}"), flush=True)
+    await asyncio.Future()
 
 
 def serve(settings: Settings, role: wiring.Role) -> None:
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    # These log each retry. What they cannot get past reaches the user as one error.
-    for name, level in (("aiokafka", "CRITICAL"), ("faust", "ERROR"), ("mode", "ERROR")):
-        logging.getLogger(name).setLevel(level)
-    for name in ("clickhouse_connect", "urllib3", "jgo"):
-        logging.getLogger(name).setLevel("CRITICAL")
-    asyncio.run(Supervisor().run(partial(_start, settings, role), then_wait=True))
+    start_logging()
+    asyncio.run(Supervisor().run(partial(_start, settings, role), catch_signals=True))

@@ -4,9 +4,9 @@ import asyncio
 import signal
 from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack
-from typing import Any
+from typing import Any, TypeVar
 
-Work = Coroutine[Any, Any, None]
+T = TypeVar("T")
 
 
 class Supervisor(AsyncExitStack):
@@ -15,36 +15,34 @@ class Supervisor(AsyncExitStack):
         self._stopping = asyncio.Event()
         self._failure: BaseException | None = None
 
-    def spawn(self, work: Work) -> "asyncio.Task[None]":
+    def spawn(self, work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
         task = asyncio.create_task(work)
         task.add_done_callback(self._note_failure)
         self.push_async_callback(_cancel, task)
         return task
 
-    async def run(self, main: Callable[["Supervisor"], Work], then_wait: bool) -> None:
-        """Run `main`, which starts the parts. With `then_wait`, keep them up until Ctrl-C or SIGTERM."""
-        loop = asyncio.get_running_loop()
-        if then_wait:
-            for number in (signal.SIGINT, signal.SIGTERM):
-                loop.add_signal_handler(number, self._stopping.set)
+    async def run(self, main: Callable[["Supervisor"], Coroutine[Any, Any, T]], catch_signals: bool) -> T | None:
+        """Run `main`, which starts the parts, and then stop them. Gives None if Ctrl-C or SIGTERM came first."""
+        for number in (signal.SIGINT, signal.SIGTERM) if catch_signals else ():
+            asyncio.get_running_loop().add_signal_handler(number, self._stopping.set)
         async with self:
             task = asyncio.create_task(main(self))
             task.add_done_callback(self._note_failure)
-            if not then_wait:
-                task.add_done_callback(lambda _: self._stopping.set())
+            task.add_done_callback(lambda _: self._stopping.set())
             try:
                 await self._stopping.wait()
             finally:
                 await _cancel(task)
         if self._failure:
             raise self._failure
+        return None if task.cancelled() else task.result()
 
-    def _note_failure(self, task: "asyncio.Task[None]") -> None:
+    def _note_failure(self, task: "asyncio.Task[Any]") -> None:
         if not task.cancelled() and (error := task.exception()):
             self._failure = self._failure or error
             self._stopping.set()
 
 
-async def _cancel(task: "asyncio.Task[None]") -> None:
+async def _cancel(task: "asyncio.Task[Any]") -> None:
     task.cancel()
     await asyncio.wait([task])

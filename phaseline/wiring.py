@@ -1,7 +1,6 @@
 """Join the parts into one of the three ways to run."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
 from contextlib import closing
 from typing import Any, Literal
 
@@ -12,7 +11,7 @@ from history.migrate import migrate
 from ingest.http_intake import intake_routes
 from ingest.publisher import KafkaPublisher, Sink
 from phaseline.data_folder import locked_data_folder
-from phaseline.kafka_setup import durable_producer, ensure_topics
+from phaseline.kafka_setup import durable_producer, ensure_topics, stop_in_time
 from phaseline.private_routes import private_routes
 from phaseline.settings import LOCAL, Settings
 from phaseline.supervisor import Supervisor
@@ -26,7 +25,6 @@ from schemas.errors import Unavailable
 from schemas.topics import Topics
 
 Role = Literal["up", "worker", "api"]
-_STOP_SECONDS = 10
 
 
 async def _open_history(parts: Supervisor, settings: Settings) -> Database:
@@ -75,28 +73,23 @@ async def _start_on_kafka(parts: Supervisor, settings: Settings, view: LiveView,
     topics = await ensure_topics(brokers, Topics(settings.topic_prefix, settings.partitions))
     database = await _open_history(parts, settings)
     producer = durable_producer(brokers)
-    parts.push_async_callback(_bounded, producer.stop)
+    parts.push_async_callback(stop_in_time, producer.stop)
     await producer.start()
     if role != "api":
         from processors.faust_worker import FaustWorker  # Faust takes a second to import
 
         worker = FaustWorker(brokers, topics, producer, database, settings.evict_after)
         committing = _run_committer(parts, worker.committer)
-        parts.push_async_callback(_bounded, lambda: worker.stop(committing=not committing.done()))
+        parts.push_async_callback(stop_in_time, lambda: worker.stop(committing=not committing.done()))
         parts.spawn(worker.run())
         await worker.ready.wait()
     follower = ChangelogFollower(brokers, topics, view, settings.stale_after)
-    parts.push_async_callback(_bounded, follower.stop)
+    parts.push_async_callback(stop_in_time, follower.stop)
     if role != "worker":
         await follower.start(database)
         parts.spawn(follower.follow())
         parts.spawn(follower.measure())
     return database, KafkaPublisher(producer, topics, follower.until_visible)
-
-
-async def _bounded(stop: Callable[[], Coroutine[Any, Any, None]]) -> None:
-    """Kafka clients wait for ever on a broker that is gone. Whatever they could not commit comes again."""
-    await asyncio.wait([asyncio.create_task(stop())], timeout=_STOP_SECONDS)
 
 
 async def start(parts: Supervisor, settings: Settings, role: Role) -> FastAPI:

@@ -1,0 +1,1 @@
+"""Collectors: each watches one kind of system, and hands JSON events to an Outbox."""

@@ -1,0 +1,98 @@
+"""List and watch through kubernetes_asyncio, as plain JSON: its typed models reject some real Events."""
+
+import logging
+import os
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import aiohttp
+import msgspec
+from kubernetes_asyncio import client, config
+
+from schemas.errors import UserError
+
+Resource = Literal["pod", "event"]
+Json = dict[str, Any]
+
+_LIST_SECONDS = 60
+
+
+class Refused(Exception):
+    """The server answered with an error, as an HTTP status or inside a watch."""
+
+    def __init__(self, code: int, status: Any) -> None:
+        self.code = code
+        message = str(status.get("message", "")) if isinstance(status, dict) else ""
+        self.version_too_large = code == 504 and "too large resource version" in message.lower()
+        super().__init__(f"the API server answered {code} {message[:300]}")
+
+
+@dataclass(frozen=True)
+class Credentials:
+    kubeconfig: Path | None = None
+    context: str | None = None
+
+    async def load(self) -> client.Configuration:
+        """Raises UserError."""
+        settings = client.Configuration()
+        chosen = self.kubeconfig or self.context or os.environ.get("KUBECONFIG")
+        # It logs what a credential plugin prints.
+        logging.getLogger("kubernetes_asyncio").setLevel(logging.CRITICAL)
+        try:
+            if not chosen and "KUBERNETES_SERVICE_HOST" in os.environ:
+                config.load_incluster_config(client_configuration=settings)
+            else:
+                file = str(self.kubeconfig) if self.kubeconfig else None
+                await config.load_kube_config(file, self.context, settings, persist_config=False)
+        except Exception as error:  # Its parsers raise many types, and quote the file, which holds tokens.
+            known = isinstance(error, config.ConfigException) and "\n" not in str(error) and "{" not in str(error)
+            cause = str(error) if known else type(error).__name__
+            raise UserError(f"cannot load Kubernetes credentials ({cause}); check --kubeconfig and --context") from None
+        return settings
+
+
+class Cluster:
+    """One connection. Make a new one after a failure, which also reads the token again."""
+
+    def __init__(self, api: client.CoreV1Api) -> None:
+        self._api = api
+
+    @classmethod
+    @asynccontextmanager
+    async def connect(cls, credentials: Credentials) -> AsyncIterator["Cluster"]:
+        async with client.ApiClient(await credentials.load()) as connection:
+            yield cls(client.CoreV1Api(connection))
+
+    @asynccontextmanager
+    async def _get(
+        self, resource: Resource, namespace: str | None, patience: float, **query: Any
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        name = f"list_namespaced_{resource}" if namespace else f"list_{resource}_for_all_namespaces"
+        timeout = aiohttp.ClientTimeout(total=None, sock_connect=10, sock_read=patience)
+        query = {key: value for key, value in query.items() if value is not None}
+        arguments = [namespace] if namespace else []
+        request = getattr(self._api, name)(*arguments, _preload_content=False, _request_timeout=timeout, **query)
+        async with await request as response:
+            if response.status != 200:
+                is_json = response.content_type == "application/json"
+                raise Refused(response.status, msgspec.json.decode(await response.read()) if is_json else None)
+            yield response
+
+    async def page(self, resource: Resource, namespace: str | None, **query: Any) -> Json:
+        async with self._get(resource, namespace, _LIST_SECONDS, **query) as response:
+            return msgspec.json.decode(await response.read(), type=dict)
+
+    async def watch(
+        self, resource: Resource, namespace: str | None, seconds: int, **query: Any
+    ) -> AsyncGenerator[list[Json], None]:
+        """Changes, as many at a time as have come. Raises TimeoutError if the server neither sends nor closes."""
+        query |= {"watch": True, "allow_watch_bookmarks": True, "timeout_seconds": seconds}
+        async with self._get(resource, namespace, seconds * 1.2 + 2, **query) as response:
+            partial = b""
+            async for chunk in response.content.iter_any():
+                *lines, partial = (partial + chunk).split(b"\n")
+                if changes := [msgspec.json.decode(line, type=dict) for line in lines if line.strip()]:
+                    yield changes

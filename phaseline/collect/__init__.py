@@ -1,0 +1,1 @@
+"""`phaseline collect`: one module for each source, and what they share."""

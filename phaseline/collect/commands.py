@@ -1,0 +1,8 @@
+"""The sources that `phaseline collect` knows."""
+
+import typer
+
+from phaseline.collect.kubernetes import kubernetes
+
+collect = typer.Typer(no_args_is_help=True, help="Watch a running system, and publish its events.")
+collect.command()(kubernetes)

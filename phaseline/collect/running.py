@@ -1,0 +1,115 @@
+"""Run a collector: connect it to Kafka or to a server, and give it its saved position."""
+
+import asyncio
+import hashlib
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import closing
+from itertools import groupby
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import typer
+from aiokafka.errors import KafkaError
+
+from ingest.collectors.outbox import Outbox
+from ingest.collectors.position import Position
+from ingest.publisher import KafkaPublisher, Sink
+from phaseline.client import DEFAULT_URL, Client
+from phaseline.kafka_setup import durable_producer, ensure_topics, stop_in_time
+from phaseline.logs import start_logging
+from phaseline.settings import LOCAL, Settings, WrongCall, load_settings
+from phaseline.supervisor import Supervisor
+from schemas.errors import Unavailable
+from schemas.events import Event, to_json_object
+from schemas.topics import Topics
+
+_log = logging.getLogger(__name__)
+_REQUEST_SECONDS = 120
+
+ToUrl = Annotated[str | None, typer.Option("--url", help="Publish to this Phaseline.", show_default=DEFAULT_URL)]
+ToKafka = Annotated[str | None, typer.Option("--kafka", help="Publish to these brokers instead.")]
+Prefix = Annotated[str | None, typer.Option(help="What topic names start with.", show_default="phaseline")]
+PositionDir = Annotated[Path | None, typer.Option(help="Where to save the position.", show_default="per user")]
+
+
+class _HttpSink:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    async def send(self, events: list[Event], wait: bool) -> None:
+        for topic, group in groupby(events, lambda event: event.record.topic):
+            body = msgspec.json.encode([to_json_object(event) for event in group])
+            answer = await self._client.call(f"/api/v1/events/{topic}", content=body, timeout=_REQUEST_SECONDS)
+            for refusal in answer.json()["rejected"]:  # The server's clock or version differs from ours.
+                _log.error("the server rejected a %s event: %s", topic, refusal["cause"])
+
+
+class _KafkaSink:
+    """Connects when first used and again after a failure, so that a broker which is down is only an outage."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._brokers = str(settings.kafka).split(",")
+        self._topics = Topics(settings.topic_prefix, settings.partitions)
+        self._publisher: KafkaPublisher | None = None
+        self._turn = asyncio.Lock()
+
+    async def send(self, events: list[Event], wait: bool) -> None:
+        async with self._turn:
+            try:
+                async with asyncio.timeout(_REQUEST_SECONDS):
+                    await (self._publisher or await self._connect()).send(events, wait)
+            except (Unavailable, KafkaError, TimeoutError) as error:
+                await self.close()
+                raise Unavailable(str(error) or "Kafka did not answer") from error
+
+    async def _connect(self) -> KafkaPublisher:
+        topics = await ensure_topics(self._brokers, self._topics)
+        self._publisher = KafkaPublisher(durable_producer(self._brokers), topics)
+        await self._publisher.producer.start()
+        return self._publisher
+
+    async def close(self) -> None:
+        publisher, self._publisher = self._publisher, None
+        if publisher:
+            await stop_in_time(publisher.producer.stop)
+
+
+def collector_settings(url: str | None, kafka: str | None, topic_prefix: str | None, data_dir: Path | None) -> Settings:
+    if url and kafka:
+        raise WrongCall("give --url or --kafka, not both")
+    settings = load_settings(url=url, kafka=kafka, topic_prefix=topic_prefix, data_dir=data_dir)
+    if url:
+        settings.kafka = None
+    elif settings.kafka == LOCAL:
+        settings.kafka = f"127.0.0.1:{settings.kafka_port}"
+    return settings
+
+
+def run_collector(settings: Settings, identity: Sequence[object], collect: Callable[[Outbox], Awaitable[None]]) -> None:
+    """Run until `collect` returns, or until Ctrl-C or SIGTERM. Exits with 1 if it returns and rejected a record.
+
+    `identity` starts with the source's name. The position belongs to it and to the destination, so that a changed
+    scope starts afresh.
+    """
+    start_logging()
+    destination = (settings.kafka, settings.topic_prefix) if settings.kafka else settings.url or DEFAULT_URL
+    digest = hashlib.sha256(repr((list(identity), destination)).encode()).hexdigest()[:16]
+    file = settings.data_folder / "collectors" / f"{identity[0]}-{digest}.sqlite"
+
+    async def main(parts: Supervisor) -> int:
+        position = parts.enter_context(closing(Position(file)))
+        sink: Sink
+        if settings.kafka:
+            sink = _KafkaSink(settings)
+            parts.push_async_callback(sink.close)
+        else:
+            sink = _HttpSink(await parts.enter_async_context(Client.of_url(settings.url or DEFAULT_URL)))
+        outbox = Outbox(sink, position)
+        await collect(outbox)
+        print(f"{outbox.accepted} accepted, {outbox.rejected} rejected")
+        return outbox.rejected
+
+    if asyncio.run(Supervisor().run(main, catch_signals=True)):
+        raise typer.Exit(1)
