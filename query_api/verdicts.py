@@ -9,7 +9,7 @@ from msgspec import structs
 
 from lifecycles.model import Entity
 from lifecycles.pipeline.lifecycle import NAMES, Pipeline, core_entity
-from lifecycles.pipeline.policy import Policy, policy_for
+from lifecycles.pipeline.policy import Origin, Policy, policy_for
 from lifecycles.pipeline.probes import Probe, Verdict, entity_under, judge, pipeline_conditions
 from lifecycles.source import Contact, Source
 from query_api.live_view import Freshness, LiveView
@@ -29,9 +29,8 @@ class Verdicts:
     view: LiveView
     policies: Sequence[Policy]
 
-    def _policy(self, stream: str, overrides: Mapping[str, str] | None = None) -> Policy:
-        policy = policy_for(self.policies, *stream_names(stream))
-        return policy.overridden(overrides) if overrides else policy
+    def _policy(self, stream: str, pipeline: Pipeline) -> tuple[Policy, Origin]:
+        return policy_for(self.policies, stream_names(stream), pipeline.policy)
 
     def _contact(self, stream: str, freshness: Freshness) -> tuple[Contact, Freshness]:
         engine = stream_names(stream)[0]
@@ -54,11 +53,15 @@ class Verdicts:
         self, stream: str, pipeline: Pipeline, probe: Probe, overrides: Mapping[str, str], freshness: Freshness
     ) -> tuple[dict[str, Any], Freshness]:
         contact, freshness = self._contact(stream, freshness)
-        verdict = judge(pipeline, self._policy(stream, overrides), probe, contact)
+        policy, origin = self._policy(stream, pipeline)
+        verdict = judge(pipeline, policy.overridden(overrides) if overrides else policy, probe, contact)
+        provenance: dict[str, Any] = {"policy": origin}
+        if overridden := sorted(name for name in overrides if name.startswith(probe.removesuffix("z"))):
+            provenance["overridden"] = overridden
         # Liveness keeps its code when the engine is out of sight, but it is no longer known.
         status = "unknown" if probe == "livez" and contact != "good" else _status(verdict.passed, freshness)
         names = dict(zip(NAMES, stream_names(stream), strict=True))
-        return {"probe": probe, **names, "status": status, **_explained(stream, verdict)}, freshness
+        return {"probe": probe, **names, "status": status, **_explained(stream, verdict, provenance)}, freshness
 
     def of_pipeline(
         self, stream: str, pipeline: Pipeline, probe: Probe, overrides: Mapping[str, str]
@@ -93,7 +96,8 @@ class Verdicts:
         }
 
     def _entity(self, stream: str, pipeline: Pipeline) -> tuple[Entity, Freshness]:
-        policy, (contact, freshness) = self._policy(stream), self._contact(stream, self.view.freshness())
+        policy, _ = self._policy(stream, pipeline)
+        contact, freshness = self._contact(stream, self.view.freshness())
         entity, readiness = entity_under(stream, pipeline, policy), judge(pipeline, policy, "readyz", contact)
         fields = {
             **entity.fields,
@@ -116,12 +120,12 @@ class Verdicts:
         }
 
 
-def _explained(stream: str, verdict: Verdict) -> dict[str, Any]:
+def _explained(stream: str, verdict: Verdict, provenance: Mapping[str, Any]) -> dict[str, Any]:
     return {
         "passed": verdict.passed,
         "reason": verdict.reason,
         "message": verdict.message,
-        "rule": {"phases": verdict.phases, "quorum": str(verdict.quorum)},
+        "rule": {"phases": verdict.phases, "quorum": str(verdict.quorum), **provenance},
         "counts": {
             "matching": verdict.matching,
             "required": verdict.required,

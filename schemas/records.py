@@ -84,6 +84,7 @@ class PipelineRecord(Record, kw_only=True):
     phase: Name = ""
     reason: Name = ""
     delete_pending: bool = False
+    policy: str = ""
 
     def __post_init__(self) -> None:
         if not (self.group and self.pipeline):
@@ -99,10 +100,13 @@ class PipelineRecord(Record, kw_only=True):
             (self.engine, self.group, self.pipeline, self.core, self.generation, self.expected_cores),
             (self.phase, self.reason, self.delete_pending),
             error and (error.error_kind, error.message, error.source, error.node, error.node_kind),
+            *([self.policy] if self.policy else []),
         )
 
     def mask_secrets(self) -> None:
         Record.mask_secrets(self)
+        if self.policy:
+            self.policy = mask(self.policy)
         if error := self.error:
             self.error = ErrorSummary(
                 mask(error.error_kind), mask(error.message), mask(error.source), error.node, error.node_kind

@@ -185,8 +185,32 @@ def test_the_first_matching_policy_applies_whole():
     first = DEFAULT_POLICY.overridden({"group": "log*", "core_probe": {"ready_if": ["Running"]}})
     second = DEFAULT_POLICY.overridden({"engine": "edge", "ready_quorum": "AtLeast(1)"})
     assert first.ready_if == ("Running",)
-    found = [policy_for([first, second], *names, "p") for names in (("edge", "logs"), ("edge", "x"), ("y", "x"))]
-    assert found == [first, second, DEFAULT_POLICY]
+    found = [policy_for([first, second], [*names, "p"]) for names in (("edge", "logs"), ("edge", "x"), ("y", "x"))]
+    assert found == [(first, "config"), (second, "config"), (DEFAULT_POLICY, "default")]
+
+
+def test_the_engines_policy_outlives_other_events_and_yields_to_a_configured_one():
+    observed = core_event(0, "PolicyObserved", core=None, policy='{"ready_quorum": {"Percent": 50}}')
+    events = [observed, core_event(1, "GenerationSelected", core=None), *life(*UP, start=2)]
+    own = fold(*events)[-1].point.state.policy
+    policy, origin = policy_for([], ["e", "g", "p"], own)
+    assert (str(policy.ready_quorum), origin) == ("Percent(50)", "engine")
+    assert policy_for([DEFAULT_POLICY], ["e", "g", "p"], own) == (DEFAULT_POLICY, "config")
+    assert fold(*events, core_event(9, "InstanceGone", core=None))[-1].point.state.policy == ""
+
+
+@pytest.mark.parametrize(
+    "bad", ["{", "[]", '{"ready_quorum": {"Percent": 101}}', '{"group": "*"}', '{"live_if": 3}', "[" * 1000, " " * 2000]
+)
+def test_a_bad_policy_from_an_engine_is_flagged_and_the_default_applies(bad):
+    policies = ['{"ready_if": ["Running"]}', bad]
+    folded = fold(*(core_event(time, "PolicyObserved", policy=policy) for time, policy in enumerate(policies)))
+    assert [anomaly.partition(":")[0] for anomaly in anomalies(folded)] == ["bad_policy"]
+    assert folded[-1].point.state.policy == ""
+
+
+def test_resetting_an_unknown_instance_changes_nothing():
+    assert entities(fold(core_event(0, "InstanceReset")), "core") == []
 
 
 def test_a_pipelines_accepted_condition_copies_the_latest_refusal():

@@ -6,18 +6,22 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
-from lifecycles.model import Effects, Entity, Kind, Lifecycle, ranked
+from lifecycles.model import Effects, Entity, Kind, Lifecycle, clipped, ranked
 from lifecycles.pipeline import machine
 from lifecycles.pipeline.aggregate import AGGREGATED_PHASES, Aggregate, aggregate
 from lifecycles.pipeline.cores import Core, advance, new_instance, settle
+from lifecycles.pipeline.policy import engine_policy
 from schemas.keys import stream_names
 from schemas.records import PipelineRecord
 from schemas.times import format_time
 
 NAMES = ("engine", "group", "pipeline")
 MAX_CORES = 1024
-_RANKS = ranked(["InstanceReset", *machine.EVENT_TYPES, "PhaseObserved", "GenerationSelected", "InstanceGone"])
+_RANKS = ranked(
+    ["InstanceReset", *machine.EVENT_TYPES, "PhaseObserved", "GenerationSelected", "PolicyObserved", "InstanceGone"]
+)
 
 
 class Pipeline(Struct, frozen=True, array_like=True, gc=False):
@@ -27,6 +31,7 @@ class Pipeline(Struct, frozen=True, array_like=True, gc=False):
     cores: dict[int, Core] = {}
     expected_cores: int = 0
     selected: int | None = None  # the generation for cores that are not heard yet
+    policy: str = ""  # the engine's own, as `engine_policy` reads it
 
     def unheard(self, at_least: int = 0) -> int:
         """How many expected cores have not reported. `at_least` is what a policy expects."""
@@ -78,7 +83,7 @@ def _next_core(pipeline: Pipeline, number: int, record: PipelineRecord, effects:
     if record.type == "GenerationSelected":
         selected = record.generation
         instances = instances or {selected: new_instance(selected, record.time)}
-    elif record.type == "InstanceGone" and generation not in instances:
+    elif record.type in ("InstanceGone", "InstanceReset") and generation not in instances:
         return core
     elif record.type == "InstanceGone" and len(instances) > 1 and not whole_pipeline:
         del instances[generation]
@@ -93,12 +98,23 @@ def _next_core(pipeline: Pipeline, number: int, record: PipelineRecord, effects:
     return settle(core, number, instances, selected, record.time)
 
 
+def _adopt_policy(before: Pipeline, policy: str, effects: Effects) -> Pipeline:
+    try:
+        engine_policy(policy)
+    except ValueError as error:
+        effects.anomalies.append(f"bad_policy: {clipped(str(error))}")
+        policy = ""  # The one before it is no longer the engine's either.
+    return replace(before, policy=policy)
+
+
 def _apply(stream: str, before: Pipeline, record: PipelineRecord) -> tuple[Pipeline, Effects]:
     effects = Effects()
     event, whole_pipeline = record.type, record.core is None
     if event not in _RANKS:
         effects.unknown_type(event)
         return before, effects
+    if event == "PolicyObserved":
+        return _adopt_policy(before, record.policy, effects), effects
     if event == "PhaseObserved" and not machine.observed(record.phase, record.reason, False):
         effects.anomalies.append(f"unknown_phase: {machine.Status(record.phase, record.reason)}")
         return before, effects
@@ -114,6 +130,7 @@ def _apply(stream: str, before: Pipeline, record: PipelineRecord) -> tuple[Pipel
             effects.changed(core_entity(stream, new), old.serving.status[:2] if old else None)
 
     expected, selected = before.expected_cores, before.selected
+    policy = "" if whole_pipeline and event == "InstanceGone" else before.policy
     if whole_pipeline and event == "GenerationSelected":
         selected = record.generation
     elif whole_pipeline and event in ("InstanceGone", "InstanceReset"):
@@ -125,12 +142,12 @@ def _apply(stream: str, before: Pipeline, record: PipelineRecord) -> tuple[Pipel
     if not (cores or expected or before.aggregate):
         if event in machine.EVENT_TYPES:
             effects.anomalies.append(f"no_cores: {event} is for the whole pipeline, and no core has reported")
-        return Pipeline(selected=selected), effects
+        return Pipeline(selected=selected, policy=policy), effects
 
     total = aggregate([core.serving.status for core in cores.values()], max(0, expected - len(cores)))
     was = (before.aggregate.phase, before.aggregate.reason) if before.aggregate else None
     since = before.since if was == (total.phase, total.reason) else record.time
-    after = Pipeline(before.opened or record.time, since, total, cores, expected, selected)
+    after = Pipeline(before.opened or record.time, since, total, cores, expected, selected, policy)
     if total != before.aggregate:
         effects.changed(pipeline_entity(stream, after, total), was)
     return after, effects

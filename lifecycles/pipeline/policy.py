@@ -4,12 +4,19 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import Any, Literal
+
+import msgspec
 
 from lifecycles.pipeline.machine import PHASES
 
+PROBE_SETTINGS = ("live_if", "ready_if", "live_quorum", "ready_quorum")
+MAX_POLICY_LENGTH = 1024
 _QUORUM = re.compile(r"(atleast|percent)\s*\(\s*(\d{1,9})\s*\)", re.ASCII)
 _PHASE_BY_LOWER_CASE = {phase.lower(): phase for phase in PHASES}
+
+Origin = Literal["config", "engine", "default"]
 
 
 @dataclass(frozen=True)
@@ -108,9 +115,23 @@ class Policy:
 DEFAULT_POLICY = Policy()
 
 
-def policy_for(policies: Sequence[Policy], engine: str, group: str, pipeline: str) -> Policy:
-    """The first policy that matches applies whole."""
+@lru_cache(maxsize=1024)
+def engine_policy(text: str) -> Policy:
+    """Read the `policy` of a PolicyObserved event. Raises ValueError."""
+    if len(text) > MAX_POLICY_LENGTH:
+        raise ValueError(f"it has over {MAX_POLICY_LENGTH} characters")
+    try:
+        values = msgspec.json.decode(text or "{}", type=dict[str, Any])
+    except (msgspec.DecodeError, RecursionError):
+        raise ValueError("it is not a JSON object") from None
+    if unknown := sorted(set(values) - {*PROBE_SETTINGS, "core_probe"}):
+        raise ValueError(f"`{unknown[0]}` is not part of an engine's policy; the parts are {', '.join(PROBE_SETTINGS)}")
+    return DEFAULT_POLICY.overridden(values)
+
+
+def policy_for(policies: Sequence[Policy], names: Sequence[str], engines_own: str = "") -> tuple[Policy, Origin]:
+    """The first configured policy that matches engine, group and pipeline applies whole, or else the engine's own."""
     for policy in policies:
-        if all(map(fnmatchcase, (engine, group, pipeline), (policy.engine, policy.group, policy.pipeline))):
-            return policy
-    return DEFAULT_POLICY
+        if all(map(fnmatchcase, names, (policy.engine, policy.group, policy.pipeline))):
+            return policy, "config"
+    return (engine_policy(engines_own), "engine") if engines_own else (DEFAULT_POLICY, "default")
