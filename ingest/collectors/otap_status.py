@@ -1,0 +1,179 @@
+"""Read the OTAP dataflow engine's status document, as any build writes it."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from lifecycles.pipeline import machine
+from lifecycles.pipeline.machine import Status
+from schemas.errors import BadRecord
+from schemas.records import Count, ErrorSummary
+from schemas.times import check_times, parse_time
+
+Json = dict[str, Any]
+_CLASSES = ("Request", "Success", "Error")
+_OLD_KEYS = {
+    "generated_at": "generatedAt",
+    "per_core": "cores",
+    "recent_events": "recentEvents",
+    "delete_pending": "deletePending",
+    "last_beat": "lastHeartbeatTime",
+    "last_heartbeat_time": "lastHeartbeatTime",
+}
+# The engine calls these exits invalid, and leaves the dead core in its phase.
+_EXITS_IT_IGNORES = {
+    "RuntimeError": (("Pending", "Starting", "Updating", "RollingBack"), Status("Failed", "RuntimeError")),
+    "Drained": (("Running", "Draining"), Status("Stopped")),
+}
+
+
+class Reported(Struct, frozen=True):
+    time: int
+    type: str
+    details: Json
+
+
+class PolledInstance(Struct, frozen=True):
+    status: Status | None  # None for a phase that Phaseline does not know
+    last_seen: int
+    events: list[Reported]  # oldest first
+
+
+class PolledPipeline(Struct, frozen=True):
+    instances: dict[tuple[int, int], PolledInstance]  # by core and generation
+    serving: dict[int, int]  # the generation of each core that the engine counts
+    has_generations: bool
+
+
+class Snapshot(Struct, frozen=True):
+    time: int  # 0 if the document holds no time at all
+    pipelines: dict[tuple[str, str], PolledPipeline]
+
+
+class _Event(Struct):
+    time: str
+    type: str | Json
+    message: Any = None
+    node_id: str | None = None
+    node_kind: str | None = None
+
+
+class _Core(Struct, rename="camel"):
+    phase: str | dict[str, str] = ""
+    delete_pending: bool = False
+    last_heartbeat_time: str | None = None
+    recent_events: list[Json] | None = None
+
+
+class _Instance(Struct, rename="camel"):
+    core_id: Count
+    deployment_generation: Count
+    status: Json
+
+
+class _Pipeline(Struct, rename="camel"):
+    cores: dict[Count, Json]
+    instances: list[_Instance] | None = None
+    active_generation: Count | None = None
+    serving_generations: dict[Count, Count] | None = None
+
+
+def _current_keys(value: Any) -> Any:
+    return {_OLD_KEYS.get(key, key): inner for key, inner in value.items()} if isinstance(value, dict) else value
+
+
+def _time(text: str | None) -> int:
+    check_times(text or "")
+    return parse_time(text) if text else 0
+
+
+def _variant(value: str | Json) -> tuple[str, Any]:
+    """A Rust enum is its variant's name, or an object with that one key."""
+    if isinstance(value, dict) and len(value) == 1:
+        return next(iter(value.items()))
+    if not isinstance(value, str):
+        raise ValueError("a phase, an event type or an error must be a name, or an object with one key")
+    return value, None
+
+
+def _reported(entry: Json) -> Reported:
+    event = msgspec.convert(entry.get("Engine", entry), _Event)
+    name, payload = _variant(event.type)
+    if name in _CLASSES:
+        name, payload = _variant(payload)
+    node = {"node_id": event.node_id, "node_kind": event.node_kind}
+    details: Json = {"attributes": {key: value for key, value in node.items() if value}}
+    if isinstance(event.message, str):
+        details["message"] = event.message
+    if isinstance(payload, dict) and len(payload) == 1 and isinstance(summary := _variant(payload)[1], dict):
+        details["error"] = {
+            field: str(summary[field]) for field in ErrorSummary.__struct_fields__ if summary.get(field)
+        }
+    return Reported(_time(event.time), name, details)
+
+
+def _camel(name: str | None) -> str:
+    return "".join(word[:1].upper() + word[1:] for word in (name or "").split("_"))
+
+
+def _status(core: _Core, events: list[Reported]) -> Status | None:
+    phase, reason = map(_camel, _variant(core.phase))
+    for event in reversed(events):
+        if event.type in ("Admitted", "StartRequested"):
+            break
+        phases, status = _EXITS_IT_IGNORES.get(event.type, ((), None))
+        if phase in phases and not core.delete_pending:
+            return status
+    return machine.observed(phase, reason, core.delete_pending) or machine.observed(phase, "", core.delete_pending)
+
+
+def _instance(value: Json) -> PolledInstance:
+    core = msgspec.convert(_current_keys(value), _Core)
+    events = [_reported(entry) for entry in reversed(core.recent_events or []) if "Log" not in entry]
+    last_seen = max([_time(core.last_heartbeat_time), *(event.time for event in events)])
+    return PolledInstance(_status(core, events), last_seen, events)
+
+
+def _pipeline(value: Any) -> PolledPipeline:
+    pipeline = msgspec.convert(_current_keys(value), _Pipeline, str_keys=True)
+    instances = {
+        (each.core_id, each.deployment_generation): _instance(each.status) for each in pipeline.instances or ()
+    }
+    serving = {}
+    for core in pipeline.cores or {core for core, _ in instances}:
+        present = [generation for number, generation in instances if number == core]
+        selectors = [(pipeline.serving_generations or {}).get(core), pipeline.active_generation]
+        selected = [each for each in selectors if each is not None and (each in present or not present)]
+        serving[core] = selected[0] if selected else max(present, default=0)
+        listed = instances.get((core, serving[core]))
+        if core in pipeline.cores and not (listed and listed.events):
+            instances[core, serving[core]] = _instance(pipeline.cores[core])
+    return PolledPipeline(instances, serving, bool(pipeline.instances) or pipeline.active_generation is not None)
+
+
+def is_status(value: Json) -> bool:
+    pipelines = value.get("pipelines")
+    if not isinstance(pipelines, dict):
+        return False
+    has_cores = (isinstance(each, dict) and "cores" in _current_keys(each) for each in pipelines.values())
+    return "generatedAt" in _current_keys(value) or any(has_cores)
+
+
+def read_status(value: Any) -> Snapshot:
+    """Raises BadRecord."""
+    if not (isinstance(value, dict) and is_status(value)):
+        raise BadRecord("not an engine's status: expected an object with `generatedAt` and `pipelines`")
+    pipelines, place = {}, "`generatedAt`"
+    try:
+        time = _time(msgspec.convert(_current_keys(value).get("generatedAt") or "", str))
+        for key, each in value["pipelines"].items():
+            place = f"pipeline {str(key)[:80]!r}"
+            group, _, name = str(key).partition(":")
+            if not (group and name):
+                raise ValueError("its key is not group:pipeline")
+            pipelines[group, name] = polled = _pipeline(each)
+            time = max([time, *(instance.last_seen for instance in polled.instances.values())])
+    except ValueError as error:
+        raise BadRecord(f"{place} of the engine's status: {error}") from None
+    return Snapshot(time, pipelines)

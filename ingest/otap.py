@@ -1,0 +1,169 @@
+"""Turn the OTAP dataflow engine's status into pipeline events: those that it lists, and those that it implies."""
+
+from contextlib import suppress
+
+from msgspec import Struct
+
+from ingest.collectors.otap_status import Json, PolledPipeline, Reported, is_status, read_status
+from lifecycles.fold import order
+from lifecycles.pipeline.cores import Instance
+from lifecycles.pipeline.lifecycle import PIPELINE, Pipeline
+from schemas.errors import BadRecord
+from schemas.events import from_json_object
+from schemas.times import format_time, parse_time
+
+__all__ = ["SOURCE", "Told", "is_status", "news", "pipeline_event", "snapshot_events"]
+
+SOURCE = "otap"
+_EARLIEST = parse_time("2000-01-01T00:00:00Z")
+_ENDED = ("Stopped", "Rejected", "Failed", "Deleted")
+
+Names = tuple[str, str, str]  # engine, group and pipeline
+
+
+class Told(Struct, frozen=True):
+    """What has been published about one pipeline."""
+
+    time: int = 0  # of the last status that had news
+    state: Pipeline = Pipeline()  # the fold of it all
+    listed: dict[int, dict[int, list[str]]] = {}  # by core and generation: the instance's events and phase
+    policy: str = ""
+
+
+def pipeline_event(names: Names, time: int, event_type: str, **fields: object) -> Json:
+    engine, group, pipeline = names
+    named = {"engine": engine, "group": group, "pipeline": pipeline}
+    return {"time": format_time(time), "type": event_type, "source": SOURCE, **named, **fields}
+
+
+def _mark(event: Reported) -> str:
+    return f"{event.time} {event.type}"
+
+
+def _held(state: Pipeline, core: int) -> dict[int, Instance]:
+    return state.cores[core].instances() if core in state.cores else {}
+
+
+class _Comparison:
+    """Folds each event as it is added, so that a repair is added only where the fold would be wrong without it."""
+
+    def __init__(self, names: Names, told: Told, polled: PolledPipeline, time: int) -> None:
+        self._names, self._told, self._polled = names, told, polled
+        self.time = max(time, told.time + 1)
+        self.state = told.state
+        self.events: list[Json] = []
+        self.listed: dict[int, dict[int, list[str]]] = {}
+        self._fresh: dict[tuple[int, int], list[Reported]] = {}
+
+    def _event(self, time: int, event_type: str, core: int | None, generation: int, **fields: object) -> Json:
+        return pipeline_event(self._names, time, event_type, core=core, generation=generation, **fields)
+
+    def add(self, *json_events: Json) -> None:
+        self.events += json_events
+        admitted = []
+        for fields in json_events:
+            with suppress(BadRecord):  # Whoever publishes it reports it.
+                admitted.append(from_json_object(fields, "pipeline", self.time))
+        for event in sorted(admitted, key=lambda each: order(PIPELINE, each)):
+            self.state, _ = PIPELINE.apply(event.stream, self.state, event.record)
+
+    def _is_active(self, core: int) -> bool:
+        return core in self.state.cores and self.state.cores[core].serving.status.phase != "Deleted"
+
+    def _marks(self, core: int, generation: int) -> list[str]:
+        return self._told.listed.get(core, {}).get(generation, [])
+
+    def take_listed_events(self) -> None:
+        events = []
+        for (core, generation), instance in sorted(self._polled.instances.items()):
+            under_way = not (instance.status and instance.status.phase in _ENDED)
+            if under_way and core not in self._polled.serving and not self._is_active(core):
+                continue  # A rollout is adding this core. Its events stay listed until the engine counts it.
+            marks = self._marks(core, generation)
+            self.listed.setdefault(core, {})[generation] = [*map(_mark, instance.events), repr(instance.status)]
+            fresh = self._fresh[core, generation] = [each for each in instance.events if _mark(each) not in marks]
+            # At first sight there is no telling whether Phaseline knows an earlier life of this key.
+            may_have_lived = not self._told.time or generation in _held(self._told.state, core)
+            for event in fresh:
+                if event.type == "Admitted" and (may_have_lived or event is not fresh[0]):
+                    events.append(self._event(event.time, "InstanceReset", core, generation))
+                events.append(self._event(event.time, event.type, core, generation, **event.details))
+        self.add(*events)
+
+    def _handover(self, core: int) -> int:
+        """When the serving instance took over. The time of the poll would show a clean rollout as an outage."""
+        serving, before = self._polled.serving.get(core), self._told.state.cores.get(core)
+        if serving is None or before is None:
+            return self.time
+        old = before.serving
+        took_over = ["Ready", "Admitted"] if old.generation > serving or old.status.phase in _ENDED else ["Ready"]
+        times = [event.time for event in self._fresh[core, serving] if event.type in took_over]
+        if old.generation != serving:
+            leaving = self._fresh.get((core, old.generation), [])
+            times += [event.time - 1 for event in leaving if event.type == "ShutdownRequested"]
+        return max(min(times, default=self.time), self._told.time + 1)
+
+    def _moment(self, core: int, generation: int) -> int:
+        """The time of the instance's last event, unless something later has been said of it."""
+        instance, held = self._polled.instances.get((core, generation)), _held(self._told.state, core).get(generation)
+        said = max(held.last_seen if held else 0, _EARLIEST)
+        return instance.last_seen if instance and instance.last_seen > said else self.time
+
+    def remove_the_vanished(self) -> None:
+        for core in sorted(self.state.cores):
+            counted = core in self._polled.serving
+            for generation in sorted(_held(self.state, core)):
+                if counted and (core, generation) not in self._polled.instances:
+                    self.add(self._event(self._handover(core), "InstanceGone", core, generation))
+                elif not counted and self._is_active(core):
+                    self.add(self._event(self._moment(core, generation), "InstanceGone", core, generation))
+
+    def follow_selectors(self) -> None:
+        serving = self._polled.serving
+        state_all = not self._told.time and self._polled.has_generations
+        if state_all and len(generations := set(serving.values())) == 1:
+            self.add(self._event(self.time, "GenerationSelected", None, generations.pop()))
+            return
+        for core, generation in sorted(serving.items()):
+            if state_all or (core in self.state.cores and self.state.cores[core].serving.generation != generation):
+                self.add(self._event(self._handover(core), "GenerationSelected", core, generation))
+
+    def repair_phases(self) -> None:
+        for (core, generation), fresh in self._fresh.items():
+            status = self._polled.instances[core, generation].status
+            unchanged = self.listed[core][generation] == self._marks(core, generation)
+            serving = self._polled.serving.get(core)
+            if status is None or serving is None or (unchanged and generation != serving):
+                continue
+            before, now = (_held(state, core).get(generation) for state in (self._told.state, self.state))
+            # Phaseline folds a late event in its place, which this fold cannot do.
+            late = before and any(event.time < before.last_seen for event in fresh)
+            if late or not now or now.status != status:
+                observed = {"phase": status.phase, "reason": status.reason, "delete_pending": status.delete_pending}
+                self.add(self._event(self._moment(core, generation), "PhaseObserved", core, generation, **observed))
+
+
+def news(names: Names, told: Told, polled: PolledPipeline, time: int, policy: str | None) -> tuple[list[Json], Told]:
+    """The events that bring Phaseline from `told` to what the engine showed at `time`. `policy` is None if unknown."""
+    comparison = _Comparison(names, told, polled, time)
+    comparison.take_listed_events()
+    comparison.repair_phases()
+    comparison.remove_the_vanished()
+    comparison.follow_selectors()
+    # A policy that the fold refused is not in its state, so what was sent is remembered apart.
+    policy = told.policy if policy is None or not comparison.state.aggregate else policy
+    if policy != told.policy:
+        comparison.add(pipeline_event(names, comparison.time, "PolicyObserved", policy=policy))
+    if not comparison.events and comparison.listed == told.listed:
+        return [], told
+    return comparison.events, Told(comparison.time, comparison.state, comparison.listed, policy)
+
+
+def snapshot_events(value: Json, engine: str) -> list[Json]:
+    """The JSON events for one status document, taken alone. Raises BadRecord."""
+    snapshot = read_status(value)
+    return [
+        event
+        for names, polled in snapshot.pipelines.items()
+        for event in news((engine, *names), Told(), polled, snapshot.time, None)[0]
+    ]
