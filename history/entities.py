@@ -10,6 +10,20 @@ from lifecycles.selection import Selection
 from schemas.dead_letters import DeadLetter
 
 
+def _entities(database: Database, where: str, parameters: dict[str, Any], limit: int) -> list[tuple[str, Entity]]:
+    rows = database.rows(
+        f"""
+        SELECT stream, fields, detail, kind, id, state, reason, since, opened, closed
+        FROM phaseline.private_entities WHERE {where} ORDER BY stream, id LIMIT {limit}
+        """,
+        parameters,
+    )
+    return [
+        (stream, Entity(kind, id_, state, reason, since, opened, closed, *map(msgspec.json.decode, (fields, detail))))
+        for stream, fields, detail, kind, id_, state, reason, since, opened, closed in rows
+    ]
+
+
 def select_entities(database: Database, selection: Selection, limit: int) -> list[tuple[str, Entity]]:
     """The first entities of a selection, each with its stream."""
     parameters: dict[str, Any] = {}
@@ -36,17 +50,12 @@ def select_entities(database: Database, selection: Selection, limit: int) -> lis
         terms.append(f"(NOT closed OR since >= {bind(selection.start)})")
     if selection.end is not None:
         terms.append(f"opened < {bind(selection.end)}")
-    rows = database.rows(
-        f"""
-        SELECT stream, fields, detail, kind, id, state, reason, since, opened, closed
-        FROM phaseline.private_entities WHERE {" AND ".join(terms)} ORDER BY stream, id LIMIT {limit}
-        """,
-        parameters,
-    )
-    return [
-        (stream, Entity(kind, id_, state, reason, since, opened, closed, *map(msgspec.json.decode, (fields, detail))))
-        for stream, fields, detail, kind, id_, state, reason, since, opened, closed in rows
-    ]
+    return _entities(database, " AND ".join(terms), parameters, limit)
+
+
+def entity_by_id(database: Database, stream: str, entity_id: str) -> Entity | None:
+    found = _entities(database, "stream = %(stream)s AND id = %(id)s", {"stream": stream, "id": entity_id}, 1)
+    return found[0][1] if found else None
 
 
 def select_dead_letters(database: Database, before: tuple[int, str], limit: int) -> list[DeadLetter]:

@@ -76,6 +76,9 @@ class Lifecycle(Generic[S, R]):
     entities: Callable[[str, S], Iterable[Entity]]  # each as `apply` last reported it
     closed: Callable[[S], bool]  # nothing is under way, so the stream may leave memory
 
+    def kind(self, name: str) -> Kind:
+        return next(kind for kind in self.kinds if kind.name == name)
+
 
 def clipped(text: str) -> str:
     """A state is rewritten often, so it holds a bounded part of free text. History has all of it."""

@@ -15,3 +15,9 @@ LIFECYCLES = {lifecycle.name: lifecycle for lifecycle in _ALL}
 
 def lifecycle_of(stream: str) -> Lifecycle[Any, Any]:
     return LIFECYCLES[lifecycle_name(stream)]
+
+
+def stream_of(entity_id: str) -> str | None:
+    """None if no entity could have this id."""
+    lifecycle = LIFECYCLES.get(lifecycle_name(entity_id))
+    return ".".join(entity_id.split(".")[: 1 + len(lifecycle.names)]) if lifecycle else None

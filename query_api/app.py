@@ -9,8 +9,10 @@ from fastapi.responses import PlainTextResponse
 from lifecycles.pipeline.policy import Policy
 from query_api.list_routes import list_routes
 from query_api.pipeline_routes import pipeline_routes
+from query_api.pod_routes import pod_routes
 from query_api.reader import Reader
 from query_api.responses import answer_errors_as_problems, json_response
+from query_api.timeline_routes import timeline_routes
 from query_api.verdicts import Verdicts
 
 
@@ -33,6 +35,8 @@ def query_app(reader: Reader, policies: Sequence[Policy]) -> FastAPI:
     app = bare_app()
     verdicts = Verdicts(reader.view, policies)
     app.include_router(pipeline_routes(reader, verdicts))
+    app.include_router(pod_routes(reader))
+    app.include_router(timeline_routes(reader))
     app.include_router(list_routes(reader, {"pipeline": verdicts.listed}))
 
     @app.get("/", include_in_schema=False)

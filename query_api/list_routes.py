@@ -1,7 +1,6 @@
 """A list route for every kind of entity, and one for dead letters."""
 
 import asyncio
-import time
 from collections.abc import Mapping
 from typing import Annotated, Any
 
@@ -12,20 +11,18 @@ from history.entities import select_dead_letters
 from lifecycles.model import Kind, Lifecycle
 from lifecycles.registry import LIFECYCLES
 from lifecycles.selection import Selection
+from query_api.parameters import (
+    DEFAULT_LIMIT,
+    LATEST,
+    TIME_HELP,
+    Limit,
+    read_cursor,
+    read_time,
+    refuse_unknown_parameters,
+)
 from query_api.reader import EntitiesOf, Reader
-from query_api.responses import page, read_cursor, refuse_unknown_parameters, show_entity
-from schemas.times import format_time, parse_query_time
-
-Limit = Annotated[int, Query(ge=1, le=10_000)]
-DEFAULT_LIMIT = 1_000
-_TIME_HELP = "RFC 3339, epoch milliseconds, or an age such as -15m"
-
-
-def _time(name: str, text: str | None) -> int | None:
-    try:
-        return None if text is None else parse_query_time(text, time.time_ns())
-    except ValueError as error:
-        raise HTTPException(400, f"`{name}`: {error}; it takes {_TIME_HELP}") from None
+from query_api.responses import page, show_entity
+from schemas.times import format_time
 
 
 def _states(kind: Kind, values: list[str]) -> list[str]:
@@ -44,8 +41,8 @@ def _add_list(
     async def list_entities(
         request: Request,
         state: Annotated[list[str] | None, Query(description="One or more, joined by commas")] = None,
-        start: Annotated[str | None, Query(alias="from", description=f"Not closed before. {_TIME_HELP}")] = None,
-        end: Annotated[str | None, Query(alias="to", description=f"Opened before. {_TIME_HELP}")] = None,
+        start: Annotated[str | None, Query(alias="from", description=f"Not closed before. {TIME_HELP}")] = None,
+        end: Annotated[str | None, Query(alias="to", description=f"Opened before. {TIME_HELP}")] = None,
         limit: Limit = DEFAULT_LIMIT,
         cursor: str | None = None,
     ) -> Response:
@@ -55,8 +52,8 @@ def _add_list(
             kind,
             fields={name: value for name, value in request.query_params.items() if name in filters},
             states=_states(kind, state or []),
-            start=_time("from", start),
-            end=_time("to", end),
+            start=read_time("from", start),
+            end=read_time("to", end),
             after=read_cursor(cursor, tuple[str, str]) if cursor else ("", ""),
         )
         found, freshness = await reader.select(selection, limit + 1, entities_of)
@@ -79,7 +76,7 @@ def list_routes(reader: Reader, presenters: Mapping[str, EntitiesOf]) -> APIRout
     async def list_dead_letters(request: Request, limit: Limit = DEFAULT_LIMIT, cursor: str | None = None) -> Response:
         """Records that were acknowledged and could not be folded, newest first."""
         refuse_unknown_parameters(request, {"limit", "cursor"})
-        before = read_cursor(cursor, tuple[int, str]) if cursor else (2**63 - 1, "")
+        before = read_cursor(cursor, tuple[int, str]) if cursor else (LATEST, "")
         freshness = reader.view.freshness()
         letters = await asyncio.to_thread(select_dead_letters, reader.database, before, limit + 1)
         items = [

@@ -8,6 +8,9 @@ from typing import Any
 
 from lifecycles.fold import decode_point
 from lifecycles.head import Head
+from lifecycles.source import Source
+from schemas.keys import stream_key
+from schemas.records import SOURCE_LIFECYCLE
 from schemas.times import format_time
 
 
@@ -57,6 +60,10 @@ class LiveView:
                 return None
             self._states[stream] = decode_point(stream, self.heads[stream].point).state
         return self._states[stream]
+
+    def sources(self, topic: str, subject: str) -> list[Source]:
+        """Those that have sent heartbeats for an engine, a node or a cluster."""
+        return [self.state(stream) for stream in sorted(self.family(stream_key(SOURCE_LIFECYCLE, topic, subject)))]
 
     def family(self, key: str) -> set[str]:
         """The streams whose keys are `key` and one more name."""

@@ -9,8 +9,9 @@ from lifecycles.pipeline.lifecycle import NAMES, PIPELINE, Pipeline
 from lifecycles.pipeline.policy import DEFAULT_POLICY
 from lifecycles.pipeline.probes import Probe
 from lifecycles.selection import Selection
+from query_api.parameters import refuse_unknown_parameters
 from query_api.reader import Reader
-from query_api.responses import json_response, refuse_unknown_parameters
+from query_api.responses import json_response
 from query_api.verdicts import Verdicts
 from schemas.keys import stream_key
 
@@ -38,7 +39,7 @@ async def _pipeline(reader: Reader, names: Mapping[str, str]) -> tuple[str, Pipe
 
 
 async def _pipelines(reader: Reader, names: Mapping[str, str]) -> dict[str, Pipeline]:
-    selection = Selection(PIPELINE, PIPELINE.kinds[0], names)
+    selection = Selection(PIPELINE, PIPELINE.kind("pipeline"), names)
     # Only deleted pipelines are evicted, and they only tell a 503 from a 404.
     for with_evicted in (False, True):
         if found := {key: state async for key, state in reader.states(selection, with_evicted) if state.aggregate}:

@@ -13,8 +13,10 @@ from history.entities import select_entities
 from lifecycles.fold import decode_point
 from lifecycles.model import Entity
 from lifecycles.selection import Selection
+from lifecycles.source import EVERY_SUBJECT
 from query_api.live_view import Freshness, LiveView
 from schemas.errors import Unavailable
+from schemas.keys import stream_names
 
 _EVICTED_PER_QUERY = 2_000
 
@@ -71,8 +73,24 @@ class Reader:
         freshness = self.view.freshness()
         try:
             if selection.kind.listed_from_history:
-                return await asyncio.to_thread(select_entities, self.database, selection, limit), freshness
-            return await self._from_states(selection, limit, entities_of, with_evicted=True), freshness
+                found = await asyncio.to_thread(select_entities, self.database, selection, limit)
+            else:
+                found = await self._from_states(selection, limit, entities_of, with_evicted=True)
         except Unavailable:
-            partial = replace(freshness, stale_because="history is not answering, so closed entities may be missing")
-            return await self._from_states(selection, limit, entities_of, with_evicted=False), partial
+            found = await self._from_states(selection, limit, entities_of, with_evicted=False)
+            freshness = replace(freshness, stale_because="history is not answering, so closed entities may be missing")
+        why = freshness.stale_because or self._unwatched(selection, [stream for stream, _ in found], freshness.as_of)
+        return found, replace(freshness, stale_because=why)
+
+    def _unwatched(self, selection: Selection, streams: list[str], now: int) -> str | None:
+        """Why changes to these streams may be going unreported."""
+        topic, subject_name = selection.lifecycle.topic, selection.lifecycle.names[0]
+        if topic is None:
+            return None
+        subjects = {stream_names(stream)[0] for stream in streams} | {selection.fields.get(subject_name, EVERY_SUBJECT)}
+        for subject in sorted(subjects):
+            sources = self.view.sources(topic, subject) or self.view.sources(topic, EVERY_SUBJECT)
+            if sources and all(source.contact(now) != "good" for source in sources):
+                which = f"any {subject_name}" if subject == EVERY_SUBJECT else f"{subject_name} {subject}"
+                return f"no source is in touch with {which}; see /api/v1/sources"
+        return None

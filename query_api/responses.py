@@ -1,21 +1,19 @@
 """The shapes that go out: entities, pages and problem documents."""
 
-import base64
 from collections.abc import Mapping
 from http import HTTPStatus
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
-from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException as RoutingError
 
 from lifecycles.model import Entity
 from query_api.live_view import Freshness
+from query_api.parameters import write_cursor
 from schemas.errors import Unavailable, UserError
 from schemas.times import format_time
-
-T = TypeVar("T")
 
 
 def json_response(body: object, status: int = 200) -> Response:
@@ -36,23 +34,9 @@ def show_entity(entity: Entity) -> dict[str, Any]:
     }
 
 
-def page(items: list[dict[str, Any]], resume_after: object | None, freshness: Freshness) -> Response:
-    cursor = None if resume_after is None else base64.urlsafe_b64encode(msgspec.json.encode(resume_after)).rstrip(b"=")
-    return json_response({"items": items, "next": cursor and cursor.decode(), "freshness": freshness.show()})
-
-
-def read_cursor(cursor: str, shape: type[T]) -> T:
-    try:
-        return msgspec.json.decode(base64.urlsafe_b64decode(cursor + "=="), type=shape)
-    except (ValueError, msgspec.DecodeError):
-        raise HTTPException(400, "`cursor` is not the `next` of an earlier page") from None
-
-
-def refuse_unknown_parameters(request: Request, known: Mapping[str, object] | set[str]) -> None:
-    """A misspelt filter or override would otherwise give a confident wrong answer."""
-    for name in request.query_params:
-        if name not in known:
-            raise HTTPException(400, f"unknown parameter `{name}`; this route takes {', '.join(sorted(known))}")
+def page(items: list[dict[str, Any]], resume_after: object | None, freshness: Freshness, **more: object) -> Response:
+    cursor = None if resume_after is None else write_cursor(resume_after)
+    return json_response({"items": items, "next": cursor, "freshness": freshness.show(), **more})
 
 
 def _problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:

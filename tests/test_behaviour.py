@@ -14,6 +14,7 @@ import pytest
 from schemas.times import SECOND, format_time, parse_time
 from tests.support.events import at, core_event, plugin_event, unique
 from tests.support.infrastructure import clickhouse_server
+from tests.support.pods import as_events, ended, k8s_event, pod, restarted, running
 from tests.support.servers import Kafka, Server, command, until_folded
 from tests.support.vectors import as_step, expected_steps
 
@@ -46,15 +47,15 @@ def deployment(request, tmp_path_factory):
     (folder / "config.yaml").write_text(CONFIG)
     kafka = None if request.param == "embedded" else Kafka(request.getfixturevalue("broker"), unique("behaviour"))
     flags = ["--config", "config.yaml", *(kafka.flags if kafka else [])]
-    with ExitStack() as running:
+    with ExitStack() as cleanup:
         if request.param == "worker and api":
-            flags += ["--clickhouse", running.enter_context(clickhouse_server(folder / "server"))]
+            flags += ["--clickhouse", cleanup.enter_context(clickhouse_server(folder / "server"))]
             commands = [["worker", *flags], ["api", *flags]]
         else:
             commands = [["up", *flags, "--data-dir", "data"]]
         for arguments in commands:
             server = Server(folder, *arguments)
-            running.callback(server.stop)
+            cleanup.callback(server.stop)
             server.ready()
         yield Deployment(server, kafka)
         assert "Traceback" not in server.output
@@ -87,7 +88,7 @@ def test_readiness_follows_the_cores(deployment, api, name):
     response = api.get(f"{path}/readyz")
     verdict = response.json()
     assert (response.status_code, verdict["status"], verdict["freshness"]["stale"]) == (503, "failed", False)
-    assert verdict["rule"] == {"phases": ["Running", "Updating"], "quorum": "All"}
+    assert verdict["rule"] == {"phases": ["Running", "Updating"], "quorum": "All", "policy": "default"}
     assert verdict["counts"] == {"matching": 1, "required": 2, "active": 2, "unheard": 0}
     assert [(core["core"], core["detail"]["error"]["message"]) for core in verdict["failing"]] == [(1, "boom")]
     assert api.get(f"{path}/livez").status_code == 200
@@ -196,6 +197,51 @@ def test_lists_filter_and_page_over_open_and_closed_entities(deployment, api, na
         assert len(pages) == (total + 1) // 2
 
 
+def test_pods_by_name_and_in_sql(deployment, api, name):
+    pull = k8s_event("e", "Pulled", 2, message='Successfully pulled image "i" in 2s')
+    looping = pod(2, "Running", [restarted(running(8, "c2"), 2, ended(6, 7, 137, "OOMKilled", "c1"))])
+    vanished = {"time": at(20), "type": "PodVanished", "cluster": name, "uid": "u1"}
+    again = pod(9, "Pending", metadata={"uid": "u0", "creationTimestamp": at(50)})
+    deployment.send(*as_events(looping, vanished, again, pull, cluster=name))
+    moves = f"SELECT previous, state, reason, time, estimated FROM transitions WHERE cluster = '{name}' AND uid = 'u1'"
+    assert api.sql(f"{moves} ORDER BY time, position, state")[2:] == [
+        ("initializing", "running", None, at(1), True),
+        ("running", "failed", "Vanished", at(20), True),
+    ]
+    deployment.send(*as_events(pod(1, "Running", [running(3)]), pod(3, "Succeeded", [ended(8, 30)]), cluster=name))
+    assert api.sql(f"{moves} ORDER BY time")[2:] == [
+        ("initializing", "running", None, at(3), False),
+        ("running", "completed", None, at(30), False),
+    ]
+    columns = "state, running_at, ended_at, deleted_at, estimated, restarts, oom_kills, event_counts, image_pull_ns"
+    assert api.sql(f"SELECT {columns} FROM pod_runs WHERE cluster = '{name}' ORDER BY scheduled_at") == [
+        ("completed", at(3), at(30), at(20), [], 2, 1, {"Pulled": 1}, 2 * SECOND),
+        ("scheduled", None, None, None, [], 0, 0, {}, None),
+    ]
+    newest = api.get(f"pods/{name}/ns/p").json()
+    assert (newest["uid"], [other["state"] for other in newest["others"]]) == ("u0", ["completed"])
+
+
+def test_one_timeline_has_a_plugin_run_and_its_pod(deployment, api, name):
+    labels = {
+        f"sagecontinuum.org/plugin-{key}": value for key, value in [("goal-id", "g"), ("task", "p"), ("instance", name)]
+    }
+    metadata = {"labels": labels, "annotations": {"kubernetes.io/config.mirror": "static"}}
+    objects = [pod(1, "Running", [running(4)], metadata=metadata), k8s_event("e", "Pulled", 3, about="static")]
+    deployment.send(*as_events(*objects, cluster=name))
+    deployment.send(
+        *(plugin_event(*each, node=name) for each in [(-1, "queued", name), (5, "running", name), (9, "failed", "x")])
+    )
+    [run], [its_pod] = api.items("plugin-runs", run=name), api.items("pods", run=name)
+    for entity in (run, its_pod):
+        timeline = api.get("timeline", id=entity["id"]).json()
+        assert [each["type"] for each in timeline["items"]] == ["queued", "Event", "PodObserved", "running"]
+        assert {each["id"] for each in timeline["entities"]} == {run["id"], its_pod["id"]}
+    first = api.get("timeline", id=run["id"], limit=1, **{"from": at(0)}).json()
+    [snapshot] = api.items("timeline", id=run["id"], cursor=first["next"], to=at(5))
+    assert [move["state"] for move in snapshot["transitions"]] == ["scheduled", "initializing", "running"]
+
+
 def test_secrets_reach_neither_history_nor_the_api(deployment, api, name):
     deployment.send(
         plugin_event(0, "running", "r", name, args="-s rtsp://user:hunter2@camera/stream --password hunter2")
@@ -226,6 +272,8 @@ def test_intake_takes_every_json_shape_and_places_each_rejection(api, name):
         ("POST", "events/pipeline", "", 400, "empty"),
         ("POST", "events/pipeline", "[{", 400, "not valid JSON"),
         ("POST", "events/pipeline", "[" * 100_000, 400, "nested deeper"),
+        ("GET", "timeline?id=plugin.a", None, 404, "no entity"),
+        ("GET", "pods/c/ns/none", None, 404, "no pod"),
         ("POST", "events/pods", "{}", 404, "the topics are"),
         ("GET", "cores?state=Up", None, 400, "Running"),
         ("GET", "cores?engin=e", None, 400, "unknown parameter `engin`"),

@@ -17,7 +17,8 @@ from processors import tail
 from processors.folder import Folder
 from query_api.live_view import LiveView
 from schemas.errors import Unavailable, UserError
-from tests.support.events import admitted, core_event, plugin_event, unique
+from tests.support import pods
+from tests.support.events import admitted, at, core_event, plugin_event, unique
 
 TIES = {
     "seconds": st.integers(0, 25),
@@ -51,6 +52,25 @@ PLUGIN_EVENTS = st.builds(
     device=st.sampled_from(["", "d1", "d2"]),
     **TIES,
 )
+CONTAINERS = st.one_of(
+    st.builds(pods.running, st.integers(2, 25), st.sampled_from("ab")),
+    st.builds(
+        pods.ended, st.integers(2, 9), st.integers(9, 25), st.sampled_from([0, 1]), st.sampled_from([None, "OOMKilled"])
+    ),
+    st.just(pods.waiting("CrashLoopBackOff")),
+)
+SNAPSHOTS = st.builds(
+    pods.pod,
+    st.integers(1, 30),
+    st.sampled_from(["Pending", *["Running"] * 6, "Succeeded", "Failed"]),
+    st.lists(CONTAINERS, max_size=2),
+    metadata=st.sampled_from([None, None, pods.deleting(12)]),
+)
+POD_EVENTS = st.one_of(
+    st.builds(pods.changed, st.sampled_from(["ADDED", "MODIFIED", "MODIFIED", "DELETED"]), SNAPSHOTS),
+    st.builds(pods.k8s_event, st.sampled_from("xy"), st.just("BackOff"), st.integers(0, 25), st.integers(1, 5)),
+    st.just({"time": at(15), "type": "PodVanished", "cluster": "c", "uid": "u1"}),
+).map(lambda value: pods.as_events(value)[0])
 
 
 @pytest.fixture
@@ -95,7 +115,11 @@ def wipe(database):
         database.command(f"TRUNCATE phaseline.{table}")
 
 
-@pytest.mark.parametrize(("events", "name"), [(CORE_EVENTS, "e"), (PLUGIN_EVENTS, "N1")], ids=["pipeline", "plugin"])
+@pytest.mark.parametrize(
+    ("events", "name"),
+    [(CORE_EVENTS, "e"), (PLUGIN_EVENTS, "N1"), (POD_EVENTS, "c")],
+    ids=["pipeline", "plugin", "pod"],
+)
 def test_any_shuffle_repeats_batches_and_restarts_give_the_same_history(database, short_memory, events, name):
     @settings(max_examples=30)
     @given(st.lists(events, min_size=20, max_size=45), st.integers(0, 10**6))

@@ -101,7 +101,8 @@ def test_the_first_end_stands_and_later_ones_are_detail():
 def test_a_step_back_is_flagged_and_moves_nothing():
     folded = fold(event(0, "running", "r"), event(1, "queued", "r"))
     assert anomalies(folded) == ["illegal_transition: queued in running (run r)"]
-    assert not folded[-1].effects.entities
+    assert not folded[-1].effects.transitions
+    assert entities(folded, "plugin_run") == entities(folded[:1], "plugin_run")
 
 
 def test_a_cancellation_is_interrupted_and_no_part_of_a_crash_loop():

@@ -162,8 +162,7 @@ def _apply(stream: str, before: Plugin, record: PluginRecord) -> tuple[Plugin, E
 
     runs, closed = list(before.runs), None
     for old, new in _changed_runs(stream, before, state, record, effects):
-        if new == old:
-            continue
+        # Reported even when nothing changed, so that the record is on the run's timeline.
         effects.changed(run_entity(_names(stream), new), (old.state, old.reason) if old else None)
         runs = [new if run is old else run for run in runs] if old else [new, *runs]
         if not new.is_open and (old is None or old.state != new.state):

@@ -130,7 +130,7 @@ def _with_snapshot(pod: Pod, record: KubernetesRecord) -> Pod:
     if state in _ENDS and not ended:
         disrupted = snapshot.disruption(record) is not None
         return replace(pod, reason=reason, ended_by_absence=False, disrupted_at_end=disrupted)
-    if ended and is_newest and state == ended.state and reason != "Unknown":
+    if ended and state == ended.state and reason != "Unknown" and (is_newest or pod.reason == "Unknown"):
         return replace(pod, reason=reason, disrupted_at_end=pod.disrupted_at_end or reason == pod.disruption)
     return replace(pod, reason=reason) if is_newest and not ended else pod
 

@@ -38,8 +38,8 @@ def command(*arguments, stdin=None, **variables):
 
 
 class Server:
-    def __init__(self, folder, *arguments, program=PHASELINE, **variables):
-        port = free_port()
+    def __init__(self, folder, *arguments, program=PHASELINE, port=None, **variables):
+        self.port = port = port or free_port()
         self.folder = folder
         self.url = f"http://127.0.0.1:{port}"
         self.http = httpx.Client(base_url=self.url, timeout=90, trust_env=False)

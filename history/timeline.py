@@ -1,0 +1,54 @@
+"""Read the events that concern some entities, with what each did."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import msgspec
+
+from history.database import Database
+from lifecycles.model import Transition
+
+Place = tuple[int, str, int]  # time, stream and position: the order of a timeline
+
+
+class Step(NamedTuple):
+    place: Place
+    topic: str
+    event_id: str
+    record: dict[str, Any]
+    anomalies: list[str]
+    transitions: list[Transition]
+
+
+def select_steps(
+    database: Database, streams_by_id: Mapping[str, str], after: Place, end: int, limit: int
+) -> list[Step]:
+    """An id that is a stream's key stands for all of that stream's events."""
+    rows = database.rows(
+        f"""
+        SELECT time, stream, position, topic, event_id, record, anomalies,
+            transition_id, transition_time, transition_previous, transition_state, transition_reason,
+            transition_estimated, transition_slot
+        FROM phaseline.private_log FINAL
+        WHERE is_event AND stream IN %(streams)s AND (has(%(ids)s, stream) OR hasAny(entity_id, %(ids)s))
+            AND time >= %(time)s AND time < %(end)s AND (time, stream, position) > %(after)s
+        ORDER BY time, stream, position LIMIT {limit}
+        """,
+        {
+            "streams": list(streams_by_id.values()),
+            "ids": list(streams_by_id),
+            "time": after[0],
+            "after": after,
+            "end": end,
+        },
+    )
+    steps = []
+    for time, stream, position, topic, event_id, record, anomalies, *columns in rows:
+        transitions = [
+            Transition(id_, at, previous or None, state, reason or None, estimated, slot)
+            for id_, at, previous, state, reason, estimated, slot in zip(*columns, strict=True)
+        ]
+        steps.append(
+            Step((time, stream, position), topic, event_id, msgspec.json.decode(record), anomalies, transitions)
+        )
+    return steps

@@ -1,0 +1,36 @@
+"""Look a pod up by name. A name is reused, and each use is a run of its own."""
+
+from fastapi import APIRouter, HTTPException, Request, Response
+
+from lifecycles.pod.lifecycle import POD
+from lifecycles.selection import Selection
+from query_api.parameters import refuse_unknown_parameters
+from query_api.reader import Reader
+from query_api.responses import json_response, show_entity
+from schemas.times import format_time
+
+_MAX_USES = 100_000
+_MAX_OTHERS = 100
+
+
+def pod_routes(reader: Reader) -> APIRouter:
+    router = APIRouter(prefix="/api/v1", tags=["pods"])
+
+    @router.get("/pods/{cluster}/{namespace}/{name}")
+    async def get_pod(request: Request, cluster: str, namespace: str, name: str) -> Response:
+        """The newest pod of that name, and in `others` the ones before it."""
+        refuse_unknown_parameters(request, ())
+        selection = Selection(POD, POD.kind("pod"), {"cluster": cluster, "namespace": namespace, "name": name})
+        found, freshness = await reader.select(selection, _MAX_USES, POD.entities)
+        if not found:
+            raise HTTPException(404, f"no pod {namespace}/{name} has been seen in the cluster {cluster!r}")
+        # Creation times are whole seconds. Of two that tie, the one that is gone came first.
+        pods = sorted((pod for _, pod in found), key=lambda pod: (pod.opened, pod.detail["deleted_at"] or "~"))
+        newest, *earlier = reversed(pods)
+        others = [
+            {"id": pod.id, "state": pod.state, "reason": pod.reason, "opened": format_time(pod.opened)}
+            for pod in earlier[:_MAX_OTHERS]
+        ]
+        return json_response({**show_entity(newest), "others": others, "freshness": freshness.show()})
+
+    return router

@@ -1,0 +1,83 @@
+"""How an entity got to its state."""
+
+import asyncio
+from typing import Annotated, Any
+
+from fastapi import APIRouter, HTTPException, Query, Request, Response
+
+from history.database import Database
+from history.entities import entity_by_id, select_entities
+from history.timeline import Step, select_steps
+from lifecycles.links import aliases, linked
+from lifecycles.model import Entity
+from lifecycles.registry import stream_of
+from query_api.parameters import (
+    DEFAULT_LIMIT,
+    LATEST,
+    TIME_HELP,
+    Limit,
+    read_cursor,
+    read_time,
+    refuse_unknown_parameters,
+)
+from query_api.reader import Reader
+from query_api.responses import page, show_entity
+from schemas.times import format_time
+
+_MAX_LINKED = 20
+
+
+def _story(database: Database, entity_id: str) -> list[tuple[str, Entity]]:
+    """The entity and those linked to it, each with its stream."""
+    stream = stream_of(entity_id)
+    entity = entity_by_id(database, stream, entity_id) if stream else None
+    if not stream or not entity:
+        raise HTTPException(404, f"no entity has the id {entity_id!r}")
+    others = linked(entity)
+    return [(stream, entity), *(select_entities(database, others, _MAX_LINKED) if others else ())]
+
+
+def _show(step: Step) -> dict[str, Any]:
+    time, stream, _ = step.place
+    transitions = [
+        {
+            "id": move.id,
+            "time": format_time(move.time),
+            "previous": move.previous,
+            "state": move.state,
+            "reason": move.reason,
+            "estimated": move.estimated,
+        }
+        for move in step.transitions
+    ]
+    envelope = {"time": format_time(time), "event_id": step.event_id, "topic": step.topic, "stream": stream}
+    return {**step.record, **envelope, "anomalies": step.anomalies, "transitions": transitions}
+
+
+def timeline_routes(reader: Reader) -> APIRouter:
+    router = APIRouter(prefix="/api/v1", tags=["history"])
+
+    @router.get("/timeline")
+    async def get_timeline(
+        request: Request,
+        entity_id: Annotated[str, Query(alias="id")],
+        start: Annotated[str | None, Query(alias="from", description=TIME_HELP)] = None,
+        end: Annotated[str | None, Query(alias="to", description=TIME_HELP)] = None,
+        limit: Limit = DEFAULT_LIMIT,
+        cursor: str | None = None,
+    ) -> Response:
+        """The events about an entity and those linked to it, oldest first, each with its effects."""
+        refuse_unknown_parameters(request, {"id", "from", "to", "limit", "cursor"})
+        after = read_cursor(cursor, tuple[int, str, int]) if cursor else (read_time("from", start) or 0, "", 0)
+        before, freshness = read_time("to", end), reader.view.freshness()
+        story = await asyncio.to_thread(_story, reader.database, entity_id)
+        streams = {entity.id: stream for stream, entity in story}
+        streams |= {alias: alias for _, entity in story for alias in aliases(entity)}
+        steps = await asyncio.to_thread(
+            select_steps, reader.database, streams, after, LATEST if before is None else before, limit + 1
+        )
+        resume_after = steps[limit - 1].place if len(steps) > limit else None
+        entities = [show_entity(entity) for _, entity in story]
+        return page(list(map(_show, steps[:limit])), resume_after, freshness, entities=entities)
+
+    return router
