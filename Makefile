@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-install lint bench
+.PHONY: install demo test test-install test-programs lint bench
 
 install: .venv/installed
 
@@ -13,6 +13,10 @@ test: .venv/installed-dev
 
 test-install: .venv/installed-dev
 	$(BIN)/pytest -m packaging
+
+# Servers that some tests need, and that pip cannot bring.
+test-programs: | $(BIN)/pip
+	micromamba create --quiet --yes -p $(CURDIR)/.venv/programs -c conda-forge kubernetes-server=1.34.3 etcd=3.4.16
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
