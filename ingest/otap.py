@@ -1,6 +1,6 @@
 """Turn the OTAP dataflow engine's status into pipeline events: those that it lists, and those that it implies."""
 
-from contextlib import suppress
+from typing import cast
 
 from msgspec import Struct
 
@@ -9,13 +9,14 @@ from lifecycles.fold import order
 from lifecycles.pipeline.cores import Instance
 from lifecycles.pipeline.lifecycle import PIPELINE, Pipeline
 from schemas.errors import BadRecord
-from schemas.events import from_json_object
+from schemas.events import from_json_object, to_json_object
+from schemas.records import PipelineRecord
 from schemas.times import format_time, parse_time
 
-__all__ = ["SOURCE", "Told", "is_status", "news", "pipeline_event", "snapshot_events"]
+__all__ = ["EARLIEST", "SOURCE", "Told", "is_status", "news", "pipeline_event", "snapshot_events"]
 
 SOURCE = "otap"
-_EARLIEST = parse_time("2000-01-01T00:00:00Z")
+EARLIEST = parse_time("2000-01-01T00:00:00Z")
 _ENDED = ("Stopped", "Rejected", "Failed", "Deleted")
 
 Names = tuple[str, str, str]  # engine, group and pipeline
@@ -59,13 +60,16 @@ class _Comparison:
         return pipeline_event(self._names, time, event_type, core=core, generation=generation, **fields)
 
     def add(self, *json_events: Json) -> None:
-        self.events += json_events
         admitted = []
         for fields in json_events:
-            with suppress(BadRecord):  # Whoever publishes it reports it.
+            try:
                 admitted.append(from_json_object(fields, "pipeline", self.time))
+            except BadRecord:  # Whoever publishes it reports it.
+                self.events.append(fields)
+            else:
+                self.events.append(to_json_object(admitted[-1]))  # masked, because a collector saves it
         for event in sorted(admitted, key=lambda each: order(PIPELINE, each)):
-            self.state, _ = PIPELINE.apply(event.stream, self.state, event.record)
+            self.state, _ = PIPELINE.apply(event.stream, self.state, cast(PipelineRecord, event.record))
 
     def _is_active(self, core: int) -> bool:
         return core in self.state.cores and self.state.cores[core].serving.status.phase != "Deleted"
@@ -106,7 +110,7 @@ class _Comparison:
     def _moment(self, core: int, generation: int) -> int:
         """The time of the instance's last event, unless something later has been said of it."""
         instance, held = self._polled.instances.get((core, generation)), _held(self._told.state, core).get(generation)
-        said = max(held.last_seen if held else 0, _EARLIEST)
+        said = max(held.last_seen if held else 0, EARLIEST)
         return instance.last_seen if instance and instance.last_seen > said else self.time
 
     def remove_the_vanished(self) -> None:

@@ -1,0 +1,61 @@
+"""`phaseline collect otap`"""
+
+import re
+from functools import partial
+from typing import Annotated
+
+import httpx
+import typer
+
+from ingest.collectors.otap import collect
+from phaseline.collect.running import PositionDir, Prefix, ToKafka, ToUrl, collector_settings, run_collector
+from phaseline.settings import WrongCall
+
+_DAY = 86_400
+
+
+def service_url(text: str, routes: str, example: str) -> httpx.URL:
+    """The root of a service, less a pasted route that matches `routes`. No error quotes it: it may hold a password."""
+    try:
+        url = httpx.URL(text)
+        if url.scheme in ("http", "https") and url.host and 0 < (url.port or 80) < 65_536:
+            return url.copy_with(path=re.sub(f"({routes})?/*$", "", url.path), query=None, fragment=None)
+    except (httpx.InvalidURL, ValueError):
+        pass
+    raise WrongCall(f"expected an http or https URL, such as {example}")
+
+
+def check_interval(seconds: float) -> None:
+    if not 0.01 <= seconds <= _DAY:
+        raise WrongCall(f"--interval must be from 0.01 to {_DAY} seconds")
+
+
+def named_engines(arguments: list[str]) -> dict[str, httpx.URL]:
+    engines: dict[str, httpx.URL] = {}
+    for argument in arguments:
+        name, text = argument.split("=", 1) if "=" in argument.partition("://")[0] else (None, argument)
+        url = service_url(text, "/api/v1|(/api/v1)?(/groups|/pipeline-groups)?/status", "edge=http://127.0.0.1:8080")
+        name = url.netloc.decode() if name is None else name
+        if not (0 < len(name) <= 256 and name.isprintable()):
+            raise WrongCall("an engine's name must have 1 to 256 printable characters")
+        if name in engines:
+            raise WrongCall(f"two engines are named {name}; tell them apart with NAME=URL")
+        engines[name] = url
+    return engines
+
+
+def otap(
+    engines: Annotated[
+        list[str], typer.Argument(metavar="[NAME=]URL", help="Each engine's admin server. NAME defaults to host:port.")
+    ],
+    interval: Annotated[float, typer.Option(help="Seconds between polls.")] = 2,
+    url: ToUrl = None,
+    kafka: ToKafka = None,
+    topic_prefix: Prefix = None,
+    data_dir: PositionDir = None,
+) -> None:
+    """Poll OTAP dataflow engines for their pipelines."""
+    check_interval(interval)
+    named = named_engines(engines)
+    settings = collector_settings(url, kafka, topic_prefix, data_dir)
+    run_collector(settings, ["otap", sorted(named)], partial(collect, named, interval))
