@@ -1,9 +1,13 @@
 """Translate the Waggle scheduler's records, of any era, into plugin events."""
 
 import re
+from base64 import b64decode
 from typing import Any
 
+import msgspec
+
 from ingest.json_events import parse_json
+from ingest.waggle_times import export_time
 from lifecycles.plugin.lifecycle import LEGACY_TYPES
 from schemas.errors import BadRecord
 
@@ -41,9 +45,9 @@ def _job(value: dict[str, Any]) -> str | None:
 def _return_code(value: Any) -> int | None:
     if value in (None, ""):
         return None
-    if not re.fullmatch(r"-?[0-9]{1,10}(\.0*)?", str(value)):
+    if not re.fullmatch(r"-?[0-9]{1,10}([.,]0*)?", str(value)):
         raise BadRecord("`return_code` is not a whole number")
-    return int(float(value))
+    return int(float(str(value).replace(",", ".")))
 
 
 def _event_type(name: str, value: dict[str, Any]) -> str:
@@ -53,38 +57,58 @@ def _event_type(name: str, value: dict[str, Any]) -> str:
     return LEGACY_TYPES.get(name, name)
 
 
+def _selector(value: Any) -> Any:
+    if isinstance(value, dict):  # Some exports decode it along with `value`.
+        return msgspec.json.encode(value).decode()
+    return None if value == "null" else value
+
+
+def _value(record: dict[str, Any]) -> dict[str, Any]:
+    value = record.get("value", record.get("val"))
+    if isinstance(value, str):
+        try:
+            value = parse_json(b64decode(value) if record.get("enc") == "b64" else value)
+        except BadRecord as bad:
+            raise BadRecord(f"`value` is {bad.cause}") from None
+        except ValueError:
+            raise BadRecord("`val` is not the base64 that `enc` says it is") from None
+    if not isinstance(value, dict):
+        raise BadRecord("`value` is not a JSON object")
+    return value
+
+
+def is_record(value: dict[str, Any]) -> bool:
+    """Of the query API, or a message on a node, which has `ts` and `val`."""
+    return "name" in value and any(key in value for key in ("value", "val", "timestamp", "ts"))
+
+
 def translate(record: Any) -> dict[str, Any] | None:
-    """The JSON event for one query API record, or None if it says nothing of a plugin. Raises BadRecord."""
+    """The JSON event for one record, or None if it says nothing of a plugin. Raises BadRecord."""
     if not isinstance(record, dict) or not isinstance(record.get("name"), str):
         raise BadRecord("not a Waggle record: expected an object with `timestamp`, `name`, `value` and `meta`")
     if not record["name"].startswith(_PREFIX):
         return None
-    name, value, meta = record["name"].removeprefix(_PREFIX), record.get("value"), record.get("meta")
-    if isinstance(value, str):
-        try:
-            value = parse_json(value)
-        except BadRecord as bad:
-            raise BadRecord(f"`value` is {bad.cause}") from None
-    if not isinstance(value, dict):
-        raise BadRecord("`value` is not a JSON object")
+    name, value, meta = record["name"].removeprefix(_PREFIX), _value(record), record.get("meta")
     if not value.get("plugin_name"):
         if name == "promoted":  # From 0.17.1 on it names no plugin.
             return None
         raise BadRecord("`value` has no `plugin_name`")
     if not isinstance(meta, dict) or not meta.get("vsn"):
+        if "val" in record:
+            raise BadRecord("an on-node message without `meta.vsn` names no node; export it from the query API")
         raise BadRecord("`meta.vsn` is missing, so the node is unknown")
-    if "timestamp" not in record:
+    if (time := record.get("timestamp", record.get("ts"))) is None:
         raise BadRecord("`timestamp` is missing")
-    event_type, selector = _event_type(name, value), value.get("plugin_selector")
+    event_type = _event_type(name, value)
     return {
-        "time": record["timestamp"],
+        "time": export_time(time),
         "type": event_type,
         "source": "waggle",
         "node": meta["vsn"],
         "run": _run_key(value),
         "job": _job(value),
         "message": value.get("message") or value.get("err_msg"),
-        "selector": None if selector == "null" else selector,
+        "selector": _selector(value.get("plugin_selector")),
         "return_code": _return_code(value.get("return_code")),
         "attributes": {} if event_type == name else {"reported_as": name},
         **{field: value.get(key) for field, key in _COPIED.items()},

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from ingest.files import Rejected
+from ingest.files import Names, Rejected
 from phaseline.client import DEFAULT_URL, simulate_at, with_client
 from phaseline.collect.commands import collect
 from phaseline.importing import import_files
@@ -103,18 +103,26 @@ def _client_settings(url: str | None, data_dir: Path | None, creates: bool = Fal
 
 @app.command("import")
 def import_(
-    files: Annotated[list[Path], typer.Argument(exists=True, dir_okay=False, allow_dash=True, metavar="FILE...")],
+    files: Annotated[list[Path], typer.Argument(exists=True, allow_dash=True, metavar="FILE...")],
+    cluster: Annotated[
+        str | None,
+        typer.Option(help="The cluster that Pods and Events are from.", show_default="`clusterName`, else default"),
+    ] = None,
+    engine: Annotated[str | None, typer.Option(help="The engine that status snapshots are from.")] = None,
     url: Url = None,
     data_dir: IdleDataDir = None,
     as_json: Json = False,
 ) -> None:
-    """Import JSON Lines from Waggle's query API, plain or gzipped. `-` is standard input."""
+    """Import Waggle's exports, kubectl's output, engine status snapshots, and Phaseline's JSON or Avro events.
+
+    The format is detected. A FILE may be gzipped, a folder, or `-` for standard input.
+    """
 
     def report(rejected: Rejected) -> None:
         print(f"{rejected.file}: {rejected.position}: {rejected.cause}", file=sys.stderr)
 
     settings = _client_settings(url, data_dir, creates=True)
-    outcome = with_client(settings, lambda client: import_files(client, files, report))
+    outcome = with_client(settings, lambda client: import_files(client, files, report, Names(cluster, engine)))
     counts = f"{outcome.accepted} accepted, {outcome.ignored} ignored, {outcome.rejected} rejected"
     print(json.dumps(asdict(outcome)) if as_json else counts)
     raise typer.Exit(1 if outcome.rejected else 0)

@@ -1,11 +1,14 @@
+import base64
+import csv
 import gzip
 import json
-from io import BytesIO
+from io import BytesIO, StringIO
 
 import pytest
 
 from ingest.files import Rejected, read_file
 from ingest.waggle import translate
+from schemas.times import parse_time
 from tests.support.events import at
 from tests.support.servers import command
 
@@ -98,3 +101,138 @@ def test_import_counts_and_places_what_it_did_not_take(tmp_path):
         "state": "completed",
         "ns": 5 * 10**9,
     }
+
+
+def read(text):
+    return list(read_file("f", BytesIO(text if isinstance(text, bytes) else text.encode())))
+
+
+def table(rows, **options):
+    """As pandas writes it, with an unnamed index."""
+    columns, out = list(dict.fromkeys(column for row in rows for column in row)), StringIO()
+    writer = csv.writer(out, lineterminator="\n", **options)
+    writer.writerow(["", *columns])
+    writer.writerows([index, *(row.get(column, "NaN") for column in columns)] for index, row in enumerate(rows))
+    return out.getvalue()
+
+
+def by_column(rows):
+    columns = dict.fromkeys(column for row in rows for column in row)
+    return {column: {str(index): row.get(column) for index, row in enumerate(rows)} for column in columns}
+
+
+# Of three eras, so that a table has gaps where a record has no key.
+RECORDS = [
+    record("scheduled", 0.001, reason="Fit to resource"),
+    record("launched", 1.5, k3s_job_name="app", k3s_pod_name="app-abcde", plugin_selector='{"zone":"core"}'),
+    record("failed", 2.25, k3s_pod_instance="app-AbC123", return_code=1, error_log='  File "a", é;\n\nError'),
+]
+FRAME = [{**{key: each[key] for key in ("timestamp", "name", "value")}, "meta.vsn": "W1"} for each in RECORDS]
+MILLISECONDS = [{**row, "timestamp": parse_time(row["timestamp"]) // 10**6} for row in FRAME]
+FLAT = [{**json.loads(row["value"]), "timestamp": row["timestamp"], "vsn": "W1", "event": row["name"]} for row in FRAME]
+FLAT[2]["return_code"] = 1.0
+ON_NODE = [{"name": each["name"], "ts": parse_time(each["timestamp"]), "val": each["value"]} for each in RECORDS]
+HEADER, BODY = table(FRAME).split("\n", 1)
+EXPORTS = {
+    "json lines": lines(*RECORDS),
+    "server-sent events": ": hello\n\n" + "".join(f"event: message\ndata: {lines(each)}\n" for each in RECORDS),
+    "portal": json.dumps([{**each, "value": json.loads(each["value"])} for each in RECORDS], indent=4),
+    "array on one line": json.dumps(RECORDS),
+    "csv": table(FRAME),
+    "columns": json.dumps(by_column(MILLISECONDS)),
+    "columns, indented and sorted": json.dumps(by_column(FRAME), indent=1, sort_keys=True),
+    "records": json.dumps(MILLISECONDS),
+    "records with iso times": json.dumps([{**row, "timestamp": row["timestamp"][:23] + "Z"} for row in FRAME]),
+    "flattened": table(FLAT),
+    "flattened columns": json.dumps(by_column(FLAT)),
+    "on node": lines(*({**each, "meta": {"vsn": "W1"}} for each in ON_NODE)),
+    "on node in base64": lines(
+        *(
+            {**each, "meta": {"vsn": "W1"}, "enc": "b64", "val": base64.b64encode(each["val"].encode()).decode()}
+            for each in ON_NODE
+        )
+    ),
+    "semicolons": "sep=;\n" + table(FLAT, delimiter=";").replace(";1.0", ";1,0"),
+    "tabs": table(FRAME, delimiter="\t"),
+    "all quoted": table(FRAME, quoting=csv.QUOTE_ALL),
+    "header case": f"{HEADER.upper().replace('.', ' ')}\n{BODY}",
+    "title and blank rows": f"Scheduler events: May,,\n\n{HEADER}\n,,,,\n{BODY}\n# the end\n",
+    "an error in the index": f"{HEADER}\n#N/A{BODY[1:]}",
+    "joined tables": table(FRAME[:1]) + "\ufeff" + table(FLAT[1:], quoting=csv.QUOTE_ALL),
+    "a comment": "// from the portal\n" + json.dumps(RECORDS),
+    "a code fence": f"```json\n{lines(*RECORDS)}```\n",
+}
+
+
+@pytest.mark.parametrize("export", EXPORTS)
+def test_every_export_gives_the_same_events_however_it_was_saved(export):
+    expected, text = read(lines(*RECORDS)), EXPORTS[export]
+    assert [(event.record.type, event.record.run) for event in expected] == [
+        ("selected", ""),
+        ("scheduled", "app-abcde"),
+        ("failed", "app-AbC123"),
+    ]
+    windows = text.replace("\n", "\r\n")
+    for saved in (text, text.encode("utf-8-sig"), windows, windows.encode("utf-16"), gzip.compress(text.encode())):
+        assert read(saved) == expected
+
+
+def test_a_message_from_a_node_is_rejected_without_meta():
+    [rejected] = read(lines(ON_NODE[0]))
+    assert "on-node message" in rejected.cause and "names no node" in rejected.cause
+
+
+@pytest.mark.parametrize(
+    "spelled",
+    [
+        "2024-08-27 16:05:53.25+00:00",
+        "2024-08-27 16:05:53,25",
+        "2024/8/27 18:05:53.25 +0200",
+        "27.08.2024 16:05:53.25 UTC",
+        "27/08/2024 16:05:53.25",
+        "8/27/2024 4:05:53.25 PM",
+        "Aug 27, 2024, 11:05:53.25-05",
+        "27-Aug-24 16:05:53.25",
+        "1724774753.25",
+        "1724774753250",
+        "1724774753250000000",
+    ],
+)
+def test_other_spellings_of_a_time(spelled):
+    [event] = read(table([{**FRAME[0], "timestamp": spelled}]))
+    assert event.time == parse_time("2024-08-27T16:05:53.25Z")
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"timestamp": "07/08/2024 16:05:53"}, "ambiguous, 2024-07-08 or 2024-08-07"),
+        ({"timestamp": "2024-08-07 16:05"}, "lost its seconds"),
+        ({"timestamp": "2024-08-07"}, "lost its seconds"),
+        ({"timestamp": "1.72305E+12"}, "not a date"),
+        ({"timestamp": "45511.67"}, "not a date"),
+        ({"timestamp": "2024-08-07 25:05:53"}, "not a real time"),
+        ({"timestamp": "NaT"}, "`timestamp` is missing"),
+        ({"meta.vsn": ""}, "node is unknown"),
+        ({"NAME": "other"}, "two columns are named `name`"),
+        ({"end_state": "failed"}, "table of runs"),
+    ],
+)
+def test_a_doubtful_row_is_rejected_with_its_cause(change, cause):
+    [rejected] = read(table([{**FRAME[0], **change}]))
+    assert rejected.position == "line 2" and cause in rejected.cause
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [(b'9,"open,x,y,W1', "quote"), (b"9,a,b,c,d,e", "6 cells and the header 5"), (b"9,a,b,\xe9,W1", "UTF-8")],
+)
+def test_a_bad_row_spoils_no_other(row, cause):
+    rejected, *rest = read(b"\n".join([HEADER.encode(), row, BODY.encode()]))
+    assert rejected.position == "line 2" and cause in rejected.cause
+    assert rest == read(lines(*RECORDS))
+
+
+def test_a_quote_that_never_closes_spoils_no_other_row():
+    rejected, *rest = read(f'timestamp,name,value\n{at(0)},"sys.load1,1\n' + f"{at(0)},sys.load1,1\n" * 2000)
+    assert (rejected.position, rest) == ("line 2", [None] * 2000)

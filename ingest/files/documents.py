@@ -1,0 +1,153 @@
+"""Cut a JSON or YAML document into records, from its parser's tokens, holding one record at a time."""
+
+from collections.abc import Callable, Iterator
+from itertools import chain, islice
+from typing import Any
+
+from ingest.files import frames
+from ingest.files.lines import BAD_BYTE, MAX_RECORD, NOT_UTF8, TOO_LARGE, Found, Lines
+from ingest.json_events import MAX_NESTING
+from schemas.errors import BadRecord
+
+Token = tuple[str, Any]  # as ijson names them
+OPENS = ("start_map", "start_array")
+CLOSES = ("end_map", "end_array")
+MERGE = "merge"  # YAML's `<<` key
+TOO_DEEP = f"nested deeper than the limit of {MAX_NESTING}"
+
+
+class Broken(Exception):
+    """The parser cannot go on from here. The text never quotes the input."""
+
+
+def is_list(value: dict[str, Any]) -> bool:
+    return "items" in value and isinstance(value["items"], list | None)
+
+
+def of_list(item: Any, list_kind: Any) -> Any:
+    """The API names its items' kind only on the list, and a Node without one would pass for a Pod."""
+    kind = list_kind.removesuffix("List") if isinstance(list_kind, str) else ""
+    return {"kind": kind, **item} if kind and isinstance(item, dict) else item
+
+
+class Documents:
+    """The parser reads from `lines`. If it reads ahead, set `line` to give the line of its latest token."""
+
+    def __init__(self, lines: Lines) -> None:
+        self._lines = lines
+        self._tokens: Iterator[Token] = iter(())
+        self._fault = ""
+        self._began = lines.taken
+        self.line: Callable[[], int] = lambda: lines.number
+        self.record_line = 0
+        self.record_text = ""  # of that line
+        self.list_opening = ""  # while in a list of records: JSON that opens such a list
+        self.item = 0
+
+    def check_size(self) -> None:
+        if self._lines.taken - self._began > MAX_RECORD:
+            raise Broken(TOO_LARGE)
+
+    def _begin(self) -> None:
+        self._fault, self._began = "", self._lines.taken
+        self.record_line, self.record_text = self.line(), self._lines.last
+
+    def _skip(self) -> None:
+        depth = 1
+        while depth:
+            kind = next(self._tokens)[0]
+            depth += (kind in OPENS) - (kind in CLOSES)
+
+    def _until_closed(self) -> Iterator[Token]:
+        while (token := next(self._tokens))[0] not in CLOSES:
+            yield token
+
+    def _keys(self) -> Iterator[Token]:
+        for key in self._until_closed():
+            if key[0] in OPENS:  # which only YAML allows
+                raise Broken("a key is a list or an object, and must be text")
+            yield key
+
+    def _value(self, token: Token, levels: int = MAX_NESTING) -> Any:
+        kind, value = token
+        if kind not in OPENS:
+            if isinstance(value, str) and BAD_BYTE in value:
+                self._fault = NOT_UTF8
+            return value
+        if not levels:
+            self._fault = TOO_DEEP
+            self._skip()
+            return None
+        if kind == "start_array":
+            return [self._value(each, levels - 1) for each in self._until_closed()]
+        members: dict[str, Any] = {}
+        for key in self._keys():
+            self._member(members, key, next(self._tokens), levels - 1)
+        return members
+
+    def _member(self, members: dict[str, Any], key: Token, token: Token, levels: int) -> None:
+        name, value = str(self._value(key, levels)), self._value(token, levels)
+        if key[0] != MERGE:
+            members[name] = value
+            return
+        for merged in value if isinstance(value, list) else [value]:
+            if isinstance(merged, dict):
+                members.update(merged | members)
+
+    def _checked(self, value: Any) -> Any:
+        return BadRecord(self._fault) if self._fault else value
+
+    def _items(self, opening: str, list_kind: Any = None) -> Iterator[Found]:
+        self.list_opening = opening
+        for token in self._until_closed():
+            self._begin()
+            self.item += 1
+            value = of_list(self._value(token), list_kind)
+            yield f"line {self.record_line}, item {self.item}", self._checked(value)
+        self.list_opening, self.item = "", 0
+        self._begin()
+
+    def _cells(self) -> Iterator[tuple[str, str, Any]]:
+        for _, column in self._keys():
+            if next(self._tokens)[0] != "start_map":
+                raise Broken("a column of the data frame is not an object")
+            for _, row in self._keys():
+                self._begin()
+                yield str(column), str(row), self._checked(self._value(next(self._tokens)))
+
+    def _object(self) -> Iterator[Found]:
+        position, members, listed = f"line {self.record_line}", dict[str, Any](), False
+        for key in self._keys():
+            token = next(self._tokens)
+            if token[0] == "start_map" and not members:
+                ahead = list(islice(self._tokens, 1))
+                if frames.is_column(key[1], ahead[0][1]):
+                    self._tokens = chain([key, token], ahead, self._tokens)
+                    try:
+                        yield from frames.rows(self._cells())
+                    except Broken as broken:
+                        raise Broken(f"{broken}; no row of this data frame was read") from None
+                    return
+                self._tokens = chain(ahead, self._tokens)
+            if key[1] == "items" and token[0] == "start_array":
+                listed = True
+                yield from self._items('{"items":[', members.get("kind"))
+                continue
+            if key[1] in members:
+                self._fault = "a key comes twice; if files were joined, put a line of --- between them"
+            self._member(members, key, token, MAX_NESTING - 1)
+        if not listed:
+            yield position, self._checked(members)
+
+    def records(self, tokens: Iterator[Token]) -> Iterator[Found]:
+        """The tokens must end between two documents, or raise Broken."""
+        self._began = self._lines.taken
+        for token in tokens:
+            self._tokens = tokens
+            self._begin()
+            if token[0] == "start_array":
+                yield from self._items("[")
+            elif token[0] == "start_map":
+                yield from self._object()
+            elif token[1] is not None:
+                yield f"line {self.record_line}", token[1]

@@ -1,0 +1,122 @@
+"""JSON in any layout: a value a line, Server-Sent Events, arrays, Lists, and values one after another."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import ijson
+
+from ingest.files import frames
+from ingest.files.documents import CLOSES, OPENS, Broken, Documents, Token
+from ingest.files.lines import BAD_BYTE, FENCE, Found, Lines
+from ingest.json_events import parse_json
+from schemas.errors import BadRecord
+
+_DATA = "data:"
+_NO_RECORD = ("event:", "id:", "retry:", ":", "#", "//", FENCE)
+_START = re.compile(r"\s*+(?:(?://|```).*+\s*+)*+(\{|\[\s*+[\[\]{]|data: ?\{|event: ?\w+\n(id|data):)")
+_LATER_LINE = re.compile(r'^(data: ?)?(\{"|[\[{]$)', re.MULTILINE)
+
+
+def starts_as_json(head: str) -> bool:
+    return bool(_START.match(head))
+
+
+def holds_json(head: str) -> bool:
+    """After a line that was cut, or a tool's warning."""
+    return bool(_LATER_LINE.search(head))
+
+
+def _one_line_record(text: str) -> dict[str, Any] | None:
+    """Several times quicker than tokens, and nearly every large file is such lines."""
+    if text.startswith("{") and text.endswith("}") and BAD_BYTE not in text:
+        with suppress(BadRecord):
+            value: dict[str, Any] = parse_json(text)
+            name, first = next(iter(value.items()), ("", None))
+            if not (isinstance(first, dict) and frames.is_column(name, next(iter(first), None))):
+                return value
+    return None
+
+
+def _fault(error: Exception) -> str:
+    # The lines after the first quote the input.
+    text = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
+    return text.partition("\n")[0].rpartition("error: ")[2].rstrip(".")
+
+
+def _tokens(lines: Lines, documents: Documents, piece: str) -> Iterator[Token]:
+    """From `piece` to the end of a line that leaves nothing open."""
+    tokens, depth, first_line = ijson.sendable_list(), 0, lines.number
+    parser = ijson.basic_parse_coro(tokens, multiple_values=True, use_float=True, allow_comments=True)
+    try:
+        while piece:
+            fault = ""
+            try:
+                parser.send(piece.encode())
+            except (ijson.JSONError, UnicodeError) as error:
+                fault = _fault(error)
+            for token in tokens:
+                depth += (token[0] in OPENS) - (token[0] in CLOSES)
+                yield token
+            tokens.clear()
+            if fault:
+                raise Broken(f"not valid JSON: {fault}")
+            if piece.endswith("\n"):
+                if not depth:
+                    return
+                # A line that was cut must not swallow the next.
+                if lines.number == first_line and not documents.list_opening and _one_line_record(lines.peek().strip()):
+                    break
+            piece = lines.take()
+            documents.check_size()
+        if depth:
+            raise Broken("not valid JSON: it is cut short")
+    finally:
+        with suppress(ijson.JSONError):
+            parser.close()
+
+
+def _find_next_record(lines: Lines, documents: Documents) -> str:
+    """Skip to a line that starts as the broken record's did. Returns JSON that reopens the list around it."""
+    text = documents.record_text
+    indent = text[: len(text) - len(text.lstrip())] if documents.list_opening else ""
+    starts = (indent + "{", "{", "[", _DATA)
+    if lines.number > documents.record_line and lines.last.startswith(starts) and lines.last.endswith("\n"):
+        lines.put_back([lines.last])
+    lines.finish_line()
+    while lines.peek() and not lines.peek().startswith(starts):
+        if not lines.peek()[0].isspace() and lines.number == documents.record_line and not documents.list_opening:
+            break  # the next of a file of lines, which gets its own verdict
+        lines.take()
+        lines.finish_line()
+    in_list = text.lstrip().startswith("{") and lines.peek().startswith(indent + "{")
+    return documents.list_opening if in_list and (indent or lines.peek().rstrip() != "{") else ""
+
+
+def read_json(lines: Lines) -> Iterator[Found]:
+    reopening, item = "", 0
+    while piece := lines.take():
+        piece = piece.removeprefix(_DATA)
+        text = piece.strip()
+        if not text or text.startswith(_NO_RECORD):
+            continue
+        if not reopening and (record := _one_line_record(text)) is not None:
+            yield f"line {lines.number}", record
+            continue
+        documents = Documents(lines)
+        documents.record_line, documents.item = lines.number, item
+        try:
+            if not text.startswith(("{", "[", "/*")):
+                raise Broken("not valid JSON: expected an object or an array")
+            yield from documents.records(_tokens(lines, documents, reopening + piece))
+            reopening, item = "", 0
+        except Broken as broken:
+            first, last = documents.record_line, lines.number
+            cause = f"{broken} (line {last})" if last != first else str(broken)
+            position = f"line {first}, item {documents.item}" if documents.item else f"line {first}"
+            reopening = _find_next_record(lines, documents)
+            item = documents.item if reopening else 0
+            if documents.list_opening and not reopening:
+                cause += "; the rest of this list was not read"
+            yield position, BadRecord(cause)

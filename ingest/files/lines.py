@@ -1,0 +1,84 @@
+"""A file's text, line by line, in bounded memory."""
+
+import io
+import json
+import re
+import zlib
+from collections import deque
+from collections.abc import Iterable
+from gzip import GzipFile
+from typing import Any
+
+# The limit of 1 MiB is on the event. The Pod or status snapshot that it comes from may be far larger.
+MAX_RECORD = 16 << 20
+TOO_LARGE = "the record is over the limit of 16 MiB"
+NOT_UTF8 = "not valid UTF-8; save it as UTF-8"
+READ_ERRORS = (OSError, EOFError, zlib.error, UnicodeError)
+# Stands for a byte that is not UTF-8, so that parsers go on and only its own record fails.
+BAD_BYTE = "\U0010fffd"
+FENCE = "```"  # around text that was copied from a chat or a README
+
+_PIECE = 1 << 18
+_ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
+
+Source = io.BufferedReader | GzipFile
+Found = tuple[str, Any]  # a position, and the value there or a BadRecord
+
+
+class Lines:
+    """A long line comes in pieces. A fault in reading ends the text, and is kept in `fault`."""
+
+    def __init__(self, source: Source) -> None:
+        self._text = io.TextIOWrapper(source, json.detect_encoding(source.peek(4)[:4]), "surrogateescape")
+        self._ahead: deque[str] = deque()
+        self._ended = 0
+        self.last = "\n"
+        self.taken = 0  # characters
+        self.fault: Exception | None = None
+
+    @property
+    def number(self) -> int:
+        """Of the line that the last piece is from."""
+        return self._ended + (not self.last.endswith("\n"))
+
+    def _read(self) -> str:
+        try:
+            piece = "" if self.fault else self._text.readline(_PIECE)
+        except READ_ERRORS as error:
+            self.fault = error
+            return ""
+        # Files that were joined have a byte order mark each.
+        return piece if piece.isascii() else _ESCAPED_BYTE.sub(BAD_BYTE, piece.removeprefix("\ufeff"))
+
+    def take(self) -> str:
+        """Empty at the end."""
+        piece = self._ahead.popleft() if self._ahead else self._read()
+        if piece:
+            self.last = piece
+            self.taken += len(piece)
+            self._ended += piece.endswith("\n")
+        return piece
+
+    def peek(self) -> str:
+        if not self._ahead:
+            self._ahead.append(self._read())
+        return self._ahead[0]
+
+    def put_back(self, pieces: Iterable[str]) -> None:
+        """Undo `take`, as far as the start of a line."""
+        for piece in reversed(list(pieces)):
+            self._ahead.appendleft(piece)
+            self._ended -= piece.endswith("\n")
+        self.last = "\n"
+
+    def finish_line(self) -> None:
+        while not self.last.endswith("\n") and self.take():
+            pass
+
+    def head(self) -> str:
+        """The start of the text, which stays unread."""
+        size = 0
+        while size < 1 << 16 and (piece := self._read()):
+            self._ahead.append(piece)
+            size += len(piece)
+        return "".join(self._ahead)
