@@ -92,9 +92,8 @@ def main() -> None:
         print(json.dumps({"time_ratio": slower, "memory_ratio": bigger, "runs": [asdict(small), asdict(large)]}))
     else:
         for run in (small, large):
-            print(
-                f"{run.records:9,} records {run.seconds:6.1f} s ({run.cpu_seconds:.1f} s of CPU) {run.peak_mib:5.0f} MiB"
-            )
+            seconds = f"{run.seconds:6.1f} s ({run.cpu_seconds:.1f} s of CPU)"
+            print(f"{run.records:9,} records {seconds} {run.peak_mib:5.0f} MiB")
         print(f"{slower:.1f} times the time (bar {_TIME_BAR}), {bigger:.2f} times the memory (bar {_MEMORY_BAR})")
     sys.exit(slower > _TIME_BAR or bigger > _MEMORY_BAR)
 
