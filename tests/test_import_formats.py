@@ -228,7 +228,9 @@ def test_the_first_record_comes_before_the_file_is_read(start, record, end):
         "kind: Pod\nvalue: *hunter2\n",
         "kind: Pod\nvalue: !!int hunter2\n",
         "timestamp,event,plugin_name,vsn\nhunter2,sys.scheduler.status.plugin.queued,app,W1\n",
-        json.dumps({**OWN["plugin"], "time": "password=hunter2"}),
+        json.dumps({**OWN["plugin"], "time": "hunter2"}),
+        json.dumps({**PODS[0], "status": {"startTime": "hunter2"}}),
+        json.dumps({**OWN["plugin"], "password=hunter2": 1}),
     ],
 )
 def test_no_rejection_quotes_a_secret(text):

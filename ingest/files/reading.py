@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -33,6 +34,7 @@ _UNSUPPORTED = {
     b"\xfd7zXZ": "compressed with xz; decompress it first",
     b"BZh": "compressed with bzip2; decompress it first",
 }
+_NOT_A_TIME = re.compile(r"""(['"]).{0,400}\1(?= is not an RFC 3339 time)""")
 _NO_NAMES = Names()
 
 
@@ -97,14 +99,18 @@ def _results(position: str, value: Any, names: Names, now: int) -> Iterator[tupl
             yield position, bad
 
 
+def _discreet(cause: str) -> str:
+    """A cause may quote a key, or whatever stood where a time should be."""
+    return mask(_NOT_A_TIME.sub("the text", cause[:1000]))
+
+
 def read_records(name: str, file: BinaryIO, names: Names) -> Iterator[tuple[str, Event | Rejected | None]]:
     """Each result with its position. None stands for a record that is of no concern."""
     for place, value in _values(file):
         # The clock is read each time, since standard input may be a stream that has run for hours.
         for position, result in _results(place, value, names, time.time_ns()):
             if isinstance(result, BadRecord):
-                # A cause may quote a key, or a value that is in the wrong field.
-                yield position, Rejected(name, position, mask(result.cause)[:500])
+                yield position, Rejected(name, position, _discreet(result.cause))
             else:
                 yield position, result
 
