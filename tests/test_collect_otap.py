@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import random
 from contextlib import closing
 
 import httpx
@@ -9,9 +10,10 @@ import pytest
 
 from ingest.collectors.otap import Poller, collect
 from ingest.collectors.otap_api import Admin, NoAnswer, health_policy
+from ingest.collectors.otap_status import read_status
 from ingest.collectors.outbox import Outbox
 from ingest.collectors.position import Position
-from ingest.otap import is_status, snapshot_events
+from ingest.otap import Told, is_status, news, snapshot_events
 from phaseline.collect.otap import named_engines
 from phaseline.settings import WrongCall
 from schemas.errors import BadRecord, UserError
@@ -251,6 +253,41 @@ def test_a_policy_is_sent_when_it_changes_and_kept_while_it_cannot_be_read(otap,
     otap.config["policies"] = {"health": {"ready_quorum": {"Percent": 200}}}
     assert watch.poll() == ["PolicyObserved"]
     assert "Percent(200)" in anomalies(watch.history)[0]
+
+
+def test_after_any_changes_the_fold_of_what_was_sent_shows_what_the_engine_does():
+    for seed in range(300):
+        chance, engine, told, sent = random.Random(seed), Engine(), Told(), []
+        engine.start(9)
+        for _ in range(12):
+            for _ in range(chance.randrange(4)):
+                change_at_random(engine, chance)
+            polled = read_status(engine.status())
+            pipeline = polled.pipelines["g", "p"]
+            events, told = news(("e", "g", "p"), told, pipeline, polled.time, None)
+            sent += events
+            cores = fold(*sent)[-1].point.state.cores.items()
+            shown = {number: (core.serving.generation, core.serving.status) for number, core in cores}
+            wanted = {core: (each, pipeline.instances[core, each].status) for core, each in pipeline.serving.items()}
+            assert {core: each for core, each in shown.items() if each[1].phase != "Deleted"} == wanted, seed
+            assert news(("e", "g", "p"), told, pipeline, polled.time + 1, None)[0] == [], seed
+
+
+def change_at_random(engine, chance):
+    where = {"core": chance.randrange(2), "generation": chance.randrange(5)}
+    match chance.randrange(10):
+        case 0:
+            engine.restart()
+            engine.start(0, 9)
+        case 1:
+            engine.instances.pop(("g:p", *where.values()), None)
+        case 2 | 3:
+            engine.serving_generations[where["core"]] = where["generation"]
+        case 4:
+            engine.uncommitted_cores ^= {where["core"]}
+        case _:
+            life = chance.choice([["Admitted"], ["Admitted", "Ready"], ["Ready"], STOP, ["RuntimeError"]])
+            engine.emit(*life, **where, listed=chance.random() < 0.9)
 
 
 def snapshot(engine):
