@@ -7,6 +7,7 @@ import msgspec
 
 from schemas.catalog import NEWEST
 from schemas.errors import BadRecord
+from schemas.masking import mask, mask_all
 from schemas.records import Record
 from schemas.times import HOUR, SECOND, format_time, parse_time
 
@@ -51,11 +52,23 @@ def admit(fields: object, topic: str, schema_version: int, arrival: int) -> Even
     try:
         record = msgspec.convert(fields, NEWEST[topic].record_type)
     except msgspec.ValidationError as error:
-        raise BadRecord(f"not a valid {topic} event: {error}") from None
+        raise BadRecord(mask(f"not a valid {topic} event: {error}"), _to_json(mask_all(fields)).decode()) from None
     record.mask_secrets()
     if not _YEAR_2000 <= record.time <= arrival + HOUR:
         raise BadRecord(_time_fault(record.time, arrival), _to_json(record).decode())
     return _identify(record, schema_version)
+
+
+def _without_nulls(value: Any) -> Any:
+    if type(value) is list:
+        return [_without_nulls(inner) for inner in value]
+    if type(value) is dict:
+        return {
+            name: inner if type(inner) is str else _without_nulls(inner)
+            for name, inner in value.items()
+            if inner is not None
+        }
+    return value
 
 
 def from_json_object(fields: Any, topic: str, arrival: int) -> Event:
@@ -70,8 +83,7 @@ def from_json_object(fields: Any, topic: str, arrival: int) -> Event:
         raise BadRecord(f"`time`: {error}") from None
     if not 0 <= time < 2**63:
         raise BadRecord(f"`time` {fields['time'][:40]} is before 2000 or far ahead; check the producer's clock")
-    present = {name: value for name, value in fields.items() if value is not None}
-    event = admit({**present, "time": time}, topic, NEWEST[topic].version, arrival)
+    event = admit({**_without_nulls(fields), "time": time}, topic, NEWEST[topic].version, arrival)
     # Avro also spells out the defaults that JSON leaves out, and Kafka must be able to carry it.
     if len(event.to_json()) > MAX_EVENT_BYTES - 64:
         raise BadRecord("the event is over the limit of 1 MiB")

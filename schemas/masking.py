@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from typing import Any
 
 MASK = "***"
 
@@ -9,29 +10,30 @@ MASK = "***"
 _NAME = (
     r"(?:password|passwd|passphrase|passcode|secret|token|credentials?|authorization"
     r"|(?:api|access|secret|private|auth|app|account|license|session)[-_]?key"
-    r"|(?<![a-z])(?:pass|pwd|pw|psk|auth|sig|signature))"
+    r"|(?<![a-z])(?:pass|pwd|pw|psk|auth|sig|signature)|(?-i:Pass|Pwd|Pw))"
 )
-_QUOTED = r"""(?:"(?:[^"\\]|\\.)*+"|'[^']*+')"""
-_SCHEME = r"(?:(?:bearer|basic)\s++)?"
+_QUOTED = r"""(?:"(?:[^"\\]|\\.)*+"|'[^']*+'|\\"[^"]{0,512}\\")"""  # the last is JSON inside a string
+_QUOTE = r"""\\?["']"""
+_SCHEME = r"(?:(?:bearer|basic|token|digest|negotiate|ntlm|api-?key)\s++)?"
 _RULES = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
-        # scheme://user:secret@host. The secret may hold @ or /, so it runs to the word's last @.
-        r"(?P<keep>://[^\s:/@]{0,256}+:)\S{1,512}(?=@)",
+        # scheme://user:secret@host. The secret may hold @ or /, so it runs to the word's last @. A port is none.
+        r"(?P<keep>://[^\s:/]{0,256}+:)(?![0-9]{1,5}[/?])\S{1,512}(?=@)",
         # scheme://token@host
         r"(?P<keep>://)[^\s:/@]{1,512}+(?=@)",
         # user:secret@host, but not image:tag@sha256:...
         r"""(?P<keep>(?<![^\s="'])[\w.-]{1,256}+:)(?!//)\S{1,512}(?=@(?!sha\d+:))""",
         # curl's -u user:secret
-        r"(?P<keep>(?<!\S)(?:-u|--user)[=\s]\s*+[^\s:]{1,256}+:)\S++",
+        r"(?P<keep>(?<!\S)(?:-u\s*+|--user[=\s]\s*+)[^\s:]{1,256}+:(?!//))\S++",
         # ?token=secret&...
         rf"(?P<keep>[?&](?:[\w.-]{{0,64}}{_NAME}|key)=)[^\s&]++",
         # password=secret, "password": "secret"
-        rf"""(?P<keep>{_NAME}(?:["']?\s?=|["']\s?:)\s?{_SCHEME})(?!\*\*\*&)(?:{_QUOTED}|\S++)""",
+        rf"""(?P<keep>{_NAME}(?:(?:{_QUOTE})?\s*+=|{_QUOTE}\s*+:)\s*+{_SCHEME})(?!\*\*\*&)(?:{_QUOTED}|\S++)""",
         # Authorization: Bearer secret, password: secret
-        rf"(?P<keep>{_NAME}:\s?{_SCHEME})(?:{_QUOTED}|\S++)",
+        rf"(?P<keep>{_NAME}:\s*+{_SCHEME})(?:{_QUOTED}|\S++)",
         # --password secret, and ['--password', 'secret'] in a traceback
-        rf"""(?P<keep>(?<![\w-])-[\w.-]{{0,64}}{_NAME}(?:["'],)?\s++{_SCHEME})(?!--)(?:{_QUOTED}|\S++)""",
+        rf"""(?P<keep>(?<![\w-])-[\w.-]{{0,64}}{_NAME}(?:{_QUOTE},\s*+|\s++){_SCHEME})(?!--)(?:{_QUOTED}|\S++)""",
         r"(?P<keep>\bbearer\s++)[\w.~+/=-]{8,}+",
     )
 ]
@@ -42,7 +44,8 @@ _HINTS = ("@", "-u", "pass", "pw", "psk", "secret", "token", "credential", "auth
 
 def _hide(match: re.Match[str]) -> str:
     secret = match[0][len(match["keep"]) :]
-    quote = secret[0] if len(secret) > 1 and secret[0] == secret[-1] and secret[0] in "\"'" else ""
+    quoted = re.fullmatch(rf"({_QUOTE}).*\1", secret, re.DOTALL)
+    quote = quoted[1] if quoted else ""
     return f"{match['keep']}{quote}{MASK}{quote}"
 
 
@@ -64,3 +67,12 @@ def mask(text: str) -> str:
 
 def mask_attributes(attributes: dict[str, str]) -> dict[str, str]:
     return {name: MASK if _SECRET_NAME.search(name) else mask(value) for name, value in attributes.items()}
+
+
+def mask_all(value: Any) -> Any:
+    """For decoded fields that are not a valid record, so that it is not known which are free text."""
+    if isinstance(value, dict):
+        return {name: MASK if _SECRET_NAME.search(name) else mask_all(inner) for name, inner in value.items()}
+    if isinstance(value, list):
+        return [mask_all(inner) for inner in value]
+    return mask(value) if isinstance(value, str) else value

@@ -105,8 +105,8 @@ class PipelineRecord(Record, kw_only=True):
 
     def mask_secrets(self) -> None:
         Record.mask_secrets(self)
-        if self.policy:
-            self.policy = mask(self.policy)
+        if self.phase or self.reason or self.policy:
+            self.phase, self.reason, self.policy = mask(self.phase), mask(self.reason), mask(self.policy)
         if error := self.error:
             self.error = ErrorSummary(
                 mask(error.error_kind), mask(error.message), mask(error.source), error.node, error.node_kind

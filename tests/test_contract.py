@@ -142,6 +142,12 @@ def test_a_bad_json_event_names_its_cause(change, cause):
         from_json_object({**core_event(0, "Ready"), **change}, "pipeline", NOW)
 
 
+def test_a_null_is_a_default_at_any_depth():
+    assert admitted(core_event(0, "Ready", error={"node": "n", "source": None}, message=None)) == admitted(
+        core_event(0, "Ready", error={"node": "n"})
+    )
+
+
 def test_times_keep_nanoseconds_and_come_out_in_utc():
     assert format_time(parse_time("2024-05-01 12:00:00.000000007+02:00")) == "2024-05-01T10:00:00.000000007Z"
     assert parse_time("2024-05-01t10:00:00.25z") == START + SECOND // 4

@@ -24,6 +24,11 @@ from tests.support.events import admitted, core_event, plugin_event
         ('--config {"user": "a", "password": "b c"}', '--config {"user": "a", "password": "***"}'),
         ("['run', '--password', 'hunter2']", "['run', '--password', '***']"),
         ("curl -u admin:hunter2 http://cam", "curl -u admin:*** http://cam"),
+        ("Authorization: Token hunter2", "Authorization: Token ***"),
+        ("rtsp://me@example.org:hunter2@cam/s", "rtsp://***@example.org:***@cam/s"),
+        ('["--password","hunter2"]', '["--password","***"]'),
+        (r"{\"password\": \"a b\"}", r"{\"password\": \"***\"}"),
+        ("password  =  hunter2 --dbPass hunter2 -uadmin:hunter2", "password  =  *** --dbPass *** -uadmin:***"),
         ("Authorization: Bearer abc.def", "Authorization: Bearer ***"),
     ],
 )
@@ -41,6 +46,7 @@ def test_secrets_are_masked(text, masked):
         "registry.example.org/app:1.0@sha256:abcdef app:1.0@sha256:abcdef",
         "http://10.0.0.2:8080/stream mail me@example.org",
         "the token has expired",
+        "-url http://cam:8080/x?mail=me@example.org",
     ],
 )
 def test_other_text_is_left_alone(text):
@@ -59,6 +65,6 @@ def test_every_free_text_field_is_masked():
     shared = {"message": leak, "attributes": {"url": leak, "db_password": "hunter2"}}
     events = [
         plugin_event(0, "failed", args=leak, reason=leak, error_log=leak, image=leak, **shared),
-        core_event(0, "RuntimeError", error={"message": leak, "source": leak}, **shared),
+        core_event(0, "RuntimeError", error={"message": leak, "source": leak}, reason=leak, phase=leak, **shared),
     ]
     assert not [event for event in events if b"hunter2" in admitted(event).to_json()]
