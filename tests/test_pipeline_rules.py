@@ -220,3 +220,10 @@ def test_a_pipelines_accepted_condition_copies_the_latest_refusal():
     accepted, ready = pipeline_conditions(state, judge(state, DEFAULT_POLICY, "readyz"))
     assert (accepted["status"], accepted["reason"]) == ("False", "StartRequested")
     assert (ready["status"], ready["reason"]) == ("False", "QuorumNotMet")
+
+
+@pytest.mark.parametrize("fields", [{"expected_cores": 3}, {"generation": 1}])
+def test_an_illegal_event_moves_neither_the_core_nor_the_pipeline(fields):
+    folded = fold(*life(*UP, "RuntimeError"), core_event(9, "UpdateApplied", **fields))
+    assert anomalies(folded) and not folded[-1].effects.transitions
+    assert folded[-1].point.state.expected_cores == 0

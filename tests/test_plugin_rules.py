@@ -73,6 +73,9 @@ def test_a_repeated_launch_neither_opens_a_run_nor_restarts_its_clock():
             [event(0, "running", "a"), event(5, "failed", "b")], [("a", "running"), ("b", "failed")], id="a stray end"
         ),
         pytest.param([event(0, "selected"), event(1, "event", "a")], [("", "selected")], id="detail never adopts"),
+        pytest.param(
+            [event(0, "failed"), event(0.1, "failed"), event(9, "failed")], [("", "failed")] * 2, id="end twins"
+        ),
         pytest.param([event(0, "event", "a")], [], id="detail never opens"),
         pytest.param([event(0, "completed", "a"), event(0, "queued", "a")], [("a", "completed")], id="a tie"),
     ],

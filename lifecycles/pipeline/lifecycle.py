@@ -94,7 +94,11 @@ def _next_core(pipeline: Pipeline, number: int, record: PipelineRecord, effects:
         elif core and core.serving.status.phase == "Deleted" and generation < min(instances):
             # A deleted core comes back: its old generation must not outrank the new one.
             del instances[core.serving.generation]
-        instances[generation] = advance(instance, number, record, effects)
+        flags = len(effects.anomalies)
+        advanced = advance(instance, number, record, effects)
+        if core and len(effects.anomalies) > flags and generation not in core.instances():
+            return core  # An illegal event must not bring in a generation that would then stand for the core.
+        instances[generation] = advanced
     return settle(core, number, instances, selected, record.time)
 
 
@@ -125,7 +129,7 @@ def _apply(stream: str, before: Pipeline, record: PipelineRecord) -> tuple[Pipel
     cores = dict(before.cores)
     for number in sorted(cores) if record.core is None else [record.core]:
         old, new = cores.get(number), _next_core(before, number, record, effects)
-        if new and new != old:
+        if new and (new != old or effects.anomalies):
             cores[number] = new
             effects.changed(core_entity(stream, new), old.serving.status[:2] if old else None)
 
@@ -137,7 +141,7 @@ def _apply(stream: str, before: Pipeline, record: PipelineRecord) -> tuple[Pipel
         selected = None
     if whole_pipeline and event in ("InstanceGone", "Deleted") and not effects.anomalies:
         expected = 0
-    if record.expected_cores is not None:
+    if record.expected_cores is not None and not effects.anomalies:
         expected = record.expected_cores
     if not (cores or expected or before.aggregate):
         if event in machine.EVENT_TYPES:

@@ -93,6 +93,8 @@ def _run_for(plugin: Plugin, state: str, record: PluginRecord) -> Run | None:
         if record.run and run.key == record.run:
             return run
     current = plugin.open_run
+    if current is None and plugin.runs and not record.run and state in END_STATES:
+        return plugin.runs[0] if record.time - plugin.runs[0].since < _TWIN_WINDOW else None
     if current is None or (record.run and (current.key or state == "event")):
         return None
     return None if _starts_anew(current, state, record) else current
