@@ -5,7 +5,7 @@ from typing import cast
 
 from msgspec import Struct
 
-from ingest.collectors.otap_status import Json, PolledPipeline, Reported, is_status, read_status
+from ingest.otap_status import Json, PolledPipeline, Reported, is_status, read_status
 from lifecycles.fold import order
 from lifecycles.pipeline.cores import Instance
 from lifecycles.pipeline.lifecycle import PIPELINE, Pipeline

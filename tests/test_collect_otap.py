@@ -10,10 +10,10 @@ import pytest
 
 from ingest.collectors.otap import Poller, collect
 from ingest.collectors.otap_api import Admin, NoAnswer, health_policy
-from ingest.collectors.otap_status import read_status
 from ingest.collectors.outbox import Outbox
 from ingest.collectors.position import Position
 from ingest.otap import Told, is_status, news, snapshot_events
+from ingest.otap_status import read_status
 from phaseline.collect.otap import named_engines
 from phaseline.settings import WrongCall
 from schemas.errors import BadRecord, UserError

@@ -11,9 +11,9 @@ import httpx
 import msgspec
 
 from ingest.collectors.otap_api import REQUEST_SECONDS, Admin, NoAnswer, NotAnEngine, health_policy
-from ingest.collectors.otap_status import Json, Snapshot
 from ingest.collectors.outbox import Backoff, Outbox, heartbeat
 from ingest.otap import EARLIEST, SOURCE, Told, news, pipeline_event
+from ingest.otap_status import Json, Snapshot
 from schemas.errors import UserError
 from schemas.keys import escape
 from schemas.times import HOUR

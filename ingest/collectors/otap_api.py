@@ -6,8 +6,8 @@ from typing import Any
 import httpx
 import msgspec
 
-from ingest.collectors.otap_status import Snapshot, read_status
 from ingest.json_events import parse_json
+from ingest.otap_status import Snapshot, read_status
 from lifecycles.pipeline.policy import MAX_POLICY_LENGTH, PROBE_SETTINGS
 from schemas.errors import BadRecord
 

@@ -9,7 +9,7 @@ import typer
 
 from ingest.collectors.waggle import Scope, collect
 from ingest.collectors.waggle_api import QUERY_ROUTE, STREAM_ROUTE
-from phaseline.collect.otap import check_interval, service_url
+from phaseline.collect.arguments import check_interval, service_url
 from phaseline.collect.running import PositionDir, Prefix, ToKafka, ToUrl, collector_settings, run_collector
 from phaseline.settings import WrongCall
 from schemas.times import SECOND, parse_query_time, parse_time
