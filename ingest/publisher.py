@@ -12,6 +12,7 @@ from schemas.errors import Unavailable
 from schemas.events import Event
 from schemas.topics import Topics
 
+_SEND_SECONDS = 30
 Offsets = Mapping[tuple[str, int], int]
 
 
@@ -34,17 +35,18 @@ class KafkaPublisher:
     async def send(self, events: list[Event], wait: bool) -> None:
         topics = self._topics
         try:
-            sends = [
-                await self.producer.send(
-                    topics.source(event.record.topic),
-                    wire.encode(event.record),
-                    key=event.stream.encode(),
-                    partition=topics.partition(event.stream),
-                )
-                for event in events
-            ]
-            written = await asyncio.gather(*sends)
-        except KafkaError as error:
+            async with asyncio.timeout(_SEND_SECONDS):  # An idempotent producer retries for ever.
+                sends = [
+                    await self.producer.send(
+                        topics.source(event.record.topic),
+                        wire.encode(event.record),
+                        key=event.stream.encode(),
+                        partition=topics.partition(event.stream),
+                    )
+                    for event in events
+                ]
+                written = await asyncio.gather(*sends)
+        except (KafkaError, TimeoutError) as error:
             raise Unavailable(f"Kafka did not take the events ({error!r}); send them again") from error
         if wait and self._until_visible:
             await self._until_visible({(each.topic, each.partition): each.offset + 1 for each in written})

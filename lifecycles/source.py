@@ -30,9 +30,12 @@ class Source(Struct, frozen=True, array_like=True, gc=False):
     gaps: int = 0
     last_gap: int | None = None
 
-    def contact(self, now: int) -> Contact:
-        if now > self.last_heard + self.ttl * SECOND:
-            return "silent" if self.speaks_for_itself else "observer_silent"
+    def contact(self, now: int, outage: tuple[int, int] = (0, 0)) -> Contact:
+        """`outage` is when Phaseline itself last took no events, which is no fault of the source."""
+        due = self.last_heard + self.ttl * SECOND
+        if now > due:
+            had_no_chance = due > outage[0] and self.last_heard < outage[1] and now <= outage[1] + self.ttl * SECOND
+            return "silent" if self.speaks_for_itself and not had_no_chance else "observer_silent"
         return "good" if self.state == "reachable" else "unreachable"
 
 

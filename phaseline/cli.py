@@ -1,6 +1,7 @@
 """The `phaseline` command."""
 
 import json
+import re
 import sys
 from dataclasses import asdict
 from importlib.metadata import version
@@ -167,6 +168,8 @@ app.add_typer(collect, name="collect")
 
 def main() -> None:
     try:
+        if any(re.search("[\udc80-\udcff]", argument) and not Path(argument).exists() for argument in sys.argv):
+            raise WrongCall("an argument is not valid UTF-8")
         app(prog_name="phaseline")
     except UserError as error:
         print(f"phaseline: {error}", file=sys.stderr)

@@ -73,7 +73,7 @@ def with_client(settings: Settings, work: Callable[[Client], Awaitable[T]]) -> T
             from phaseline import wiring  # slow to import, and not needed over HTTP
 
             embedded = settings.model_copy(update={"kafka": None, "clickhouse": None})
-            client = Client.of_app(await wiring.start(parts, embedded, "up"))
+            client = Client.of_app(await wiring.start(parts, embedded, "client"))
         return await work(await parts.enter_async_context(client))
 
     return cast(T, asyncio.run(Supervisor().run(main, catch_signals=False)))

@@ -1,18 +1,23 @@
 """The data folder, which one process at a time may use."""
 
+import asyncio
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from schemas.errors import UserError
 
+_STAMP = "phaseline.served"
+
 
 @contextmanager
 def locked_data_folder(folder: Path) -> Iterator[None]:
+    if "?" in str(folder.resolve()):  # The embedded engine would read the rest as options.
+        raise UserError(f"the data folder's path, {folder}, must not hold a question mark; choose another --data-dir")
     lock, scratch = FileLock(folder / "phaseline.lock", thread_local=False), folder / "phaseline-scratch"
     try:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
@@ -35,3 +40,16 @@ def locked_data_folder(folder: Path) -> Iterator[None]:
     finally:
         tempfile.tempdir = system_scratch
         lock.release()
+
+
+def last_served(folder: Path) -> int | None:
+    """When a server last ran on this folder, to the second."""
+    stamp = folder / _STAMP
+    return stamp.stat().st_mtime_ns if stamp.exists() else None
+
+
+async def keep_stamping(folder: Path) -> None:
+    while True:
+        with suppress(OSError):  # A full disk is reported by the write that matters.
+            (folder / _STAMP).touch()
+        await asyncio.sleep(1)

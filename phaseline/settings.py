@@ -71,7 +71,8 @@ class Settings(BaseSettings):
     @property
     def data_folder(self) -> Path:
         # The demo keeps its simulated data apart from real data.
-        return (self.data_dir or user_data_path("phaseline-demo" if self.demo else "phaseline")).expanduser().absolute()
+        folder = self.data_dir or user_data_path("phaseline-demo" if self.demo else "phaseline")
+        return Path(os.path.expanduser(folder)).absolute()  # noqa: PTH111 (pathlib's raises for an unknown user)
 
 
 class _EngineYaml(yaml.SafeLoader):

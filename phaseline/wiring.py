@@ -1,6 +1,7 @@
 """Join the parts into one of the three ways to run."""
 
 import asyncio
+import time
 from contextlib import closing
 from typing import Any, Literal
 
@@ -10,7 +11,7 @@ from history.database import Database
 from history.migrate import migrate
 from ingest.http_intake import intake_routes
 from ingest.publisher import KafkaPublisher, Sink
-from phaseline.data_folder import locked_data_folder
+from phaseline.data_folder import keep_stamping, last_served, locked_data_folder
 from phaseline.kafka_setup import durable_producer, ensure_topics, stop_in_time
 from phaseline.private_routes import private_routes
 from phaseline.settings import LOCAL, Settings
@@ -24,7 +25,7 @@ from query_api.reader import Reader
 from schemas.errors import Unavailable
 from schemas.topics import Topics
 
-Role = Literal["up", "worker", "api"]
+Role = Literal["up", "worker", "api", "client"]
 
 
 async def _open_history(parts: Supervisor, settings: Settings) -> Database:
@@ -101,6 +102,10 @@ async def start(parts: Supervisor, settings: Settings, role: Role) -> FastAPI:
         database, sink = await _start_on_kafka(parts, settings, view, role)
     else:
         database, sink = await _start_embedded(parts, settings, view)
+    if role == "up" and settings.kafka in (None, LOCAL):
+        if stopped := last_served(settings.data_folder):
+            view.outage = (stopped, time.time_ns())
+        parts.spawn(keep_stamping(settings.data_folder))
     if role == "worker":
         return bare_app()
     reader = Reader(view, database)

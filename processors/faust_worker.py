@@ -1,6 +1,7 @@
 """The driver on Kafka: one Faust agent, and a Faust Table of stream heads."""
 
 import asyncio
+import logging
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Mapping, MutableMapping, Sequence
@@ -24,6 +25,7 @@ from schemas.dead_letters import DeadLetter, letter_id
 from schemas.errors import BadRecord, Unavailable
 from schemas.topics import CHECKPOINT_MARK, Topics
 
+_SEND_SECONDS = 60
 _FAUST_SETTINGS = {
     "store": "memory://",
     "table_standby_replicas": 0,
@@ -101,6 +103,8 @@ class FaustWorker:
     async def stop(self, committing: bool) -> None:
         """While the committer runs, Faust waits for all that it has handed over, and commits the offsets."""
         self.app.conf.stream_wait_empty = committing and not self._error
+        for name in ("faust", "mode"):  # If the broker is gone, they report each cancelled task as a crash.
+            logging.getLogger(name).setLevel(logging.CRITICAL)
         await self.app.stop()
 
     @asynccontextmanager
@@ -150,8 +154,9 @@ class FaustWorker:
 
     async def _send(self, topic: str, records: Iterable[changelog.Outgoing]) -> None:
         try:
-            await changelog.send_all(self._producer, topic, records)
-        except KafkaError as error:
+            async with asyncio.timeout(_SEND_SECONDS):  # An idempotent producer retries for ever.
+                await changelog.send_all(self._producer, topic, records)
+        except (KafkaError, TimeoutError) as error:
             raise Unavailable(f"Kafka did not take a write to {topic}: {error!r}") from error
 
     async def publish(self, heads: Mapping[str, Head]) -> None:

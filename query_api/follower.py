@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError
@@ -16,8 +17,19 @@ from schemas.errors import Unavailable
 from schemas.times import SECOND
 from schemas.topics import CHECKPOINT_MARK, Topics
 
-_SAMPLE_SECONDS = 1.0
+_SAMPLE_SECONDS = 0.5
 _WAIT_SECONDS = 60.0
+
+Offsets = Mapping[tuple[str, int], int]
+
+
+class _Sample(NamedTuple):
+    """The ends of the source topics at one time."""
+
+    time: int
+    # Workers had read all that came before this. What they forwarded to other partitions is within `ends`.
+    read_up_to: int
+    ends: Offsets
 
 
 class ChangelogFollower:
@@ -32,9 +44,11 @@ class ChangelogFollower:
         self._gauge = AIOKafkaConsumer(**options, group_id=topics.group, isolation_level="read_committed")
         self._folded: dict[tuple[str, int], int] = {}
         self._progress = asyncio.Condition()
-        self._samples: deque[tuple[int, Mapping[tuple[str, int], int]]] = deque(maxlen=3600)
-        self._ends: Mapping[tuple[str, int], int] = {}
-        self._as_of = self._sampled_at = 0
+        self._read: dict[TopicPartition, int] = {}
+        self._committed: tuple[Offsets, Mapping[TopicPartition, int]] | None = None
+        self._samples: deque[_Sample] = deque(maxlen=3600)
+        self._ends: Offsets = {}
+        self._as_of = self._read_up_to = self._sampled_at = 0
 
     async def start(self, database: Database) -> None:
         """Catch up. History is written before the changelog, so it holds all that is before these offsets."""
@@ -42,16 +56,32 @@ class ChangelogFollower:
             await self._reader.start()
             await self._gauge.start()
             self._folded = await self._gauge.beginning_offsets(self._sources)
-            for tp in self._sources:
-                self._folded[tp] = max(self._folded[tp], await self._gauge.committed(tp) or 0)
-            self._reader.assign(self._changelog)
-            for tp, end in (await self._reader.end_offsets(self._changelog)).items():
-                self._reader.seek(tp, end)
+            await self._note_committed()
+            self._read = await self._reader.end_offsets(self._changelog)
             self._view.apply(await asyncio.to_thread(resident_heads, database))
             await self._sample()
+            self._as_of = self._read_up_to = await self._oldest_unfolded()
+            self._reader.assign(self._changelog)
+            for tp, end in self._read.items():
+                self._reader.seek(tp, end)
         except KafkaError as error:
             raise Unavailable(f"Kafka failed while the API was starting: {error!r}") from error
         self._view.freshness = self._freshness
+
+    async def _oldest_unfolded(self) -> int:
+        """When the first record that the view lacks arrived. It is up to date until then."""
+        oldest = self._sampled_at
+        for tp in [tp for tp in self._sources if self._folded[tp] < self._ends[tp]]:
+            self._reader.assign([tp])
+            self._reader.seek(tp, self._folded[tp])
+            for record in (await self._reader.getmany(timeout_ms=1000, max_records=1)).get(tp, ()):
+                oldest = min(oldest, record.timestamp * 10**6)
+        return oldest
+
+    async def _note_committed(self) -> None:
+        """Checkpoints from just before the start were never read. Committed offsets stand in for them."""
+        offsets = {tp: await self._gauge.committed(tp) or 0 for tp in self._sources}
+        self._committed = offsets, await self._gauge.end_offsets(self._changelog)
 
     async def stop(self) -> None:
         await self._reader.stop()
@@ -60,6 +90,7 @@ class ChangelogFollower:
     async def follow(self) -> None:
         while True:
             for tp, records in (await self._reader.getmany(timeout_ms=1000, max_records=2000)).items():
+                self._read[tp] = records[-1].offset + 1
                 for record in records:
                     key = record.key.decode()
                     if key.startswith(CHECKPOINT_MARK):
@@ -80,7 +111,7 @@ class ChangelogFollower:
             except KafkaError:
                 continue  # With no new sample the view goes stale, which is the report.
 
-    async def until_visible(self, offsets: Mapping[tuple[str, int], int]) -> None:
+    async def until_visible(self, offsets: Offsets) -> None:
         try:
             async with asyncio.timeout(_WAIT_SECONDS), self._progress:
                 await self._progress.wait_for(lambda: self._reached(offsets))
@@ -89,19 +120,27 @@ class ChangelogFollower:
                 f"the events are safe in Kafka, but no worker folded them in {_WAIT_SECONDS:.0f} s; check the workers"
             ) from None
 
-    def _reached(self, offsets: Mapping[tuple[str, int], int]) -> bool:
+    def _reached(self, offsets: Offsets) -> bool:
         return all(self._folded.get(source, 0) >= end for source, end in offsets.items())
 
     async def _sample(self) -> None:
-        asked = time.time_ns()
+        if len(self._samples) > 1 and not self._committed:
+            await self._note_committed()
+        asked, read_up_to = time.time_ns(), self._read_up_to
         self._ends = await self._gauge.end_offsets(self._sources)
         self._sampled_at = asked
-        self._samples.append((asked, self._ends))
+        self._samples.append(_Sample(asked, read_up_to, self._ends))
         self._advance()
 
     def _advance(self) -> None:
-        while self._samples and self._reached(self._samples[0][1]):
-            self._as_of = self._samples.popleft()[0]
+        # Committed offsets count once the changelog is read as far as it went when they were noted.
+        if self._committed and all(self._read[tp] >= end for tp, end in self._committed[1].items()):
+            for source, offset in self._committed[0].items():
+                self._folded[source] = max(self._folded[source], offset)
+            self._committed = None
+        while self._samples and self._reached(self._samples[0].ends):
+            sample = self._samples.popleft()
+            self._as_of, self._read_up_to = max(self._as_of, sample.read_up_to), sample.time
 
     def _freshness(self) -> Freshness:
         lag = sum(max(0, end - self._folded.get(source, 0)) for source, end in self._ends.items())

@@ -8,7 +8,7 @@ from typing import Any
 
 from lifecycles.fold import decode_point
 from lifecycles.head import Head
-from lifecycles.source import Source
+from lifecycles.source import EVERY_SUBJECT, Contact, Source
 from schemas.keys import stream_key
 from schemas.records import SOURCE_LIFECYCLE
 from schemas.times import format_time
@@ -33,6 +33,7 @@ class LiveView:
     def __init__(self) -> None:
         self.heads: dict[str, Head] = {}
         self.freshness: Callable[[], Freshness] = lambda: Freshness(time.time_ns())
+        self.outage = (0, 0)  # when this server, and with it the only way in for events, was last down
         self._states: dict[str, Any] = {}
         self._families: dict[str, set[str]] = defaultdict(set)
 
@@ -61,10 +62,14 @@ class LiveView:
             self._states[stream] = decode_point(stream, self.heads[stream].point).state
         return self._states[stream]
 
-    def sources(self, topic: str, subject: str) -> list[Source]:
-        """Those that have sent heartbeats for an engine, a node or a cluster."""
-        return [self.state(stream) for stream in sorted(self.family(stream_key(SOURCE_LIFECYCLE, topic, subject)))]
+    def contact(self, topic: str, subject: str, as_of: int) -> tuple[Source | None, Contact]:
+        """How an engine, a node or a cluster is heard of: by a source that is in touch, or else by the latest.
 
-    def family(self, key: str) -> set[str]:
-        """The streams whose keys are `key` and one more name."""
-        return self._families.get(key, set())
+        Silence counts only up to `as_of`, the time that the view has caught up to. Our own lag is no one's silence.
+        """
+        streams = self._sources(topic, subject) or self._sources(topic, EVERY_SUBJECT)
+        heard = [(source, source.contact(as_of, self.outage)) for source in map(self.state, sorted(streams))]
+        return max(heard, key=lambda pair: (pair[1] == "good", pair[0].last_heard), default=(None, "good"))
+
+    def _sources(self, topic: str, subject: str) -> set[str]:
+        return self._families.get(stream_key(SOURCE_LIFECYCLE, topic, subject), set())

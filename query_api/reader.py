@@ -89,8 +89,7 @@ class Reader:
             return None
         subjects = {stream_names(stream)[0] for stream in streams} | {selection.fields.get(subject_name, EVERY_SUBJECT)}
         for subject in sorted(subjects):
-            sources = self.view.sources(topic, subject) or self.view.sources(topic, EVERY_SUBJECT)
-            if sources and all(source.contact(now) != "good" for source in sources):
+            if self.view.contact(topic, subject, now)[1] != "good":
                 which = f"any {subject_name}" if subject == EVERY_SUBJECT else f"{subject_name} {subject}"
                 return f"no source is in touch with {which}; see /api/v1/sources"
         return None

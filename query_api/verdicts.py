@@ -1,6 +1,5 @@
 """Join a pipeline's state with its policy and its engine's heartbeats, and put the verdict in words."""
 
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,11 +10,10 @@ from lifecycles.model import Entity
 from lifecycles.pipeline.lifecycle import NAMES, Pipeline, core_entity
 from lifecycles.pipeline.policy import Origin, Policy, policy_for
 from lifecycles.pipeline.probes import Probe, Verdict, entity_under, judge, pipeline_conditions
-from lifecycles.source import Contact, Source
+from lifecycles.source import Contact
 from query_api.live_view import Freshness, LiveView
 from query_api.responses import show_entity
-from schemas.keys import stream_key, stream_names
-from schemas.records import SOURCE_LIFECYCLE
+from schemas.keys import stream_names
 
 
 def _status(passed: bool, freshness: Freshness) -> str:
@@ -34,18 +32,11 @@ class Verdicts:
 
     def _contact(self, stream: str, freshness: Freshness) -> tuple[Contact, Freshness]:
         engine = stream_names(stream)[0]
-        family = self.view.family(stream_key(SOURCE_LIFECYCLE, "pipeline", engine))
-        sources: list[Source] = [self.view.state(source) for source in sorted(family)]
-        if not sources:
-            return "good", freshness
-        # Silence counts only up to the time that the view has caught up to: our own lag must fail no probe.
-        now = min(time.time_ns(), freshness.as_of)
-        contacts = [source.contact(now) for source in sources]
-        contact = min(contacts, key=("good", "unreachable", "silent", "observer_silent").index)
-        if contact == "observer_silent":
+        source, contact = self.view.contact("pipeline", engine, freshness.as_of)
+        if source and contact == "observer_silent":
             # The last word stands, whichever it was.
-            contact = "good" if max(sources, key=lambda each: each.last_heard).state == "reachable" else "unreachable"
-            because = freshness.stale_because or f"the source that watches engine {engine} is silent"
+            contact = "good" if source.state == "reachable" else "unreachable"
+            because = freshness.stale_because or f"no word of engine {engine} has been able to reach Phaseline"
             freshness = replace(freshness, stale_because=because)
         return contact, freshness
 

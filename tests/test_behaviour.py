@@ -149,7 +149,8 @@ def test_heartbeats_decide_what_silence_means(deployment, api, name):
         "lost": beat(f"{name}lost", 0, ttl=3600, source="collector", reachable=False),
         "unwatched": beat(f"{name}unwatched", 600, ttl=30, source="collector"),
     }
-    deployment.send(*beats.values(), *(event for case in beats for event in started(name + case)))
+    outranked = beat(f"{name}unwatched", 9000, ttl=30)
+    deployment.send(*beats.values(), outranked, *(event for case in beats for event in started(name + case)))
 
     def outcome(case):
         ready, live = (api.get(f"pipelines/{name}{case}/g/p/{probe}") for probe in ("readyz", "livez"))
@@ -161,6 +162,8 @@ def test_heartbeats_decide_what_silence_means(deployment, api, name):
         "lost": (503, "failed", False, 200),
         "unwatched": (200, "unknown", True, 200),
     }
+    stale = [case for case in beats if api.get("cores", engine=name + case).json()["freshness"]["stale"]]
+    assert stale == ["silent", "lost", "unwatched"]
 
 
 def test_awkward_names_stay_text(deployment, api, name):

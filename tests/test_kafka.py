@@ -1,6 +1,8 @@
 """What only happens with a broker in between."""
 
 import signal
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 
 from confluent_kafka import Consumer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
@@ -14,7 +16,7 @@ from tests.support.servers import command, until, until_folded
 def test_bad_messages_become_dead_letters_and_good_ones_land(kafka, launch):
     server = launch("up", *kafka.flags, "--data-dir", "data")
     secret = "--password hunter2"
-    good = [avro(plugin_event(n, "completed", f"r{n}", args=secret)) for n in range(9)]
+    good = [avro(plugin_event(n, "completed", f"r{n}", args=secret)) for n in range(10)]
     bad = {
         "not Confluent framing": b"garbage",
         "value is null": None,
@@ -23,6 +25,7 @@ def test_bad_messages_become_dead_letters_and_good_ones_land(kafka, launch):
         "truncated Avro": good[0][:-9],
         "trailing bytes": good[0] + b"\0",
         "unknown schema id 999": b"\0\0\0\x03\xe7" + good[0][5:],
+        "`plugin` is missing": avro(plugin_event(0, "queued", args=secret, plugin="")),
         "milliseconds": avro(plugin_event(0, "queued", args=secret, time=START // 10**6)),
     }
     kafka.send_bytes(
@@ -30,12 +33,14 @@ def test_bad_messages_become_dead_letters_and_good_ones_land(kafka, launch):
     )
     until_folded(server)
 
-    assert len(server.items("plugin-runs", state="completed")) == 9
+    assert len(server.items("plugin-runs", state="completed")) == 10
     letters = {letter["origin"]: letter for letter in server.items("dead-letters")}
     assert len(letters) == len(bad)
     for number, cause in enumerate(bad):
         assert cause in letters[f"{kafka.prefix}.plugin partition 3 offset {2 * number + 1}"]["cause"]
     assert "hunter2" not in repr(letters) + repr(server.sql("SELECT * FROM dead_letters"))
+    decodable = "SELECT JSONExtractString(content, 'args'), raw FROM private_dead_letters WHERE content != ''"
+    assert server.sql(decodable) == [("--password ***", "")] * 2
     assert server.sql("SELECT raw FROM private_dead_letters WHERE cause LIKE 'not Confluent%'") == [("garbage",)]
     first = server.get("dead-letters", limit=5).json()
     assert first["items"] + server.items("dead-letters", cursor=first["next"]) == list(letters.values())
@@ -115,6 +120,14 @@ def test_workers_share_partitions_and_the_api_says_when_none_is_left(kafka, laun
         assert first.stop() == 0
         step(2, "UpdateAdmitted", "Updating")
         assert api.differences() == []
+
+        with ThreadPoolExecutor() as pool:  # A replica that starts under traffic misses some checkpoints.
+            starting, seconds = pool.submit(launch, "api", *flags), count(10)
+            while not starting.done():
+                second_now = next(seconds) / 1000
+                api.post(core_event(second_now, "Admitted", engine=f"busy{second_now}"))
+        until_folded(starting.result())
+        assert starting.result().items("cores") == api.items("cores")
 
         second.stop(signal.SIGKILL)
         api.post(core_event(3, "RuntimeError", engine="e0"), wait=False)

@@ -1,8 +1,10 @@
 """Starting, stopping, and what a user is told when either goes wrong."""
 
+import os
 import signal
 import socket
 import subprocess
+import time
 
 import psutil
 import pytest
@@ -13,6 +15,7 @@ from phaseline.broker import jars
 from phaseline.ports import free_port
 from phaseline.settings import WrongCall, load_settings
 from schemas.errors import UserError
+from schemas.times import SECOND, format_time
 from tests.support.events import admitted, anomalies, core_event
 from tests.support.infrastructure import is_listening
 from tests.support.servers import PHASELINE, Kafka, Server, command, environment, until
@@ -164,3 +167,24 @@ def test_simulate_feeds_a_running_server_until_ctrl_c(launch):
         until(lambda: server.items("plugins"), "the simulator")
         simulator.send_signal(signal.SIGINT)
         assert (simulator.communicate(timeout=60)[1], simulator.returncode) == ("", 0)
+
+
+def test_our_own_downtime_is_not_an_engines_silence(launch, tmp_path):
+    def heard(engine, age):
+        beat = {"time": format_time(time.time_ns() - age * SECOND), "type": "Heartbeat", "engine": engine, "ttl": 600}
+        return [beat, core_event(0, "Admitted", 0, engine), core_event(1, "Ready", 0, engine)]
+
+    server = launch("up", "--data-dir", "data")
+    server.post(*heard("alive", 3000), *heard("dead", 9000))
+    server.stop()
+    stopped = time.time() - 2990  # as if it had been down since just after the last heartbeat
+    os.utime(tmp_path / "data/phaseline.served", (stopped, stopped))
+    server = launch("up", "--data-dir", "data")
+    answers = [server.get(f"pipelines/{engine}/g/p/readyz") for engine in ("alive", "dead")]
+    assert [(each.status_code, each.json()["status"]) for each in answers] == [(200, "unknown"), (503, "failed")]
+
+
+def test_odd_paths_and_bytes_get_one_line(tmp_path):
+    assert_one_line(command("up", "--port", 0, "--data-dir", tmp_path / "a?b"), 1, "question mark")
+    assert_one_line(command("verify", "--data-dir", "~no-such-user/x"), 1, "holds no Phaseline data")
+    assert_one_line(command("sql", "SELECT '\udcff'", "--data-dir", tmp_path), 2, "UTF-8")

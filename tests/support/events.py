@@ -63,7 +63,7 @@ def avro(fields, schema=None):
         schema or {"pipeline": "pipeline.v1", "plugin": "plugin.v2", "kubernetes": "kubernetes.v1"}[topic_of(fields)]
     )
     parsed = json.loads((files("schemas") / "avro" / f"{schema}.avsc").read_text())
-    body = BytesIO()
+    body, given = BytesIO(), {name: value for name, value in fields.items() if value is not None}
     nanoseconds = parse_time(fields["time"]) if isinstance(fields["time"], str) else fields["time"]
-    fastavro.schemaless_writer(body, parsed, {**fields, "time": nanoseconds})
+    fastavro.schemaless_writer(body, parsed, {**given, "time": nanoseconds})
     return b"\0" + SCHEMA_IDS[schema].to_bytes(4, "big") + body.getvalue()

@@ -122,11 +122,5 @@ class Kafka:
 
 def until_folded(server):
     """Wait until the API has all that Kafka has acknowledged by now, forwarded records included."""
-    for _ in range(2):
-        from_now = format_time(time.time_ns())
-
-        def caught_up(from_now=from_now):
-            freshness = server.get("sources").json()["freshness"]
-            return freshness["as_of"] > from_now and not freshness["lag"]
-
-        until(caught_up, "the workers to catch up")
+    now = format_time(time.time_ns())
+    until(lambda: server.get("sources").json()["freshness"]["as_of"] > now, "the workers to catch up")
