@@ -16,7 +16,8 @@ test-install: .venv/installed-dev
 
 # Servers that some tests need, and that pip cannot bring.
 test-programs: | $(BIN)/pip
-	micromamba create --quiet --yes -p $(CURDIR)/.venv/programs -c conda-forge kubernetes-server=1.34.3 etcd=3.4.16
+	micromamba create --quiet --yes -p $(CURDIR)/.venv/programs -c conda-forge \
+		kubernetes-server=1.34.3 etcd=3.4.16 temporalio-cli=1.7.0
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

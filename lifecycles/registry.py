@@ -2,6 +2,9 @@
 
 from typing import Any
 
+from lifecycles.emulator.host import HOSTS
+from lifecycles.emulator.pool import POOLS
+from lifecycles.emulator.workflow import WORKFLOW
 from lifecycles.model import Lifecycle
 from lifecycles.pipeline.lifecycle import PIPELINE
 from lifecycles.plugin.lifecycle import PLUGIN
@@ -9,7 +12,7 @@ from lifecycles.pod.lifecycle import POD
 from lifecycles.source import SOURCE
 from schemas.keys import lifecycle_name
 
-_ALL: list[Lifecycle[Any, Any]] = [PIPELINE, PLUGIN, POD, SOURCE]
+_ALL: list[Lifecycle[Any, Any]] = [PIPELINE, PLUGIN, POD, WORKFLOW, POOLS, HOSTS, SOURCE]
 LIFECYCLES = {lifecycle.name: lifecycle for lifecycle in _ALL}
 
 

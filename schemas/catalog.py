@@ -7,6 +7,7 @@ from typing import Any
 
 import fastavro
 
+from schemas.emulator_records import EmulatorRecord
 from schemas.pod_records import KubernetesRecord
 from schemas.records import PipelineRecord, PluginRecord, Record
 
@@ -33,6 +34,7 @@ SCHEMAS = {
         _load(201, PluginRecord, 1),
         _load(202, PluginRecord, 2),
         _load(301, KubernetesRecord, 1),
+        _load(401, EmulatorRecord, 1),
     )
 }
 NEWEST = {schema.topic: schema for schema in SCHEMAS.values()}

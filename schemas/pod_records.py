@@ -44,7 +44,6 @@ class PodCondition(Struct, frozen=True, omit_defaults=True, forbid_unknown_field
 
 class KubernetesRecord(Record, kw_only=True):
     topic: ClassVar[str] = "kubernetes"
-    lifecycle: ClassVar[str] = "pod"
 
     cluster: RequiredName
     uid: Name = ""
@@ -73,6 +72,9 @@ class KubernetesRecord(Record, kw_only=True):
         if not self.uid:
             self._require("uid")
         check_times(self.created, self.started, self.deletion_requested, self.first_seen)
+
+    def lifecycle(self) -> str:
+        return "pod"
 
     def names(self) -> tuple[str, ...]:
         return (self.cluster, self.uid)

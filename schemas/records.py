@@ -26,7 +26,6 @@ class Record(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tru
     """The fields of every event."""
 
     topic: ClassVar[str]
-    lifecycle: ClassVar[str]
 
     time: Long
     type: RequiredName
@@ -38,6 +37,9 @@ class Record(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tru
     ttl: Count = 0
     reachable: bool = True
 
+    def lifecycle(self) -> str:
+        return self.topic
+
     def names(self) -> tuple[str, ...]:
         """What names this record's stream. The first is the system that a heartbeat speaks for."""
         raise NotImplementedError
@@ -45,7 +47,7 @@ class Record(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tru
     def stream(self) -> str:
         if self.type in _ABOUT_THE_SOURCE:
             return stream_key(SOURCE_LIFECYCLE, self.topic, self.names()[0], self.source)
-        return stream_key(self.lifecycle, *self.names())
+        return stream_key(self.lifecycle(), *self.names())
 
     def content(self) -> tuple[object, ...]:
         """What a derived id hashes. Frozen: a later field may join only where it is not at its default."""
@@ -72,7 +74,6 @@ class ErrorSummary(Struct, frozen=True, omit_defaults=True, forbid_unknown_field
 
 class PipelineRecord(Record, kw_only=True):
     topic: ClassVar[str] = "pipeline"
-    lifecycle: ClassVar[str] = "pipeline"
 
     engine: RequiredName
     group: Name = ""
@@ -115,7 +116,6 @@ class PipelineRecord(Record, kw_only=True):
 
 class PluginRecord(Record, kw_only=True):
     topic: ClassVar[str] = "plugin"
-    lifecycle: ClassVar[str] = "plugin"
 
     node: RequiredName
     goal: Name = ""

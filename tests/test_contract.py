@@ -18,7 +18,7 @@ from schemas.events import from_json_object, from_stored
 from schemas.keys import stream_key, stream_names
 from schemas.times import SECOND, format_time, parse_query_time, parse_time
 from schemas.topics import Topics
-from tests.support.events import START, admitted, anomalies, avro, core_event, plugin_event
+from tests.support.events import START, admitted, anomalies, avro, core_event, emulator_event, plugin_event
 
 NOW = time.time_ns()
 GOOD = avro(core_event(0, "Ready"))
@@ -46,15 +46,22 @@ def test_each_versions_examples_fold_to_an_end(schema):
     folded = fold_stream(events[0].stream, events)
     assert {event.schema_version for event in events} == {schema.version}
     assert not anomalies(folded)
-    assert folded[-1].effects.transitions[0].state in ("Failed", "failed", "completed")
+    assert folded[-1].effects.transitions[0].state in ("Failed", "failed", "completed", "closed")
 
 
 @pytest.mark.parametrize("schema", NEWEST.values(), ids=lambda schema: schema.topic)
 def test_every_field_but_the_source_changes_the_derived_id(schema):
     pod = {"time": format_time(START), "type": "Event", "cluster": "c", "uid": "u"}
-    base = {"pipeline": core_event(0, "Ready"), "plugin": plugin_event(0, "queued"), "kubernetes": pod}[schema.topic]
+    base = {
+        "pipeline": core_event(0, "Ready"),
+        "plugin": plugin_event(0, "queued"),
+        "kubernetes": pod,
+        "emulator": emulator_event(0, "run.started"),
+    }[schema.topic]
     other = {"ttl": 5, "reachable": False, "delete_pending": True, "attributes": {"a": "b"}, "error": {"node": "n"}}
     other |= dict.fromkeys(["sequence", "core", "generation", "expected_cores", "return_code", "epoch", "count"], 7)
+    other |= dict.fromkeys(["attempts", "retry_count", "capacity", "max_queue", "timeout_ms"], 7)
+    other |= {"inferred": True, "ok": False, "urls": ["u"], "leases": ["l"], "devices": [{}]}
     other |= {"labels": {"a": "b"}, "conditions": [{"type": "Ready", "holds": True}], "containers": [{"name": "c"}]}
     other |= dict.fromkeys(["time", "created", "started", "deletion_requested", "first_seen"], format_time(START + 1))
     unchanged = {

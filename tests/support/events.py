@@ -13,7 +13,7 @@ from schemas.events import from_json_object
 from schemas.times import SECOND, format_time, parse_time
 
 START = parse_time("2024-05-01T10:00:00Z")
-SCHEMA_IDS = {"pipeline.v1": 101, "plugin.v1": 201, "plugin.v2": 202, "kubernetes.v1": 301}
+SCHEMA_IDS = {"pipeline.v1": 101, "plugin.v1": 201, "plugin.v2": 202, "kubernetes.v1": 301, "emulator.v1": 401}
 _names = count()
 
 
@@ -34,8 +34,23 @@ def plugin_event(seconds, event_type, run="", node="N1", **fields):
     return {"time": at(seconds), "type": event_type, "node": node, "goal": "g", "plugin": "p", "run": run, **fields}
 
 
+def emulator_event(seconds, event_type, namespace="ns", workflow_id="w", run_id="r", **fields):
+    names = {"namespace": namespace, "workflow_id": workflow_id, "run_id": run_id}
+    return {"time": at(seconds), "type": event_type, **names, **fields}
+
+
+def pool_event(seconds, event_type, lease="", namespace="ns", **fields):
+    return emulator_event(seconds, event_type, namespace, "pool", "", lease=lease, **fields)
+
+
+def host_snapshot(seconds, *names, host="h", **fields):
+    devices = [{"name": name, "serial": f"serial-{name}", "booted": True} for name in names]
+    return {"time": at(seconds), "type": "host.snapshot", "host": host, "devices": devices, **fields}
+
+
 def topic_of(fields):
-    return "pipeline" if "engine" in fields else "kubernetes" if "cluster" in fields else "plugin"
+    marks = {"engine": "pipeline", "cluster": "kubernetes", "node": "plugin"}
+    return next((topic for name, topic in marks.items() if name in fields), "emulator")
 
 
 def admitted(fields):
@@ -59,9 +74,7 @@ def anomalies(folded):
 
 def avro(fields, schema=None):
     """Encode a JSON event as an outside producer would: from the .avsc file, without Phaseline's codec."""
-    schema = (
-        schema or {"pipeline": "pipeline.v1", "plugin": "plugin.v2", "kubernetes": "kubernetes.v1"}[topic_of(fields)]
-    )
+    schema = schema or max(name for name in SCHEMA_IDS if name.startswith(topic_of(fields)))
     parsed = json.loads((files("schemas") / "avro" / f"{schema}.avsc").read_text())
     body, given = BytesIO(), {name: value for name, value in fields.items() if value is not None}
     nanoseconds = parse_time(fields["time"]) if isinstance(fields["time"], str) else fields["time"]

@@ -1,0 +1,83 @@
+"""The emulator topic's record: an event of a workflow's run, of a pool, or of a host."""
+
+from typing import Annotated, ClassVar
+
+from msgspec import Meta, Struct, to_builtins
+
+from schemas.masking import mask
+from schemas.records import Count, Name, Record
+
+# A workflow's id often holds another's, such as a semaphore's holds its runner's.
+WorkflowId = Annotated[str, Meta(max_length=1000)]
+Milliseconds = Annotated[int, Meta(ge=0, le=10**12)]
+
+
+class Device(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+    serial: Name = ""
+    name: Name = ""
+    booted: bool = False
+
+
+class EmulatorRecord(Record, kw_only=True):
+    topic: ClassVar[str] = "emulator"
+
+    namespace: Name = ""
+    workflow_id: WorkflowId = ""
+    run_id: Name = ""
+    host: Name = ""
+    dialect: Name = ""
+    inferred: bool = False
+    pipeline: Name = ""
+    phase: Name = ""
+    outcome: Name = ""
+    reason: str = ""
+    error_type: Name = ""
+    attempts: Count = 0
+    avd: Name = ""
+    serial: Name = ""
+    name: Name = ""
+    video_path: str = ""
+    urls: list[str] = []  # noqa: RUF012 (msgspec copies these)
+    step: Name = ""
+    record_id: Name = ""
+    retry_count: Count | None = None
+    capacity: Count | None = None
+    max_queue: Count | None = None
+    timeout_ms: Milliseconds | None = None
+    lease: WorkflowId = ""
+    leases: list[WorkflowId] = []  # noqa: RUF012
+    holder_namespace: Name = ""
+    holder_workflow_id: WorkflowId = ""
+    holder_run_id: Name = ""
+    ok: bool = True
+    devices: Annotated[list[Device], Meta(max_length=1024)] = []  # noqa: RUF012
+
+    def __post_init__(self) -> None:
+        if not self.names()[0]:
+            raise ValueError(f"`{'host' if self.lifecycle() == 'host' else 'namespace'}` is missing or empty")
+        if self.lifecycle() != "host" and not self.workflow_id:
+            self._require("workflow_id")
+
+    def lifecycle(self) -> str:
+        family = self.type.partition(".")[0]
+        if family == "host" or (self.host and not self.namespace):
+            return "host"
+        return "pool" if family in ("pool", "lease") else "workflow"
+
+    def names(self) -> tuple[str, ...]:
+        return (self.host,) if self.lifecycle() == "host" else (self.namespace, self.workflow_id)
+
+    def content(self) -> tuple[object, ...]:
+        return (
+            Record.content(self),
+            (self.namespace, self.workflow_id, self.run_id, self.host, self.dialect, self.inferred, self.pipeline),
+            (self.phase, self.outcome, self.reason, self.error_type, self.attempts, self.avd, self.serial, self.name),
+            (self.video_path, self.urls, self.step, self.record_id, self.retry_count, self.capacity, self.max_queue),
+            (self.timeout_ms, self.lease, self.leases, self.holder_namespace, self.holder_workflow_id),
+            (self.holder_run_id, self.ok, to_builtins(self.devices)),
+        )
+
+    def mask_secrets(self) -> None:
+        Record.mask_secrets(self)
+        self.reason = mask(self.reason)
+        self.urls = [mask(url) for url in self.urls]
