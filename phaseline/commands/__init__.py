@@ -1,0 +1,1 @@
+"""One module for each command. `phaseline.cli` puts them together."""

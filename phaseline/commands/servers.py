@@ -1,0 +1,52 @@
+"""`phaseline up`, `worker` and `api`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from phaseline.commands.options import ClickHouse, Config, DataDir, Host, Kafka, Port, Prefix, Seed
+from phaseline.settings import LOCAL, Settings, WrongCall, load_settings
+
+
+def _serve(settings: Settings, role: Literal["up", "worker", "api"]) -> None:
+    if role != "up" and (settings.kafka in (None, LOCAL) or not settings.clickhouse or settings.demo):
+        raise WrongCall(f"`{role}` needs --kafka HOST:PORT and --clickhouse URL; on one machine, use `phaseline up`")
+    if settings.clickhouse and not settings.kafka:
+        raise WrongCall("--clickhouse needs --kafka, which is what keeps two processes from folding one stream")
+    from phaseline.server import serve  # slow to import, and client commands do without it
+
+    serve(settings, role)
+
+
+def up(
+    kafka: Annotated[str | None, typer.Option(help="`local` to start Apache Kafka, or your brokers.")] = None,
+    kafka_port: Annotated[int | None, typer.Option(help="The local broker's port.", show_default="9092")] = None,
+    demo: Annotated[bool, typer.Option("--demo", help="Feed it a simulated fleet.")] = False,
+    seed: Seed = None,
+    clickhouse: ClickHouse = None,
+    topic_prefix: Prefix = None,
+    host: Host = None,
+    port: Port = None,
+    data_dir: DataDir = None,
+    config: Config = None,
+) -> None:
+    """Run everything in one process."""
+    _serve(load_settings(**{**locals(), "demo": demo or None}), "up")
+
+
+def in_role(role: Literal["worker", "api"]) -> Callable[..., None]:
+    def command(
+        kafka: Kafka = None,
+        clickhouse: ClickHouse = None,
+        topic_prefix: Prefix = None,
+        host: Host = None,
+        port: Port = None,
+        data_dir: Annotated[Path | None, typer.Option(help="Not used: all state is in Kafka and ClickHouse.")] = None,
+        config: Config = None,
+    ) -> None:
+        flags = {"kafka": kafka, "clickhouse": clickhouse, "topic_prefix": topic_prefix, "host": host, "port": port}
+        _serve(load_settings(config, data_dir=data_dir, **flags), role)
+
+    return command
