@@ -45,7 +45,7 @@ def select_entities(database: Database, selection: Selection, limit: int) -> lis
     for name, value in selection.fields.items():
         terms.append(f"JSONExtractString(fields, {bind(name)}) = {bind(value)}")
     if selection.states:
-        terms.append(f"state IN {bind(list(selection.states))}")
+        terms.append(f"(state IN {bind(list(selection.states))} OR ({bind(selection.also_open)} AND NOT closed))")
     if selection.start is not None:
         terms.append(f"(NOT closed OR since >= {bind(selection.start)})")
     if selection.end is not None:

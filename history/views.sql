@@ -45,7 +45,7 @@ WHERE is_event;
 CREATE OR REPLACE VIEW phaseline.events
 (
     time DateTime64(9, 'UTC') COMMENT 'When it happened',
-    topic String COMMENT 'pipeline, plugin or kubernetes',
+    topic String COMMENT 'pipeline, plugin, kubernetes or emulator',
     type String COMMENT 'What happened',
     event_id String COMMENT 'As given, or derived from the content',
     sequence Int64 COMMENT 'Orders events that share a time',
@@ -62,9 +62,11 @@ CREATE OR REPLACE VIEW phaseline.events
     plugin String COMMENT 'Plugin events: the plugin',
     run String COMMENT 'Plugin events: the run key, if the record had one',
     cluster String COMMENT 'Kubernetes events: the cluster',
-    namespace String COMMENT 'Kubernetes events: the namespace',
-    name String COMMENT 'Kubernetes events: the name of the pod',
+    namespace String COMMENT 'Kubernetes and emulator events: the namespace',
+    name String COMMENT 'The name of a pod or of a clone',
     uid String COMMENT 'Kubernetes events: the uid of the pod',
+    workflow_id String COMMENT 'Emulator runs and pools, with their parts: the workflow',
+    run_id String COMMENT 'Emulator runs and their parts: the run',
     reason String COMMENT 'The reason that the event gave',
     anomalies Array(String) COMMENT 'Why the event was flagged, such as illegal_transition or unknown_type',
     stream String COMMENT 'The events that fold together. Filter by it for speed',
@@ -94,6 +96,8 @@ SELECT
     JSONExtractString(record, 'namespace') AS namespace,
     JSONExtractString(record, 'name') AS name,
     JSONExtractString(record, 'uid') AS uid,
+    JSONExtractString(record, 'workflow_id') AS workflow_id,
+    JSONExtractString(record, 'run_id') AS run_id,
     JSONExtractString(record, 'reason') AS reason,
     anomalies, stream, position, schema_version, record
 FROM phaseline.private_log AS log FINAL
@@ -117,9 +121,11 @@ CREATE OR REPLACE VIEW phaseline.transitions
     plugin String COMMENT 'Plugins and runs: the plugin',
     run String COMMENT 'Runs: the key, as known at that time',
     cluster String COMMENT 'Pods: the cluster',
-    namespace String COMMENT 'Pods: the namespace',
-    name String COMMENT 'Pods: the name of the pod',
+    namespace String COMMENT 'Pods, and emulator runs and pools with their parts: the namespace',
+    name String COMMENT 'The name of a pod or of a clone',
     uid String COMMENT 'Pods: the uid of the pod',
+    workflow_id String COMMENT 'Emulator runs and pools, with their parts: the workflow',
+    run_id String COMMENT 'Emulator runs and their parts: the run',
     fields String COMMENT 'Every naming field of the entity at that time, as JSON',
     event_type String COMMENT 'The type of the event that caused it',
     event_id String COMMENT 'The id of that event',
@@ -141,6 +147,8 @@ SELECT
     JSONExtractString(fields, 'namespace') AS namespace,
     JSONExtractString(fields, 'name') AS name,
     JSONExtractString(fields, 'uid') AS uid,
+    JSONExtractString(fields, 'workflow_id') AS workflow_id,
+    JSONExtractString(fields, 'run_id') AS run_id,
     fields, event_type, event_id, stream, position
 FROM
 (
@@ -152,7 +160,7 @@ FROM
 
 CREATE OR REPLACE VIEW phaseline.entities
 (
-    kind String COMMENT 'pipeline, core, plugin, plugin_run, pod or source',
+    kind String COMMENT 'Such as pipeline, core, plugin_run, pod, emulator_run or lease',
     id String COMMENT 'Stable, and safe in a URL',
     state String COMMENT 'The current state',
     reason Nullable(String) COMMENT 'Why it is in that state',
@@ -169,9 +177,11 @@ CREATE OR REPLACE VIEW phaseline.entities
     run String COMMENT 'Runs: the key, or empty if no record gave one',
     job String COMMENT 'Plugins and runs: the job, where known',
     cluster String COMMENT 'Pods: the cluster',
-    namespace String COMMENT 'Pods: the namespace',
-    name String COMMENT 'Pods: the name of the pod',
+    namespace String COMMENT 'Pods, and emulator runs and pools with their parts: the namespace',
+    name String COMMENT 'The name of a pod or of a clone',
     uid String COMMENT 'Pods: the uid of the pod',
+    workflow_id String COMMENT 'Emulator runs and pools, with their parts: the workflow',
+    run_id String COMMENT 'Emulator runs and their parts: the run',
     fields String COMMENT 'Every naming field, as JSON',
     detail String COMMENT 'What else is known, as JSON: the same as `detail` in the API',
     stream String COMMENT 'The stream that holds it. Filter by it for speed'
@@ -194,6 +204,8 @@ SELECT
     JSONExtractString(fields, 'namespace') AS namespace,
     JSONExtractString(fields, 'name') AS name,
     JSONExtractString(fields, 'uid') AS uid,
+    JSONExtractString(fields, 'workflow_id') AS workflow_id,
+    JSONExtractString(fields, 'run_id') AS run_id,
     fields, detail, stream
 FROM phaseline.private_entities AS newest;
 
@@ -249,11 +261,58 @@ SELECT
 FROM phaseline.entities
 WHERE startsWith(stream, 'pod.');
 
+CREATE OR REPLACE VIEW phaseline.emulator_runs
+(
+    id String COMMENT 'The same as in entities',
+    namespace String COMMENT 'The Temporal namespace',
+    workflow_id String COMMENT 'The workflow',
+    run_id String COMMENT 'The run',
+    pipeline String COMMENT 'The name of the pipeline that it runs',
+    dialect String COMMENT 'pool or runner, or empty',
+    state String COMMENT 'running, queued, booting, recording, cleanup or closed',
+    outcome Nullable(String) COMMENT 'completed, failed, canceled, terminated or timed_out. NULL while it is open',
+    started_at DateTime64(9, 'UTC') COMMENT 'When it was first heard of',
+    ended_at Nullable(DateTime64(9, 'UTC')) COMMENT 'When it closed',
+    queue_wait_ms Nullable(Int64) COMMENT 'The longest wait of its leases, or else its time in the queued phase',
+    boot_ms Nullable(Int64) COMMENT 'The boot time of all its emulators',
+    first_failed_step Nullable(String) COMMENT 'Such as boot, install, flow:NAME, upload or stop-emulator',
+    error Nullable(String) COMMENT 'The message of that failure, or else of the close event',
+    serials Array(String) COMMENT 'Its emulators',
+    artifacts Array(String) COMMENT 'The addresses of its stored results',
+    cleanup Nullable(String) COMMENT 'The worst of: abandoned, failed, pending, retrying, running, resolved, succeeded'
+) AS
+SELECT
+    id, namespace, workflow_id, run_id, pipeline,
+    JSONExtractString(detail, 'dialect') AS dialect,
+    state,
+    JSONExtract(fields, 'outcome', 'Nullable(String)') AS outcome,
+    opened AS started_at,
+    if(closed, since, NULL) AS ended_at,
+    coalesce(wait_ms, JSONExtract(detail, 'queue_wait_ms', 'Nullable(Int64)')) AS queue_wait_ms,
+    JSONExtract(detail, 'boot_ms', 'Nullable(Int64)') AS boot_ms,
+    JSONExtract(detail, 'first_failed_step', 'Nullable(String)') AS first_failed_step,
+    JSONExtract(detail, 'error', 'Nullable(String)') AS error,
+    JSONExtract(detail, 'serials', 'Array(String)') AS serials,
+    JSONExtract(detail, 'artifacts', 'Array(String)') AS artifacts,
+    JSONExtract(detail, 'cleanup', 'Nullable(String)') AS cleanup
+FROM (SELECT * FROM phaseline.entities WHERE startsWith(stream, 'workflow.') AND kind = 'emulator_run') AS runs
+-- A runner's ticket queues before its run exists, so only the lease knows that wait.
+LEFT JOIN
+(
+    SELECT
+        JSONExtractString(fields, 'holder_workflow_id') AS workflow_id,
+        JSONExtractString(fields, 'holder_run_id') AS run_id,
+        max(JSONExtract(detail, 'wait_ms', 'Nullable(Int64)')) AS wait_ms
+    FROM phaseline.private_entities
+    WHERE startsWith(stream, 'pool.') AND kind = 'lease'
+    GROUP BY workflow_id, run_id
+) AS leases USING (workflow_id, run_id);
+
 CREATE OR REPLACE VIEW phaseline.dead_letters
 (
     id String COMMENT 'The same each time that the record is read',
     time DateTime64(9, 'UTC') COMMENT 'When it arrived. For a conflict, the time of the event',
-    topic String COMMENT 'pipeline, plugin or kubernetes',
+    topic String COMMENT 'pipeline, plugin, kubernetes or emulator',
     origin String COMMENT 'Topic, partition and offset. For a conflict, the stream and event id',
     cause String COMMENT 'Why it could not be folded',
     content String COMMENT 'The masked event as JSON, or empty if it could not be decoded'

@@ -14,11 +14,13 @@ from lifecycles.fold import decode_point
 from lifecycles.model import Entity
 from lifecycles.selection import Selection
 from lifecycles.source import EVERY_SUBJECT
+from query_api.joins import JOINS
 from query_api.live_view import Freshness, LiveView
 from schemas.errors import Unavailable
 from schemas.keys import stream_names
 
 _EVICTED_PER_QUERY = 2_000
+_JOINED_PER_QUERY = 1_000
 
 EntitiesOf = Callable[[str, Any], Iterable[Entity]]
 
@@ -70,6 +72,22 @@ class Reader:
         self, selection: Selection, limit: int, entities_of: EntitiesOf
     ) -> tuple[list[tuple[str, Entity]], Freshness]:
         """The first entities of a selection, each with its stream."""
+        join = JOINS.get(selection.kind.name)
+        if join is None:
+            return await self._select_stored(selection, limit, entities_of)
+        found: list[tuple[str, Entity]] = []
+        wider = replace(selection, also_open=True)
+        while True:
+            part, freshness = await self._select_stored(wider, max(limit, _JOINED_PER_QUERY), entities_of)
+            joined = [(stream, join(entity, self.view, freshness.as_of)) for stream, entity in part]
+            found += [pair for pair in joined if selection.wants(*pair)]
+            if len(found) >= limit or len(part) < max(limit, _JOINED_PER_QUERY):
+                return found[:limit], freshness
+            wider = replace(wider, after=(part[-1][0], part[-1][1].id))
+
+    async def _select_stored(
+        self, selection: Selection, limit: int, entities_of: EntitiesOf
+    ) -> tuple[list[tuple[str, Entity]], Freshness]:
         freshness = self.view.freshness()
         try:
             if selection.kind.listed_from_history:

@@ -12,7 +12,7 @@ from random import Random
 import pytest
 
 from schemas.times import SECOND, format_time, parse_time
-from tests.support.events import at, core_event, plugin_event, unique
+from tests.support.events import at, core_event, emulator_event, host_snapshot, plugin_event, pool_event, unique
 from tests.support.infrastructure import clickhouse_server
 from tests.support.pods import as_events, ended, k8s_event, pod, restarted, running
 from tests.support.servers import Kafka, Server, command, until_folded
@@ -243,6 +243,36 @@ def test_one_timeline_has_a_plugin_run_and_its_pod(deployment, api, name):
     first = api.get("timeline", id=run["id"], limit=1, **{"from": at(0)}).json()
     [snapshot] = api.items("timeline", id=run["id"], cursor=first["next"], to=at(5))
     assert [move["state"] for move in snapshot["transitions"]] == ["scheduled", "initializing", "running"]
+
+
+def test_an_emulator_run_its_pool_and_its_host(deployment, api, name):
+    def run(second, event_type, **fields):
+        return emulator_event(second, event_type, name, name, **fields)
+
+    holder = {"holder_workflow_id": name, "holder_run_id": "r", "namespace": name}
+    deployment.send(
+        pool_event(0, "pool.started", namespace=name, capacity=2, timeout_ms=60_000),
+        pool_event(1, "lease.requested", "a", **holder),
+        pool_event(3, "lease.granted", "a", **holder),
+        run(3, "run.started", pipeline="check"),
+        *(run(4, "avd.boot_started", avd=key, host=name) for key in "12"),
+        *(run(9, "avd.ready", avd=key, name=f"clone{key}", serial=f"s{key}") for key in "12"),
+        run(10, "flow.finished", step="login", outcome="failed", message="no button"),
+        run(11, "run.closed", outcome="terminated"),
+        host_snapshot(20, "clone1", host=name),
+    )
+    [pool], [lease] = api.items("pools", namespace=name), api.items("leases", namespace=name, state="active")
+    assert (pool["detail"]["available"], lease["detail"]["overdue"]) == (1, True)
+    for state, clone in (("ready", "clone1"), ("vanished", "clone2")):
+        assert [each["name"] for each in api.items("emulators", namespace=name, state=state)] == [clone]
+    [closed] = api.items("emulator-runs", namespace=name, outcome="terminated")
+    assert [each["type"] for each in api.items("timeline", id=closed["id"])][-2:] == ["flow.finished", "run.closed"]
+    columns = (
+        "pipeline, outcome, ended_at, queue_wait_ms, boot_ms, first_failed_step, error, arraySort(serials), cleanup"
+    )
+    assert api.sql(f"SELECT {columns} FROM emulator_runs WHERE namespace = '{name}'") == [
+        ("check", "terminated", at(11), 2000, 10_000, "flow:login", "no button", ["s1", "s2"], None)
+    ]
 
 
 def test_secrets_reach_neither_history_nor_the_api(deployment, api, name):

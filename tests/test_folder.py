@@ -9,8 +9,11 @@ from hypothesis import strategies as st
 
 from history import streams
 from lifecycles import fold as folding
+from lifecycles.emulator.pool import POOLS
+from lifecycles.emulator.workflow import WORKFLOW
 from lifecycles.pipeline.machine import EVENT_TYPES
 from lifecycles.plugin.runs import ORDER
+from lifecycles.registry import lifecycle_of
 from phaseline.verify import verify
 from processors import folder as folder_module
 from processors import tail
@@ -18,7 +21,17 @@ from processors.folder import Folder
 from query_api.live_view import LiveView
 from schemas.errors import Unavailable, UserError
 from tests.support import pods
-from tests.support.events import admitted, at, core_event, plugin_event, unique
+from tests.support.events import (
+    admitted,
+    at,
+    core_event,
+    emulator_event,
+    fold,
+    host_snapshot,
+    plugin_event,
+    pool_event,
+    unique,
+)
 
 TIES = {
     "seconds": st.integers(0, 25),
@@ -71,6 +84,39 @@ POD_EVENTS = st.one_of(
     st.builds(pods.k8s_event, st.sampled_from("xy"), st.just("BackOff"), st.integers(0, 25), st.integers(1, 5)),
     st.just({"time": at(15), "type": "PodVanished", "cluster": "c", "uid": "u1"}),
 ).map(lambda value: pods.as_events(value)[0])
+WORKFLOW_EVENTS = st.builds(
+    emulator_event,
+    event_type=st.sampled_from([*WORKFLOW.ranks, *["run.closed"] * 3]),
+    run_id=st.sampled_from(["", *"aaabcd"]),
+    avd=st.sampled_from(["", "1", "2"]),
+    serial=st.sampled_from(["", "s"]),
+    phase=st.sampled_from(["queued", "running", "cleanup"]),
+    outcome=st.just("failed"),
+    step=st.sampled_from(["stop-recording:s", "stop-emulator:s"]),
+    record_id=st.sampled_from("xy"),
+    **TIES,
+)
+POOL_EVENTS = st.builds(
+    pool_event,
+    event_type=st.sampled_from([*POOLS.ranks, *["lease.requested", "lease.granted"] * 3]),
+    lease=st.sampled_from(["", *"abcd"]),
+    holder_run_id=st.sampled_from("xyz"),
+    outcome=st.sampled_from(["", "", "expired"]),
+    capacity=st.sampled_from([None, 1]),
+    timeout_ms=st.just(3000),
+    **TIES,
+)
+HOST_EVENTS = st.builds(
+    host_snapshot, st.integers(0, 25), st.sampled_from("ab"), st.sampled_from("cd"), ok=st.booleans()
+)
+STREAMS = {
+    "pipeline": (CORE_EVENTS, "e"),
+    "plugin": (PLUGIN_EVENTS, "N1"),
+    "pod": (POD_EVENTS, "c"),
+    "workflow": (WORKFLOW_EVENTS, "ns"),
+    "pool": (POOL_EVENTS, "ns"),
+    "host": (HOST_EVENTS, "h"),
+}
 
 
 @pytest.fixture
@@ -115,13 +161,9 @@ def wipe(database):
         database.command(f"TRUNCATE phaseline.{table}")
 
 
-@pytest.mark.parametrize(
-    ("events", "name"),
-    [(CORE_EVENTS, "e"), (PLUGIN_EVENTS, "N1"), (POD_EVENTS, "c")],
-    ids=["pipeline", "plugin", "pod"],
-)
+@pytest.mark.parametrize(("events", "name"), STREAMS.values(), ids=STREAMS)
 def test_any_shuffle_repeats_batches_and_restarts_give_the_same_history(database, short_memory, events, name):
-    @settings(max_examples=30)
+    @settings(max_examples=20)
     @given(st.lists(events, min_size=20, max_size=45), st.integers(0, 10**6))
     def check(sent, seed):
         wipe(database)
@@ -144,6 +186,19 @@ def test_any_shuffle_repeats_batches_and_restarts_give_the_same_history(database
                 node.evict()
         assert story(database, name) == expected
         assert differences(database, node) == []
+
+    check()
+
+
+@pytest.mark.parametrize("events", [events for events, _ in STREAMS.values()], ids=STREAMS)
+def test_the_rules_never_raise_and_their_state_survives_storage(events):
+    @settings(max_examples=60)
+    @given(st.lists(events, min_size=10, max_size=40))
+    def check(sent):
+        folded, stream = fold(*sent), admitted(sent[0]).stream
+        assert all(folding.decode_point(stream, each.point.encode()) == each.point for each in folded)
+        reported = {entity.id: entity for each in folded for entity in each.effects.entities}
+        assert all(reported[each.id] == each for each in lifecycle_of(stream).entities(stream, folded[-1].point.state))
 
     check()
 
