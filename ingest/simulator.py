@@ -12,6 +12,7 @@ from itertools import count
 from random import Random
 from typing import Any
 
+from ingest.simulated_emulators import HOST, NAMESPACE, Story, host_story, pool_story
 from schemas.times import SECOND, format_time
 
 SOURCE = "simulated"
@@ -24,10 +25,9 @@ _PLUGINS = {"cloud-cover": 0.05, "object-counter": 0.1, "sound-detector": 0.05, 
 _CRASHES = ("index out of range", "exporter queue closed", "out of buffer space")
 
 Send = Callable[[str, list[dict[str, Any]]], Awaitable[None]]
-_Story = Iterator[tuple[float, str, dict[str, Any]]]  # seconds into the cycle, type, fields
 
 
-def _rollout(random: Random, cores: int, cycle: int, first: bool) -> _Story:
+def _rollout(random: Random, cores: int, cycle: int, first: bool) -> Story:
     """Replace the cores one by one. Now and then a new one crashes, and is restarted later."""
     old, new = (cycle - 1) % 1440, cycle % 1440
     at = random.uniform(0, 10)
@@ -49,7 +49,7 @@ def _rollout(random: Random, cores: int, cycle: int, first: bool) -> _Story:
             yield 58, "Ready", fresh
 
 
-def _run(random: Random, plugin: str, failure_rate: float) -> _Story:
+def _run(random: Random, plugin: str, failure_rate: float) -> Story:
     run = {"run": f"{plugin}-{random.getrandbits(24):06x}", "image": f"simulated/{plugin}:1.0", "job": "1"}
     at = random.uniform(0, 15)
     for state, longest in (("queued", 4), ("selected", 0.1), ("scheduled", 0.1), ("initializing", 7), ("running", 30)):
@@ -61,13 +61,15 @@ def _run(random: Random, plugin: str, failure_rate: float) -> _Story:
         yield at, "completed", run
 
 
-def _stories(seed: int, cycle: int, first: bool) -> Iterator[tuple[str, dict[str, str], _Story]]:
+def _stories(seed: int, cycle: int, first: bool) -> Iterator[tuple[str, dict[str, str], Story]]:
     for engine in _ENGINES:
-        beats: _Story = ((at, "Heartbeat", {"ttl": 45}) for at in range(0, CYCLE_SECONDS, 10))
+        beats: Story = ((at, "Heartbeat", {"ttl": 45}) for at in range(0, CYCLE_SECONDS, 10))
         yield "pipeline", {"engine": engine}, beats
         for group, pipeline, cores in _PIPELINES:
             names = {"engine": engine, "group": group, "pipeline": pipeline}
             yield "pipeline", names, _rollout(Random(f"{seed} {cycle} {names}"), cores, cycle, first)
+    yield "emulator", {"namespace": NAMESPACE}, pool_story(seed, cycle)
+    yield "emulator", {"host": HOST}, host_story(seed, cycle)
     for node in _NODES:
         for plugin, failure_rate in _PLUGINS.items():
             names = {"node": node, "goal": "sim-goal", "plugin": plugin}
