@@ -1,0 +1,46 @@
+"""Translate what `avdctl ps --json` prints into a host's snapshot."""
+
+from typing import Any
+
+from schemas.errors import BadRecord
+from schemas.times import format_time
+
+SOURCE = "avdctl"
+# Runs and snapshots meet only if they name the same host.
+DEFAULT_HOST = "default"
+_PLATFORMS = ("android", "ios")
+
+
+def is_listing(value: dict[str, Any]) -> bool:
+    return any(platform in value and isinstance(value[platform], list | None) for platform in _PLATFORMS)
+
+
+def is_row(value: Any) -> bool:
+    return isinstance(value, dict) and "booted" in value and ("serial" in value or "udid" in value)
+
+
+def _device(row: Any) -> dict[str, Any]:
+    if not is_row(row):
+        raise BadRecord(
+            "a row has no `booted`, or neither `serial` nor `udid`; expected the output of `avdctl ps --json`"
+        )
+    return {"serial": row.get("serial") or row.get("udid"), "name": row.get("name"), "booted": row["booted"]}
+
+
+def _rows(listing: Any) -> list[Any]:
+    """One platform, or an older avdctl, gives a bare array. Go writes an empty one as null."""
+    platforms = (
+        [listing.get(each) for each in _PLATFORMS] if isinstance(listing, dict) and is_listing(listing) else [listing]
+    )
+    if not all(isinstance(rows, list | None) for rows in platforms):
+        raise BadRecord("not a list of emulators; expected the output of `avdctl ps --json`")
+    return [row for rows in platforms for row in rows or ()]
+
+
+def snapshot(host: str, time: int, **fields: Any) -> dict[str, Any]:
+    return {"time": format_time(time), "type": "host.snapshot", "source": SOURCE, "host": host, **fields}
+
+
+def translate(listing: Any, host: str, time: int) -> dict[str, Any]:
+    """Raises BadRecord. A row is never left out, since its emulator would then count as gone."""
+    return snapshot(host, time, devices=[_device(row) for row in _rows(listing)])
