@@ -1,5 +1,8 @@
 """Entities in different streams that tell one story. They are joined when read, and never stored."""
 
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
 from lifecycles.model import Entity
 from lifecycles.plugin.lifecycle import PLUGIN
 from lifecycles.pod.lifecycle import POD
@@ -9,11 +12,28 @@ from schemas.keys import stream_key
 _RUN_NAMES = ("goal", "plugin", "run")
 
 
+@dataclass(frozen=True)
+class Lookup:
+    """Many entities of one kind, asked for at once."""
+
+    lifecycle: str
+    kind: str
+    any_of: Mapping[str, Collection[str]]  # by field, or by `stream`. One match is enough
+    start: int | Mapping[str, int] = 0  # they had an event at this time or later; or a time for each stream
+    first: int = 0  # if not 0, only so many of each stream's oldest
+
+
+def run_key(entity: Entity) -> tuple[str, ...] | None:
+    """What a Waggle pod and its plugin run share. The run key is random, so it needs no node to tell runs apart."""
+    key = tuple(entity.fields[name] for name in _RUN_NAMES) if entity.kind in ("pod", "plugin_run") else ()
+    return key if key and all(key) else None
+
+
 def linked(entity: Entity) -> Selection | None:
-    """A Waggle pod and its plugin run. The run key is random, so it needs no node to tell runs apart."""
-    if entity.kind not in ("pod", "plugin_run") or not all(entity.fields[name] for name in _RUN_NAMES):
+    """A Waggle pod's plugin run, or a plugin run's pods."""
+    if not (key := run_key(entity)):
         return None
-    names = {name: entity.fields[name] for name in _RUN_NAMES}
+    names = dict(zip(_RUN_NAMES, key, strict=True))
     if entity.kind == "pod":
         return Selection(PLUGIN, PLUGIN.kind("plugin_run"), names)
     return Selection(POD, POD.kind("pod"), names)

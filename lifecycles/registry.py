@@ -9,10 +9,11 @@ from lifecycles.model import Lifecycle
 from lifecycles.pipeline.lifecycle import PIPELINE
 from lifecycles.plugin.lifecycle import PLUGIN
 from lifecycles.pod.lifecycle import POD
+from lifecycles.retirement import RETIREMENT
 from lifecycles.source import SOURCE
 from schemas.keys import lifecycle_name
 
-_ALL: list[Lifecycle[Any, Any]] = [PIPELINE, PLUGIN, POD, WORKFLOW, POOLS, HOSTS, SOURCE]
+_ALL: list[Lifecycle[Any, Any]] = [PIPELINE, PLUGIN, POD, WORKFLOW, POOLS, HOSTS, SOURCE, RETIREMENT]
 LIFECYCLES = {lifecycle.name: lifecycle for lifecycle in _ALL}
 
 

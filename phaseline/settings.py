@@ -12,6 +12,7 @@ from platformdirs import user_cache_path, user_data_path
 from pydantic import Field, PlainValidator, ValidationError, field_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
+from lifecycles.findings.config import read_findings
 from lifecycles.pipeline.policy import DEFAULT_POLICY, Policy
 from schemas.errors import UserError
 
@@ -47,6 +48,7 @@ class Settings(BaseSettings):
     demo: bool = False
     seed: int = 1
     policies: list[Annotated[Policy, PlainValidator(_policy)]] = []
+    findings: Annotated[dict[str, Any], PlainValidator(read_findings)] = {}
 
     @field_validator("kafka")
     @classmethod
@@ -103,7 +105,9 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     path = config or os.environ.get("PHASELINE_CONFIG")
     try:
         variables = EnvSettingsSource(Settings)()
-    except SettingsError:
+    except SettingsError as error:
+        if "findings" in str(error):
+            raise WrongCall("PHASELINE_FINDINGS must be a JSON object by rule") from None
         raise WrongCall("PHASELINE_POLICIES must be a JSON array of policies") from None
     try:
         return Settings(**((_read_config(Path(path)) if path else {}) | variables | given))

@@ -109,7 +109,7 @@ async def start(parts: Supervisor, settings: Settings, role: Role) -> FastAPI:
     if role == "worker":
         return bare_app()
     reader = Reader(view, database)
-    app = query_app(reader, settings.policies)
+    app = query_app(reader, settings.policies, settings.findings)
     app.include_router(intake_routes(sink))
     app.include_router(private_routes(reader))
     return app

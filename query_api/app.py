@@ -6,7 +6,9 @@ from importlib.metadata import version
 from fastapi import FastAPI, Response
 from fastapi.responses import PlainTextResponse
 
+from lifecycles.findings.rules import Enabled
 from lifecycles.pipeline.policy import Policy
+from query_api.finding_routes import finding_routes
 from query_api.list_routes import list_routes
 from query_api.pipeline_routes import pipeline_routes
 from query_api.pod_routes import pod_routes
@@ -31,12 +33,13 @@ def bare_app() -> FastAPI:
     return app
 
 
-def query_app(reader: Reader, policies: Sequence[Policy]) -> FastAPI:
+def query_app(reader: Reader, policies: Sequence[Policy], findings: Enabled) -> FastAPI:
     app = bare_app()
     verdicts = Verdicts(reader.view, policies)
     app.include_router(pipeline_routes(reader, verdicts))
     app.include_router(pod_routes(reader))
     app.include_router(timeline_routes(reader))
+    app.include_router(finding_routes(reader, findings))
     app.include_router(list_routes(reader, {"pipeline": verdicts.listed}))
 
     @app.get("/", include_in_schema=False)

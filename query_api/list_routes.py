@@ -57,7 +57,7 @@ def _add_list(
             after=read_cursor(cursor, tuple[str, str]) if cursor else ("", ""),
         )
         found, freshness = await reader.select(selection, limit + 1, entities_of)
-        items = [show_entity(entity) for _, entity in found[:limit]]
+        items = [{**show_entity(entity), "retired": reader.view.retired(entity)} for _, entity in found[:limit]]
         return page(items, (found[limit - 1][0], items[-1]["id"]) if len(found) > limit else None, freshness)
 
     documented = [{"name": name, "in": "query", "schema": {"type": "string"}} for name in filters]

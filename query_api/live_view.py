@@ -8,10 +8,14 @@ from typing import Any
 
 from lifecycles.fold import decode_point
 from lifecycles.head import Head
+from lifecycles.model import Entity
+from lifecycles.retirement import RETIREMENT, Retirement, covering, retirement_of
 from lifecycles.source import EVERY_SUBJECT, Contact, Source
-from schemas.keys import stream_key
+from schemas.keys import stream_key, stream_names
 from schemas.records import SOURCE_LIFECYCLE
 from schemas.times import format_time
+
+_RETIREMENTS = f"{RETIREMENT.name}."
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,7 @@ class LiveView:
         self.heads: dict[str, Head] = {}
         self.freshness: Callable[[], Freshness] = lambda: Freshness(time.time_ns())
         self.outage = (0, 0)  # when this server, and with it the only way in for events, was last down
+        self.retirements: dict[str, Retirement] = {}  # by the id that was retired
         self._states: dict[str, Any] = {}
         self._families: dict[str, set[str]] = defaultdict(set)
 
@@ -47,6 +52,8 @@ class LiveView:
                 self.heads[stream] = head
                 if not known:
                     self._families[_family(stream)].add(stream)
+                if stream.startswith(_RETIREMENTS):
+                    self.retirements[stream_names(stream)[0]] = self.state(stream)
             elif known:
                 del self.heads[stream]
                 family = self._families[_family(stream)]
@@ -71,5 +78,11 @@ class LiveView:
         heard = [(source, source.contact(as_of, self.outage)) for source in map(self.state, sorted(streams))]
         return max(heard, key=lambda pair: (pair[1] == "good", pair[0].last_heard), default=(None, "good"))
 
-    def _sources(self, topic: str, subject: str) -> set[str]:
-        return self._families.get(stream_key(SOURCE_LIFECYCLE, topic, subject), set())
+    def retired(self, entity: Entity) -> dict[str, Any] | None:
+        """When and why, as it is shown."""
+        retirement = retirement_of(self.retirements, entity)
+        return retirement.show() if retirement else None
+
+    def _sources(self, topic: str, subject: str) -> list[str]:
+        streams = self._families.get(stream_key(SOURCE_LIFECYCLE, topic, subject), ())
+        return [stream for stream in streams if not covering(self.retirements, stream, self.state(stream).last_heard)]

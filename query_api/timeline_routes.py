@@ -11,6 +11,7 @@ from history.timeline import Step, select_steps
 from lifecycles.links import aliases, linked
 from lifecycles.model import Entity
 from lifecycles.registry import stream_of
+from lifecycles.retirement import RETIREMENT, Retirements, lineage
 from query_api.parameters import (
     DEFAULT_LIMIT,
     LATEST,
@@ -22,6 +23,7 @@ from query_api.parameters import (
 )
 from query_api.reader import Reader
 from query_api.responses import page, show_entity
+from schemas.keys import stream_key
 from schemas.times import format_time
 
 _MAX_LINKED = 20
@@ -35,6 +37,16 @@ def _story(database: Database, entity_id: str) -> list[tuple[str, Entity]]:
         raise HTTPException(404, f"no entity has the id {entity_id!r}")
     others = linked(entity)
     return [(stream, entity), *(select_entities(database, others, _MAX_LINKED) if others else ())]
+
+
+def _retirement_streams(retirements: Retirements, entity: Entity) -> list[str]:
+    """Of the entity, of those under it, and of those above it during its life."""
+    above = set(lineage(entity.id))
+    return [
+        stream_key(RETIREMENT.name, retired)
+        for retired, retirement in retirements.items()
+        if (retired in above and retirement.time >= entity.opened) or retired.startswith(f"{entity.id}.")
+    ]
 
 
 def _show(step: Step) -> dict[str, Any]:
@@ -73,11 +85,12 @@ def timeline_routes(reader: Reader) -> APIRouter:
         story = await asyncio.to_thread(_story, reader.database, entity_id)
         streams = {entity.id: stream for stream, entity in story}
         streams |= {alias: alias for _, entity in story for alias in aliases(entity)}
+        streams |= {stream: stream for stream in _retirement_streams(reader.view.retirements, story[0][1])}
         steps = await asyncio.to_thread(
             select_steps, reader.database, streams, after, LATEST if before is None else before, limit + 1
         )
         resume_after = steps[limit - 1].place if len(steps) > limit else None
-        entities = [show_entity(entity) for _, entity in story]
+        entities = [{**show_entity(entity), "retired": reader.view.retired(entity)} for _, entity in story]
         return page(list(map(_show, steps[:limit])), resume_after, freshness, entities=entities)
 
     return router

@@ -10,6 +10,7 @@ from lifecycles.model import Entity
 from lifecycles.pipeline.lifecycle import NAMES, Pipeline, core_entity
 from lifecycles.pipeline.policy import Origin, Policy, policy_for
 from lifecycles.pipeline.probes import Probe, Verdict, entity_under, judge, pipeline_conditions
+from lifecycles.retirement import covering
 from lifecycles.source import Contact
 from query_api.live_view import Freshness, LiveView
 from query_api.responses import show_entity
@@ -40,12 +41,31 @@ class Verdicts:
             freshness = replace(freshness, stale_because=because)
         return contact, freshness
 
+    def _verdict(self, stream: str, pipeline: Pipeline, policy: Policy, probe: Probe, contact: Contact) -> Verdict:
+        """Retired cores are neither counted nor expected."""
+        retirements = self.view.retirements
+        if not retirements:
+            return judge(pipeline, policy, probe, contact)
+        cores = {
+            number: core
+            for number, core in pipeline.cores.items()
+            if not covering(retirements, core_entity(stream, core).id, core.since)
+        }
+        whole = None if cores else covering(retirements, stream, pipeline.since)
+        expected = 0 if whole else len(cores) + pipeline.unheard(policy.expected_cores)
+        remaining = structs.replace(pipeline, cores=cores, expected_cores=expected)
+        verdict = judge(remaining, replace(policy, expected_cores=0), probe, contact)
+        if whole or (pipeline.cores and not expected):
+            why = f"it is retired: {whole.reason}" if whole else "every core is retired"
+            return structs.replace(verdict, reason="Retired", message=why)
+        return verdict
+
     def _judge(
         self, stream: str, pipeline: Pipeline, probe: Probe, overrides: Mapping[str, str], freshness: Freshness
     ) -> tuple[dict[str, Any], Freshness]:
         contact, freshness = self._contact(stream, freshness)
         policy, origin = self._policy(stream, pipeline)
-        verdict = judge(pipeline, policy.overridden(overrides) if overrides else policy, probe, contact)
+        verdict = self._verdict(stream, pipeline, policy.overridden(overrides) if overrides else policy, probe, contact)
         provenance: dict[str, Any] = {"policy": origin}
         if overridden := sorted(name for name in overrides if name.startswith(probe.removesuffix("z"))):
             provenance["overridden"] = overridden
@@ -63,7 +83,7 @@ class Verdicts:
     def of_many(
         self, pipelines: Mapping[str, Pipeline], probe: Probe, overrides: Mapping[str, str], names: Mapping[str, str]
     ) -> dict[str, Any]:
-        """Passes when there is a pipeline that is not deleted, and every such pipeline passes."""
+        """Passes when there is a pipeline that is not deleted or retired, and every such pipeline passes."""
         freshness = overall = self.view.freshness()
         verdicts = []
         for stream, pipeline in pipelines.items():
@@ -89,10 +109,13 @@ class Verdicts:
     def _entity(self, stream: str, pipeline: Pipeline) -> tuple[Entity, Freshness]:
         policy, _ = self._policy(stream, pipeline)
         contact, freshness = self._contact(stream, self.view.freshness())
-        entity, readiness = entity_under(stream, pipeline, policy), judge(pipeline, policy, "readyz", contact)
+        entity, readiness = (
+            entity_under(stream, pipeline, policy),
+            self._verdict(stream, pipeline, policy, "readyz", contact),
+        )
         fields = {
             **entity.fields,
-            "live": judge(pipeline, policy, "livez", contact).passed,
+            "live": self._verdict(stream, pipeline, policy, "livez", contact).passed,
             "ready": readiness.passed,
             "stale": freshness.stale_because is not None,
             "conditions": pipeline_conditions(pipeline, readiness),
@@ -104,9 +127,11 @@ class Verdicts:
 
     def in_full(self, stream: str, pipeline: Pipeline) -> dict[str, Any]:
         entity, freshness = self._entity(stream, pipeline)
+        cores = [core_entity(stream, core) for _, core in sorted(pipeline.cores.items())]
         return {
             **show_entity(entity),
-            "cores": [show_entity(core_entity(stream, core)) for _, core in sorted(pipeline.cores.items())],
+            "retired": self.view.retired(entity),
+            "cores": [{**show_entity(core), "retired": self.view.retired(core)} for core in cores],
             "freshness": freshness.show(),
         }
 

@@ -14,6 +14,9 @@ HEARTBEAT = "Heartbeat"
 WATCH_GAP = "WatchGap"
 _ABOUT_THE_SOURCE = (HEARTBEAT, WATCH_GAP)
 SOURCE_LIFECYCLE = "source"
+RETIRED = "Retired"
+RETIREMENT_LIFECYCLE = "retirement"
+_MAX_ID_LENGTH = 16_384
 
 Name = Annotated[str, Meta(max_length=256)]
 RequiredName = Annotated[str, Meta(min_length=1, max_length=256)]
@@ -47,6 +50,8 @@ class Record(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tru
     def stream(self) -> str:
         if self.type in _ABOUT_THE_SOURCE:
             return stream_key(SOURCE_LIFECYCLE, self.topic, self.names()[0], self.source)
+        if self.type == RETIRED and self._retires():
+            return stream_key(RETIREMENT_LIFECYCLE, self.attributes["id"])
         return stream_key(self.lifecycle(), *self.names())
 
     def content(self) -> tuple[object, ...]:
@@ -59,8 +64,13 @@ class Record(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tru
         if self.attributes:
             self.attributes = mask_attributes(self.attributes)
 
+    def _retires(self) -> bool:
+        """An id has a lifecycle and a name at least, so no one event can retire a whole lifecycle."""
+        entity_id = self.attributes.get("id", "")
+        return self.type == RETIRED and "." in entity_id and len(entity_id) <= _MAX_ID_LENGTH
+
     def _require(self, name: str) -> None:
-        if self.type not in _ABOUT_THE_SOURCE:
+        if self.type not in _ABOUT_THE_SOURCE and not self._retires():
             raise ValueError(f"`{name}` is missing or empty; only a Heartbeat may leave it out")
 
 

@@ -1,0 +1,71 @@
+"""Read the `findings` setting."""
+
+import re
+from collections.abc import Mapping
+
+from lifecycles.findings.general import STUCK
+from lifecycles.findings.model import MINUTE, Limits, Rule
+from lifecycles.findings.rules import RULES, Enabled
+from lifecycles.registry import LIFECYCLES
+from schemas.times import HOUR, SECOND
+
+_UNITS = {"s": SECOND, "m": MINUTE, "h": HOUR, "d": 24 * HOUR}
+_PART = re.compile(r"(\d{1,9})([smhd])", re.ASCII)
+
+
+def _is_off(value: object) -> bool:
+    return value is False or value == "off"  # YAML reads a bare `off` as false
+
+
+def _duration(place: str, value: object) -> int:
+    text = str(value)
+    if text != "0" and (not text or _PART.sub("", text)):
+        raise ValueError(f"`{place}`: {text[:40]!r} is not a duration such as 90s, 2m, 1h30m or 7d")
+    return sum(int(number) * _UNITS[unit] for number, unit in _PART.findall(text))
+
+
+def _count(place: str, value: object) -> int:
+    if type(value) is not int or not 1 <= value <= 100:
+        raise ValueError(f"`{place}`: write a whole number from 1 to 100")
+    return value
+
+
+def _table(place: str, value: object, known: list[str], what: str) -> Mapping[str, object]:
+    if not isinstance(value, Mapping):
+        raise ValueError(f"{f'`{place}`' if place else 'it'} must be a table by {what}")
+    for name in value:
+        if name not in known:
+            raise ValueError(f"`{f'{place}.{name}'.lstrip('.')}` is no {what}; there are {', '.join(known)}")
+    return value
+
+
+def _stuck_limits(value: object) -> Limits:
+    kinds = {kind.name: kind for lifecycle in LIFECYCLES.values() for kind in lifecycle.kinds}
+    limits = dict(STUCK.defaults)
+    for kind, states in _table("stuck", value, list(kinds), "kind").items():
+        known = list(dict.fromkeys(kinds[kind].states))
+        given = dict.fromkeys(known, False) if _is_off(states) else _table(f"stuck.{kind}", states, known, "state")
+        for state, limit in given.items():
+            limits.pop(f"{kind}.{state}", None)
+            if not _is_off(limit):
+                limits[f"{kind}.{state}"] = _duration(f"stuck.{kind}.{state}", limit)
+    return limits
+
+
+def _limits(rule: Rule, value: object) -> Limits:
+    if value is True or value == "on":
+        return rule.defaults
+    if rule is STUCK:
+        return _stuck_limits(value)
+    if not isinstance(value, Mapping):
+        return {**rule.defaults, "grace": _duration(rule.name, value)}
+    limits = dict(rule.defaults)
+    for name, given in _table(rule.name, value, list(limits), "limit").items():
+        limits[name] = (_count if name == "failures" else _duration)(f"{rule.name}.{name}", given)
+    return limits
+
+
+def read_findings(setting: object) -> Enabled:
+    """Raises ValueError, which names the entry at fault."""
+    given = _table("", {} if setting is None else setting, list(RULES), "rule")
+    return {name: _limits(rule, given.get(name, True)) for name, rule in RULES.items() if not _is_off(given.get(name))}

@@ -1,0 +1,74 @@
+"""Emulators that a host lists, and that by the runs' account should not be there."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from lifecycles.emulator.host import is_device
+from lifecycles.findings.facts import Facts, host_id
+from lifecycles.findings.joins import emulator_name, run_of, workflow_name
+from lifecycles.findings.model import MINUTE, Limits, Rule, Suspicion
+from lifecycles.model import Entity
+from schemas.times import parse_time
+
+_Device = dict[str, Any]
+
+
+def _was_stopped(avd: Entity, host: Entity, device: _Device) -> bool:
+    """Whether this is the very process that the run deleted, rather than a later one of its name or on its port."""
+    if avd.state != "deleted":
+        return False
+    if not (avd.fields["name"] and device["name"]):
+        return parse_time(device["first_seen"]) <= avd.since
+    departed = host.detail["departed"].get(device["name"])
+    return not departed or parse_time(departed) < avd.since
+
+
+def _unclaimed(facts: Facts) -> Iterator[tuple[Entity, _Device, Entity | None]]:
+    """Each listed device that no run held at the time of the snapshot, with the emulator that it was, if deleted."""
+    for host in facts.all("host"):
+        avds = [avd for avd in facts.all("emulator") if host_id(avd) == host.id]
+        for device in host.detail["devices"]:
+            seen = parse_time(host.detail["last_good"])
+            # A snapshot from before a retirement cannot contradict it.
+            excused = [
+                avd
+                for avd, how in facts.retired
+                if avd.kind == "emulator" and host_id(avd) == host.id and how.time >= seen
+            ]
+            matches = [avd for avd in avds if is_device(avd, device)]
+            is_claimed = any(not avd.closed or avd.opened <= seen <= avd.since for avd in matches)
+            if not is_claimed and not any(is_device(avd, device) for avd in excused):
+                stopped = [avd for avd in matches if avd.since < seen and _was_stopped(avd, host, device)]
+                yield host, device, max(stopped, key=lambda avd: avd.since, default=None)
+
+
+def _survived_stop(facts: Facts, _: Limits) -> Iterator[Suspicion]:
+    for host, device, avd in _unclaimed(facts):
+        if avd:
+            message = (
+                f"{workflow_name(avd)} stopped {emulator_name(avd)}, and host {host.fields['host']} still lists it"
+            )
+            seen = parse_time(host.detail["last_good"])
+            yield Suspicion(avd, avd.since, message, [host], {"device": device}, seen_until=seen, part=device["serial"])
+
+
+def _is_booting(facts: Facts, avd: Entity) -> bool:
+    run = run_of(facts, avd)
+    return avd.state in ("cloned", "booting") and not (run and run.closed)
+
+
+def _unowned(facts: Facts, limits: Limits) -> Iterator[Suspicion]:
+    boots = [avd for avd in facts.open("emulator") if _is_booting(facts, avd)]
+    for host, device, stopped in _unclaimed(facts):
+        since = parse_time(device["first_seen"])
+        # A boot that began much later cannot be this device's, and on a busy host would hide it for good.
+        if not stopped and not any(host_id(avd) == host.id and avd.opened <= since + limits["grace"] for avd in boots):
+            name = " ".join(filter(None, [device["serial"], device["name"] and f"({device['name']})"]))
+            message = f"host {host.fields['host']} runs {name}, which no run claims"
+            yield Suspicion(host, since, message, [], {"device": device}, seen_until=facts.runs_seen_until(), part=name)
+
+
+RULES = [
+    Rule("emulator_survived_stop", _survived_stop, {"grace": MINUTE}),
+    Rule("emulator_unowned", _unowned, {"grace": 10 * MINUTE}),
+]

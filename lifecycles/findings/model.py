@@ -1,0 +1,46 @@
+"""What a rule is, and what it gives back."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from lifecycles.findings.facts import Facts
+from lifecycles.model import Entity
+from schemas.times import SECOND
+
+MINUTE = 60 * SECOND
+
+Limits = Mapping[str, int]  # one rule's, by name. Durations are in nanoseconds
+
+
+@dataclass(frozen=True)
+class Suspicion:
+    """A rule's condition holds. It is a finding once its evidence has been seen to outlast the grace."""
+
+    entity: Entity
+    since: int
+    message: str
+    others: Sequence[Entity | None] = ()  # the rest of the evidence
+    detail: Mapping[str, Any] = field(default_factory=dict)
+    due: int | None = None  # when the grace ends, if that is not the rule's grace after `since`
+    seen_until: int | None = None  # a bound beyond those that the evidence's own sources set
+    part: str = ""  # tells apart one rule's findings on one entity
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    suspects: Callable[[Facts, Limits], Iterable[Suspicion]]
+    defaults: Limits
+
+
+@dataclass(frozen=True)
+class Finding:
+    rule: str
+    suspicion: Suspicion
+    evidence: Sequence[Entity]
+    judged_at: int
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return (self.rule, self.suspicion.entity.id, self.suspicion.part)

@@ -1,0 +1,69 @@
+"""Slots that are held too long, given out too often, or not given out."""
+
+from collections.abc import Iterator
+
+from lifecycles.findings.facts import Facts, host_id
+from lifecycles.findings.joins import leaks_on_purpose, leases_by_emulator, run_of, workflow_name
+from lifecycles.findings.model import MINUTE, Limits, Rule, Suspicion
+from lifecycles.model import Entity
+from lifecycles.registry import stream_of
+from schemas.times import SECOND, parse_time
+
+
+def _lease_name(lease: Entity) -> str:
+    holder = lease.fields["holder_workflow_id"] or lease.fields["holder_run_id"]
+    return f"the lease {f'of {holder}' if holder else lease.fields['lease']} in pool {workflow_name(lease)}"
+
+
+def _outlived_run(facts: Facts, _: Limits) -> Iterator[Suspicion]:
+    for lease in facts.open("lease"):
+        if (run := run_of(facts, lease)) and run.closed:
+            message = f"{_lease_name(lease)} is {lease.state} after its run ended ({run.fields['outcome']})"
+            yield Suspicion(lease, max(run.since, lease.opened), message, [run])
+
+
+def _overdue(facts: Facts, _: Limits) -> Iterator[Suspicion]:
+    for lease in facts.open("lease"):
+        if expires_at := lease.detail["expires_at"]:
+            message, detail = f"{_lease_name(lease)} has had no heartbeat in time", lease.detail["last_heartbeat"]
+            yield Suspicion(lease, parse_time(expires_at), message, detail={"last_heartbeat": detail})
+
+
+def _over_capacity(facts: Facts, _: Limits) -> Iterator[Suspicion]:
+    held = leases_by_emulator(facts)
+    avds = [avd for avd in facts.open("emulator") if not leaks_on_purpose(run_of(facts, avd))]
+    for pool in facts.open("pool"):
+        if (capacity := pool.detail["capacity"]) is None:
+            continue
+        leases = [each for each in facts.open("lease") if each.state == "active" and stream_of(each.id) == pool.id]
+        # A holder's second lease takes no slot.
+        slots = len({each.fields["holder_run_id"] or each.fields["holder_workflow_id"] or each.id for each in leases})
+        live = [avd for avd in avds if any(stream_of(lease.id) == pool.id for lease in held[avd.id])]
+        live.sort(key=lambda avd: avd.opened)
+        counts = {"capacity": capacity, "active_leases": slots, "live_emulators": len(live)}
+        message = f"pool {workflow_name(pool)} has {slots} active leases and {len(live)} live emulators"
+        message += f", and a capacity of {capacity}"
+        if slots > capacity and pool.detail["over_since"]:
+            yield Suspicion(pool, parse_time(pool.detail["over_since"]), message, leases, counts)
+        if len(live) > capacity:
+            hosts = [facts.get(host_id(avd)) for avd in live]
+            yield Suspicion(pool, live[capacity].opened, message, [*live, *hosts], counts)
+
+
+def _stalled(facts: Facts, limits: Limits) -> Iterator[Suspicion]:
+    for lease in facts.open("lease"):
+        if lease.state != "queued":
+            continue
+        pool = facts.get(stream_of(lease.id) or "")
+        if pool and (room_since := pool.detail["room_since"]):
+            message = f"{_lease_name(lease)} is queued while the pool has room"
+            yield Suspicion(lease, max(lease.since, parse_time(room_since)), message, [pool])
+        yield Suspicion(lease, lease.since + limits["max_wait"], f"{_lease_name(lease)} has queued too long", [pool])
+
+
+RULES = [
+    Rule("lease_outlived_run", _outlived_run, {"grace": 90 * SECOND}),
+    Rule("lease_overdue", _overdue, {"grace": MINUTE}),
+    Rule("pool_over_capacity", _over_capacity, {"grace": MINUTE}),
+    Rule("queue_stalled", _stalled, {"grace": MINUTE, "max_wait": 10 * MINUTE}),
+]

@@ -1,0 +1,75 @@
+"""What looks wrong, now or at a time in the past."""
+
+import asyncio
+from dataclasses import replace
+from typing import Annotated, Any
+
+from fastapi import APIRouter, HTTPException, Query, Request, Response
+
+from lifecycles.findings.model import Finding
+from lifecycles.findings.rules import RULES, Enabled, blind_spot, evaluate
+from lifecycles.model import Entity
+from query_api.evidence import gather
+from query_api.parameters import DEFAULT_LIMIT, TIME_HELP, Limit, read_cursor, read_time, refuse_unknown_parameters
+from query_api.reader import Reader
+from query_api.responses import page
+from schemas.times import format_time
+
+_MAX_CITED = 100
+
+
+def _cite(entity: Entity) -> dict[str, Any]:
+    since = format_time(entity.since)
+    return {"kind": entity.kind, "id": entity.id, **entity.fields, "state": entity.state, "since": since}
+
+
+def _show(finding: Finding) -> dict[str, Any]:
+    suspicion = finding.suspicion
+    return {
+        "rule": finding.rule,
+        "kind": suspicion.entity.kind,
+        "id": suspicion.entity.id,
+        "since": format_time(suspicion.since),
+        "message": " ".join(suspicion.message.split()),
+        "evidence": {
+            **suspicion.detail,
+            "entities": list(map(_cite, finding.evidence[:_MAX_CITED])),
+            "judged_at": format_time(finding.judged_at),
+        },
+    }
+
+
+def _only(enabled: Enabled, values: list[str]) -> Enabled:
+    names = [name.strip() for value in values for name in value.split(",")]
+    if unknown := [name for name in names if name not in RULES]:
+        raise HTTPException(400, f"`rule`: {unknown[0]!r} is not one of {', '.join(RULES)}")
+    return {name: limits for name, limits in enabled.items() if name in names or not names}
+
+
+def finding_routes(reader: Reader, enabled: Enabled) -> APIRouter:
+    router = APIRouter(prefix="/api/v1", tags=["findings"])
+
+    @router.get("/findings")
+    async def list_findings(
+        request: Request,
+        rule: Annotated[list[str] | None, Query(description="One or more, joined by commas")] = None,
+        kind: str | None = None,
+        entity_id: Annotated[str | None, Query(alias="id")] = None,
+        at: Annotated[str | None, Query(description=TIME_HELP)] = None,
+        limit: Limit = DEFAULT_LIMIT,
+        cursor: str | None = None,
+    ) -> Response:
+        """Each with its evidence, in the order of rule and id."""
+        refuse_unknown_parameters(request, {"rule", "kind", "id", "at", "limit", "cursor"})
+        after = read_cursor(cursor, tuple[str, str, str]) if cursor else ("", "", "")
+        rules = _only(enabled, rule or [])
+        facts, freshness = await gather(reader, rules, read_time("at", at))
+        found = [
+            each
+            for each in await asyncio.to_thread(evaluate, facts, rules)
+            if each.key > after and kind in (None, each.suspicion.entity.kind) and entity_id in (None, each.key[1])
+        ]
+        freshness = replace(freshness, stale_because=freshness.stale_because or blind_spot(facts))
+        return page(list(map(_show, found[:limit])), found[limit - 1].key if len(found) > limit else None, freshness)
+
+    return router
