@@ -239,8 +239,7 @@ CREATE OR REPLACE VIEW phaseline.pod_runs
 ) AS
 WITH
     JSONExtract(detail, 'timeline', 'Array(Tuple(state String, at String, estimated Bool))') AS timeline,
-    states -> parseDateTime64BestEffortOrNull(arrayFirst(entry -> has(states, entry.1), timeline).2, 9, 'UTC') AS entered,
-    JSONExtract(detail, 'image_pulls', 'Array(Tuple(total_ns Nullable(Int64)))') AS pulls
+    states -> parseDateTime64BestEffortOrNull(arrayFirst(entry -> has(states, entry.1), timeline).2, 9, 'UTC') AS entered
 SELECT
     id, cluster, namespace, name, uid, node,
     JSONExtractString(fields, 'owner') AS owner,
@@ -256,7 +255,7 @@ SELECT
     JSONExtractInt(detail, 'restarts') AS restarts,
     JSONExtractInt(detail, 'oom_kills') AS oom_kills,
     JSONExtract(detail, 'event_counts', 'Map(String, Int64)') AS event_counts,
-    arrayReduce('sumOrNull', arrayMap(pull -> pull.1, pulls)) AS image_pull_ns,
+    JSONExtract(detail, 'image_pull_ns', 'Nullable(Int64)') AS image_pull_ns,
     goal, plugin, run, job
 FROM phaseline.entities
 WHERE startsWith(stream, 'pod.');

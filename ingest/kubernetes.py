@@ -1,10 +1,13 @@
 """Translate Kubernetes Pods and Events. Only listed fields are copied, so env, commands and annotations stay behind."""
 
+import re
+import time
 from collections.abc import Iterator
 from typing import Any
 
 from schemas.errors import BadRecord
-from schemas.times import SECOND, format_time, parse_time
+from schemas.masking import MASK
+from schemas.times import HOUR, SECOND, format_time, parse_time
 
 SOURCE = "kubernetes"
 Json = dict[str, Any]
@@ -12,6 +15,16 @@ Json = dict[str, Any]
 _MIRROR = "kubernetes.io/config.mirror"
 _WATCH_TYPES = ("ADDED", "MODIFIED", "DELETED", "BOOKMARK", "ERROR")
 _CONTAINER_STATES = ("waiting", "running", "terminated")
+# Where the kubelet and container runtimes quote a probe, a hook or an entrypoint. A long message may be cut short.
+_COMMANDS = [
+    re.compile(rf"({before})(?:.*(?={after})|.*)", re.DOTALL)
+    for before, after in (
+        (r"hook \(\[", r"\]\) for Container"),
+        ("command '", "' exited with"),
+        ('command "', '" timed out'),
+        (r'exec: \\*"', r": [^:]*not found|: no such file|: permission denied"),
+    )
+]
 
 
 def _at(value: Any, path: str) -> Any:
@@ -33,6 +46,12 @@ def _time(text: str | None) -> str | None:
 
 def _first_time(value: Json, *paths: str) -> str | None:
     return next(filter(None, (_time(_at(value, path)) for path in paths)), None)
+
+
+def _without_commands(message: str | None) -> str | None:
+    for command in _COMMANDS:
+        message = message and command.sub(rf"\1{MASK}", message, count=1)
+    return message
 
 
 def _present(fields: Json) -> Json:
@@ -83,6 +102,10 @@ def _deletion_requested(metadata: Json) -> str | None:
     return deadline and format_time(parse_time(deadline) - (metadata.get("deletionGracePeriodSeconds") or 0) * SECOND)
 
 
+def mirror_uid(pod: Json) -> Any:
+    return (_at(pod, "metadata.annotations") or {}).get(_MIRROR)
+
+
 def _pod(pod: Json, watch_type: str | None) -> Json:
     metadata, status = pod.get("metadata") or {}, pod.get("status") or {}
     created = _time(metadata.get("creationTimestamp"))
@@ -113,13 +136,16 @@ def _pod(pod: Json, watch_type: str | None) -> Json:
         # A pod that stops matching a selector is reported as deleted too, but nobody asked for that.
         event_type = "PodDeleted" if requested else "PodOutOfScope"
     return {
-        "time": max(filter(None, times)),
+        # One node's wrong clock must not get this and every later snapshot refused.
+        "time": max(
+            (each for each in times if each and parse_time(each) < time.time_ns() + HOUR // 2), default=created
+        ),
         "type": event_type,
         "sequence": int(version),
         "uid": metadata["uid"],
         "namespace": metadata.get("namespace"),
         "name": metadata.get("name"),
-        "mirror_uid": (metadata.get("annotations") or {}).get(_MIRROR),
+        "mirror_uid": mirror_uid(pod),
         "labels": {str(name): str(value) for name, value in (metadata.get("labels") or {}).items()},
         "owner": f"{owners[0].get('kind')}/{owners[0].get('name')}" if owners else None,
         "node": _at(pod, "spec.nodeName"),
@@ -128,7 +154,7 @@ def _pod(pod: Json, watch_type: str | None) -> Json:
         "deletion_requested": requested,
         "phase": status.get("phase"),
         "reason": status.get("reason"),
-        "message": status.get("message"),
+        "message": _without_commands(status.get("message")),
         "conditions": conditions,
         "containers": containers,
     }
@@ -154,7 +180,7 @@ def _event(event: Json) -> Json | None:
         "first_seen": first_seen,
         "count": _first(event, "series.count", "count", "deprecatedCount") or 1,
         "reason": event.get("reason"),
-        "message": _first(event, "message", "note"),
+        "message": _without_commands(_first(event, "message", "note")),
         "severity": event.get("type"),
         "container": (subject.get("fieldPath") or "").partition("{")[2].removesuffix("}"),
         "reporter": _first(

@@ -1,11 +1,13 @@
 """Pods and Events from public projects, and a recording of a real API server. The labels are model-labelled."""
 
 import json
+from random import Random
 
 import pytest
 import yaml
 
 from ingest.kubernetes import translate
+from processors.folder import Folder
 from schemas.times import parse_time
 from tests.support.events import admitted, entities, fold
 
@@ -51,3 +53,15 @@ def test_events_of_both_apis_are_the_same_records(folder):
         return [event for line in lines if (event := translate(json.loads(line), "c"))]
 
     assert watched("api-watch-events-v1.jsonl") == watched("api-watch-events-core.jsonl") != []
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_reused_name_is_two_runs_in_any_delivery_order(folder, database, seed):
+    changes = map(json.loads, (folder / "recorded/api-watch-pods.jsonl").read_text().splitlines())
+    events = [admitted(event) for change in changes if (event := translate(change, "c"))]
+    Random(seed).shuffle(events)
+    live = Folder(database, {}, 0)
+    for start in range(0, len(events), 4):
+        live.commit(events[start : start + 4], [], 0)
+    runs = database.rows("SELECT state, reason FROM phaseline.pod_runs WHERE name = 'job-a' ORDER BY state")
+    assert runs == [("completed", None), ("failed", "OOMKilled")]

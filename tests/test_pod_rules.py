@@ -223,3 +223,38 @@ def test_env_commands_and_annotations_stay_behind():
 def test_a_bad_object_names_its_cause(given, cause):
     with pytest.raises(BadRecord, match=cause):
         translate(given, "c")
+
+
+@pytest.mark.parametrize(
+    ("message", "kept"),
+    [
+        ('Liveness probe failed: command "cli -a "hunter2" ping" timed out after 1s', "timed out after 1s"),
+        (
+            "Exec lifecycle hook ([register hunter2]) for Container x: command 'register hunter2' exited with 1",
+            "with 1",
+        ),
+        ('starting container: exec: "run hunter2": executable file not found in $PATH', "not found"),
+        ('exec: "/run hunter2": stat /run hunter2: no such file or directory', "no such file"),
+        ('Readiness probe failed: command "cli hunter2 cut sho', "Readiness probe failed"),
+    ],
+)
+def test_commands_that_an_event_quotes_stay_behind(message, kept):
+    text = translate(k8s_event("e", "Unhealthy", 5, message=message), "c")["message"]
+    assert "hunter2" not in text and kept in text
+
+
+def test_deleting_a_stuck_pod_is_an_interruption_that_ends_no_sooner_than_the_request():
+    lost = {"state": {"terminated": {"exitCode": 137, "reason": "ContainerStatusUnknown"}}}
+    stuck = pod(2, "Pending", [waiting("ContainerCreating")], metadata=deleting(600))
+    entity = the_pod(stuck, pod(3, "Failed", [lost], metadata=deleting(600, 0)))
+    assert (entity.detail["interrupted"], timeline(entity)["failed"]) == (True, -600)
+
+
+def test_the_total_pull_time_outlasts_the_list_of_pulls():
+    pulls = [k8s_event(f"e{n}", "Pulled", n, message=f'Successfully pulled image "i" in {n}s') for n in range(1, 41)]
+    assert the_pod(pod(1, "Pending"), *pulls).detail["image_pull_ns"] == 820 * SECOND
+
+
+def test_a_time_from_a_wrong_clock_does_not_get_the_snapshot_refused():
+    given = pod(1, "Running", [running(2)], conditions=[condition("Ready", 10**9)])
+    assert admitted(translate(given, "c")).time == START + 2 * SECOND

@@ -41,11 +41,14 @@ class Pod(Struct, frozen=True, array_like=True, gc=False):
     deletion_requested: int = 0
     deleted_at: int = 0
     left_scope_at: int = 0
+    outlived_request: bool = False  # a snapshot showed it live after its deletion was requested
 
     def timeline(self) -> list[Entry]:
         """A time before the previous entry's is raised to it."""
         timeline: list[Entry] = []
         for entry in filter(None, map(self.entries.get, _SLOTS)):
+            if entry.state in _ENDS and entry.estimated and self.outlived_request:
+                entry = entry._replace(time=max(entry.time, self.deletion_requested))
             too_early = timeline and entry.time < timeline[-1].time
             timeline.append(Entry(entry.state, timeline[-1].time, estimated=True) if too_early else entry)
         return timeline
@@ -64,7 +67,7 @@ def _entities(stream: str, pod: Pod) -> Iterator[Entity]:
         return
     timeline, containers = pod.timeline(), pod.containers.values()
     now = timeline[-1]
-    asked_to_stop = 0 < pod.deletion_requested <= now.time
+    asked_to_stop = pod.outlived_request or 0 < pod.deletion_requested <= now.time
     detail = {
         **pod.facts,
         "ready": pod.facts["ready"] and not pod.closed,
@@ -124,6 +127,8 @@ def _with_snapshot(pod: Pod, record: KubernetesRecord) -> Pod:
         containers[each.name] = attempts.with_snapshot(containers.get(each.name, ContainerFacts()), each, is_newest)
     requested = min(filter(None, (pod.deletion_requested, moment(record.deletion_requested))), default=0)
     pod = replace(pod, entries=entries, containers=containers, deletion_requested=requested)
+    if record.deletion_requested and state not in _ENDS:
+        pod = replace(pod, outlived_request=True)
     pod = _described(pod, record) if is_newest else pod
 
     reason = reason and clipped(reason)

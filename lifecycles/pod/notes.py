@@ -31,6 +31,7 @@ class Notes(Struct, frozen=True, array_like=True, gc=False):
     pulls: tuple[Note, ...] = ()
     counts: dict[str, int] = {}
     totals: dict[str, int] = {}
+    earlier_pull_ns: int = 0  # of those that have left `pulls`
 
 
 def _with(notes: tuple[Note, ...], note: Note) -> tuple[Note, ...]:
@@ -51,7 +52,9 @@ def with_event(notes: Notes, event: KubernetesRecord) -> Notes:
     total = reason if reason in notes.totals or len(notes.totals) < KEPT_COUNTS else "other"
     totals = {**notes.totals, total: notes.totals.get(total, 0) + count - counted}
     pulls = _with(notes.pulls, note) if reason in ("Pulling", "Pulled") else notes.pulls
-    return Notes(_with(notes.recent, note), pulls, counts, totals)
+    dropped = [each for each in notes.pulls[:1] if each.reason == "Pulled" and each not in pulls and each.uid != uid]
+    earlier = notes.earlier_pull_ns + sum(_pull(notes, each).total_ns or 0 for each in dropped)
+    return Notes(_with(notes.recent, note), pulls, counts, totals, earlier)
 
 
 def _pull(notes: Notes, pulled: Note) -> Pull:
@@ -66,6 +69,8 @@ def _pull(notes: Notes, pulled: Note) -> Pull:
 
 
 def show(notes: Notes) -> dict[str, Any]:
+    pulls = [_pull(notes, note) for note in notes.pulls if note.reason == "Pulled"]
+    total = notes.earlier_pull_ns + sum(pull.total_ns or 0 for pull in pulls)
     return {
         "event_counts": notes.totals,
         "events": [
@@ -80,5 +85,6 @@ def show(notes: Notes) -> dict[str, Any]:
             }
             for note in notes.recent
         ],
-        "image_pulls": [to_builtins(_pull(notes, note)) for note in notes.pulls if note.reason == "Pulled"],
+        "image_pulls": to_builtins(pulls),
+        "image_pull_ns": total if total or any(pull.total_ns == 0 for pull in pulls) else None,
     }
