@@ -37,10 +37,10 @@ class Client(httpx.AsyncClient):
                 f"no answer from Phaseline at {place} ({type(error).__name__});"
                 " start it with `phaseline up`, correct --url, or give --data-dir"
             ) from error
-        failure = Unavailable if response.is_server_error else UserError
+        failure = Unavailable if response.is_server_error or response.status_code in (408, 429) else UserError
         if response.headers.get("content-type") == "application/problem+json":
             raise failure(response.json()["detail"])
-        if not response.is_success:
+        if not response.is_success or response.headers.get("content-type", "").startswith("text/html"):
             raise failure(f"{place} answered {response.status_code}, and not as Phaseline does; check --url")
         return response
 

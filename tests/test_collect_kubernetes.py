@@ -152,6 +152,15 @@ def test_a_selector_scopes_pods_and_events_and_leaving_it_is_no_failure(kube, sp
     space.patch("pods/a", metadata={"labels": {"team": "y"}})
     until(lambda: server.items("pods", name="a")[0]["closed"], "a to leave")
 
+    process.kill()
+    process.wait()
+    for name in "cdef":  # They come and go while nothing is watching.
+        space.event(name, space.run(name, team="x"))
+        space.delete(name)
+    process = collector(*flags)
+    counted = "SELECT count() FROM pod_runs WHERE reason = 'Deleted' AND event_counts['BackOff'] = 1"
+    until(lambda: server.sql(counted) == [(4,)], "their Events")
+
     # As after a restore of etcd: the saved version is ahead of the server's.
     process.kill()
     process.wait()
@@ -160,7 +169,7 @@ def test_a_selector_scopes_pods_and_events_and_leaving_it_is_no_failure(kube, sp
         position.execute("""UPDATE position SET value = '"999999999"' WHERE key LIKE 'pod/%/version'""")
     collector(*flags)
     until(lambda: server.items("pods", name="b")[0]["detail"]["left_scope_at"], "b to leave")
-    until_pods(server, a="running", b="running")
+    until_pods(server, a="running", b="running", **dict.fromkeys("cdef", "Deleted"))
     assert server.sql("SELECT max(JSONExtractInt(record, 'epoch')) > 0 FROM events") == [(1,)]
 
 
@@ -172,7 +181,7 @@ def test_it_waits_for_its_receiver_its_token_and_its_permissions(kube, space, co
     collector("-n", space.name, "-n", "forbidden", "--url", server.url)
     until_source(server, lambda source: "401" in (source["detail"]["message"] or ""))
     server.stop()
-    write_kubeconfig(tmp_path / "kubeconfig", kube.url, COLLECTOR_TOKEN, authority)
+    write_kubeconfig(tmp_path / "kubeconfig", kube.url, f"{COLLECTOR_TOKEN}\n", authority)
     until(lambda: "publishing: no answer" in (tmp_path / "collector.log").read_text(), "the outage")
     server = launch("up", "--data-dir", "data", port=server.port)
     until_pods(server, a="running")
@@ -220,12 +229,16 @@ def mock_server(tmp_path):
         server.shutdown()
 
 
-def test_a_410_inside_a_watch_and_then_silence(mock_server, collector, launch):
+@pytest.mark.parametrize("recorded", [False, True])
+def test_a_410_inside_a_watch_and_then_silence(request, mock_server, collector, launch, recorded):
     pods, watches, watched = mock_server
+    expired = json.dumps(changed("ERROR", {"kind": "Status", "code": 410, "reason": "Expired"})).encode() + b"\n"
+    if recorded:
+        expired = (request.getfixturevalue("conformance") / "kubernetes/recorded/410-watch.jsonl").read_bytes()
 
     def expire():
         pods.append(pod(7, "Running", [running(2)]))
-        return json.dumps(changed("ERROR", {"kind": "Status", "code": 410, "reason": "Expired"})).encode() + b"\n"
+        return expired
 
     watches.append(expire)
     server = launch("up", "--data-dir", "data")

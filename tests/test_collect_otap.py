@@ -351,9 +351,10 @@ def test_a_wrong_server_is_hopeless_alone_and_only_unreachable_among_others(otap
     with closing(Position(tmp_path / "position")) as position:
         outbox, wrong = Outbox(sink, position), f"wrong={otap.url}/elsewhere"
         with pytest.raises(UserError, match="404; give the URL of its admin server"):
-            asyncio.run(collect(named_engines([wrong]), 1, outbox))
+            asyncio.run(collect("wrong", named_engines([wrong])["wrong"], 1, True, outbox))
         engines = named_engines([wrong, f"otap={otap.url}/api/v1/status"])
-        run_until(collect(engines, 1, outbox), lambda: len(sink.heartbeats()) == 2)
+        for number, (name, url) in enumerate(engines.items(), start=1):
+            run_until(collect(name, url, 1, False, outbox), lambda number=number: len(sink.heartbeats()) == number)
     found = {(each.engine, each.source, each.reachable) for each in sink.heartbeats()}
     assert found == {("wrong", "otap", False), ("otap", "otap collector", True)}
 

@@ -170,6 +170,14 @@ class _PodFollower(_Follower):
     def knows(self, uid: str) -> bool:
         return self._position.get(f"{self._key}known/{uid}") is not None
 
+    async def lookup(self, cluster: Cluster, names: Json, **query: str | None) -> Json | None:
+        """The pod of that name, if it still has that uid. Only `list` is allowed, not `get`."""
+        page = await cluster.page("pod", names["namespace"], field_selector=f"metadata.name={names['name']}", **query)
+        for pod in page.get("items") or ():
+            if names["uid"] in (pod["metadata"]["uid"], kubernetes.mirror_uid(pod)):
+                return dict(pod)
+        return None
+
     def _gone_at(self, uid: str, known: Json) -> str:
         """When the pod was first found to be gone. Saved before it is sent, so that sending it again is a repeat."""
         if "gone" not in known:
@@ -184,7 +192,8 @@ class _PodFollower(_Follower):
                 continue
             key, names = f"{self._key}known/{event['uid']}", {"namespace": event["namespace"], "name": event["name"]}
             if change["type"] == "DELETED":
-                event["type"] = event["type"] if self._scope.selector else "PodDeleted"
+                only_left = self._scope.selector and await self.lookup(cluster, event)
+                event["type"] = "PodOutOfScope" if only_left else "PodDeleted"
                 event["time"] = max(event["time"], self._gone_at(event["uid"], self._position.get(key, names)))
                 then_save[key] = None
                 newcomers.pop(key, None)
@@ -201,11 +210,9 @@ class _PodFollower(_Follower):
         for uid, known in self._position.under(f"{self._key}known/").items():
             if uid in listed:
                 continue
-            if self._scope.selector:
-                page = await cluster.page("pod", known["namespace"], field_selector=f"metadata.name={known['name']}")
-                if still_there := [pod for pod in page.get("items") or () if pod["metadata"]["uid"] == uid]:
-                    await self._take(cluster, [{"type": "DELETED", "object": still_there[0]}], {})
-                    continue
+            if self._scope.selector and (still_there := await self.lookup(cluster, {**known, "uid": uid})):
+                await self._take(cluster, [{"type": "DELETED", "object": still_there}], {})
+                continue
             names = {"cluster": self._scope.cluster, "uid": uid, "namespace": known["namespace"], "name": known["name"]}
             event = {"time": self._gone_at(uid, known), "type": "PodVanished", "source": kubernetes.SOURCE, **names}
             await self._outbox.deliver(TOPIC, [event], {f"{self._key}known/{uid}": None})
@@ -230,8 +237,9 @@ class _EventFollower(_Follower):
         if self.pods.knows(uid):
             self._wanted[uid] = True
         elif uid not in self._wanted:
-            query = {"label_selector": self._scope.selector, "field_selector": f"metadata.name={event['name']}"}
-            self._wanted[uid] = bool((await cluster.page("pod", event["namespace"], **query)).get("items"))
+            # If its pod is gone there is no telling. Keeping it loses nothing, since an Event creates no pod.
+            matches = await self.pods.lookup(cluster, event, label_selector=self._scope.selector)
+            self._wanted[uid] = bool(matches) or not await self.pods.lookup(cluster, event)
         wanted = self._wanted[uid]
         if len(self._wanted) > _MAX_SCOPE_ANSWERS:
             del self._wanted[next(iter(self._wanted))]

@@ -51,6 +51,8 @@ class Credentials:
             known = isinstance(error, config.ConfigException) and "\n" not in str(error) and "{" not in str(error)
             cause = str(error) if known else type(error).__name__
             raise UserError(f"cannot load Kubernetes credentials ({cause}); check --kubeconfig and --context") from None
+        # A YAML block leaves a newline after the token.
+        settings.api_key = {name: token.strip() for name, token in settings.api_key.items()}
         return settings
 
 
@@ -83,7 +85,10 @@ class Cluster:
 
     async def page(self, resource: Resource, namespace: str | None, **query: Any) -> Json:
         async with self._get(resource, namespace, _LIST_SECONDS, **query) as response:
-            return msgspec.json.decode(await response.read(), type=dict)
+            page: Json = msgspec.json.decode(await response.read(), type=dict)
+        if not isinstance(page.get("metadata"), dict) or "resourceVersion" not in page["metadata"]:
+            raise Refused(200, {"message": "with something other than a Kubernetes list; check the kubeconfig"})
+        return page
 
     async def watch(
         self, resource: Resource, namespace: str | None, seconds: int, **query: Any

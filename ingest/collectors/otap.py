@@ -4,7 +4,6 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Mapping
 from typing import Any
 
 import httpx
@@ -124,16 +123,7 @@ class Poller:
             await asyncio.sleep(due - time.monotonic())
 
 
-async def collect(engines: Mapping[str, httpx.URL], interval: float, outbox: Outbox) -> None:
+async def collect(engine: str, url: httpx.URL, interval: float, is_alone: bool, outbox: Outbox) -> None:
     """Runs until it is cancelled. Raises UserError for what no retry can mend."""
-
-    async def follow(engine: str, url: httpx.URL) -> None:
-        async with httpx.AsyncClient(base_url=url, timeout=REQUEST_SECONDS) as http:
-            await Poller(engine, Admin(http), outbox, interval).run(is_alone=len(engines) == 1)
-
-    try:
-        async with asyncio.TaskGroup() as tasks:
-            for engine, url in engines.items():
-                tasks.create_task(follow(engine, url))
-    except* UserError as errors:
-        raise errors.exceptions[0] from None
+    async with httpx.AsyncClient(base_url=url, timeout=REQUEST_SECONDS) as http:
+        await Poller(engine, Admin(http), outbox, interval).run(is_alone)

@@ -8,7 +8,7 @@ import typer
 
 from ingest.collectors.otap import collect
 from phaseline.collect.arguments import check_interval, service_url
-from phaseline.collect.running import PositionDir, Prefix, ToKafka, ToUrl, collector_settings, run_collector
+from phaseline.collect.running import PositionDir, Prefix, ToKafka, ToUrl, collector_settings, run_collectors
 from phaseline.settings import WrongCall
 
 
@@ -40,4 +40,8 @@ def otap(
     check_interval(interval)
     named = named_engines(engines)
     settings = collector_settings(url, kafka, topic_prefix, data_dir)
-    run_collector(settings, ["otap", sorted(named)], partial(collect, named, interval))
+    # Each engine has its own position, so that adding or removing one does not make the others start afresh.
+    run_collectors(
+        settings,
+        [(["otap", name], partial(collect, name, admin, interval, len(named) == 1)) for name, admin in named.items()],
+    )

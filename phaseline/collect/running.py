@@ -3,11 +3,11 @@
 import asyncio
 import hashlib
 import logging
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import closing
 from itertools import groupby
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 import typer
@@ -21,12 +21,14 @@ from phaseline.kafka_setup import durable_producer, ensure_topics, stop_in_time
 from phaseline.logs import start_logging
 from phaseline.settings import LOCAL, Settings, WrongCall, load_settings
 from phaseline.supervisor import Supervisor
-from schemas.errors import Unavailable
+from schemas.errors import Unavailable, UserError
 from schemas.events import Event, to_json_object
 from schemas.topics import Topics
 
 _log = logging.getLogger(__name__)
 _REQUEST_SECONDS = 120
+
+Collect = Callable[[Outbox], Coroutine[Any, Any, None]]
 
 ToUrl = Annotated[str | None, typer.Option("--url", help="Publish to this Phaseline.", show_default=DEFAULT_URL)]
 ToKafka = Annotated[str | None, typer.Option("--kafka", help="Publish to these brokers instead.")]
@@ -37,11 +39,18 @@ PositionDir = Annotated[Path | None, typer.Option(help="Where to save the positi
 class _HttpSink:
     def __init__(self, client: Client) -> None:
         self._client = client
+        self._has_worked = False
 
     async def send(self, events: list[Event], wait: bool) -> None:
         for topic, group in groupby(events, lambda event: event.record.topic):
             body = msgspec.json.encode([to_json_object(event) for event in group])
-            answer = await self._client.call(f"/api/v1/events/{topic}", content=body, timeout=_REQUEST_SECONDS)
+            try:
+                answer = await self._client.call(f"/api/v1/events/{topic}", content=body, timeout=_REQUEST_SECONDS)
+            except UserError as error:
+                if self._has_worked:  # The address is right, so this is a proxy with nothing behind it just now.
+                    raise Unavailable(str(error)) from error
+                raise
+            self._has_worked = True
             for refusal in answer.json()["rejected"]:  # The server's clock or version differs from ours.
                 _log.error("the server rejected a %s event: %s", topic, refusal["cause"])
 
@@ -87,29 +96,40 @@ def collector_settings(url: str | None, kafka: str | None, topic_prefix: str | N
     return settings
 
 
-def run_collector(settings: Settings, identity: Sequence[object], collect: Callable[[Outbox], Awaitable[None]]) -> None:
+def _position_file(settings: Settings, identity: Sequence[object]) -> Path:
+    destination = (settings.kafka, settings.topic_prefix) if settings.kafka else settings.url or DEFAULT_URL
+    digest = hashlib.sha256(repr((list(identity), destination)).encode()).hexdigest()[:16]
+    return settings.data_folder / "collectors" / f"{identity[0]}-{digest}.sqlite"
+
+
+def run_collector(settings: Settings, identity: Sequence[object], collect: Collect) -> None:
     """Run until `collect` returns, or until Ctrl-C or SIGTERM. Exits with 1 if it returns and rejected a record.
 
     `identity` starts with the source's name. The position belongs to it and to the destination, so that a changed
     scope starts afresh.
     """
+    run_collectors(settings, [(identity, collect)])
+
+
+def run_collectors(settings: Settings, collectors: Sequence[tuple[Sequence[object], Collect]]) -> None:
+    """Several at once, each with a position of its own."""
     start_logging()
-    destination = (settings.kafka, settings.topic_prefix) if settings.kafka else settings.url or DEFAULT_URL
-    digest = hashlib.sha256(repr((list(identity), destination)).encode()).hexdigest()[:16]
-    file = settings.data_folder / "collectors" / f"{identity[0]}-{digest}.sqlite"
 
     async def main(parts: Supervisor) -> int:
-        position = parts.enter_context(closing(Position(file)))
         sink: Sink
         if settings.kafka:
             sink = _KafkaSink(settings)
             parts.push_async_callback(sink.close)
         else:
             sink = _HttpSink(await parts.enter_async_context(Client.of_url(settings.url or DEFAULT_URL)))
-        outbox = Outbox(sink, position)
-        await collect(outbox)
-        print(f"{outbox.accepted} accepted, {outbox.rejected} rejected")
-        return outbox.rejected
+        outboxes, tasks = [], []
+        for identity, collect in collectors:
+            outboxes.append(Outbox(sink, parts.enter_context(closing(Position(_position_file(settings, identity))))))
+            tasks.append(parts.spawn(collect(outboxes[-1])))
+        await asyncio.gather(*tasks)
+        rejected = sum(outbox.rejected for outbox in outboxes)
+        print(f"{sum(outbox.accepted for outbox in outboxes)} accepted, {rejected} rejected")
+        return rejected
 
     if asyncio.run(Supervisor().run(main, catch_signals=True)):
         raise typer.Exit(1)
