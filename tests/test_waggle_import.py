@@ -207,6 +207,7 @@ def test_other_spellings_of_a_time(spelled):
     ("change", "cause"),
     [
         ({"timestamp": "07/08/2024 16:05:53"}, "ambiguous, 2024-07-08 or 2024-08-07"),
+        ({"timestamp": "24/08/15 16:05:53"}, "ambiguous, 2015-08-24 or 2024-08-15"),
         ({"timestamp": "2024-08-07 16:05"}, "lost its seconds"),
         ({"timestamp": "2024-08-07"}, "lost its seconds"),
         ({"timestamp": "1.72305E+12"}, "not a date"),
