@@ -3,11 +3,13 @@
 import asyncio
 import os
 import sqlite3
+import stat
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import BinaryIO
 
 from rich.console import Console
 from rich.progress import Progress, TextColumn
@@ -59,6 +61,12 @@ def _files(paths: Sequence[Path], reject: Callable[[Rejected], None]) -> dict[Pa
     return sizes
 
 
+def _dated(names: Names, file: BinaryIO) -> Names:
+    """For a listing that has no time of its own. What comes through a pipe is of now."""
+    status = os.fstat(file.fileno())
+    return replace(names, at=status.st_mtime_ns) if names.at is None and stat.S_ISREG(status.st_mode) else names
+
+
 def _batches(events: Iterable[Sorted]) -> Iterator[list[Sorted]]:
     batch, size = list[Sorted](), 0
     for event in events:
@@ -89,7 +97,7 @@ class _Import:
         """Now and then, yields how many bytes it has read."""
         try:
             with nullcontext(sys.stdin.buffer) if path == _STANDARD_INPUT else path.open("rb") as file:
-                for count, (position, result) in enumerate(read_records(str(path), file, names)):
+                for count, (position, result) in enumerate(read_records(str(path), file, _dated(names, file))):
                     if isinstance(result, Event):
                         events.add(result, number, position)
                         self._events += 1

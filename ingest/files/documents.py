@@ -13,6 +13,7 @@ Token = tuple[str, Any]  # as ijson names them
 OPENS = ("start_map", "start_array")
 CLOSES = ("end_map", "end_array")
 MERGE = "merge"  # YAML's `<<` key
+_MAX_HISTORY = 256 << 20  # Temporal allows 50 MB, which grows when it is printed
 TOO_DEEP = f"nested deeper than the limit of {MAX_NESTING}"
 
 
@@ -107,6 +108,16 @@ class Documents:
         self.list_opening, self.item = "", 0
         self._begin()
 
+    def _history(self) -> list[Any]:
+        """A workflow's history is one record, and may be far larger than others. Their limit is on each event."""
+        began, events = self._began, []
+        for token in self._until_closed():
+            self._began = self._lines.taken
+            if self._began - began > _MAX_HISTORY:
+                raise Broken("the history is over the limit of 256 MiB")
+            events.append(self._value(token, MAX_NESTING - 2))
+        return events
+
     def _cells(self) -> Iterator[tuple[str, str, Any]]:
         for _, column in self._keys():
             if next(self._tokens)[0] != "start_map":
@@ -135,7 +146,10 @@ class Documents:
                 continue
             if key[1] in members:
                 self._fault = "a key comes twice; if files were joined, put a line of --- between them"
-            self._member(members, key, token, MAX_NESTING - 1)
+            if key[1] == "events" and token[0] == "start_array":
+                members["events"] = self._history()
+            else:
+                self._member(members, key, token, MAX_NESTING - 1)
         if not listed:
             yield position, self._checked(members)
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
-from ingest.files import avro_container, csv_text, json_text, yaml_text
+from ingest.files import avdctl_text, avro_container, csv_text, json_text, yaml_text
 from ingest.files.documents import is_list, of_list
 from ingest.files.lines import READ_ERRORS, Found, Lines, Source
 from ingest.files.shapes import Names, translate
@@ -45,9 +45,11 @@ class Rejected:
     cause: str
 
 
-def _values_of_text(lines: Lines) -> Iterator[Found]:
+def _values_of_text(lines: Lines, names: Names) -> Iterator[Found]:
     head = lines.head()
-    if read := next((read for matches, read in _SYNTAXES if matches(head)), None):
+    if avdctl_text.is_bare_listing(head, bool(names.emulator_host)):
+        yield from avdctl_text.read_bare_listing(lines)
+    elif read := next((read for matches, read in _SYNTAXES if matches(head)), None):
         yield from read(lines)
     elif head.strip():
         yield "line 1", BadRecord(_UNKNOWN)
@@ -57,7 +59,7 @@ def _values_of_text(lines: Lines) -> Iterator[Found]:
         yield f"line {lines.number + 1}", BadRecord(f"cannot read further: {lines.fault}")
 
 
-def _values(file: BinaryIO) -> Iterator[Found]:
+def _values(file: BinaryIO, names: Names) -> Iterator[Found]:
     source: Source = io.BufferedReader(file)  # type: ignore[arg-type]
     try:
         if source.peek(2).startswith(b"\x1f\x8b"):
@@ -73,7 +75,7 @@ def _values(file: BinaryIO) -> Iterator[Found]:
     elif cause := next((cause for magic, cause in _UNSUPPORTED.items() if start.startswith(magic)), None):
         yield "the file", BadRecord(cause)
     else:
-        yield from _values_of_text(Lines(source))
+        yield from _values_of_text(Lines(source), names)
 
 
 def _results(position: str, value: Any, names: Names, now: int) -> Iterator[tuple[str, Event | BadRecord | None]]:
@@ -106,7 +108,7 @@ def _discreet(cause: str) -> str:
 
 def read_records(name: str, file: BinaryIO, names: Names) -> Iterator[tuple[str, Event | Rejected | None]]:
     """Each result with its position. None stands for a record that is of no concern."""
-    for place, value in _values(file):
+    for place, value in _values(file, names):
         # The clock is read each time, since standard input may be a stream that has run for hours.
         for position, result in _results(place, value, names, time.time_ns()):
             if isinstance(result, BadRecord):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ingest import kubernetes, otap, waggle
+from ingest import avdctl, kubernetes, otap, temporal, waggle
 from ingest.files import waggle_rows
 from schemas.catalog import NEWEST
 from schemas.errors import BadRecord
@@ -25,6 +25,9 @@ class Names:
 
     cluster: str | None = None
     engine: str | None = None
+    namespace: str | None = None
+    emulator_host: str | None = None
+    at: int | None = None  # when an avdctl listing was taken; None means now
 
 
 def _of_topic(topic: str, fields: Json | None) -> Translated:
@@ -50,6 +53,16 @@ def _engine_status(value: Json, names: Names) -> Translated:
     return [("pipeline", fields) for fields in otap.snapshot_events(value, names.engine)]
 
 
+def _workflow_history(value: Json, names: Names) -> Translated:
+    events = temporal.history_events(value, names.namespace, names.emulator_host or avdctl.DEFAULT_HOST)
+    return [("emulator", fields) for fields in events]
+
+
+def _host_listing(value: Json, names: Names) -> Translated:
+    taken = time.time_ns() if names.at is None else names.at
+    return [("emulator", avdctl.translate(value, names.emulator_host or avdctl.DEFAULT_HOST, taken))]
+
+
 def _is_own_event(value: Json) -> bool:
     return "time" in value and "type" in value
 
@@ -57,7 +70,8 @@ def _is_own_event(value: Json) -> bool:
 def _own_event(value: Json, names: Names) -> Translated:
     # Topics share names (a pod has a `node` too), so take the smallest of those that know the most keys.
     topic = max(_FIELDS, key=lambda topic: (len(_FIELDS[topic] & value.keys()), -len(_FIELDS[topic])))
-    supplied = {name: given for name, given in vars(names).items() if given and name in _FIELDS[topic]}
+    flags = {"cluster": names.cluster, "engine": names.engine}
+    supplied = {name: given for name, given in flags.items() if given and name in _FIELDS[topic]}
     if isinstance(value["time"], int):  # nanoseconds, as in Avro that a tool has printed as JSON
         return [(topic, to_json_object(admit(supplied | value, topic, NEWEST[topic].version, time.time_ns())))]
     return [(topic, supplied | value)]
@@ -69,6 +83,9 @@ _SHAPES: list[tuple[Callable[[Json], bool], Callable[[Json, Names], Translated]]
     (waggle.is_record, _waggle_record),
     (kubernetes.is_kubernetes, _kubernetes_object),
     (otap.is_status, _engine_status),
+    (temporal.is_history, _workflow_history),
+    (temporal.is_listed_workflow, lambda value, names: []),
+    (avdctl.is_listing, _host_listing),
     (_is_own_event, _own_event),
 ]
 
@@ -82,5 +99,6 @@ def translate(value: Any, names: Names) -> Translated:
             return translated(value, names)
     raise BadRecord(
         "not a Waggle record (`name`, `value`), a Kubernetes object (`metadata`),"
-        " an engine's status (`pipelines`) or a Phaseline event (`time`, `type`)"
+        " an engine's status (`pipelines`), a Temporal history (`events`), avdctl's list (`android`)"
+        " or a Phaseline event (`time`, `type`)"
     )

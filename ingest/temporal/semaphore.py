@@ -106,7 +106,8 @@ class Semaphore(Translator):
     def _updated(self, update: Update, outcome: Json) -> Facts:
         ticket = self.tickets.get(update.ticket)
         if "failure" in outcome:
-            if update.name == "EnqueueRun" and self.tickets.pop(update.ticket, None):
+            if update.name == "EnqueueRun" and ticket:
+                del self.tickets[update.ticket]
                 failure = failure_fields(outcome["failure"])
                 yield fact("lease.denied", lease=update.ticket, reason=failure["error_type"], **failure)
         elif update.name in _POOL_UPDATES:

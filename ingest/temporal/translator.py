@@ -34,7 +34,7 @@ class Activity(Struct, omit_defaults=True):
     id: str
     name: str
     action: str = ""  # what it does, if that is of concern
-    fields: Json = {}  # noqa: RUF012 (msgspec copies these)
+    fields: Json = {}
     attempts: int = 0
 
 
@@ -51,7 +51,7 @@ class Translator(Struct, kw_only=True, omit_defaults=True, tag=True):
     dialect: str = ""
     last_id: int = 0
     closed_at: str = ""
-    activities: dict[str, Activity] = {}  # noqa: RUF012 (those still open)
+    activities: dict[str, Activity] = {}
 
     def take(self, event: HistoryEvent) -> list[Json]:
         """The JSON events that this one gives. Raises BadRecord."""

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import time
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -12,6 +13,15 @@ from ingest.files import Names, Rejected
 from phaseline.client import with_client
 from phaseline.commands.options import IdleDataDir, Json, Url, client_settings
 from phaseline.importing import import_files
+from phaseline.settings import WrongCall
+from schemas.times import parse_query_time
+
+
+def _moment(text: str | None) -> int | None:
+    try:
+        return None if text is None else parse_query_time(text, time.time_ns())
+    except ValueError as error:
+        raise WrongCall(f"--at: {error}; an age such as -15m also works") from None
 
 
 def import_(
@@ -21,11 +31,19 @@ def import_(
         typer.Option(help="The cluster that Pods and Events are from.", show_default="`clusterName`, else default"),
     ] = None,
     engine: Annotated[str | None, typer.Option(help="The engine that status snapshots are from.")] = None,
+    namespace: Annotated[str | None, typer.Option(help="The namespace of Temporal histories that show none.")] = None,
+    emulator_host: Annotated[
+        str | None,
+        typer.Option(help="The host of the emulators in histories and avdctl's lists.", show_default="default"),
+    ] = None,
+    at: Annotated[
+        str | None, typer.Option(metavar="TIME", help="When avdctl's list was taken.", show_default="the file's time")
+    ] = None,
     url: Url = None,
     data_dir: IdleDataDir = None,
     as_json: Json = False,
 ) -> None:
-    """Import Waggle's exports, kubectl's output, engine status snapshots, and Phaseline's JSON or Avro events.
+    """Import exports of Waggle, kubectl, dataflow engines, Temporal and avdctl, and Phaseline's JSON or Avro events.
 
     The format is detected. A FILE may be gzipped, a folder, or `-` for standard input.
     """
@@ -33,8 +51,9 @@ def import_(
     def report(rejected: Rejected) -> None:
         print(f"{rejected.file}: {rejected.position}: {rejected.cause}", file=sys.stderr)
 
+    names = Names(cluster, engine, namespace, emulator_host, _moment(at))
     settings = client_settings(url, data_dir, creates=True)
-    outcome = with_client(settings, lambda client: import_files(client, files, report, Names(cluster, engine)))
+    outcome = with_client(settings, lambda client: import_files(client, files, report, names))
     counts = f"{outcome.accepted} accepted, {outcome.ignored} ignored, {outcome.rejected} rejected"
     print(json.dumps(asdict(outcome)) if as_json else counts)
     raise typer.Exit(1 if outcome.rejected else 0)

@@ -1,0 +1,31 @@
+"""avdctl's bare array, or `null`. It is one record, where any other array holds a record for each item."""
+
+from collections.abc import Iterator
+
+from ingest import avdctl
+from ingest.files.lines import BAD_BYTE, MAX_RECORD, NOT_UTF8, TOO_LARGE, Found, Lines
+from ingest.json_events import parse_json
+from schemas.errors import BadRecord
+
+
+def is_bare_listing(head: str, host_is_named: bool) -> bool:
+    """Other tools also print `[]`, and to take that for a snapshot would have every emulator vanish."""
+    start = "".join(head[:4096].split())
+    if start == "null" or start == "[]":
+        return start == "null" or host_is_named
+    try:
+        return start.startswith("[{") and avdctl.is_row(parse_json(start[1 : start.find("}") + 1]))
+    except BadRecord:
+        return False
+
+
+def read_bare_listing(lines: Lines) -> Iterator[Found]:
+    pieces = []
+    try:
+        while piece := lines.take():
+            if BAD_BYTE in piece or lines.taken > MAX_RECORD:
+                raise BadRecord(NOT_UTF8 if BAD_BYTE in piece else TOO_LARGE)
+            pieces.append(piece)
+        yield "line 1", {"android": parse_json("".join(pieces))}
+    except BadRecord as bad:
+        yield "line 1", bad
