@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-install test-programs lint bench
+.PHONY: install demo test test-install test-programs chaos lint bench
 
 install: .venv/installed
 
@@ -18,6 +18,9 @@ test-install: .venv/installed-dev
 test-programs: | $(BIN)/pip
 	micromamba create --quiet --yes -p $(CURDIR)/.venv/programs -c conda-forge \
 		kubernetes-server=1.34.3 etcd=3.4.16 temporalio-cli=1.7.0
+
+chaos: .venv/installed-dev
+	$(BIN)/python -m tests.chaos
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -42,6 +42,7 @@ class Settings(BaseSettings):
     topic_prefix: str = Field("phaseline", pattern=r"^[A-Za-z0-9._-]{1,200}$")
     partitions: int = Field(8, ge=1, le=10_000)
     stale_after: float = Field(15, gt=0)
+    stall_after: float = Field(120, ge=10)
     evict_after: float = Field(3600, ge=0)
     cache_dir: Path = Field(default_factory=lambda: user_cache_path("phaseline"))
     maven_repository: str | None = None

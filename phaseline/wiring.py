@@ -18,7 +18,8 @@ from phaseline.settings import LOCAL, Settings
 from phaseline.supervisor import Supervisor
 from processors.commit import Committer
 from processors.embedded import EmbeddedDriver
-from query_api.app import bare_app, query_app
+from processors.health import Health
+from query_api.app import bare_app, query_app, with_service_probes
 from query_api.follower import ChangelogFollower
 from query_api.live_view import LiveView
 from query_api.reader import Reader
@@ -57,19 +58,21 @@ async def _find_brokers(parts: Supervisor, settings: Settings) -> list[str]:
 
 def _run_committer(parts: Supervisor, committer: Committer[Any]) -> "asyncio.Task[None]":
     running = parts.spawn(committer.run())
-    parts.push_async_callback(committer.finish, running)
+    parts.push_async_callback(stop_in_time, lambda: committer.finish(running))
     return running
 
 
 async def _start_embedded(parts: Supervisor, settings: Settings, view: LiveView) -> tuple[Database, Sink]:
     database = await _open_history(parts, settings)
     driver = EmbeddedDriver(database, settings.evict_after, view.apply)
-    await driver.committer.take_over(lambda _: True)
+    await driver.start()
     _run_committer(parts, driver.committer)
     return database, driver
 
 
-async def _start_on_kafka(parts: Supervisor, settings: Settings, view: LiveView, role: Role) -> tuple[Database, Sink]:
+async def _start_on_kafka(
+    parts: Supervisor, settings: Settings, view: LiveView, role: Role, health: Health
+) -> tuple[Database, Sink]:
     brokers = await _find_brokers(parts, settings)
     topics = await ensure_topics(brokers, Topics(settings.topic_prefix, settings.partitions))
     database = await _open_history(parts, settings)
@@ -79,11 +82,13 @@ async def _start_on_kafka(parts: Supervisor, settings: Settings, view: LiveView,
     if role != "api":
         from processors.faust_worker import FaustWorker  # Faust takes a second to import
 
-        worker = FaustWorker(brokers, topics, producer, database, settings.evict_after)
+        worker = FaustWorker(brokers, topics, producer, database, settings.evict_after, health)
         committing = _run_committer(parts, worker.committer)
         parts.push_async_callback(stop_in_time, lambda: worker.stop(committing=not committing.done()))
         parts.spawn(worker.run())
         await worker.ready.wait()
+        health.progressed()
+        parts.spawn(worker.check_progress())
     follower = ChangelogFollower(brokers, topics, view, settings.stale_after)
     parts.push_async_callback(stop_in_time, follower.stop)
     if role != "worker":
@@ -97,9 +102,9 @@ async def start(parts: Supervisor, settings: Settings, role: Role) -> FastAPI:
     """Start everything behind the HTTP port. Returns once it has caught up with history."""
     if not settings.clickhouse or settings.kafka == LOCAL:
         parts.enter_context(locked_data_folder(settings.data_folder))
-    view = LiveView()
+    view, health = LiveView(), Health(settings.stall_after)
     if settings.kafka:
-        database, sink = await _start_on_kafka(parts, settings, view, role)
+        database, sink = await _start_on_kafka(parts, settings, view, role, health)
     else:
         database, sink = await _start_embedded(parts, settings, view)
     if role == "up" and settings.kafka in (None, LOCAL):
@@ -107,9 +112,10 @@ async def start(parts: Supervisor, settings: Settings, role: Role) -> FastAPI:
             view.outage = (stopped, time.time_ns())
         parts.spawn(keep_stamping(settings.data_folder))
     if role == "worker":
-        return bare_app()
+        return with_service_probes(bare_app(), health.not_live, health.not_ready)
     reader = Reader(view, database)
     app = query_app(reader, settings.policies, settings.findings)
     app.include_router(intake_routes(sink))
     app.include_router(private_routes(reader))
-    return app
+    # The API goes on answering through an outage, and says that it is stale.
+    return with_service_probes(app, health.not_live) if role == "up" and settings.kafka else with_service_probes(app)

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Generic, Protocol, TypeVar
 
 from lifecycles.head import Head
@@ -40,8 +41,8 @@ class Driver(Protocol[T_contra]):
     def acknowledge(self, receipts: Sequence[T_contra]) -> None:
         """Tell the senders that they need not send these again."""
 
-    def refuse(self, receipts: Sequence[T_contra], error: Unavailable) -> None:
-        """History failed. Tell the senders to try again, or raise to stop the committer."""
+    async def history_failed(self, receipts: Sequence[T_contra], error: Unavailable) -> bool:
+        """Either wait a while and return True, to have the write tried again, or refuse these and return False."""
 
 
 class Committer(Generic[T]):
@@ -62,10 +63,21 @@ class Committer(Generic[T]):
             self._room.clear()
             await self._room.wait()
 
+    async def _in_history(
+        self, work: Callable[[float], dict[str, Head]], receipts: Sequence[T]
+    ) -> dict[str, Head] | None:
+        """None if the driver gave up. Meanwhile what is waiting fills its room, which stops the intake."""
+        while True:
+            try:
+                return await asyncio.to_thread(work, time.monotonic())
+            except Unavailable as error:
+                if not await self._driver.history_failed(receipts, error):
+                    return None
+
     async def take_over(self, owns: Callable[[str], bool]) -> None:
         await self.flush()
         async with self._busy:
-            await self._driver.publish(await asyncio.to_thread(self._folder.reconcile, owns, time.monotonic()))
+            await self._driver.publish(await self._in_history(partial(self._folder.reconcile, owns), []) or {})
 
     async def flush(self) -> None:
         """Commit all that is waiting. A crash after any step loses nothing: the events come again, as repeats."""
@@ -75,11 +87,9 @@ class Committer(Generic[T]):
             receipts = [each.receipt for each in deliveries]
             events = [event for each in deliveries for event in each.events]
             letters = [letter for each in deliveries for letter in each.letters]
-            try:
-                # 1. History: dead letters, then events and heads in one insert.
-                heads = await asyncio.to_thread(self._folder.commit, events, letters, time.monotonic())
-            except Unavailable as error:
-                self._driver.refuse(receipts, error)
+            # 1. History: dead letters, then events and heads in one insert.
+            heads = await self._in_history(partial(self._folder.commit, events, letters), receipts)
+            if heads is None:
                 return
             # 2. Changed Table keys, so what readers show is already in SQL.
             await self._driver.publish(heads)
@@ -90,12 +100,7 @@ class Committer(Generic[T]):
 
     async def _evict(self) -> None:
         async with self._busy:
-            try:
-                evicted = await asyncio.to_thread(self._folder.evict, time.monotonic())
-            except Unavailable as error:
-                self._driver.refuse([], error)
-                return
-            await self._driver.publish(evicted)
+            await self._driver.publish(await self._in_history(self._folder.evict, []) or {})
 
     async def run(self) -> None:
         """Runs until it is cancelled or fails. Flush before cancelling."""

@@ -18,7 +18,12 @@ _Receipt = asyncio.Future[None]
 class EmbeddedDriver:
     def __init__(self, database: Database, evict_after: float, show: Callable[[Mapping[str, Head]], None]) -> None:
         self._show = show
+        self._has_started = False
         self.committer: Committer[_Receipt] = Committer(Folder(database, {}, evict_after), self)
+
+    async def start(self) -> None:
+        await self.committer.take_over(lambda _: True)
+        self._has_started = True
 
     async def send(self, events: list[Event], wait: bool) -> None:
         """Returns once the events are durable, which here also means visible. Raises Unavailable."""
@@ -38,8 +43,11 @@ class EmbeddedDriver:
             if not receipt.done():
                 receipt.set_result(None)
 
-    def refuse(self, receipts: Sequence[_Receipt], error: Unavailable) -> None:
+    async def history_failed(self, receipts: Sequence[_Receipt], error: Unavailable) -> bool:
+        if not self._has_started:
+            raise error
         _log.error("%s", error)
         for receipt in receipts:
             if not receipt.done():
                 receipt.set_exception(error)
+        return False

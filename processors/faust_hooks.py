@@ -6,7 +6,6 @@ fetches are numbered, the agent must confirm each, and only offsets that were de
 """
 
 import asyncio
-import logging
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,12 +13,10 @@ from itertools import count
 from typing import Any, cast
 
 import faust
-from aiokafka import AIOKafkaConsumer, ConsumerRecord
-from aiokafka.errors import IllegalStateError
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+from aiokafka.errors import KafkaError, NoOffsetForPartitionError, OffsetOutOfRangeError
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, Message
-
-_log = logging.getLogger(__name__)
 
 # While one fetch waits on idle partitions, no other goes to that broker. Faust fixes this wait at 1,500 ms.
 _FETCH_WAIT_MS = 100
@@ -33,6 +30,7 @@ class Fetch:
     records: list[Any]
     next_offset: int  # can be beyond the last record, past transaction markers
     serial: int = 0
+    lost: tuple[int, int] | None = None  # offsets before it that Kafka deleted unread
 
 
 class WholeFetch(faust.Schema[Any, Any]):
@@ -67,17 +65,27 @@ class _Thread(driver.AIOKafkaConsumerThread):
                 positions[tp] = state.position
         return records, positions
 
-    async def rewind(self, partitions: set[TP]) -> dict[TP, int]:
-        """Go back to the committed offsets. Returns how many offsets of each partition were deleted unread."""
+    async def rewind(self, wanted: Mapping[TP, int | None]) -> dict[TP, tuple[int, int]]:
+        """Go to these offsets, or for None to the committed one. Returns the ranges that were deleted unread."""
         consumer = self._ensure_consumer()
-        first = await consumer.beginning_offsets(partitions)
+        first, ends = await consumer.beginning_offsets(wanted), await consumer.end_offsets(wanted)
         lost = {}
-        for tp in partitions:
-            committed = await consumer.committed(tp)
-            consumer.seek(tp, max(committed or 0, first[tp]))
-            if committed is not None and first[tp] > committed:
-                lost[tp] = first[tp] - committed
+        for tp, durable in wanted.items():
+            offset = max(durable or 0, await consumer.committed(tp) or 0)
+            # Beyond the end, the topic has been made anew. Reading it again can only give repeats.
+            consumer.seek(tp, offset if first[tp] <= offset <= ends[tp] else first[tp])
+            if first[tp] > offset:
+                lost[tp] = (offset, first[tp])
         return lost
+
+    async def _commit(self, offsets: Mapping[TP, int]) -> bool:
+        """Faust crashes when a commit fails. An offset that is not committed only means some repeats."""
+        assigned = self.assignment()
+        try:
+            await self._ensure_consumer().commit({TopicPartition(*tp): offsets[tp] for tp in assigned & offsets.keys()})
+        except KafkaError:
+            return False
+        return True
 
     def verify_event_path(self, now: float, tp: TP) -> None:
         """Faust's stall warnings compare two different clocks and fire on every idle partition."""
@@ -90,6 +98,8 @@ class BatchConsumer(driver.Consumer):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._durable: dict[TP, int] = {}
+        self.fatal_error: KafkaError | None = None
+        self._lost: dict[TP, tuple[int, int]] = {}
         self._handed_out: dict[TP, int] = {}
         self._serials = count()
         self._unconfirmed: list[int] = []
@@ -108,13 +118,25 @@ class BatchConsumer(driver.Consumer):
     def declare_durable(self, fetch: Fetch) -> None:
         self._durable[fetch.tp] = fetch.next_offset
 
+    async def is_behind(self) -> bool:
+        """Whether the broker has records that are not yet durable. A rebalance that never ends counts too."""
+        ends = await self.highwaters(*self._sources())
+        return (
+            self._reading_for is None
+            or self.app.rebalancing
+            or any(end > self._durable.get(tp, 0) for tp, end in ends.items())
+        )
+
+    def _sources(self) -> set[TP]:
+        return {tp for tp in self.assignment() if not self._is_changelog_tp(tp)}
+
     def _new_consumer_thread(self) -> _Thread:
         return _Thread(self, loop=self.loop, beacon=self.beacon)
 
     def _new_offset(self, tp: TP) -> int | None:
         self._acked[tp].clear()
         self._acked_index[tp].clear()
-        return self._durable.pop(tp, None)
+        return self._durable.get(tp)
 
     async def _add_gap(self, tp: TP, offset_from: int, offset_to: int) -> None:
         """Every message skips offsets, and `_new_offset` does not count them."""
@@ -135,14 +157,13 @@ class BatchConsumer(driver.Consumer):
 
     async def _start_reading(self, number: tuple[int, int]) -> None:
         # This runs between two fetches, so nothing from before the rewind can arrive after it.
-        sources = {tp for tp in self.assignment() if not self._is_changelog_tp(tp)}
+        sources = self._sources()
         await self.app.on_ownership({tp.partition for tp in sources})
+        wanted = {tp: self._durable.get(tp) for tp in sources}
         try:
-            lost = await self._thread.call_thread(self._thread.rewind, sources) if sources else {}
-        except IllegalStateError:  # The next rebalance has begun.
+            self._lost = await self._thread.call_thread(self._thread.rewind, wanted) if sources else {}
+        except KafkaError:  # The broker is away, or the next rebalance has begun.
             return
-        for tp, offsets in lost.items():
-            _log.error("retention deleted %d unread offsets of %s partition %d", offsets, *tp)
         self._handed_out.clear()
         self._reading_for = number
 
@@ -157,7 +178,18 @@ class BatchConsumer(driver.Consumer):
         if not wanted:  # To aiokafka, no partitions means all.
             await asyncio.sleep(0.05)
             return {}
-        records, positions = await self._thread.call_thread(self._thread.fetch, wanted)
+        try:
+            records, positions = await self._thread.call_thread(self._thread.fetch, wanted)
+        except (OffsetOutOfRangeError, NoOffsetForPartitionError) as error:
+            [tp] = error.args[0] if isinstance(error, OffsetOutOfRangeError) else error.args
+            if self._is_changelog_tp(tp):  # Faust's recovery starts one before the first offset.
+                await self._thread.seek_to_beginning(tp)
+            else:  # Retention overtook the reader. The rewind will say by how much.
+                self._reading_for = None
+            return {}
+        except KafkaError as error:  # Raised here, it would only restart Faust's fetcher.
+            self.fatal_error = error
+            await asyncio.Future()
         fetches = []
         for tp in wanted:
             batch = records.get(tp, [])
@@ -169,7 +201,7 @@ class BatchConsumer(driver.Consumer):
             elif end is not None and (batch or end != self._handed_out.get(tp, 0)):
                 self._handed_out[tp] = end
                 self._read_offset.pop(tp, None)  # or Faust would drop what a rewind brings back
-                fetches.append(Fetch(tp, batch, end, next(self._serials)))
+                fetches.append(Fetch(tp, batch, end, next(self._serials), self._lost.pop(tp, None)))
                 self._unconfirmed.append(fetches[-1].serial)
         return {fetch.tp: _as_one_record(fetch) for fetch in fetches}
 
@@ -213,7 +245,7 @@ class BatchApp(faust.App):
             self._fetcher,
             cast(Any, self.tables).recovery,
         ]
-        return next((service.crash_reason for service in services if service.crashed), None)
+        return next((service.crash_reason for service in services if service.crashed), self.batch_consumer.fatal_error)
 
     def _new_transport(self) -> _Transport:
         return _Transport(self.conf.broker_consumer, self)

@@ -11,7 +11,7 @@ from typing import Any, cast
 
 import faust
 from aiokafka import AIOKafkaProducer
-from aiokafka.errors import KafkaError
+from aiokafka.errors import KafkaError, KafkaTimeoutError
 from faust.types import EventT
 
 from history.database import Database
@@ -20,13 +20,18 @@ from processors import changelog
 from processors.commit import Committer, Delivery
 from processors.faust_hooks import BatchApp, Fetch, WholeFetch
 from processors.folder import Folder
+from processors.health import Health
 from schemas import wire
 from schemas.dead_letters import DeadLetter, letter_id
-from schemas.errors import BadRecord, Unavailable
+from schemas.errors import BadRecord, Unavailable, UserError
 from schemas.topics import CHECKPOINT_MARK, Topics
 
-_SEND_SECONDS = 60
+_log = logging.getLogger(__name__)
+_RETRY_SECONDS = 1
+_CHECK_SECONDS = 2
+_KAFKA_ANSWER_SECONDS = 5
 _FAUST_SETTINGS = {
+    "env": {},  # or variables such as BROKER_URL, meant for something else, would override these
     "store": "memory://",
     "table_standby_replicas": 0,
     "topic_allow_declare": False,
@@ -37,7 +42,7 @@ _FAUST_SETTINGS = {
     "broker_commit_interval": 1.0,
     "broker_max_poll_records": 2_000,
     "consumer_max_fetch_size": 1 << 19,
-    "consumer_auto_offset_reset": "earliest",
+    "consumer_auto_offset_reset": "none",  # a jump over deleted records must be seen
     "stream_buffer_maxsize": 1 << 16,  # Faust answers a full buffer by sleeping; the committer holds fetches back
 }
 
@@ -64,10 +69,17 @@ class FaustWorker:
     """Create it inside the running event loop. `producer` must be started, and wait for all replicas."""
 
     def __init__(
-        self, brokers: Sequence[str], topics: Topics, producer: AIOKafkaProducer, database: Database, evict_after: float
+        self,
+        brokers: Sequence[str],
+        topics: Topics,
+        producer: AIOKafkaProducer,
+        database: Database,
+        evict_after: float,
+        health: Health,
     ) -> None:
         self._topics = topics
         self._producer = producer
+        self._health = health
         self._error: Exception | None = None
         self.ready = asyncio.Event()
         self.app = app = BatchApp(
@@ -99,6 +111,20 @@ class FaustWorker:
         if isinstance(error, KafkaError):
             raise Unavailable(f"Kafka failed the worker: {error!r}") from error
         raise error
+
+    async def check_progress(self) -> None:
+        """A consumer can look idle while it is stuck, so ask the broker whether there is work."""
+        while True:
+            await asyncio.sleep(_CHECK_SECONDS)
+            try:
+                async with asyncio.timeout(_KAFKA_ANSWER_SECONDS):
+                    has_work = await self.app.batch_consumer.is_behind()
+            except (KafkaError, TimeoutError) as error:
+                self._health.waits_for("Kafka", repr(error))
+            else:
+                self._health.no_longer_waits_for("Kafka")
+                if not has_work:
+                    self._health.progressed()
 
     async def stop(self, committing: bool) -> None:
         """While the committer runs, Faust waits for all that it has handed over, and commits the offsets."""
@@ -134,6 +160,12 @@ class FaustWorker:
         kafka_topic, partition = fetch.tp
         topic, partition_of = self._topics.sources[kafka_topic], self._topics.partition
         delivery = Delivery(_Receipt(message, fetch, []), [])
+        if fetch.lost:
+            first, end = fetch.lost
+            origin = f"{kafka_topic} partition {partition} offsets {first} to {end - 1}"
+            cause = f"lost: Kafka deleted {end - first} offsets that no worker is known to have read; check retention"
+            _log.error("%s: %s", origin, cause)
+            delivery.letters.append(DeadLetter(letter_id(origin), time.time_ns(), topic, origin, cause))
         for record in fetch.records:
             # The broker's stamp, unlike our clock, gives the same verdict on a replay.
             arrival = record.timestamp * 10**6 if record.timestamp_type == 1 else time.time_ns()
@@ -153,13 +185,20 @@ class FaustWorker:
         return delivery
 
     async def _send(self, topic: str, records: Iterable[changelog.Outgoing]) -> None:
-        try:
-            async with asyncio.timeout(_SEND_SECONDS):  # An idempotent producer retries for ever.
-                await changelog.send_all(self._producer, topic, records)
-        except (KafkaError, TimeoutError) as error:
-            raise Unavailable(f"Kafka did not take a write to {topic}: {error!r}") from error
+        """Waits out an outage. A record that is sent twice does no harm."""
+        pending = list(records)
+        while pending:
+            try:
+                await changelog.send_all(self._producer, topic, pending)
+                break
+            except KafkaError as error:
+                if not (error.retriable or isinstance(error, KafkaTimeoutError)):
+                    raise UserError(f"Kafka refused a write to {topic}: {error!r}") from error
+                self._health.waits_for("Kafka", repr(error))
+                await asyncio.sleep(_RETRY_SECONDS)
 
     async def publish(self, heads: Mapping[str, Head]) -> None:
+        self._health.no_longer_waits_for("history")
         await self._send(self._topics.changelog, changelog.head_records(self._topics, heads))
 
     async def checkpoint(self, receipts: Sequence[_Receipt]) -> None:
@@ -176,6 +215,9 @@ class FaustWorker:
         for receipt in receipts:
             self.app.batch_consumer.declare_durable(receipt.fetch)
             receipt.message.ack()
+        self._health.progressed()
 
-    def refuse(self, receipts: Sequence[_Receipt], error: Unavailable) -> None:
-        raise error
+    async def history_failed(self, receipts: Sequence[_Receipt], error: Unavailable) -> bool:
+        self._health.waits_for("history", error)
+        await asyncio.sleep(_RETRY_SECONDS)
+        return True

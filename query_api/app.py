@@ -1,6 +1,6 @@
 """Put the routes together."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.metadata import version
 
 from fastapi import FastAPI, Response
@@ -17,18 +17,30 @@ from query_api.responses import answer_errors_as_problems, json_response
 from query_api.timeline_routes import timeline_routes
 from query_api.verdicts import Verdicts
 
+Check = Callable[[], str | None]  # says what is wrong
+
 
 def bare_app() -> FastAPI:
-    """Only Phaseline's own probes. A server takes no request until it has caught up, so an answer is a pass."""
     # No documentation pages: they load their scripts from a CDN.
     app = FastAPI(title="Phaseline", version=version("phaseline"), docs_url=None, redoc_url=None)
     answer_errors_as_problems(app)
+    return app
+
+
+def _answer(fault: str | None) -> Response:
+    return PlainTextResponse(fault or "ok", 503 if fault else 200)
+
+
+def with_service_probes(app: FastAPI, not_live: Check = lambda: None, not_ready: Check = lambda: None) -> FastAPI:
+    """About Phaseline itself, never about what it observes. No request is taken until it has caught up."""
 
     @app.get("/livez", tags=["service"], response_class=PlainTextResponse)
+    async def service_livez() -> Response:
+        return _answer(not_live())
+
     @app.get("/readyz", tags=["service"], response_class=PlainTextResponse)
-    async def service_probe() -> str:
-        """About Phaseline itself, never about what it observes."""
-        return "ok"
+    async def service_readyz() -> Response:
+        return _answer(not_ready())
 
     return app
 

@@ -6,16 +6,14 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
-from pathlib import Path
 from random import Random
 
 import httpx
 import pytest
 
 from tests.support.events import core_event, plugin_event
+from tests.support.faults import SABOTAGED, sabotage
 from tests.support.servers import command, until, until_folded
-
-CRASHING = Path(__file__).parent / "support/crashing.py"
 
 
 def traffic(seed):
@@ -59,8 +57,8 @@ def assert_all_there_once(server, ledger):
 def crash_at_each(steps, flags, launch, sender):
     ledger, batches = set(), traffic(1)
     for step in steps:
-        server = launch("up", *flags, program=[sys.executable, CRASHING, step, "5"], wait=False)
-        until(lambda s=server: "is ready" in s.output or s.process.poll() is not None, "the server")
+        server = launch("up", *flags, program=SABOTAGED)
+        sabotage(server, f"die after {step}", after_commits=4)
         send_until_dead(server, batches, sender(server), ledger)
 
     # Then one kill from outside, at no point in particular.

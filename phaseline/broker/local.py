@@ -34,6 +34,7 @@ transaction.state.log.replication.factor=1
 transaction.state.log.min.isr=1
 transaction.state.log.num.partitions=1
 group.initial.rebalance.delay.ms=0
+log.cleaner.backoff.ms=2000
 log.cleaner.dedupe.buffer.size=33554432
 # With no replica to fall back on, an acknowledgement must mean that the record is on disk.
 log.flush.interval.messages=1

@@ -41,9 +41,9 @@ def broker_jars():
 
 
 @contextmanager
-def broker_on_this_machine(folder):
+def broker_on_this_machine(folder, port=None):
     with asyncio.Runner() as runner:
-        broker = local_broker(folder, free_port(), broker_jars())
+        broker = local_broker(folder, port or free_port(), broker_jars())
         try:
             yield runner.run(broker.__aenter__()).address
         finally:

@@ -1,0 +1,79 @@
+"""Run Phaseline with faults that a test can set off from outside. See `faults.sabotage`."""
+
+import os
+import signal
+from pathlib import Path
+
+from aiokafka.errors import GroupAuthorizationFailedError
+
+from phaseline.cli import main
+from processors import faust_hooks, faust_worker, folder
+from processors.embedded import EmbeddedDriver
+
+ORDERS = Path(f"sabotage-{os.getpid()}")
+commits = 0  # with events in them, since the order came
+
+
+def is_due(fault):
+    try:
+        wanted, after_commits = ORDERS.read_text().rsplit(" ", 1)
+    except (FileNotFoundError, ValueError):
+        return False
+    return wanted == fault and commits >= int(after_commits)
+
+
+def die_after(step):
+    if is_due(f"die after {step}") and commits:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+def wrap(owner, name):
+    original = getattr(owner, name)
+    return lambda wrapper: setattr(owner, name, lambda *arguments: wrapper(original, *arguments))
+
+
+@wrap(folder, "write_log")
+def write_log(original, database, folded, *rest):
+    global commits
+    commits += bool(folded) and ORDERS.exists()
+    die_after("fold")
+    original(database, folded, *rest)
+    die_after("history")
+
+
+for driver in (EmbeddedDriver, faust_worker.FaustWorker):
+    for step in ("publish", "checkpoint"):
+
+        @wrap(driver, step)
+        async def after(original, *arguments, step=step):
+            await original(*arguments)
+            die_after(step)
+
+    @wrap(driver, "acknowledge")
+    def acknowledge(original, *arguments):
+        original(*arguments)
+        die_after("acknowledge")
+
+
+@wrap(faust_hooks._InOrder, "iterate")
+def iterate(original, scheduler, records):
+    if records and is_due("drop a fetch"):
+        ORDERS.unlink()
+        records = dict(list(records.items())[1:])
+    return original(scheduler, records)
+
+
+@wrap(faust_hooks._Thread, "fetch")
+async def fetch(original, thread, partitions):
+    if is_due("park an error"):
+        ORDERS.unlink()  # noqa: ASYNC240
+        thread._consumer._coordinator._push_error_to_user(GroupAuthorizationFailedError("sabotage"))
+    if is_due("go deaf"):
+        await thread.sleep(0.1)
+        return {}, {}
+    return await original(thread, partitions)
+
+
+faust_worker._FAUST_SETTINGS["broker_session_timeout"] = 6.0  # the least that a broker allows
+faust_hooks._CONFIRM_SECONDS = 2.0
+main()
