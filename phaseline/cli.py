@@ -10,9 +10,11 @@ import typer
 
 from phaseline.collect.commands import collect
 from phaseline.commands.import_ import import_
+from phaseline.commands.retire import retire
 from phaseline.commands.servers import in_role, up
 from phaseline.commands.simulate import simulate
 from phaseline.commands.sql import sql
+from phaseline.commands.status import status
 from phaseline.commands.verify import verify
 from phaseline.settings import WrongCall
 from schemas.errors import UserError
@@ -22,6 +24,8 @@ app.command()(up)
 app.command("worker", help="Fold events from Kafka into ClickHouse.")(in_role("worker"))
 app.command("api", help="Serve the API from Kafka and ClickHouse.")(in_role("api"))
 app.command("import")(import_)
+app.command()(status)
+app.command()(retire)
 app.command()(sql)
 app.command()(verify)
 app.command()(simulate)
