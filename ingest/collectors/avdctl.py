@@ -49,6 +49,8 @@ async def _output(command: Sequence[str], seconds: float) -> bytes:
     except (TimeoutError, asyncio.CancelledError) as error:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGKILL)  # What hangs is often adb, which avdctl has started.
+        with suppress(TimeoutError):  # A daemon that has left the group may still hold the pipes.
+            await asyncio.wait_for(process.communicate(), 2)
         if isinstance(error, TimeoutError):
             raise _Failed(f"{command[0]} did not finish in {seconds:g} seconds") from None
         raise
