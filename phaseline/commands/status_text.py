@@ -72,7 +72,7 @@ def _run(item: Item, age: str) -> list[str]:
     ]
     failure = detail["first_failed_step"] and f"first failed step: {detail['first_failed_step']}"
     where = _stay({**item, "state": item["outcome"] or item["state"]}, age)
-    return [f"{_workflow(item)}: {where}", ", ".join(filter(None, facts)), failure, detail["error"]]
+    return [f"{_workflow(item)}: {where}", ", ".join(fact for fact in facts if fact), failure, detail["error"]]
 
 
 def _emulator(item: Item, age: str) -> list[str]:

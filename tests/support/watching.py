@@ -1,0 +1,45 @@
+"""The fold and the API in this process, under a clock that the test sets."""
+
+import asyncio
+
+import httpx
+
+from lifecycles.findings.config import read_findings
+from processors.folder import Folder
+from query_api.app import query_app
+from query_api.live_view import Freshness, LiveView
+from query_api.reader import Reader
+from schemas.times import SECOND
+from tests.support.events import START, admitted
+
+LONG_AFTER = 3650 * 86_400
+
+
+class Watcher:
+    def __init__(self, database, setting=None):
+        self.folder, self.view = Folder(database, {}, evict_after=0), LiveView()
+        self.app = query_app(Reader(self.view, database), [], read_findings(setting))
+
+    def send(self, *events):
+        self.view.apply(self.folder.commit(map(admitted, events), [], 0))
+
+    def evict(self):
+        self.view.apply(self.folder.evict(0))
+
+    def get(self, path, now=LONG_AFTER, lagging=None, **parameters):
+        """`now` is how far the view has caught up, in seconds after START."""
+        self.view.freshness = lambda: Freshness(START + now * SECOND, stale_because=lagging)
+
+        async def ask():
+            async with httpx.AsyncClient(transport=httpx.ASGITransport(self.app), base_url="http://test") as client:
+                return await client.get(f"/api/v1/{path}", params=parameters)
+
+        return asyncio.run(ask())
+
+    def findings(self, now=LONG_AFTER, **parameters):
+        response = self.get("findings", now, **parameters)
+        assert response.status_code == 200, response.text
+        return response.json()["items"]
+
+    def rules(self, now=LONG_AFTER, **parameters):
+        return [finding["rule"] for finding in self.findings(now, **parameters)]
