@@ -9,10 +9,10 @@ demo: .venv/installed
 	exec $(BIN)/phaseline up --demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest -m "not packaging"
+	$(BIN)/pytest -n 2 --dist loadfile -m "not packaging"
 
 test-install: .venv/installed-dev
-	$(BIN)/pytest -m packaging
+	$(BIN)/pytest -n 2 -m packaging
 
 # Servers that some tests need, and that pip cannot bring.
 test-programs: | $(BIN)/pip
