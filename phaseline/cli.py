@@ -11,6 +11,7 @@ import typer
 from phaseline.collect.commands import collect
 from phaseline.commands.import_ import import_
 from phaseline.commands.retire import retire
+from phaseline.commands.schemas import schemas
 from phaseline.commands.servers import in_role, up
 from phaseline.commands.simulate import simulate
 from phaseline.commands.sql import sql
@@ -29,6 +30,7 @@ app.command()(retire)
 app.command()(sql)
 app.command()(verify)
 app.command()(simulate)
+app.command()(schemas)
 app.add_typer(collect, name="collect")
 
 

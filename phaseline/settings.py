@@ -39,6 +39,7 @@ class Settings(BaseSettings):
     kafka: str | None = None
     kafka_port: int = Field(9092, ge=1, le=65535)
     clickhouse: str | None = None
+    schema_registry: str | None = None
     topic_prefix: str = Field("phaseline", pattern=r"^[A-Za-z0-9._-]{1,200}$")
     partitions: int = Field(8, ge=1, le=10_000)
     stale_after: float = Field(15, gt=0)
@@ -63,7 +64,7 @@ class Settings(BaseSettings):
                 raise ValueError("write `local`, or HOST:PORT with commas between several")
         return ",".join(brokers)
 
-    @field_validator("clickhouse", "url", "maven_repository")
+    @field_validator("clickhouse", "url", "schema_registry", "maven_repository")
     @classmethod
     def _http_address(cls, value: str | None) -> str | None:
         parts = urlsplit(value or "")

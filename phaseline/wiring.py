@@ -14,6 +14,7 @@ from ingest.publisher import KafkaPublisher, Sink
 from phaseline.data_folder import keep_stamping, last_served, locked_data_folder
 from phaseline.kafka_setup import durable_producer, ensure_topics, stop_in_time
 from phaseline.private_routes import private_routes
+from phaseline.schema_setup import open_decoder, serve_schemas
 from phaseline.settings import LOCAL, Settings
 from phaseline.supervisor import Supervisor
 from processors.commit import Committer
@@ -82,7 +83,8 @@ async def _start_on_kafka(
     if role != "api":
         from processors.faust_worker import FaustWorker  # Faust takes a second to import
 
-        worker = FaustWorker(brokers, topics, producer, database, settings.evict_after, health)
+        decoder = await open_decoder(parts, settings, topics, health)
+        worker = FaustWorker(brokers, topics, producer, database, settings.evict_after, health, decoder)
         committing = _run_committer(parts, worker.committer)
         parts.push_async_callback(stop_in_time, lambda: worker.stop(committing=not committing.done()))
         parts.spawn(worker.run())
@@ -117,5 +119,6 @@ async def start(parts: Supervisor, settings: Settings, role: Role) -> FastAPI:
     app = query_app(reader, settings.policies, settings.findings)
     app.include_router(intake_routes(sink))
     app.include_router(private_routes(reader))
+    serve_schemas(app, settings)
     # The API goes on answering through an outage, and says that it is stale.
     return with_service_probes(app, health.not_live) if role == "up" and settings.kafka else with_service_probes(app)

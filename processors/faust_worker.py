@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Mapping, MutableMapping, Sequence
 from contextlib import asynccontextmanager
@@ -18,15 +17,13 @@ from history.database import Database
 from lifecycles.head import Head, decode_head
 from processors import changelog
 from processors.commit import Committer, Delivery
+from processors.decoding import Decoder
 from processors.faust_hooks import BatchApp, Fetch, WholeFetch
 from processors.folder import Folder
 from processors.health import Health
-from schemas import wire
-from schemas.dead_letters import DeadLetter, letter_id
-from schemas.errors import BadRecord, Unavailable, UserError
+from schemas.errors import Unavailable, UserError
 from schemas.topics import CHECKPOINT_MARK, Topics
 
-_log = logging.getLogger(__name__)
 _RETRY_SECONDS = 1
 _CHECK_SECONDS = 2
 _KAFKA_ANSWER_SECONDS = 5
@@ -76,10 +73,12 @@ class FaustWorker:
         database: Database,
         evict_after: float,
         health: Health,
+        decoder: Decoder,
     ) -> None:
         self._topics = topics
         self._producer = producer
         self._health = health
+        self._decoder = decoder
         self._error: Exception | None = None
         self.ready = asyncio.Event()
         self.app = app = BatchApp(
@@ -152,37 +151,11 @@ class FaustWorker:
             async for message in stream.noack().events():
                 fetch = cast(Fetch, message.value)
                 if self.app.batch_consumer.confirm(fetch):
-                    self.committer.submit(self._decode(message, fetch))
+                    decoded = await self._decoder.decode(*fetch.tp, fetch.records, fetch.lost)
+                    receipt = _Receipt(message, fetch, decoded.misplaced)
+                    self.committer.submit(Delivery(receipt, decoded.events, decoded.letters))
                 else:
                     message.ack()
-
-    def _decode(self, message: EventT[Any], fetch: Fetch) -> Delivery[_Receipt]:
-        kafka_topic, partition = fetch.tp
-        topic, partition_of = self._topics.sources[kafka_topic], self._topics.partition
-        delivery = Delivery(_Receipt(message, fetch, []), [])
-        if fetch.lost:
-            first, end = fetch.lost
-            origin = f"{kafka_topic} partition {partition} offsets {first} to {end - 1}"
-            cause = f"lost: Kafka deleted {end - first} offsets that no worker is known to have read; check retention"
-            _log.error("%s: %s", origin, cause)
-            delivery.letters.append(DeadLetter(letter_id(origin), time.time_ns(), topic, origin, cause))
-        for record in fetch.records:
-            # The broker's stamp, unlike our clock, gives the same verdict on a replay.
-            arrival = record.timestamp * 10**6 if record.timestamp_type == 1 else time.time_ns()
-            try:
-                event = wire.decode(record.value, topic, arrival)
-            except BadRecord as bad:
-                origin = f"{kafka_topic} partition {partition} offset {record.offset}"
-                raw = b"" if bad.masked_content else record.value or b""
-                letter = letter_id(origin, record.timestamp)
-                delivery.letters.append(DeadLetter(letter, arrival, topic, origin, bad.cause, bad.masked_content, raw))
-                continue
-            home = partition_of(event.stream)
-            if home == partition:
-                delivery.events.append(event)
-            else:
-                delivery.receipt.misplaced.append((home, event.stream, record.value))
-        return delivery
 
     async def _send(self, topic: str, records: Iterable[changelog.Outgoing]) -> None:
         """Waits out an outage. A record that is sent twice does no harm."""

@@ -15,6 +15,7 @@ DataDir = Annotated[Path | None, typer.Option(help="The folder that holds histor
 Config = Annotated[Path | None, typer.Option(help="A YAML or TOML file of settings and probe policies.")]
 Kafka = Annotated[str | None, typer.Option(help="Brokers, as HOST:PORT with commas between.")]
 ClickHouse = Annotated[str | None, typer.Option(help="A server, as http://USER:PASSWORD@HOST:8123.")]
+Registry = Annotated[str | None, typer.Option(help="Your own schema registry, as http://HOST:8081.")]
 Prefix = Annotated[str | None, typer.Option(help="What topic names start with.", show_default="phaseline")]
 Seed = Annotated[int | None, typer.Option(help="The simulator's seed.", show_default="1")]
 Url = Annotated[str | None, typer.Option(help="A running Phaseline.", show_default=DEFAULT_URL)]

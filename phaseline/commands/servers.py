@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from phaseline.commands.options import ClickHouse, Config, DataDir, Host, Kafka, Port, Prefix, Seed
+from phaseline.commands.options import ClickHouse, Config, DataDir, Host, Kafka, Port, Prefix, Registry, Seed
 from phaseline.settings import LOCAL, Settings, WrongCall, load_settings
 
 
@@ -26,6 +26,7 @@ def up(
     demo: Annotated[bool, typer.Option("--demo", help="Feed it a simulated fleet.")] = False,
     seed: Seed = None,
     clickhouse: ClickHouse = None,
+    schema_registry: Registry = None,
     topic_prefix: Prefix = None,
     host: Host = None,
     port: Port = None,
@@ -40,6 +41,7 @@ def in_role(role: Literal["worker", "api"]) -> Callable[..., None]:
     def command(
         kafka: Kafka = None,
         clickhouse: ClickHouse = None,
+        schema_registry: Registry = None,
         topic_prefix: Prefix = None,
         host: Host = None,
         port: Port = None,
@@ -47,6 +49,6 @@ def in_role(role: Literal["worker", "api"]) -> Callable[..., None]:
         config: Config = None,
     ) -> None:
         flags = {"kafka": kafka, "clickhouse": clickhouse, "topic_prefix": topic_prefix, "host": host, "port": port}
-        _serve(load_settings(config, data_dir=data_dir, **flags), role)
+        _serve(load_settings(config, data_dir=data_dir, schema_registry=schema_registry, **flags), role)
 
     return command
