@@ -5,9 +5,9 @@ import signal
 
 import pytest
 
-from processors.faust_worker import FaustWorker
+from processors.commit import MAX_WAITING_EVENTS, Committer, Delivery
 from processors.health import Health
-from schemas.topics import Topics
+from schemas.errors import Unavailable
 from tests.support.events import core_event, plugin_event
 from tests.support.faults import (
     SABOTAGED,
@@ -163,25 +163,6 @@ def test_liveness_follows_progress_and_a_parked_error_ends_the_worker(kafka, lau
     assert "GroupAuthorizationFailedError" in server.output.splitlines()[-1] and "Traceback" not in server.output
 
 
-def test_faust_is_set_up_as_its_hooks_assume(monkeypatch, tmp_path):
-    """faust-streaming/faust#47"""
-    for name, value in {"PROCESSING_GUARANTEE": "exactly_once", "BROKER_URL": "kafka://127.0.0.1:2"}.items():
-        monkeypatch.setenv(name, value)
-    monkeypatch.chdir(tmp_path)
-
-    async def inspect():
-        app = FaustWorker(["127.0.0.1:1"], Topics("t", 8), None, None, 0, Health(10)).app
-        app.finalize()
-        app._create_directories()
-        assert (app.conf.processing_guarantee.value, app.conf.broker_consumer[0].port) == ("at_least_once", 1)
-        consumer = app.batch_consumer._thread._create_worker_consumer(app.transport)
-        assert (consumer._isolation_level, consumer._fetch_max_wait_ms) == ("read_committed", 100)
-        await consumer.stop()
-
-    asyncio.run(inspect())
-    assert not list(tmp_path.iterdir())
-
-
 def test_waiting_is_unready_and_only_a_stall_is_dead():
     now = [0]
     health = Health(10, lambda: now[0])
@@ -192,3 +173,27 @@ def test_waiting_is_unready_and_only_a_stall_is_dead():
     assert health.not_ready() is None
     now[0] = 111
     assert "no progress for 11 s" in health.not_live()
+
+
+def test_what_waits_for_history_is_bounded():
+    class Down:
+        def commit(self, *_):
+            raise Unavailable("down")
+
+    class Patient:
+        async def history_failed(self, *_):
+            await asyncio.Future()
+
+    async def fill():
+        committer, taken = Committer(Down(), Patient()), 0
+        running = asyncio.create_task(committer.run())
+        while taken < 10 * MAX_WAITING_EVENTS:
+            room = asyncio.create_task(committer.wait_for_room())
+            if not (await asyncio.wait([room], timeout=0.5))[0]:
+                break
+            committer.submit(Delivery(None, [None] * 1000))
+            taken += 1000
+        running.cancel()
+        return taken
+
+    assert MAX_WAITING_EVENTS <= asyncio.run(fill()) <= 2 * MAX_WAITING_EVENTS

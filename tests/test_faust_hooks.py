@@ -1,0 +1,100 @@
+"""Each private part of Faust that the worker overrides. test_recovery has those that need a broker to show."""
+
+import asyncio
+import inspect
+
+import pytest
+from aiokafka.errors import CommitFailedError
+from faust.types import TP
+
+from processors import faust_hooks, faust_worker
+from processors.faust_hooks import Fetch
+from processors.health import Health
+from schemas.topics import Topics
+
+SOURCE = TP("t.plugin", 0)
+HOOKS = {
+    faust_hooks._Thread: {"_create_worker_consumer", "_commit", "verify_event_path"},
+    faust_hooks.BatchConsumer: {"_new_consumer_thread", "_new_offset", "_add_gap", "_getmany"},
+    faust_hooks.BatchApp: {"_new_transport", "_create_directories"},
+    faust_hooks.WholeFetch: {"loads_value"},
+    faust_worker._HeadTable: {"apply_changelog_batch"},
+}
+
+
+def with_app(check):
+    async def main():
+        app = faust_worker.FaustWorker(["127.0.0.1:1"], Topics("t", 8), None, None, 0, Health(10), None).app
+        app.finalize()
+        await check(app)
+
+    asyncio.run(main())
+
+
+@pytest.mark.parametrize("ours", HOOKS, ids=lambda ours: ours.__name__)
+def test_each_hook_overrides_something_and_nothing_is_overridden_by_chance(ours):
+    theirs = ours.__mro__[1]
+    functions = {name for name, value in vars(ours).items() if inspect.isfunction(value) and name != "__init__"}
+    assert {name for name in functions if hasattr(theirs, name)} == HOOKS[ours]
+    for name in HOOKS[ours]:
+        assert inspect.iscoroutinefunction(getattr(ours, name)) == inspect.iscoroutinefunction(getattr(theirs, name))
+
+
+def test_faust_is_set_up_as_its_hooks_assume(monkeypatch, tmp_path):
+    """faust-streaming/faust#47"""
+    for name, value in {"PROCESSING_GUARANTEE": "exactly_once", "BROKER_URL": "kafka://127.0.0.1:2"}.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.chdir(tmp_path)
+
+    async def check(app):
+        app._create_directories()
+        assert (app.conf.processing_guarantee.value, app.conf.broker_consumer[0].port) == ("at_least_once", 1)
+        consumer = app.batch_consumer._thread._create_worker_consumer(app.transport)
+        assert (consumer._isolation_level, consumer._fetch_max_wait_ms) == ("read_committed", 100)
+        await consumer.stop()
+
+    with_app(check)
+    assert not list(tmp_path.iterdir())
+
+
+def test_only_durable_offsets_are_offered_for_commit_whatever_is_acked_or_skipped():
+    async def check(app):
+        consumer = app.batch_consumer
+        consumer._acked[SOURCE].append(99)
+        await consumer._add_gap(SOURCE, 0, 99)
+        assert (consumer._new_offset(SOURCE), bool(consumer._gap[SOURCE])) == (None, False)
+        consumer.declare_durable(Fetch(SOURCE, [], 40))
+        assert (consumer._new_offset(SOURCE), consumer._acked[SOURCE]) == (40, [])
+
+    with_app(check)
+
+
+def test_a_refused_commit_does_not_crash_the_app():
+    class Refusing:
+        async def commit(self, offsets):
+            raise CommitFailedError
+
+    async def check(app):
+        thread = app.batch_consumer._thread
+        thread._ensure_consumer, thread.assignment = Refusing, lambda: {SOURCE}
+        assert await thread._commit({SOURCE: 1}) is False
+        assert app.failure() is None
+        await thread.crash(error := RuntimeError())
+        assert app.failure() is error
+
+    with_app(check)
+
+
+def test_an_idle_partition_raises_no_warning(caplog):
+    async def check(app):
+        app.batch_consumer._thread.verify_event_path(10.0**12, SOURCE)
+
+    with_app(check)
+    assert not caplog.records
+
+
+def test_fetches_reach_the_agent_whole_and_in_the_order_of_their_numbers():
+    fetches = [Fetch(TP("t.plugin", number), ["a", "b"], 7, serial) for serial, number in enumerate([3, 0, 2])]
+    handed = list(faust_hooks._InOrder().iterate({each.tp: faust_hooks._as_one_record(each) for each in fetches}))
+    assert [faust_hooks.WholeFetch().loads_value(None, record) for _, record in handed] == fetches
+    assert {record.offset for _, record in handed} == {6}
