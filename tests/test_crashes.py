@@ -1,4 +1,4 @@
-"""Promise 2: after `kill -9` and a restart, every acknowledged event is in history once."""
+"""Promise 2: after `kill -9` and a restart, every acknowledged event is in history once. test_chaos has Kafka."""
 
 import json
 import signal
@@ -13,7 +13,7 @@ import pytest
 
 from tests.support.events import core_event, plugin_event
 from tests.support.faults import SABOTAGED, sabotage
-from tests.support.servers import command, until, until_folded
+from tests.support.servers import command, until
 
 
 def traffic(seed):
@@ -33,10 +33,10 @@ def traffic(seed):
         yield batch
 
 
-def send_until_dead(server, batches, send, ledger):
+def send_until_dead(server, batches, ledger):
     for batch in batches:
         try:
-            send(batch)
+            server.post(*batch)
         except httpx.TransportError:
             break
         ledger.update(event["event_id"] for event in batch)
@@ -51,43 +51,24 @@ def assert_all_there_once(server, ledger):
     assert ledger and ledger <= set(stored)
     result = command("verify", "--url", server.url, "--json")
     assert (result.returncode, json.loads(result.stdout)["events"]) == (0, len(stored)), result.stdout
-    return set(stored)
-
-
-def crash_at_each(steps, flags, launch, sender):
-    ledger, batches = set(), traffic(1)
-    for step in steps:
-        server = launch("up", *flags, program=SABOTAGED)
-        sabotage(server, f"die after {step}", after_commits=4)
-        send_until_dead(server, batches, sender(server), ledger)
-
-    # Then one kill from outside, at no point in particular.
-    server, target = launch("up", *flags), len(ledger) + 2000
-    with ThreadPoolExecutor() as pool:
-        sending = pool.submit(send_until_dead, server, batches, sender(server), ledger)
-        until(lambda: len(ledger) >= target or sending.done(), "more acknowledgements")
-        server.process.kill()
-        sending.result()
-    return ledger
 
 
 def test_embedded(launch, tmp_path):
-    flags = ["--data-dir", "data"]
-    ledger = crash_at_each(
-        ["fold", "history", "publish"], flags, launch, lambda server: lambda batch: server.post(*batch)
-    )
-    server = launch("up", *flags)
-    assert_all_there_once(server, ledger)
+    flags, ledger, batches = ["up", "--data-dir", "data"], set(), traffic(1)
+    for step in ("fold", "history", "publish"):
+        server = launch(*flags, program=SABOTAGED)
+        sabotage(server, f"die after {step}", after_commits=4)
+        send_until_dead(server, batches, ledger)
+
+    # Then one kill from outside, at no point in particular.
+    server, target = launch(*flags), len(ledger) + 2000
+    with ThreadPoolExecutor() as pool:
+        sending = pool.submit(send_until_dead, server, batches, ledger)
+        until(lambda: len(ledger) >= target or sending.done(), "more acknowledgements")
+        server.process.kill()
+        sending.result()
+    assert_all_there_once(launch(*flags), ledger)
     assert not list((tmp_path / "data/phaseline-scratch").iterdir())
-
-
-def test_on_kafka(launch, kafka):
-    flags = [*kafka.flags, "--data-dir", "data"]
-    steps = ["fold", "history", "publish", "checkpoint"]
-    ledger = crash_at_each(steps, flags, launch, lambda _: lambda batch: kafka.send(*batch))
-    server = launch("up", *flags)
-    until_folded(server)
-    assert assert_all_there_once(server, ledger) == ledger
 
 
 @pytest.mark.parametrize("on_kafka", [False, True], ids=["embedded", "kafka"])

@@ -9,8 +9,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from confluent_kafka import Consumer, TopicPartition
-from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
+from confluent_kafka import Consumer, ConsumerGroupState, KafkaException, TopicPartition
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from phaseline.ports import free_port
 from tests.support.infrastructure import broker_on_this_machine
@@ -86,9 +86,8 @@ class RestartableBroker(ExitStack):
 
 def configure_changelog(kafka, config):
     entries = [ConfigEntry(k, str(v), incremental_operation=AlterConfigOpType.SET) for k, v in config.items()]
-    admin = AdminClient({"bootstrap.servers": kafka.address})
     resource = ConfigResource("topic", f"{kafka.prefix}.changelog", incremental_configs=entries)
-    admin.incremental_alter_configs([resource])[resource].result()
+    kafka.admin.incremental_alter_configs([resource])[resource].result()
 
 
 def compact_eagerly(kafka):
@@ -97,9 +96,19 @@ def compact_eagerly(kafka):
 
 def delete_records(kafka, topic):
     """As retention does."""
-    admin = AdminClient({"bootstrap.servers": kafka.address})
-    for deleted in admin.delete_records([TopicPartition(f"{kafka.prefix}.{topic}", n, -1) for n in range(8)]).values():
+    partitions = [TopicPartition(f"{kafka.prefix}.{topic}", number, -1) for number in range(8)]
+    for deleted in kafka.admin.delete_records(partitions).values():
         deleted.result()
+
+
+def group_members(kafka):
+    """How many workers there are, or None during a rebalance or an outage."""
+    try:
+        [described] = kafka.admin.describe_consumer_groups([f"{kafka.prefix}.workers"], request_timeout=5).values()
+        group = described.result()
+    except KafkaException:
+        return None
+    return len(group.members) if group.state == ConsumerGroupState.STABLE else None
 
 
 @contextmanager

@@ -22,9 +22,14 @@ def is_due(fault):
     return wanted == fault and commits >= int(after_commits)
 
 
-def die_after(step):
-    if is_due(f"die after {step}") and commits:
+def strike_after(step):
+    global commits
+    if commits and is_due(f"die after {step}"):
         os.kill(os.getpid(), signal.SIGKILL)
+    if commits and is_due(f"pause after {step}"):
+        commits = 0
+        ORDERS.unlink()
+        os.kill(os.getpid(), signal.SIGSTOP)
 
 
 def wrap(owner, name):
@@ -36,9 +41,9 @@ def wrap(owner, name):
 def write_log(original, database, folded, *rest):
     global commits
     commits += bool(folded) and ORDERS.exists()
-    die_after("fold")
+    strike_after("fold")
     original(database, folded, *rest)
-    die_after("history")
+    strike_after("history")
 
 
 for driver in (EmbeddedDriver, faust_worker.FaustWorker):
@@ -47,12 +52,12 @@ for driver in (EmbeddedDriver, faust_worker.FaustWorker):
         @wrap(driver, step)
         async def after(original, *arguments, step=step):
             await original(*arguments)
-            die_after(step)
+            strike_after(step)
 
     @wrap(driver, "acknowledge")
     def acknowledge(original, *arguments):
         original(*arguments)
-        die_after("acknowledge")
+        strike_after("acknowledge")
 
 
 @wrap(faust_hooks._InOrder, "iterate")

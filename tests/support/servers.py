@@ -7,9 +7,11 @@ import subprocess
 import sys
 import time
 from dataclasses import dataclass
+from functools import cached_property
 
 import httpx
 from confluent_kafka import Producer
+from confluent_kafka.admin import AdminClient
 
 from phaseline.ports import free_port
 from schemas.times import format_time
@@ -90,6 +92,11 @@ class Server:
         text = self._private("sql", {"query": query, "format": "JSONEachRow"}).text
         return [tuple(json.loads(line).values()) for line in text.split("\n") if line]
 
+    def catches_up(self):
+        """A condition: the API has all that Kafka has acknowledged by now, forwarded records included."""
+        now = format_time(time.time_ns())
+        return lambda: self.get("sources").json()["freshness"]["as_of"] > now
+
     def differences(self):
         return self._private("verify").json()["differences"]
 
@@ -108,6 +115,10 @@ class Kafka:
     def producer(self, **config):
         return Producer({"bootstrap.servers": self.address, "enable.idempotence": True, **config})
 
+    @cached_property
+    def admin(self):
+        return AdminClient({"bootstrap.servers": self.address, "log_level": 0})
+
     def send_bytes(self, topic, values, **options):
         failures = []
         producer = self.producer(**{"message.max.bytes": 2 << 20})
@@ -121,6 +132,4 @@ class Kafka:
 
 
 def until_folded(server):
-    """Wait until the API has all that Kafka has acknowledged by now, forwarded records included."""
-    now = format_time(time.time_ns())
-    until(lambda: server.get("sources").json()["freshness"]["as_of"] > now, "the workers to catch up")
+    until(server.catches_up(), "the workers to catch up")

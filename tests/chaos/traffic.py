@@ -1,0 +1,93 @@
+"""Producers that never stop, and that write what is acknowledged into the ledger."""
+
+import threading
+from collections import defaultdict
+from itertools import islice
+from random import Random
+
+import httpx
+import msgspec
+
+from schemas import wire
+from schemas.times import format_time
+
+_TRICKLE = 20  # records in each turn while no burst is due
+_TURN_SECONDS = 0.1
+_BATCH = 1000
+
+
+def as_json(record):
+    return {**msgspec.to_builtins(record), "time": format_time(record.time)}
+
+
+class Traffic(threading.Thread):
+    """Most records go to Kafka with Java's partitioner, some with librdkafka's, and some through an API replica."""
+
+    def __init__(self, records, kafka, ledger, replicas, seed):
+        super().__init__(daemon=True)
+        self._records, self._kafka, self._ledger, self._replicas = records, kafka, ledger, replicas
+        self._random, self._ending = Random(seed), threading.Event()
+        patient = {"message.timeout.ms": 0, "log_level": 0, "compression.type": "lz4"}
+        self._keyed = kafka.producer(partitioner="murmur2_random", **patient)
+        self._misplacing = kafka.producer(**patient)
+        self.sent = self.due = 0
+        self.failures = []
+
+    def burst(self, count):
+        self.due = max(self.due, self.sent) + count
+
+    def finish(self):
+        self._ending.set()
+        self.join()
+        assert not self.failures, self.failures[0]
+
+    def _produce(self, producer, topic, value, key, then):
+        def delivered(error, _):
+            self.failures.append(error) if error else then()
+
+        while len(producer) > 50_000:
+            producer.poll(0.1)
+        producer.produce(f"{self._kafka.prefix}.{topic}", value, key, on_delivery=delivered)
+
+    def _send(self, producer, record):
+        value = wire.encode(record)
+        self._produce(producer, record.topic, value, record.stream(), lambda: self._ledger.acknowledged(record, value))
+
+    def _count_unreadable(self):
+        self._ledger.unreadable += 1
+
+    def _post(self, topic, records):
+        """With no answer it may or may not have been taken, so the records are sent again, to Kafka."""
+        url = f"{self._random.choice(self._replicas).url}/api/v1/events/{topic}"
+        try:
+            accepted = self._http.post(url, json=list(map(as_json, records))).json().get("accepted")
+        except httpx.TransportError:
+            accepted = None
+        for record in records:
+            self._ledger.acknowledged(record) if accepted == len(records) else self._send(self._keyed, record)
+
+    def _turn(self, batch):
+        way = self._random.choices(["keyed", "misplaced", "http"], [85, 10, 5])[0]
+        by_topic = defaultdict(list)
+        for record in batch:
+            if way == "http":
+                by_topic[record.topic].append(record)
+            else:
+                self._send(self._keyed if way == "keyed" else self._misplacing, record)
+        for topic, records in by_topic.items():
+            self._post(topic, records)
+        if self._random.random() < 0.05:
+            self._produce(self._keyed, "plugin", b"\1" + self._random.randbytes(20), None, self._count_unreadable)
+        self.sent += len(batch)
+
+    def run(self):
+        try:
+            with httpx.Client(timeout=3, trust_env=False) as self._http:
+                while (behind := self.sent < self.due) or not self._ending.wait(_TURN_SECONDS):
+                    batch = list(islice(self._records, _BATCH if behind else _TRICKLE))
+                    assert batch, "the workload ran out"
+                    self._turn(batch)
+                    self._keyed.poll(0), self._misplacing.poll(0)
+            assert self._keyed.flush(120) == self._misplacing.flush(120) == 0
+        except Exception as error:
+            self.failures.append(error)
