@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from lifecycles.model import Effects, Entity, Kind, Lifecycle, Transition, clipped
 from schemas.keys import stream_names
-from schemas.records import RETIREMENT_LIFECYCLE, SOURCE_LIFECYCLE, Record
+from schemas.records import RETIREMENT_LIFECYCLE, Record
 from schemas.times import format_time, parse_time
 
 
@@ -38,8 +38,9 @@ def covering(retirements: Retirements, entity_id: str, last_alive: int) -> Retir
 
 
 def retirement_of(retirements: Retirements, entity: Entity) -> Retirement | None:
-    is_source = entity.kind == SOURCE_LIFECYCLE
-    return covering(retirements, entity.id, parse_time(entity.detail["last_heard"]) if is_source else entity.since)
+    """A source or a host shows life by being heard, and any other entity by changing its state."""
+    heard = entity.detail.get("last_heard")
+    return covering(retirements, entity.id, parse_time(heard) if heard else entity.since)
 
 
 def _entities(stream: str, state: Retirement) -> Iterator[Entity]:

@@ -7,9 +7,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from lifecycles.model import Effects, Entity, Kind, Lifecycle, clipped
+from schemas.emulator_records import HOST_LIFECYCLE, HOST_SUBJECT
 from schemas.keys import stream_names
 from schemas.records import SOURCE_LIFECYCLE, WATCH_GAP, Record
-from schemas.times import SECOND, format_time
+from schemas.times import SECOND, format_time, parse_time
 
 DEFAULT_TTL = 60
 EVERY_SUBJECT = "*"  # what a source that watches a whole fleet gives as its node
@@ -37,6 +38,26 @@ class Source(Struct, frozen=True, array_like=True, gc=False):
             had_no_chance = due > outage[0] and self.last_heard < outage[1] and now <= outage[1] + self.ttl * SECOND
             return "silent" if self.speaks_for_itself and not had_no_chance else "observer_silent"
         return "good" if self.state == "reachable" else "unreachable"
+
+
+def subject_of(lifecycle: str, name: str) -> str:
+    """What heartbeats call the system that has this first name in a lifecycle's streams."""
+    return HOST_SUBJECT + name if lifecycle == HOST_LIFECYCLE else name
+
+
+def standing_for(subject: str) -> tuple[str, ...]:
+    """The subjects whose sources speak for this one, nearest first. A fleet of namespaces does not include hosts."""
+    return (subject,) if subject.startswith(HOST_SUBJECT) else (subject, EVERY_SUBJECT)
+
+
+def next_word_due(entity: Entity) -> int | None:
+    """Of a source, or of another entity whose last report gave a `ttl`."""
+    ttl = entity.detail.get("ttl")
+    return parse_time(entity.detail["last_heard"]) + ttl * SECOND if ttl else None
+
+
+def is_overdue(entity: Entity, now: int) -> bool:
+    return (next_word_due(entity) or now) < now
 
 
 def _entities(stream: str, source: Source) -> Iterator[Entity]:

@@ -18,6 +18,10 @@ _HEADERS = {"phaseline-client": "cli"}
 T = TypeVar("T")
 
 
+class NotFound(UserError):
+    pass
+
+
 class Client(httpx.AsyncClient):
     @classmethod
     def of_app(cls, app: Any) -> Self:
@@ -27,22 +31,36 @@ class Client(httpx.AsyncClient):
     def of_url(cls, url: str) -> Self:
         return cls(base_url=url, headers=_HEADERS, timeout=httpx.Timeout(None, connect=10))
 
-    async def call(self, path: str, **options: Any) -> httpx.Response:
-        """POST. Raises UserError with the server's own words, or Unavailable if trying again may help."""
-        place = self.base_url.copy_with(userinfo=b"")
+    @property
+    def _place(self) -> httpx.URL:
+        return self.base_url.copy_with(userinfo=b"")
+
+    def _stranger(self, response: httpx.Response) -> str:
+        return f"{self._place} answered {response.status_code}, and not as Phaseline does; check --url"
+
+    async def call(self, path: str, method: str = "POST", **options: Any) -> httpx.Response:
+        """Raises UserError with the server's own words, or Unavailable if trying again may help."""
         try:
-            response = await self.post(path, **options)
+            response = await self.request(method, path, **options)
+        except httpx.InvalidURL:
+            raise UserError("that name is too long") from None
         except httpx.HTTPError as error:
             raise Unavailable(
-                f"no answer from Phaseline at {place} ({type(error).__name__});"
+                f"no answer from Phaseline at {self._place} ({type(error).__name__});"
                 " start it with `phaseline up`, correct --url, or give --data-dir"
             ) from error
         failure = Unavailable if response.is_server_error or response.status_code in (408, 429) else UserError
         if response.headers.get("content-type") == "application/problem+json":
-            raise failure(response.json()["detail"])
+            raise (NotFound if response.status_code == 404 else failure)(response.json()["detail"])
         if not response.is_success or response.headers.get("content-type", "").startswith("text/html"):
-            raise failure(f"{place} answered {response.status_code}, and not as Phaseline does; check --url")
+            raise failure(self._stranger(response))
         return response
+
+    async def page(self, route: str, parameters: dict[str, Any]) -> dict[str, Any]:
+        response = await self.call(f"/api/v1/{route}", "GET", params=parameters)
+        if response.headers.get("content-type") != "application/json" or b'"freshness"' not in response.content:
+            raise UserError(self._stranger(response))
+        return dict(response.json())
 
     async def post_events(self, topic: str, body: bytes) -> dict[str, Any]:
         response = await self.call(f"/api/v1/events/{topic}", params={"wait": "true"}, content=body)

@@ -7,8 +7,10 @@ from typing import Annotated, Any
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
 from lifecycles.findings.model import Finding
+from lifecycles.findings.plugins import NODE_KIND
 from lifecycles.findings.rules import RULES, Enabled, blind_spot, evaluate
 from lifecycles.model import Entity
+from lifecycles.registry import LIFECYCLES
 from query_api.evidence import gather
 from query_api.parameters import DEFAULT_LIMIT, TIME_HELP, Limit, read_cursor, read_time, refuse_unknown_parameters
 from query_api.reader import Reader
@@ -16,6 +18,7 @@ from query_api.responses import page
 from schemas.times import format_time
 
 _MAX_CITED = 100
+_KINDS = [*(kind.name for lifecycle in LIFECYCLES.values() for kind in lifecycle.kinds), NODE_KIND]
 
 
 def _cite(entity: Entity) -> dict[str, Any]:
@@ -61,6 +64,8 @@ def finding_routes(reader: Reader, enabled: Enabled) -> APIRouter:
     ) -> Response:
         """Each with its evidence, in the order of rule and id."""
         refuse_unknown_parameters(request, {"rule", "kind", "id", "at", "limit", "cursor"})
+        if kind not in (None, *_KINDS):
+            raise HTTPException(400, f"`kind`: {kind!r} is not one of {', '.join(_KINDS)}")
         after = read_cursor(cursor, tuple[str, str, str]) if cursor else ("", "", "")
         rules = _only(enabled, rule or [])
         facts, freshness = await gather(reader, rules, read_time("at", at))

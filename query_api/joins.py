@@ -4,15 +4,14 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from lifecycles.emulator.host import HOSTS, as_seen_on
+from lifecycles.emulator.host import as_seen_on, host_id
 from lifecycles.model import Entity
 from query_api.live_view import LiveView
-from schemas.keys import stream_key
 from schemas.times import parse_time
 
 
 def _emulator(avd: Entity, view: LiveView, as_of: int) -> Entity:
-    stream = stream_key(HOSTS.name, avd.fields["host"] or "default")
+    stream = host_id(avd)
     host = view.state(stream)
     return as_seen_on(avd, host.by_id.get(stream) if host else None)
 
@@ -25,3 +24,8 @@ def _lease(lease: Entity, view: LiveView, as_of: int) -> Entity:
 
 
 JOINS: dict[str, Callable[[Entity, LiveView, int], Entity]] = {"emulator": _emulator, "lease": _lease}
+
+
+def joined(entity: Entity, view: LiveView, as_of: int) -> Entity:
+    join = JOINS.get(entity.kind)
+    return join(entity, view, as_of) if join else entity

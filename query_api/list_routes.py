@@ -21,7 +21,7 @@ from query_api.parameters import (
     refuse_unknown_parameters,
 )
 from query_api.reader import EntitiesOf, Reader
-from query_api.responses import page, show_entity
+from query_api.responses import page, show_with_retirement
 from schemas.times import format_time
 
 
@@ -57,7 +57,7 @@ def _add_list(
             after=read_cursor(cursor, tuple[str, str]) if cursor else ("", ""),
         )
         found, freshness = await reader.select(selection, limit + 1, entities_of)
-        items = [{**show_entity(entity), "retired": reader.view.retired(entity)} for _, entity in found[:limit]]
+        items = [show_with_retirement(entity, reader.view) for _, entity in found[:limit]]
         return page(items, (found[limit - 1][0], items[-1]["id"]) if len(found) > limit else None, freshness)
 
     documented = [{"name": name, "in": "query", "schema": {"type": "string"}} for name in filters]

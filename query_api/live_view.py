@@ -10,7 +10,7 @@ from lifecycles.fold import decode_point
 from lifecycles.head import Head
 from lifecycles.model import Entity
 from lifecycles.retirement import RETIREMENT, Retirement, covering, retirement_of
-from lifecycles.source import EVERY_SUBJECT, Contact, Source
+from lifecycles.source import Contact, Source, standing_for
 from schemas.keys import stream_key, stream_names
 from schemas.records import SOURCE_LIFECYCLE
 from schemas.times import format_time
@@ -74,7 +74,7 @@ class LiveView:
 
         Silence counts only up to `as_of`, the time that the view has caught up to. Our own lag is no one's silence.
         """
-        streams = self._sources(topic, subject) or self._sources(topic, EVERY_SUBJECT)
+        streams = next(filter(None, (self._sources(topic, each) for each in standing_for(subject))), [])
         heard = [(source, source.contact(as_of, self.outage)) for source in map(self.state, sorted(streams))]
         return max(heard, key=lambda pair: (pair[1] == "good", pair[0].last_heard), default=(None, "good"))
 

@@ -6,7 +6,7 @@ from lifecycles.pod.lifecycle import POD
 from lifecycles.selection import Selection
 from query_api.parameters import refuse_unknown_parameters
 from query_api.reader import Reader
-from query_api.responses import json_response, show_entity
+from query_api.responses import json_response, show_with_retirement
 from schemas.times import format_time
 
 _MAX_USES = 100_000
@@ -31,6 +31,7 @@ def pod_routes(reader: Reader) -> APIRouter:
             {"id": pod.id, "state": pod.state, "reason": pod.reason, "opened": format_time(pod.opened)}
             for pod in earlier[:_MAX_OTHERS]
         ]
-        return json_response({**show_entity(newest), "others": others, "freshness": freshness.show()})
+        shown = show_with_retirement(newest, reader.view)
+        return json_response({**shown, "others": others, "freshness": freshness.show()})
 
     return router

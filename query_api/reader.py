@@ -13,8 +13,8 @@ from history.entities import select_entities
 from lifecycles.fold import decode_point
 from lifecycles.model import Entity
 from lifecycles.selection import Selection
-from lifecycles.source import EVERY_SUBJECT
-from query_api.joins import JOINS
+from lifecycles.source import EVERY_SUBJECT, is_overdue, subject_of
+from query_api.joins import JOINS, joined
 from query_api.live_view import Freshness, LiveView
 from schemas.errors import Unavailable
 from schemas.keys import stream_names
@@ -72,15 +72,14 @@ class Reader:
         self, selection: Selection, limit: int, entities_of: EntitiesOf
     ) -> tuple[list[tuple[str, Entity]], Freshness]:
         """The first entities of a selection, each with its stream."""
-        join = JOINS.get(selection.kind.name)
-        if join is None:
+        if selection.kind.name not in JOINS:
             return await self._select_stored(selection, limit, entities_of)
         found: list[tuple[str, Entity]] = []
         wider = replace(selection, also_open=True)
         while True:
             part, freshness = await self._select_stored(wider, max(limit, _JOINED_PER_QUERY), entities_of)
-            joined = [(stream, join(entity, self.view, freshness.as_of)) for stream, entity in part]
-            found += [pair for pair in joined if selection.wants(*pair)]
+            pairs = [(stream, joined(entity, self.view, freshness.as_of)) for stream, entity in part]
+            found += [pair for pair in pairs if selection.wants(*pair)]
             if len(found) >= limit or len(part) < max(limit, _JOINED_PER_QUERY):
                 return found[:limit], freshness
             wider = replace(wider, after=(part[-1][0], part[-1][1].id))
@@ -97,17 +96,21 @@ class Reader:
         except Unavailable:
             found = await self._from_states(selection, limit, entities_of, with_evicted=False)
             freshness = replace(freshness, stale_because="history is not answering, so closed entities may be missing")
-        why = freshness.stale_because or self._unwatched(selection, [stream for stream, _ in found], freshness.as_of)
+        why = freshness.stale_because or self._unwatched(selection, found, freshness.as_of)
         return found, replace(freshness, stale_because=why)
 
-    def _unwatched(self, selection: Selection, streams: list[str], now: int) -> str | None:
-        """Why changes to these streams may be going unreported."""
-        topic, subject_name = selection.lifecycle.topic, selection.lifecycle.names[0]
-        if topic is None:
+    def _unwatched(self, selection: Selection, found: list[tuple[str, Entity]], now: int) -> str | None:
+        """Why changes to these entities may be going unreported."""
+        lifecycle = selection.lifecycle
+        if lifecycle.topic is None:
             return None
-        subjects = {stream_names(stream)[0] for stream in streams} | {selection.fields.get(subject_name, EVERY_SUBJECT)}
-        for subject in sorted(subjects):
-            if self.view.contact(topic, subject, now)[1] != "good":
-                which = f"any {subject_name}" if subject == EVERY_SUBJECT else f"{subject_name} {subject}"
+        field = lifecycle.names[0]
+        names = {stream_names(stream)[0] for stream, _ in found} | {selection.fields.get(field, EVERY_SUBJECT)}
+        for name in sorted(names):
+            if self.view.contact(lifecycle.topic, subject_of(lifecycle.name, name), now)[1] != "good":
+                which = f"any {field}" if name == EVERY_SUBJECT else f"{field} {name}"
                 return f"no source is in touch with {which}; see /api/v1/sources"
+        for _, entity in found:
+            if is_overdue(entity, now) and not self.view.retired(entity):
+                return f"the last report of {field} {entity.fields[field]} is older than its ttl"
         return None

@@ -10,7 +10,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException as RoutingError
 
 from lifecycles.model import Entity
-from query_api.live_view import Freshness
+from query_api.live_view import Freshness, LiveView
 from query_api.parameters import write_cursor
 from schemas.errors import Unavailable, UserError
 from schemas.times import format_time
@@ -32,6 +32,10 @@ def show_entity(entity: Entity) -> dict[str, Any]:
         "closed": entity.closed,
         "detail": entity.detail,
     }
+
+
+def show_with_retirement(entity: Entity, view: LiveView) -> dict[str, Any]:
+    return {**show_entity(entity), "retired": view.retired(entity)}
 
 
 def page(items: list[dict[str, Any]], resume_after: object | None, freshness: Freshness, **more: object) -> Response:

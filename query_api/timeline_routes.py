@@ -12,6 +12,7 @@ from lifecycles.links import aliases, linked
 from lifecycles.model import Entity
 from lifecycles.registry import stream_of
 from lifecycles.retirement import RETIREMENT, Retirements, lineage
+from query_api.joins import joined
 from query_api.parameters import (
     DEFAULT_LIMIT,
     LATEST,
@@ -22,7 +23,7 @@ from query_api.parameters import (
     refuse_unknown_parameters,
 )
 from query_api.reader import Reader
-from query_api.responses import page, show_entity
+from query_api.responses import page, show_with_retirement
 from schemas.keys import stream_key
 from schemas.times import format_time
 
@@ -90,7 +91,9 @@ def timeline_routes(reader: Reader) -> APIRouter:
             select_steps, reader.database, streams, after, LATEST if before is None else before, limit + 1
         )
         resume_after = steps[limit - 1].place if len(steps) > limit else None
-        entities = [{**show_entity(entity), "retired": reader.view.retired(entity)} for _, entity in story]
+        entities = [
+            show_with_retirement(joined(entity, reader.view, freshness.as_of), reader.view) for _, entity in story
+        ]
         return page(list(map(_show, steps[:limit])), resume_after, freshness, entities=entities)
 
     return router

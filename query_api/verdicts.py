@@ -13,7 +13,7 @@ from lifecycles.pipeline.probes import Probe, Verdict, entity_under, judge, pipe
 from lifecycles.retirement import covering
 from lifecycles.source import Contact
 from query_api.live_view import Freshness, LiveView
-from query_api.responses import show_entity
+from query_api.responses import show_entity, show_with_retirement
 from schemas.keys import stream_names
 
 
@@ -129,9 +129,8 @@ class Verdicts:
         entity, freshness = self._entity(stream, pipeline)
         cores = [core_entity(stream, core) for _, core in sorted(pipeline.cores.items())]
         return {
-            **show_entity(entity),
-            "retired": self.view.retired(entity),
-            "cores": [{**show_entity(core), "retired": self.view.retired(core)} for core in cores],
+            **show_with_retirement(entity, self.view),
+            "cores": [show_with_retirement(core, self.view) for core in cores],
             "freshness": freshness.show(),
         }
 

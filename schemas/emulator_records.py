@@ -4,8 +4,18 @@ from typing import Annotated, ClassVar
 
 from msgspec import Meta, Struct, to_builtins
 
+from schemas.keys import stream_key
 from schemas.masking import mask
-from schemas.records import Count, Name, Record
+from schemas.records import HEARTBEAT, SOURCE_LIFECYCLE, WATCH_GAP, Count, Name, Record
+
+HOST_LIFECYCLE = "host"
+# Hosts and namespaces share a topic, and both are often called `default`. This goes before a host's name as a subject.
+HOST_SUBJECT = "host:"
+_LIFECYCLES = {  # by what comes before the dot in a type
+    "host": HOST_LIFECYCLE,
+    **dict.fromkeys(["pool", "lease"], "pool"),
+    **dict.fromkeys(["run", "flow", "step", "avd", "recording", "cleanup"], "workflow"),
+}
 
 # A workflow's id often holds another's, such as a semaphore's holds its runner's.
 WorkflowId = Annotated[str, Meta(max_length=1000)]
@@ -54,18 +64,21 @@ class EmulatorRecord(Record, kw_only=True):
 
     def __post_init__(self) -> None:
         if not self.names()[0]:
-            raise ValueError(f"`{'host' if self.lifecycle() == 'host' else 'namespace'}` is missing or empty")
-        if self.lifecycle() != "host" and not self.workflow_id:
+            raise ValueError(f"`{'host' if self.lifecycle() == HOST_LIFECYCLE else 'namespace'}` is missing or empty")
+        if self.lifecycle() != HOST_LIFECYCLE and not self.workflow_id:
             self._require("workflow_id")
 
     def lifecycle(self) -> str:
-        family = self.type.partition(".")[0]
-        if family == "host" or (self.host and not self.namespace):
-            return "host"
-        return "pool" if family in ("pool", "lease") else "workflow"
+        otherwise = HOST_LIFECYCLE if self.host and not self.namespace else "workflow"
+        return _LIFECYCLES.get(self.type.partition(".")[0], otherwise)
 
     def names(self) -> tuple[str, ...]:
-        return (self.host,) if self.lifecycle() == "host" else (self.namespace, self.workflow_id)
+        return (self.host,) if self.lifecycle() == HOST_LIFECYCLE else (self.namespace, self.workflow_id)
+
+    def stream(self) -> str:
+        if self.type in (HEARTBEAT, WATCH_GAP) and self.lifecycle() == HOST_LIFECYCLE:
+            return stream_key(SOURCE_LIFECYCLE, self.topic, HOST_SUBJECT + self.host, self.source)
+        return Record.stream(self)
 
     def content(self) -> tuple[object, ...]:
         return (

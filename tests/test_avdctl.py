@@ -107,7 +107,7 @@ def test_the_collector_follows_a_host_through_a_failure(launch, tmp_path):
 
     with collector(tmp_path, "avdctl", *flags):
         host, source = until(lambda: seen("ok", "reachable"), "a snapshot")
-        assert (host["host"], source["subject"], source["source"]) == ("default", "default", "avdctl")
+        assert (host["host"], source["subject"], source["source"]) == ("default", "host:default", "avdctl")
         listing.unlink()
         host, _ = until(lambda: seen("unreadable", "unreachable"), "the failure")
     assert "status 1" in host["detail"]["error"]

@@ -275,6 +275,28 @@ def test_an_emulator_run_its_pool_and_its_host(deployment, api, name):
     ]
 
 
+def test_a_leak_is_a_finding_until_it_is_retired(deployment, api, name):
+    deployment.send(
+        emulator_event(10, "run.closed", name, outcome="terminated"),
+        emulator_event(5, "avd.ready", name, avd="1", name="clone", serial="s", host=name),
+        host_snapshot(20, "clone", host=name),
+    )
+    [avd] = api.items("emulators", namespace=name)
+    [finding] = api.items("findings", id=avd["id"])
+    assert (finding["rule"], finding["since"], finding["evidence"]["confirmed"]) == (
+        "emulator_outlived_run",
+        at(10),
+        True,
+    )
+
+    result = command("retire", avd["id"], "--reason", "killed by hand", "--url", api.url)
+    assert result.returncode == 0, result.stderr
+    assert [len(api.items("findings", id=avd["id"], at=at(second))) for second in (129, 130)] == [0, 1]
+    assert api.items("findings", id=avd["id"]) == api.items("findings", id=f"host.{name}") == []
+    assert api.items("emulators", namespace=name)[0]["retired"]["reason"] == "killed by hand"
+    assert [each["type"] for each in api.items("timeline", id=avd["id"])] == ["avd.ready", "Retired"]
+
+
 def test_secrets_reach_neither_history_nor_the_api(deployment, api, name):
     deployment.send(
         plugin_event(0, "running", "r", name, args="-s rtsp://user:hunter2@camera/stream --password hunter2")

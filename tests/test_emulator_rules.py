@@ -2,8 +2,9 @@ import pytest
 
 from lifecycles.emulator import machines
 from lifecycles.emulator.host import as_seen_on
+from schemas.errors import BadRecord
 from schemas.times import SECOND
-from tests.support.events import START, anomalies, at, entities, fold, host_snapshot, pool_event
+from tests.support.events import START, admitted, anomalies, at, entities, fold, host_snapshot, pool_event
 from tests.support.events import emulator_event as event
 
 DEVICE = {"serial": "emulator-5580", "name": "clone-1"}
@@ -146,6 +147,22 @@ def test_what_cannot_be_is_flagged_and_moves_nothing(last, flag):
     assert (anomalies(folded), folded[-1].effects.transitions) == ([flag], [])
 
 
+@pytest.mark.parametrize(
+    ("event_type", "outcome", "is_flagged"),
+    [("run.closed", "completed", False), ("run.closed", "failed", True), ("run.started", "", True)],
+)
+def test_a_closed_run_neither_starts_nor_ends_in_another_way(event_type, outcome, is_flagged):
+    folded = fold(event(0, "run.closed", outcome="completed"), event(1, event_type, outcome=outcome))
+    assert [each.partition(":")[0] for each in anomalies(folded)] == ["illegal_transition"] * is_flagged
+    assert one(folded, "emulator_run").fields["outcome"] == "completed"
+
+
+@pytest.mark.parametrize("event_type", ["avd.ready", "run.started", "lease.granted"])
+def test_a_host_does_not_stand_in_for_a_missing_namespace(event_type):
+    with pytest.raises(BadRecord, match="`namespace` is missing"):
+        admitted(event(0, event_type, namespace="", host="h"))
+
+
 def test_settled_runs_leave_the_state_and_a_leak_stays():
     runs = [
         event(10 + 2 * n + i, t, run_id=f"r{n}", outcome="completed")
@@ -231,6 +248,12 @@ def pool_after(*events):
             [holds(1, "a")[0], by_holder(2, "lease.ended", "a")], ["queued"], [1, 1, 0, 0], id="release while queued"
         ),
         pytest.param(
+            [holds(1, "a")[0], pool_event(2, "lease.ended", holder_run_id="a", outcome="canceled")],
+            ["canceled"],
+            [1, 0, 0, 0],
+            id="canceled by its holder while queued",
+        ),
+        pytest.param(
             [pool_event(1, "lease.denied", "a", outcome="timed_out")], ["timed_out"], [1, 0, 0, 0], id="denied"
         ),
     ],
@@ -250,3 +273,9 @@ def test_an_emulator_has_vanished_only_if_a_later_good_snapshot_lacks_it():
     gone = seen(host_snapshot(9, "clone-1"), host_snapshot(20), host_snapshot(30), host_snapshot(40, ok=False))
     assert (gone.state, gone.since) == ("vanished", START + 20 * SECOND)
     assert one(fold(host_snapshot(9, "a"), host_snapshot(20, "a")), "host").detail["devices"][0]["first_seen"] == at(9)
+
+
+def test_an_emulator_with_no_name_or_serial_vanishes_only_from_an_empty_host():
+    avd = one(fold(event(0, "avd.ready", avd="1")), "emulator")
+    hosts = [one(fold(snapshot), "host") for snapshot in (host_snapshot(9, "any"), host_snapshot(9))]
+    assert [as_seen_on(avd, host).state for host in hosts] == ["ready", "vanished"]

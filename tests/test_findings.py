@@ -67,6 +67,18 @@ LATER_LEASES = [
 CASES = {
     "leak": ("emulator_outlived_run", LEAK, 130, [deleted(9000, run_id="")]),
     "leak that vanishes": ("emulator_outlived_run", [*LEAK, host_snapshot(20, "a")], 130, [host_snapshot(9000)]),
+    "leak whose stop never ends": (
+        "emulator_outlived_run",
+        [*LEAK, run(8, "avd.stopping", avd="a"), host_snapshot(20, "a")],
+        130,
+        [host_snapshot(9000)],
+    ),
+    "leak whose boot was not seen": (
+        "emulator_outlived_run",
+        [run(8, "avd.stop_failed", serial="serial-a", host="h"), closed(10), host_snapshot(20, "a")],
+        130,
+        [host_snapshot(9000)],
+    ),
     "survivor": (
         "emulator_survived_stop",
         [booted(5), deleted(10), closed(11), host_snapshot(69, "a"), host_snapshot(70, "a")],
@@ -150,6 +162,7 @@ CASES = {
         [run(9000, "avd.stopping", avd="a")],
     ),
     "silent source": ("silent_source", [temporal(10)], 71, [temporal(9000)]),
+    "silent host": ("silent_source", [host_snapshot(10, ttl=60)], 71, [host_snapshot(9000, ttl=60)]),
     "failing plugin": (
         "crash_loop",
         [*failures(1, 2), *failures(3, reason="Cleaning up the plugin"), *failures(10, 11, 12, 13)],
@@ -257,8 +270,17 @@ def test_a_lagging_worker_raises_none_and_clears_none(watcher):
         (lambda second: [temporal(second)], [temporal(5000, reachable=False)]),
         (lambda second: avdctl(second, "a"), []),
         (lambda second: avdctl(second, "a"), avdctl(5000, ok=False)),
+        (lambda second: [host_snapshot(second, "a", ttl=60)], []),
+        (lambda second: [host_snapshot(second, "a", ttl=60)], [host_snapshot(5000, ok=False, ttl=60)]),
     ],
-    ids=["Temporal's collector silent", "Temporal unreachable", "the host's collector silent", "a failed snapshot"],
+    ids=[
+        "Temporal's collector silent",
+        "Temporal unreachable",
+        "the host's collector silent",
+        "a failed snapshot",
+        "a snapshot past its ttl",
+        "a failed snapshot with no heartbeat",
+    ],
 )
 def test_lost_sight_raises_none_and_clears_none(watcher, good, outage):
     watcher.send(*LEAK, *good(129), *outage)
@@ -266,6 +288,43 @@ def test_lost_sight_raises_none_and_clears_none(watcher, good, outage):
     assert (answer["items"], answer["freshness"]["stale"]) == ([], True)
     watcher.send(*good(130))
     assert [each["evidence"]["judged_at"] for each in watcher.findings(5001, rule="emulator_outlived_run")] == [at(130)]
+
+
+def test_a_failed_snapshot_does_not_clear_what_an_imported_one_raised(watcher):
+    watcher.send(host_snapshot(10, "a"), host_snapshot(5000, ok=False, ttl=60))
+    assert watcher.rules(5001) == ["emulator_unowned"]
+
+
+def test_a_host_and_a_namespace_of_one_name_have_their_own_sources(watcher):
+    def stale():
+        return [watcher.get(route, 1000).json()["freshness"]["stale"] for route in ("hosts", "leases")]
+
+    def overdue():
+        return watcher.get("leases", 1000).json()["items"][0]["detail"]["overdue"]
+
+    watcher.send(pool_event(0, "pool.started", timeout_ms=60_000), GRANT, host_snapshot(5, host="ns"))
+    watcher.send(beat(10, namespace="ns", source="lab"), beat(990, host="ns", source="lab"))
+    assert (stale(), overdue()) == ([False, True], False)
+    watcher.send(beat(990, namespace="ns", source="lab"), beat(995, False, host="ns", source="lab"))
+    assert (stale(), overdue()) == ([True, False], True)
+
+
+def test_a_collector_of_every_namespace_does_not_speak_for_hosts(watcher):
+    watcher.send(host_snapshot(5), temporal(10, namespace="*"))
+    assert not watcher.get("hosts").json()["freshness"]["stale"]
+    watcher.send(host_snapshot(20, ttl=60))
+    assert [watcher.get("hosts", now).json()["freshness"]["stale"] for now in (80, 81)] == [False, True]
+
+
+def test_a_vanished_emulator_does_not_come_back_when_its_port_is_reused(watcher):
+    nameless = [{"serial": "serial-a", "booted": True}]
+    watcher.send(*LEAK, {**host_snapshot(20), "devices": nameless})
+    assert watcher.rules() == ["emulator_outlived_run"]
+    watcher.send(host_snapshot(30), *({**host_snapshot(second), "devices": nameless} for second in (40, 50)))
+    assert watcher.rules() == ["emulator_unowned"]
+    [listed] = watcher.get("emulators").json()["items"]
+    assert (listed["state"], listed["since"]) == ("vanished", at(30))
+    assert watcher.get("timeline", id=listed["id"]).json()["entities"] == [listed]
 
 
 def test_an_emulator_is_not_unowned_while_a_namespace_is_out_of_sight(watcher):
@@ -302,7 +361,7 @@ def test_filters_and_pages(watcher):
     first = watcher.get("findings", limit=2).json()
     assert len(everything) == 3 and first["items"] + watcher.findings(cursor=first["next"]) == everything
     assert watcher.findings(kind="host") == watcher.findings(id="host.h") == everything[1:]
-    for wrong in ({"rule": "leak"}, {"at": "noon"}, {"state": "x"}, {"cursor": "x"}):
+    for wrong in ({"rule": "leak"}, {"at": "noon"}, {"state": "x"}, {"kind": "emulators"}, {"cursor": "x"}):
         assert watcher.get("findings", **wrong).status_code == 400
 
 

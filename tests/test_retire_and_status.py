@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.support import pods
 from tests.support.events import at, core_event, emulator_event, host_snapshot, plugin_event, pool_event
 from tests.support.servers import Server, command
 from tests.support.watching import Watcher
@@ -70,6 +71,22 @@ def test_a_retired_entity_is_no_evidence_and_a_later_snapshot_still_is(database)
     assert watcher.rules() == ["emulator_unowned"]
 
 
+def test_a_retired_host_is_back_with_its_next_snapshot(database):
+    watcher = Watcher(database)
+    watcher.send(host_snapshot(0, "a"), retired(10, "host.h"))
+    assert watcher.rules() == []
+    watcher.send(host_snapshot(20, "a"))
+    assert watcher.rules() == ["emulator_unowned"]
+
+
+def test_a_pod_looked_up_by_name_says_that_it_is_retired(database):
+    watcher = Watcher(database)
+    watcher.send(*pods.as_events(pods.pod(1, "Running", [pods.running(2)])))
+    pod = watcher.get("pods/c/ns/p").json()
+    watcher.send(retired(500, pod["id"]))
+    assert (pod["retired"], watcher.get("pods/c/ns/p").json()["retired"]) == (None, {"time": at(500), "reason": "gone"})
+
+
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     server = Server(tmp_path_factory.mktemp("operator"), "up", "--data-dir", "data")
@@ -77,7 +94,9 @@ def server(tmp_path_factory):
         server.ready().post(*LEAK, emulator_event(0, "run.phase_changed", workflow_id="busy", phase="recording"))
         server.post(
             pool_event(0, "pool.started", capacity=1),
+            pool_event(0.5, "lease.requested", "l"),
             pool_event(1, "lease.granted", "l", holder_workflow_id="busy", holder_run_id="r"),
+            host_snapshot(20, "a"),
             pool_event(2, "lease.requested", "m", holder_workflow_id="patient"),
         )
         server.post(*running(), core_event(2, "RuntimeError", pipeline="broken"))
@@ -95,7 +114,9 @@ def test_status_answers_the_operators_questions_in_80_columns(server):
         "e/g/broken: Failed",
         "ns/pool: open, 1 of 1 slots in use, 1 queued",
         "busy: active for",
+        "waited 0.5s, in ns/pool",
         "patient: queued for",
+        "it ran serial-a a",
         "ns/busy: recording for",
         "stop-emulator:serial-a of ns/w: pending",
         "[/bold]",
@@ -115,10 +136,16 @@ def test_status_finds_the_run_that_leaked_an_emulator(server):
     assert unknown.returncode == 1 and unknown.stderr.startswith("phaseline: '[nobody]' is no known")
 
 
+@pytest.mark.parametrize(("name", "section"), [("m", "leases"), ("h", "hosts")])
+def test_status_finds_a_ticket_that_has_no_run_and_a_host(server, name, section):
+    [found] = json.loads(command("status", name, "--url", server.url, "--json").stdout)[section]
+    assert found["id"].endswith(f".{name}")
+
+
 def test_retire_takes_ids_an_engine_or_a_node(launch):
     server = launch("up", "--data-dir", "data")
     server.post(*running(), *running(engine="old"), beat(2, engine="old"))
-    server.post(*LEAK[::2])
+    server.post(*LEAK[::2], host_snapshot(0, host="gone", ttl=60), beat(0, host="gone", source="avdctl"))
     server.post(*(plugin_event(second, "failed", f"r{second}") for second in range(3)))
 
     def retire(*arguments):
@@ -127,11 +154,21 @@ def test_retire_takes_ids_an_engine_or_a_node(launch):
     assert retire().returncode == 2
     refused = retire(AVD, "pipeline.no.such.one")
     assert refused.returncode == 1 and "no entity has the id 'pipeline.no.such.one'" in refused.stderr
-    assert (server.get("readyz").status_code, len(server.items("findings"))) == (503, 3)
+    assert (server.get("readyz").status_code, len(server.items("findings"))) == (503, 4)
 
-    done = json.loads(retire(AVD, "--engine", "old", "--node", "N1").stdout)
-    assert done == {"retired": [AVD, "pipeline.old.g.p", "source.pipeline.old.", "plugin.N1.g.p"]}
+    done = json.loads(retire(AVD, "host.gone", "--engine", "old", "--node", "N1").stdout)
+    assert done == {
+        "retired": [
+            AVD,
+            "host.gone",
+            "source.emulator.host~3Agone.avdctl",
+            "pipeline.old.g.p",
+            "source.pipeline.old.",
+            "plugin.N1.g.p",
+        ]
+    }
     assert (server.get("readyz").status_code, server.items("findings")) == (200, [])
+    assert not server.get("findings").json()["freshness"]["stale"]
     assert server.get("pipelines/old/g/p/readyz").json()["reason"] == "Retired"
     assert server.items("emulators")[0]["retired"]["reason"] == "removed"
     timeline = server.items("timeline", id="pipeline.old.g.p.core.0")

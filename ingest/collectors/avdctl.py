@@ -75,8 +75,6 @@ async def take_snapshot(command: Sequence[str], host: str, seconds: float = COMM
 
 async def collect(command: Sequence[str], host: str, interval: float, outbox: Outbox) -> None:
     """Runs until it is cancelled."""
-    # A source with the host's name would be the host speaking for itself.
-    source = f"{avdctl.SOURCE} collector" if host == avdctl.SOURCE else avdctl.SOURCE
     ttl, trouble = COMMAND_SECONDS + math.ceil(3 * interval), ""
     while True:
         due = time.monotonic() + interval
@@ -84,7 +82,7 @@ async def collect(command: Sequence[str], host: str, interval: float, outbox: Ou
         was, trouble = trouble, snapshot.get("message", "")
         if bool(was) != bool(trouble):
             _log.warning("host %s: %s", host, f"{trouble}; trying again until it works" if trouble else "working again")
-        alive = heartbeat(ttl, not trouble, host=host, source=source, message=trouble, time=snapshot["time"])
+        alive = heartbeat(ttl, not trouble, host=host, source=avdctl.SOURCE, message=trouble, time=snapshot["time"])
         await outbox.deliver(TOPIC, [{**snapshot, "ttl": ttl}])
         await outbox.deliver(TOPIC, [alive])
         await asyncio.sleep(due - time.monotonic())

@@ -112,9 +112,7 @@ class Poller:
         elif not trouble and self._reachable is False:
             _log.warning("namespace %s: working again", self._namespace)
         self._reachable, self._next_heartbeat = not trouble, time.monotonic() + _HEARTBEAT_SECONDS
-        # A source with the namespace's name would be the namespace speaking for itself.
-        source = f"{SOURCE} collector" if self._namespace == SOURCE else SOURCE
-        fields = {"namespace": self._namespace, "source": source, "message": trouble, "time": format_time(since)}
+        fields = {"namespace": self._namespace, "source": SOURCE, "message": trouble, "time": format_time(since)}
         await self._outbox.deliver(TOPIC, [heartbeat(ttl, not trouble, **fields)])
 
 

@@ -4,10 +4,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from lifecycles.emulator.machines import HOST
+from lifecycles.emulator.machines import BOOTING, HOST
 from lifecycles.model import Effects, Entity, Kind, Lifecycle
 from lifecycles.table import Draft, Entities, all_entities, stated
-from schemas.emulator_records import EmulatorRecord
+from schemas.emulator_records import HOST_LIFECYCLE, EmulatorRecord
+from schemas.keys import stream_key
 from schemas.times import format_time, parse_time
 
 _KEPT_DEPARTURES = 64
@@ -19,18 +20,23 @@ def _apply(stream: str, before: Entities, record: EmulatorRecord) -> tuple[Entit
         draft.effects.unknown_type(record.type)
         return draft.finish()
     state = "ok" if record.ok else "unreadable"
-    detail: dict[str, Any] = {"last_good": None, "devices": [], "departed": {}}
+    detail: dict[str, Any] = {"last_good": None, "known_until": None, "devices": [], "departed": {}}
     host = draft.get(stream) or draft.open(HOST, stream, state, {"host": record.host}, detail)
     draft.move(HOST, host, state)
-    draft.note(host, last_snapshot=now, error=stated(error=record.message).get("error"))
+    draft.note(host, last_heard=now, ttl=record.ttl or None, error=stated(error=record.message).get("error"))
+    # A list with no ttl, such as an imported one, stands until a snapshot fails.
+    known_until = (now if record.ttl else None) if record.ok else host.detail["known_until"] or now
+    draft.note(host, known_until=known_until)
     if record.ok:
         known = {(each["serial"], each["name"]): each["first_seen"] for each in host.detail["devices"]}
+        free_at = {each["serial"]: each["serial_free_at"] for each in host.detail["devices"]}
         devices = [
             {
                 "serial": each.serial,
                 "name": each.name,
                 "booted": each.booted,
                 "first_seen": known.pop((each.serial, each.name), now),
+                "serial_free_at": free_at.get(each.serial, host.detail["last_good"]),  # the last snapshot without it
             }
             for each in record.devices
         ]
@@ -40,28 +46,39 @@ def _apply(stream: str, before: Entities, record: EmulatorRecord) -> tuple[Entit
     return draft.finish()
 
 
-def is_device(avd: Entity, device: dict[str, object]) -> bool:
-    """By name where both have one. Otherwise by serial, which is a port and so is reused."""
+def host_id(avd: Entity) -> str:
+    return stream_key(HOST_LIFECYCLE, avd.fields["host"] or "default")
+
+
+def up_since(avd: Entity) -> str | None:
+    """From when a snapshot must list it. Its boot may have failed, or lie before the start of its history."""
+    return avd.detail["ready_at"] or (None if avd.state in BOOTING else format_time(avd.since))
+
+
+def is_device(avd: Entity, device: dict[str, Any]) -> bool:
+    """By name where both have one. Otherwise by serial, unless that port has been free since the emulator had it."""
     if avd.fields["name"] and device["name"]:
         return bool(avd.fields["name"] == device["name"])
-    return bool(avd.fields["serial"]) and avd.fields["serial"] == device["serial"]
+    if not avd.fields["serial"] or avd.fields["serial"] != device["serial"]:
+        return False
+    free_at, up = device["serial_free_at"], up_since(avd)
+    return not (free_at and up and free_at > up)
 
 
 def as_seen_on(avd: Entity, host: Entity | None) -> Entity:
-    """The emulator, as `vanished` if it booted and a later good snapshot of its host does not list it."""
-    seen = host.detail["last_good"] if host else None
-    # One that is stopping is expected to go, and its own stream will say so.
-    if not host or not seen or avd.closed or avd.state == "stopping" or not avd.detail["ready_at"]:
+    """The emulator, as `vanished` if it was up and a later good snapshot of its host does not list it."""
+    if not host or avd.closed or not (up := up_since(avd)) or (seen := host.detail["last_good"] or "") <= up:
         return avd
-    if seen <= avd.detail["ready_at"] or any(is_device(avd, device) for device in host.detail["devices"]):
+    is_nameless = not (avd.fields["name"] or avd.fields["serial"])  # so any device could be it
+    if any(is_nameless or is_device(avd, device) for device in host.detail["devices"]):
         return avd
-    departed = host.detail["departed"].get(avd.fields["name"] or avd.fields["serial"], "")
-    since = max(avd.since, parse_time(departed if departed > avd.detail["ready_at"] else seen))
+    departures = [host.detail["departed"].get(avd.fields[key], "") for key in ("name", "serial")]
+    since = max(avd.since, parse_time(next((each for each in departures if each > up), seen)))
     return replace(avd, state="vanished", reason=f"absent from host {host.fields['host']}", since=since, closed=True)
 
 
 HOSTS = Lifecycle(
-    name="host",
+    name=HOST_LIFECYCLE,
     names=("host",),
     topic="emulator",
     kinds=[Kind(HOST.kind, "hosts", [*HOST.sources])],

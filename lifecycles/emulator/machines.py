@@ -10,8 +10,9 @@ RUN = Machine(
     closed=["closed"],
 )
 
+BOOTING = ("cloned", "booting")
 # Temporal shows cloning and booting as one activity, and stopping and deleting as another, so steps may be skipped.
-_LIVE = ("cloned", "booting", "ready", "recording", "boot_failed", "stopping", "stop_failed")
+_LIVE = (*BOOTING, "ready", "recording", "boot_failed", "stopping", "stop_failed")
 AVD = Machine(
     "emulator",
     {

@@ -66,21 +66,23 @@ def _grant(draft: Draft, pool: Entity, lease: Entity) -> None:
             _end(draft, pool, each, "expired", "its slot went to another run", inferred=True)
 
 
-def _named(draft: Draft, stream: str, record: EmulatorRecord) -> list[Entity]:
-    """By id, or else the holder's active leases. The pool ignores a release or heartbeat for any other."""
+def _named(draft: Draft, stream: str, record: EmulatorRecord, outcome: str) -> list[Entity]:
+    """By id, or else those of the holder that the event can apply to. The pool ignores it for any other."""
     if record.lease:
         return list(filter(None, [draft.get(entity_id(stream, "lease", record.lease))]))
     holder = stated(holder_workflow_id=record.holder_workflow_id, holder_run_id=record.holder_run_id)
-    wanted = "queued" if record.type in ("lease.granted", "lease.denied") else "active"
-    return [lease for lease in draft.newest_first("lease", **holder) if holder and lease.state == wanted]
+    by_type = {"lease.granted": ["queued"], "lease.denied": ["queued"], "lease.ended": LEASE.sources[outcome]}
+    wanted = by_type.get(record.type, ["active"])
+    return [lease for lease in draft.newest_first("lease", **holder) if holder and lease.state in wanted]
 
 
 def _lease_changed(draft: Draft, stream: str, pool: Entity, record: EmulatorRecord) -> None:
-    event, leases = record.type, _named(draft, stream, record)
+    event = record.type
     outcome = record.outcome or ("rejected" if event == "lease.denied" else "released")
     if outcome not in LEASE.closed:
         draft.effects.anomalies.append(f"unknown_outcome: {outcome}")
         return
+    leases = _named(draft, stream, record, outcome)
     first_state = {"lease.requested": "queued", "lease.granted": "active", "lease.denied": "queued"}.get(event)
     if first_state and (not leases or (event == "lease.requested" and not record.lease)):
         key = record.lease or f"{record.holder_run_id or record.holder_workflow_id}/{record.time}"

@@ -79,6 +79,10 @@ def _run_changed(draft: Draft, run: Entity, record: EmulatorRecord) -> None:
             **stated(error=run.detail["error"] or record.message),
         )
         cleanups.end_open_steps(draft, record.run_id)
+    elif record.type == "run.closed" and record.outcome != run.fields["outcome"]:
+        draft.effects.illegal(f"{run.kind} cannot end as {record.outcome} after it ended as {run.fields['outcome']}")
+    elif record.type == "run.started" and run.closed:
+        draft.effects.illegal(f"{run.kind} cannot start once it is closed; give each run its own `run_id`")
     elif record.type == "run.cancel_requested":
         draft.note(run, cancel_requested=run.detail["cancel_requested"] or format_time(record.time))
     elif record.type == "run.cleanup_skipped":

@@ -4,16 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from lifecycles.emulator.host import HOSTS, as_seen_on
+from lifecycles.emulator.host import HOSTS, as_seen_on, host_id
 from lifecycles.model import Entity
 from lifecycles.registry import lifecycle_of
 from lifecycles.retirement import Retirement, retirement_of
-from lifecycles.source import EVERY_SUBJECT
-from schemas.keys import stream_key, stream_names
+from lifecycles.source import standing_for, subject_of
+from schemas.emulator_records import HOST_SUBJECT
+from schemas.keys import stream_names
 from schemas.times import parse_time
-
-# Hosts and namespaces share a topic, and both are often called `default`. The collector's name tells which is meant.
-_HOST_COLLECTOR, _NAMESPACE_COLLECTOR = "avdctl", "temporal"
 
 
 class IllegalEvent(NamedTuple):
@@ -25,10 +23,6 @@ class IllegalEvent(NamedTuple):
     time: int
     event_id: str
     anomaly: str
-
-
-def host_id(avd: Entity) -> str:
-    return stream_key(HOSTS.name, avd.fields["host"] or "default")
 
 
 def _last_reached(source: Entity) -> int:
@@ -78,10 +72,9 @@ class Facts:
 
     def watchers(self, entity: Entity) -> list[Entity]:
         """The live sources that speak for an entity. Imported data has none."""
-        topic, other = lifecycle_of(entity.id).topic, _NAMESPACE_COLLECTOR if entity.kind == "host" else _HOST_COLLECTOR
-        for subject in (stream_names(entity.id)[0], *([] if entity.kind == "host" else [EVERY_SUBJECT])):
-            sources = self._sources.get((topic, subject), [])
-            if sources := [each for each in sources if not each.fields["source"].startswith(other)]:
+        lifecycle = lifecycle_of(entity.id)
+        for subject in standing_for(subject_of(lifecycle.name, stream_names(entity.id)[0])):
+            if sources := self._sources.get((lifecycle.topic, subject)):
                 return sources
         return []
 
@@ -91,15 +84,16 @@ class Facts:
         if entity.kind != "host":
             return min(self.now, max(map(_last_reached, watchers), default=self.now))
         if not watchers:
-            return self.now if entity.state == "ok" else min(self.now, entity.since)
+            known_until = entity.detail["known_until"]
+            return min(self.now, parse_time(known_until)) if known_until else self.now
         last_good = parse_time(entity.detail["last_good"]) if entity.detail["last_good"] else 0
         return min(self.now, max(last_good, min(each.opened for each in watchers)))
 
     def runs_seen_until(self) -> int:
         """That no run claims an emulator is known only for as long as every namespace was in sight."""
         reached = [
-            [_last_reached(each) for each in sources if not each.fields["source"].startswith(_HOST_COLLECTOR)]
-            for (topic, _), sources in self._sources.items()
-            if topic == HOSTS.topic
+            max(map(_last_reached, sources))
+            for (topic, subject), sources in self._sources.items()
+            if topic == HOSTS.topic and not subject.startswith(HOST_SUBJECT)
         ]
-        return min([self.now, *(max(times) for times in reached if times)])
+        return min([self.now, *reached])

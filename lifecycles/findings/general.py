@@ -6,7 +6,7 @@ from lifecycles.findings.facts import Facts
 from lifecycles.findings.model import MINUTE, Limits, Rule, Suspicion
 from lifecycles.model import Entity
 from lifecycles.registry import stream_of
-from lifecycles.source import Source
+from lifecycles.source import Source, next_word_due
 from schemas.keys import stream_names
 from schemas.times import SECOND, format_time, parse_time
 
@@ -48,12 +48,16 @@ def _illegal(facts: Facts, _: Limits) -> Iterator[Suspicion]:
 
 
 def _silent_source(facts: Facts, _: Limits) -> Iterator[Suspicion]:
-    for source in facts.all("source"):
+    # A host's snapshots stand in for heartbeats where it has none.
+    hosts = [host for host in facts.all("host") if not facts.watchers(host)]
+    for source in (*facts.all("source"), *hosts):
+        if not (due := next_word_due(source)):
+            continue
         heard, ttl = parse_time(source.detail["last_heard"]), source.detail["ttl"]
         # Judged as a system is that speaks for itself, which excuses a silence that our own outage explains.
         if Source(last_heard=heard, ttl=ttl, speaks_for_itself=True).contact(facts.now, facts.outage) == "silent":
             detail = {"last_heard": source.detail["last_heard"], "ttl": ttl}
-            yield Suspicion(source, heard + ttl * SECOND, f"{described(source)} has stopped its heartbeats", [], detail)
+            yield Suspicion(source, due, f"{described(source)} has fallen silent", detail=detail, is_about_sight=True)
 
 
 STUCK = Rule(

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from lifecycles.emulator.host import is_device
-from lifecycles.findings.facts import Facts, host_id
+from lifecycles.emulator.host import host_id, is_device
+from lifecycles.emulator.machines import BOOTING
+from lifecycles.findings.facts import Facts
 from lifecycles.findings.joins import emulator_name, run_of, workflow_name
 from lifecycles.findings.model import MINUTE, Limits, Rule, Suspicion
 from lifecycles.model import Entity
@@ -54,7 +55,7 @@ def _survived_stop(facts: Facts, _: Limits) -> Iterator[Suspicion]:
 
 def _is_booting(facts: Facts, avd: Entity) -> bool:
     run = run_of(facts, avd)
-    return avd.state in ("cloned", "booting") and not (run and run.closed)
+    return avd.state in BOOTING and not (run and run.closed)
 
 
 def _unowned(facts: Facts, limits: Limits) -> Iterator[Suspicion]:

@@ -24,6 +24,7 @@ class Suspicion:
     detail: Mapping[str, Any] = field(default_factory=dict)
     due: int | None = None  # when the grace ends, if that is not the rule's grace after `since`
     seen_until: int | None = None  # a bound beyond those that the evidence's own sources set
+    is_about_sight: bool = False  # it says that the evidence is old, so the evidence's age does not hold it back
     part: str = ""  # tells apart one rule's findings on one entity
 
 

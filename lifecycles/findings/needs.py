@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
-from lifecycles.emulator.host import is_device
+from lifecycles.emulator.host import host_id, is_device
 from lifecycles.emulator.pool import POOLS
 from lifecycles.emulator.workflow import WORKFLOW
-from lifecycles.findings.facts import Facts, host_id
+from lifecycles.findings.facts import Facts
 from lifecycles.findings.joins import leases_by_emulator, run_id_of, workflow_stream
 from lifecycles.findings.plugins import last_success
 from lifecycles.findings.rules import Enabled

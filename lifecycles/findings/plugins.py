@@ -14,6 +14,8 @@ from lifecycles.source import EVERY_SUBJECT
 from schemas.keys import stream_key
 from schemas.times import HOUR, parse_time
 
+NODE_KIND = "node"  # only a finding has it: a node is no stream
+
 
 def last_success(plugin: Entity) -> int:
     return parse_time(plugin.detail["last_success"]) if plugin.detail["last_success"] else 0
@@ -78,7 +80,7 @@ def _silent_node(facts: Facts, _: Limits) -> Iterator[Suspicion]:
         # A collector of the whole fleet says nothing about a node that was only ever imported.
         if any(source.fields["subject"] != EVERY_SUBJECT or source.opened <= plugin.since for source in watchers):
             since, fields = plugin.since, {"node": node}
-            entity = Entity("node", stream_key("plugin", node), "silent", None, since, since, False, fields, {})
+            entity = Entity(NODE_KIND, stream_key("plugin", node), "silent", None, since, since, False, fields, {})
             yield Suspicion(entity, since, f"no plugin on node {node} is changing state", [plugin, *watchers])
 
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from lifecycles.findings.facts import Facts, host_id
+from lifecycles.emulator.host import host_id
+from lifecycles.findings.facts import Facts
 from lifecycles.findings.joins import leaks_on_purpose, leases_by_emulator, run_of, workflow_name
 from lifecycles.findings.model import MINUTE, Limits, Rule, Suspicion
 from lifecycles.model import Entity

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from lifecycles.findings.facts import Facts, host_id
+from lifecycles.emulator.host import host_id, is_device, up_since
+from lifecycles.findings.facts import Facts
 from lifecycles.findings.joins import emulator_name, leaks_on_purpose, leases_by_emulator, run_of, workflow_name
 from lifecycles.findings.model import MINUTE, Limits, Rule, Suspicion
 from lifecycles.model import Entity
@@ -22,12 +23,15 @@ def _letter_name(letter: Entity) -> str:
 def _outlived_run(facts: Facts, _: Limits) -> Iterator[Suspicion]:
     for avd in facts.open("emulator"):
         run, host = run_of(facts, avd), facts.get(host_id(avd))
-        has_booted = avd.state not in ("cloned", "booting") and (avd.detail["ready_at"] or avd.fields["serial"])
+        has_booted = up_since(avd) and (avd.detail["ready_at"] or avd.fields["serial"])
         if run and run.closed and has_booted and not leaks_on_purpose(run):
             seen = host and host.detail["last_good"]
-            # One that is stopping is never taken as vanished, so a later snapshot need not have listed it.
-            confirmed = bool(seen and parse_time(seen) > run.since and avd.detail["ready_at"])
-            confirmed = confirmed and avd.state != "stopping"
+            confirmed = bool(
+                host
+                and seen
+                and parse_time(seen) > run.since
+                and any(is_device(avd, each) for each in host.detail["devices"])
+            )
             message = (
                 f"{emulator_name(avd)} is {avd.state} after its run {workflow_name(run)} ended"
                 f" ({run.fields['outcome']}); {'its host confirms it' if confirmed else 'no host snapshot confirms it'}"

@@ -7,11 +7,13 @@ from typing import Annotated
 
 import typer
 
+from lifecycles.emulator.host import HOSTS
 from lifecycles.registry import LIFECYCLES, lifecycle_of
 from phaseline.client import Client, with_client
 from phaseline.commands.fetching import Fetcher, Item
 from phaseline.commands.options import IdleDataDir, Json, Url, client_settings
 from phaseline.settings import WrongCall
+from schemas.emulator_records import HOST_SUBJECT
 from schemas.errors import UserError
 from schemas.keys import stream_names
 from schemas.records import RETIRED
@@ -25,6 +27,8 @@ def _event(entity: Item, reason: str) -> tuple[str, Item]:
     if entity["kind"] == "source":
         lifecycle = next(each for each in LIFECYCLES.values() if each.topic == entity["topic"])
         names = {lifecycle.names[0]: entity["subject"]}
+        if lifecycle.topic == HOSTS.topic and entity["subject"].startswith(HOST_SUBJECT):
+            names = {"host": entity["subject"].removeprefix(HOST_SUBJECT)}
     if lifecycle.topic is None:
         raise UserError(f"a {entity['kind']} cannot be retired")
     # A producer's clock may be ahead of ours, and the retirement must come after its last word.
@@ -46,6 +50,8 @@ async def _retire(client: Client, ids: list[str], engine: str | None, node: str 
         if not (entity := await fetcher.entity(entity_id)):
             raise UserError(f"no entity has the id {entity_id!r}, so nothing was retired; `phaseline status` finds ids")
         entities.append(entity)
+        if entity["kind"] == "host":
+            entities += await fetcher.items("sources", subject=HOST_SUBJECT + entity["host"])
     if engine:
         entities += await _all_of(fetcher, "pipelines", "pipeline", "engine", engine)
     if node:

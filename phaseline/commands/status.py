@@ -20,10 +20,12 @@ _NAMED_BY = {
     "pools": ["workflow_id"],
     "emulator-runs": ["workflow_id", "run_id", "pipeline"],
     "emulators": ["serial", "name"],
+    "leases": ["lease", "holder_workflow_id"],  # A runner's ticket queues before there is a run.
+    "hosts": ["host"],
 }
 _SECTIONS = {
     **{"pipeline": "pipelines", "pool": "pools", "lease": "leases", "emulator_run": "runs"},
-    **{"emulator": "emulators", "recording": "recordings", "cleanup": "cleanups"},
+    **{"emulator": "emulators", "recording": "recordings", "cleanup": "cleanups", "host": "hosts"},
 }
 _RUN_NAMES = ("namespace", "workflow_id", "run_id")
 _MAX_RUNS = 5  # a serial or a pipeline has thousands
@@ -41,6 +43,7 @@ async def _overview(fetcher: Fetcher) -> Sections:
         "runs": await fetcher.items("emulator-runs", state=_open_states(RUN)),
         "emulators": await fetcher.items("emulators", state=_open_states(AVD)),
         "cleanups": await fetcher.items("cleanups", state="retrying,failed,pending,abandoned"),
+        "hosts": await fetcher.items("hosts"),
     }
     return {name: [each for each in items if not each["retired"]] for name, items in sections.items()}
 
@@ -100,13 +103,13 @@ async def _status(client: Client, name: str | None) -> tuple[Sections, Item]:
     ids = [each["id"] for items in sections.values() for each in items]
     findings = [each for each in findings if each["id"] == name or _concerns(each, ids, name)]
     if not ids and not findings:
-        raise UserError(f"{name!r} is no known id, workflow, run, serial, clone name or pipeline")
+        raise UserError(f"{name!r} is no known id, workflow, run, ticket, serial, clone name, host or pipeline")
     return {"findings": findings, **sections}, fetcher.freshness
 
 
 def status(
     name: Annotated[
-        str | None, typer.Argument(help="An id, a workflow or run id, a serial, a clone name or a pipeline.")
+        str | None, typer.Argument(help="An id, a workflow, run or ticket id, a serial, a clone, a host or a pipeline.")
     ] = None,
     url: Url = None,
     data_dir: IdleDataDir = None,

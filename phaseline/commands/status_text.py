@@ -58,8 +58,9 @@ def _pool(item: Item, _: str) -> list[str]:
 
 def _lease(item: Item, age: str) -> list[str]:
     holder = item["holder_workflow_id"] or item["holder_run_id"] or item["lease"]
-    overdue = item.get("overdue") or item["detail"].get("overdue")
-    return [f"{holder}: {_stay(item, age)}{', overdue' if overdue else ''}, in {_workflow(item)}"]
+    overdue, wait_ms = item["detail"]["overdue"], item["detail"]["wait_ms"]
+    waited = "" if wait_ms is None else f", waited {_span(wait_ms / 1000)}"
+    return [f"{holder}: {_stay(item, age)}{', overdue' if overdue else ''}{waited}, in {_workflow(item)}"]
 
 
 def _run(item: Item, age: str) -> list[str]:
@@ -90,6 +91,13 @@ def _cleanup(item: Item, age: str) -> list[str]:
     return [f"{item['step']} of {_workflow(item)}: {_stay(item, age)}{tries}", item["detail"]["error"]]
 
 
+def _host(item: Item, age: str) -> list[str]:
+    detail = item["detail"]
+    devices = ", ".join(" ".join(filter(None, [each["serial"], each["name"]])) for each in detail["devices"])
+    listed = detail["last_good"] and f"at {detail['last_good'][:19]}Z it ran {devices or 'nothing'}"
+    return [f"{item['host']}: {_stay(item, age)}", listed, detail["error"]]
+
+
 def _other(item: Item, age: str) -> list[str]:
     return [f"{item['kind']}: {_stay(item, age)}"]
 
@@ -104,6 +112,7 @@ _SECTIONS: dict[str, tuple[str, str, Callable[[Item, str], list[str]]]] = {
     "emulators": ("Live emulators", "Emulators", _emulator),
     "recordings": ("Recordings", "Recordings", _recording),
     "cleanups": ("Failed cleanups", "Cleanups", _cleanup),
+    "hosts": ("Hosts", "Hosts", _host),
     "others": ("Entities", "Entities", _other),
 }
 
