@@ -7,7 +7,9 @@ from typing import Protocol
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 
+from ingest.user_registry import UserRegistry
 from schemas import wire
+from schemas.catalog import NEWEST
 from schemas.errors import Unavailable
 from schemas.events import Event
 from schemas.topics import Topics
@@ -27,21 +29,30 @@ class KafkaPublisher:
         producer: AIOKafkaProducer,
         topics: Topics,
         until_visible: Callable[[Offsets], Awaitable[None]] | None = None,
+        registry: UserRegistry | None = None,
     ) -> None:
         self.producer = producer
         self._topics = topics
         self._until_visible = until_visible
+        self._registry = registry
+
+    async def _schema_id(self, topic: str) -> int:
+        schema = NEWEST[topic]
+        return await self._registry.id_of(schema) if self._registry else schema.id
 
     async def send(self, events: list[Event], wait: bool) -> None:
         topics = self._topics
+        ids = {topic: await self._schema_id(topic) for topic in {event.record.topic for event in events}}
+        headers = [] if self._registry else [wire.FIXED_IDS]
         try:
             async with asyncio.timeout(_SEND_SECONDS):  # An idempotent producer retries for ever.
                 sends = [
                     await self.producer.send(
                         topics.source(event.record.topic),
-                        wire.encode(event.record),
+                        wire.encode(event.record, ids[event.record.topic]),
                         key=event.stream.encode(),
                         partition=topics.partition(event.stream),
+                        headers=headers,
                     )
                     for event in events
                 ]

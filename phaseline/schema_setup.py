@@ -1,7 +1,9 @@
-"""Where writers' schemas come from."""
+"""Where writers' schemas come from: Phaseline's own catalog, or the user's registry."""
 
 from fastapi import FastAPI
 
+from ingest.registry_routes import closed_registry, registry_app
+from ingest.user_registry import UserRegistry
 from phaseline.settings import Settings
 from phaseline.supervisor import Supervisor
 from processors.decoding import Decoder
@@ -9,9 +11,15 @@ from processors.health import Health
 from schemas.topics import Topics
 
 
+def user_registry(settings: Settings, topics: Topics) -> UserRegistry | None:
+    return UserRegistry(settings.schema_registry, topics) if settings.schema_registry else None
+
+
 async def open_decoder(parts: Supervisor, settings: Settings, topics: Topics, health: Health) -> Decoder:
-    return Decoder(topics)
+    return Decoder(topics, health, user_registry(settings, topics))
 
 
 def serve_schemas(app: FastAPI, settings: Settings) -> None:
     """Add the routes that serializers ask."""
+    topics = Topics(settings.topic_prefix, settings.partitions)
+    app.mount("/registry", closed_registry() if settings.schema_registry else registry_app(topics))

@@ -1,19 +1,36 @@
 """Sort the records of one fetch into events, dead letters and records that belong to another partition."""
 
+import asyncio
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import Any, Protocol, TypeVar
 
 from processors.changelog import Outgoing
-from schemas import wire
+from processors.health import Health
+from schemas import other_framings, wire
+from schemas.catalog import NEWEST, Schema
 from schemas.dead_letters import DeadLetter, letter_id
-from schemas.errors import BadRecord
+from schemas.errors import BadRecord, Unavailable
 from schemas.events import Event
 from schemas.topics import Topics
 
 _log = logging.getLogger(__name__)
+_REGISTRY = "the schema registry"
+_RETRY_SECONDS = 1
+
+T = TypeVar("T")
+
+
+class Registry(Protocol):
+    """The user's own. Both methods raise Unavailable."""
+
+    async def writer(self, schema_id: int, topic: str) -> wire.Writer | None:
+        """None if the registry says that there is no such id."""
+
+    async def id_of(self, schema: Schema) -> int: ...
 
 
 @dataclass
@@ -24,14 +41,44 @@ class Decoded:
 
 
 class Decoder:
-    def __init__(self, topics: Topics) -> None:
-        self._topics = topics
+    def __init__(self, topics: Topics, health: Health, registry: Registry | None = None) -> None:
+        self._topics, self._health, self._registry = topics, health, registry
+        self._answering = asyncio.Event()
+        self._answering.set()
+
+    async def wait_for_registry(self) -> None:
+        """Fetch nothing more until this returns, or fetches would pile up during an outage."""
+        await self._answering.wait()
+
+    async def _patiently(self, ask: Callable[[], Awaitable[T]]) -> T:
+        """Only the registry can say whether a record is bad, so its outage makes no dead letters."""
+        while True:
+            try:
+                answer = await ask()
+            except Unavailable as error:
+                self._answering.clear()
+                self._health.waits_for(_REGISTRY, error)
+                await asyncio.sleep(_RETRY_SECONDS)
+            else:
+                self._answering.set()
+                self._health.no_longer_waits_for(_REGISTRY)
+                return answer
+
+    async def _writers(self, registry: Registry, topic: str, records: Sequence[Any]) -> wire.Writers:
+        values = (record.value for record in records if record.value and wire.FIXED_IDS not in record.headers)
+        return {
+            start: writer
+            for start in {value[: wire.PREFIX_BYTES] for value in values}
+            if (schema_id := wire.id_in(start)) is not None
+            and (writer := await self._patiently(partial(registry.writer, schema_id, topic)))
+        }
 
     async def decode(
         self, kafka_topic: str, partition: int, records: Sequence[Any], lost: tuple[int, int] | None
     ) -> Decoded:
         topic, partition_of = self._topics.sources[kafka_topic], self._topics.partition
-        decoded = Decoded()
+        decoded, registry = Decoded(), self._registry
+        registered = await self._writers(registry, topic, records) if registry else None
         if lost:
             first, end = lost
             origin = f"{kafka_topic} partition {partition} offsets {first} to {end - 1}"
@@ -41,17 +88,22 @@ class Decoder:
         for record in records:
             # The broker's stamp, unlike our clock, gives the same verdict on a replay.
             arrival = record.timestamp * 10**6 if record.timestamp_type == 1 else time.time_ns()
+            writers = None if registered is None or wire.FIXED_IDS in record.headers else registered
             try:
-                event = wire.decode(record.value, topic, arrival)
+                event = wire.decode(record.value, topic, arrival, writers)
             except BadRecord as bad:
                 origin = f"{kafka_topic} partition {partition} offset {record.offset}"
                 raw = b"" if bad.masked_content else record.value or b""
                 letter = letter_id(origin, record.timestamp)
-                decoded.letters.append(DeadLetter(letter, arrival, topic, origin, bad.cause, bad.masked_content, raw))
+                cause = (None if bad.masked_content else other_framings.in_headers(record.headers)) or bad.cause
+                decoded.letters.append(DeadLetter(letter, arrival, topic, origin, cause, bad.masked_content, raw))
                 continue
             home = partition_of(event.stream)
             if home == partition:
                 decoded.events.append(event)
+            elif registry and writers is None:  # A forwarded record has no headers, so it needs the registry's id.
+                schema_id = await self._patiently(partial(registry.id_of, NEWEST[topic]))
+                decoded.misplaced.append((home, event.stream, wire.encode(event.record, schema_id)))
             else:
                 decoded.misplaced.append((home, event.stream, record.value))
         return decoded

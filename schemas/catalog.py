@@ -2,10 +2,12 @@
 
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.resources import files
 from typing import Any
 
 import fastavro
+from fastavro.schema import to_parsing_canonical_form
 
 from schemas.emulator_records import EmulatorRecord
 from schemas.pod_records import KubernetesRecord
@@ -20,6 +22,18 @@ class Schema:
     record_type: type[Record]
     text: str
     parsed: Any
+
+    @property
+    def name(self) -> str:
+        return f"{self.topic}.v{self.version}"
+
+    @cached_property
+    def defaults(self) -> dict[str, Any]:
+        return {field["name"]: field["default"] for field in self.parsed["fields"] if "default" in field}
+
+    @cached_property
+    def canonical_form(self) -> str:
+        return to_parsing_canonical_form(self.parsed)
 
 
 def _load(schema_id: int, record_type: type[Record], version: int) -> Schema:
@@ -38,3 +52,21 @@ SCHEMAS = {
     )
 }
 NEWEST = {schema.topic: schema for schema in SCHEMAS.values()}
+
+
+def versions_of(topic: str) -> list[Schema]:
+    """Oldest first."""
+    return [schema for schema in SCHEMAS.values() if schema.topic == topic]
+
+
+def same_encoding(text: str, topic: str) -> Schema | None:
+    """The version whose bytes this schema writes. Raises ValueError if it is not an Avro schema.
+
+    The canonical form leaves out docs, the properties that Java's generated classes add, and defaults. A writer's own
+    defaults do no harm, since Avro spells out every field.
+    """
+    try:
+        form = to_parsing_canonical_form(json.loads(text))
+    except Exception as error:  # fastavro raises many types
+        raise ValueError(f"{type(error).__name__}: {error}"[:200]) from None
+    return next((schema for schema in versions_of(topic) if schema.canonical_form == form), None)

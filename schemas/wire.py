@@ -1,65 +1,95 @@
 """Confluent framing: a zero byte, the schema id in four big-endian bytes, then Avro."""
 
+from collections.abc import Mapping
 from io import BytesIO
+from typing import NamedTuple
 
 import msgspec
-from fastavro import schemaless_reader, schemaless_writer
+from fastavro import schemaless_writer
 
-from schemas.catalog import NEWEST, SCHEMAS, Schema
+from schemas import other_framings
+from schemas.avro_reader import Reader, compile_reader
+from schemas.catalog import NEWEST, SCHEMAS, Schema, versions_of
 from schemas.errors import BadRecord
 from schemas.events import MAX_EVENT_BYTES, Event, admit
 from schemas.records import Record
 
-_HEADER_BYTES = 5
+PREFIX_BYTES = 5
+# A Kafka header. It says that the id is one of Phaseline's, even where a user's registry gives the others.
+FIXED_IDS = ("phaseline.schema-ids", b"fixed")
 
 
-def encode(record: Record) -> bytes:
+class Writer(NamedTuple):
+    """How to read what was written under one id."""
+
+    schema_version: int
+    read: Reader
+
+
+Writers = Mapping[bytes, Writer]  # by the prefix that holds the id
+
+
+def prefix(schema_id: int) -> bytes:
+    return b"\0" + schema_id.to_bytes(PREFIX_BYTES - 1, "big")
+
+
+def id_in(value: bytes) -> int | None:
+    return int.from_bytes(value[1:PREFIX_BYTES], "big") if len(value) >= PREFIX_BYTES and not value[0] else None
+
+
+def fixed_writer(schema: Schema) -> Writer:
+    return FIXED_WRITERS[schema.topic][prefix(schema.id)]
+
+
+FIXED_WRITERS: Mapping[str, Writers] = {
+    topic: {
+        prefix(schema.id): Writer(schema.version, compile_reader(schema.text, newest.defaults))
+        for schema in versions_of(topic)
+    }
+    for topic, newest in NEWEST.items()
+}
+
+
+def encode(record: Record, schema_id: int | None = None) -> bytes:
+    """In the newest schema. `schema_id` is what a user's registry calls that."""
     schema = NEWEST[record.topic]
     out = BytesIO()
-    out.write(b"\0" + schema.id.to_bytes(4, "big"))
+    out.write(prefix(schema.id if schema_id is None else schema_id))
     schemaless_writer(out, schema.parsed, msgspec.to_builtins(record))
     return out.getvalue()
 
 
-def _writer_schema(value: bytes, topic: str) -> Schema:
-    if len(value) > MAX_EVENT_BYTES:
-        raise BadRecord(f"the message has {len(value)} bytes, over the limit of 1 MiB")
-    if value[0] != 0:
-        if value.startswith(b"\xc3\x01"):
-            found = "Avro single-object encoding"
-        elif value.startswith(b"Obj\x01"):
-            found = "an Avro container file"
-        elif value.lstrip().startswith((b"{", b"[")):
-            found = "what looks like JSON"
-        else:
-            found = f"first byte 0x{value[0]:02x}"
-        raise BadRecord(f"not Confluent framing, which starts with a zero byte: found {found}")
-    if len(value) < _HEADER_BYTES:
-        raise BadRecord(f"truncated: {len(value)} bytes cannot hold the 5-byte header")
-    schema_id = int.from_bytes(value[1:_HEADER_BYTES], "big")
-    schema = SCHEMAS.get(schema_id)
-    if schema is None:
-        known = ", ".join(str(each.id) for each in SCHEMAS.values() if each.topic == topic)
-        raise BadRecord(f"unknown schema id {schema_id}; this topic takes {known}")
-    if schema.topic != topic:
-        raise BadRecord(f"schema id {schema_id} belongs to the {schema.topic} topic")
-    return schema
-
-
-def decode(value: bytes | None, topic: str, arrival: int) -> Event:
-    """Raises BadRecord, and nothing else, whatever the bytes."""
+def _why_unreadable(value: bytes | None, topic: str, fixed_ids: bool) -> str:
     if not value:
-        raise BadRecord("empty message: the value is null" if value is None else "empty message: 0 bytes")
-    schema = _writer_schema(value, topic)
-    body = BytesIO(value)
-    body.seek(_HEADER_BYTES)
+        return "empty message: the value is null" if value is None else "empty message: 0 bytes"
+    if len(value) > MAX_EVENT_BYTES:
+        return f"the message has {len(value)} bytes, over the limit of 1 MiB"
+    if value[0] != 0:
+        found = other_framings.identify(value, fixed_writer(NEWEST[topic]).read)
+        return f"not Confluent framing, which starts with a zero byte: found {found}"
+    schema_id = id_in(value)
+    if schema_id is None:
+        return f"truncated: {len(value)} bytes cannot hold the 5-byte header"
+    if not fixed_ids:
+        cause = f"unknown schema id {schema_id}: it does not exist in the schema registry"
+    elif schema_id in SCHEMAS:
+        return f"schema id {schema_id} belongs to the {SCHEMAS[schema_id].topic} topic"
+    else:
+        known = ", ".join(str(schema.id) for schema in versions_of(topic))
+        cause = f"unknown schema id {schema_id}: this topic takes {known}, or with --schema-registry your own ids"
+    look_alike = other_framings.look_alike(schema_id, value[PREFIX_BYTES:])
+    return f"{cause}; it looks like {look_alike}" if look_alike else cause
+
+
+def decode(value: bytes | None, topic: str, arrival: int, writers: Writers | None = None) -> Event:
+    """`writers` take the place of the fixed ids. Raises BadRecord, and nothing else, whatever the bytes."""
+    known = FIXED_WRITERS[topic] if writers is None else writers
+    if not value or len(value) > MAX_EVENT_BYTES or not (writer := known.get(value[:PREFIX_BYTES])):
+        raise BadRecord(_why_unreadable(value, topic, fixed_ids=writers is None))
     try:
-        fields = schemaless_reader(body, schema.parsed, None)
-    except Exception as error:  # fastavro raises many types, and their texts may quote the secret-bearing bytes
-        fault = "truncated" if body.tell() >= len(value) else "corrupt"
-        raise BadRecord(
-            f"{fault} Avro for schema id {schema.id}: {type(error).__name__} at byte {body.tell()}"
-        ) from None
-    if trailing := len(value) - body.tell():
-        raise BadRecord(f"{trailing} trailing bytes after the record; was it written with schema id {schema.id}?")
-    return admit(fields, topic, schema.version, arrival)
+        fields, end = writer.read(value, PREFIX_BYTES)
+    except BadRecord as bad:
+        raise BadRecord(f"schema id {id_in(value)}: {bad.cause}") from None
+    if trailing := len(value) - end:
+        raise BadRecord(f"{trailing} trailing bytes after the record; was it written with schema id {id_in(value)}?")
+    return admit(fields, topic, writer.schema_version, arrival)

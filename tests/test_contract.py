@@ -1,12 +1,16 @@
 """What producers rely on: schemas, framing, identity, times and keys."""
 
+import gzip
 import json
 import time
 from importlib.resources import files
+from io import BytesIO
 from urllib.parse import quote
 
+import fastavro
 import msgspec
 import pytest
+from google.protobuf.timestamp_pb2 import Timestamp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -22,6 +26,14 @@ from tests.support.events import START, admitted, anomalies, avro, core_event, e
 
 NOW = time.time_ns()
 GOOD = avro(core_event(0, "Ready"))
+GUID = bytes.fromhex("6d1c3f0a52c44b7e9f0e0c1d2e3f4a5b")
+PROTOBUF = Timestamp(seconds=START // SECOND, nanos=5).SerializeToString()
+
+
+def container_file():
+    file = BytesIO()
+    fastavro.writer(file, SCHEMAS[101].parsed, [core_event(0, "Ready", time=START)])
+    return file.getvalue()
 
 
 @pytest.mark.parametrize("schema", NEWEST.values(), ids=lambda schema: schema.topic)
@@ -40,7 +52,7 @@ def test_the_typed_record_has_the_newest_schemas_fields_and_defaults(schema):
 
 @pytest.mark.parametrize("schema", SCHEMAS.values(), ids=lambda schema: str(schema.id))
 def test_each_versions_examples_fold_to_an_end(schema):
-    name = f"{schema.topic}.v{schema.version}"
+    name = schema.name
     lines = (files("schemas") / "examples" / f"{name}.jsonl").read_text().splitlines()
     events = [wire.decode(avro(json.loads(line), name), schema.topic, 2**62) for line in lines]
     folded = fold_stream(events[0].stream, events)
@@ -102,8 +114,19 @@ def test_an_event_has_one_identity_in_every_form():
         (avro(plugin_event(0, "queued")), "belongs to the plugin topic"),
         (b'{"time": 1}', "JSON"),
         (b"\xc3\x01" + GOOD, "single-object"),
+        (b'\xef\xbb\xbf [{"time": 1}]', "JSON"),
+        (container_file(), "container file"),
+        (GOOD[5:], "bare Avro"),
+        (gzip.compress(GOOD), "gzip"),
+        (PROTOBUF, "looks like Protobuf"),
+        (b"\0\0\0\0\x07\0" + PROTOBUF, "id 7.*Confluent's Protobuf framing"),
+        (b'\0\0\0\0\x07{"time": 1}', "id 7.*Confluent's JSON Schema framing"),
+        (b"\0" + GUID + GOOD[5:], "16-byte id"),
+        (b"\0" + (101).to_bytes(8, "big") + GOOD[5:], "Apicurio's framing"),
+        (b"\1" + GUID + GOOD[5:], "schema GUID"),
+        (b"\3\0" + GUID + GOOD[5:], "AWS Glue"),
         (b"\x99garbage", "first byte 0x99"),
-        (GOOD[:5] + b"\x02\xfe\xff\xff\xff\x7f", "Avro for schema id 101"),
+        (GOOD[:5] + b"\x02\xfe\xff\xff\xff\x7f", "schema id 101: truncated Avro: the length at byte 6"),
         (avro(core_event(0, "Ready", message="x" * 2**20)), "limit of 1 MiB"),
         (avro(core_event(0, "Ready", engine="")), "engine"),
         (avro(core_event(0, "Ready", group="")), "`group` is missing"),

@@ -2,7 +2,7 @@
 
 import signal
 from concurrent.futures import ThreadPoolExecutor
-from itertools import count
+from itertools import count, product
 
 from confluent_kafka import Consumer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
@@ -54,6 +54,28 @@ def test_schema_versions_interleave_in_one_partition(kafka, launch):
     until_folded(server)
     assert server.sql("SELECT schema_version FROM events ORDER BY time") == [(1,), (2,), (1,), (2,)]
     assert [run["detail"]["pod_uid"] for run in server.items("plugin-runs")] == [None, "u1", None, "u3"]
+
+
+def test_any_codec_partitioner_and_key_reach_one_stream(kafka, launch):
+    server = launch("up", *kafka.flags, "--data-dir", "data")
+    codecs = ["gzip", "snappy", "lz4", "zstd"]
+    ways = [("consistent_random", "pipeline.e.g.p"), ("murmur2_random", "pipeline.e.g.p"), ("fnv1a", b"\xff")]
+    cores = list(enumerate(product(codecs, [*ways, ("random", None)])))
+    for core, (codec, (partitioner, key)) in cores:
+        config = {"compression.type": codec, "partitioner": partitioner, "enable.idempotence": False}
+        producer = kafka.producer(**config)
+        for second, event_type in ((1, "Ready"), (0, "Admitted")):
+            # librdkafka sends a batch as it is unless compression makes it smaller.
+            value = avro(core_event(second, event_type, core, message="padding " * 100))
+            producer.produce(f"{kafka.prefix}.pipeline", value, key, headers={"trace": b"\xff", "empty": None})
+        assert producer.flush(60) == 0
+    guid = {"__value_schema_id": b"\1" + b"g" * 16}
+    kafka.send_bytes("pipeline", [avro(core_event(2, "Drained"))[5:]], headers=guid)
+    until_folded(server)
+    assert [core["state"] for core in server.items("cores")] == ["Running"] * len(cores)
+    assert server.sql("SELECT count() FROM events") == [(2 * len(cores),)]
+    [letter] = server.items("dead-letters")
+    assert "GUID in the header `__value_schema_id`" in letter["cause"]
 
 
 def test_only_committed_transactions_count_and_their_markers_are_no_lag(kafka, launch):
