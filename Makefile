@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-install test-programs chaos lint bench
+.PHONY: install demo test test-clients test-install test-programs chaos lint bench
 
 install: .venv/installed
 
@@ -9,7 +9,11 @@ demo: .venv/installed
 	exec $(BIN)/phaseline up --demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n 2 --dist loadfile -m "not packaging"
+	$(BIN)/pytest -n 2 --dist loadfile -m "not packaging and not clients"
+
+# Other people's producers, and a real schema registry. Needs Go, Maven, a JDK and kcat.
+test-clients: .venv/installed-dev
+	$(BIN)/pytest -m clients
 
 test-install: .venv/installed-dev
 	$(BIN)/pytest -n 2 -m packaging
