@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cache
+from traceback import walk_tb
 from typing import Any
 
 import msgspec
@@ -13,6 +14,8 @@ from schemas.events import Event
 from schemas.keys import lifecycle_name
 
 SNAPSHOT_EVERY = 64
+MAX_STATE_BYTES = 8 << 20  # a quarter of what one message of the changelog may hold
+RULE_FAULTS: tuple[type[Exception], ...] = (Exception,)  # Tests empty this, so that a rule that raises fails them.
 
 _encode = msgspec.msgpack.Encoder().encode
 
@@ -62,8 +65,24 @@ def _thinned(marks: tuple[tuple[int, int], ...], position: int) -> tuple[tuple[i
     return tuple(mark for mark in marks if kept(mark[0]))
 
 
+def _applied(lifecycle: Lifecycle[Any, Any], before: Any, event: Event) -> tuple[Any, Effects]:
+    """An event that the rules cannot take is flagged and moves nothing. To raise would stop its partition for good."""
+    try:
+        state, effects = lifecycle.apply(event.stream, before, event.record)
+        if len(_encode(state)) <= MAX_STATE_BYTES:
+            return state, effects
+        anomaly = f"state_too_large: a stream's state holds at most {MAX_STATE_BYTES >> 20} MiB"
+    except MemoryError:
+        raise  # It depends on the moment, so a refold would not agree.
+    except RULE_FAULTS as error:
+        # Not the error's text, which may hold an address and so differ in a refold.
+        *_, (frame, _) = walk_tb(error.__traceback__)
+        anomaly = f"rule_error: {type(error).__name__} in {frame.f_globals.get('__name__')}.{frame.f_code.co_name}"
+    return before, Effects(anomalies=[anomaly])
+
+
 def advance(lifecycle: Lifecycle[Any, Any], point: Point, event: Event) -> Folded:
-    state, effects = lifecycle.apply(event.stream, point.state, event.record)
+    state, effects = _applied(lifecycle, point.state, event)
     position, marks = point.position + 1, point.marks
     if position % SNAPSHOT_EVERY == 0:
         marks = (*_thinned(marks, position), (position, event.time))

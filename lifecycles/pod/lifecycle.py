@@ -16,6 +16,8 @@ from schemas.pod_records import KubernetesRecord
 from schemas.times import format_time
 
 NAMES = ("cluster", "uid")
+# Every event of a pod stores its entity again, so the entity must stay small. History has the rest.
+KEPT_CONTAINERS = KEPT_LABELS = 256
 _SLOTS = ("scheduled", "initializing", "running", "end")
 _ENDS = ("completed", "failed")
 _RANKS = ranked(["PodObserved", "Event", "PodOutOfScope", "PodDeleted", "PodVanished"])
@@ -103,7 +105,7 @@ def _described(pod: Pod, record: KubernetesRecord) -> Pod:
         "ready": snapshot.condition(record, "Ready") is not None,
         "bound_at": (bound and bound.time) or pod.facts.get("bound_at"),
         "mirror_uid": record.mirror_uid or None,
-        "labels": {name: clipped(labels[name]) for name in sorted(labels)},
+        "labels": {clipped(name): clipped(labels[name]) for name in sorted(labels)[:KEPT_LABELS]},
     }
     left_scope_at = record.time if record.type == "PodOutOfScope" else 0
     version, disruption = (record.epoch, record.sequence), snapshot.disruption(record)
@@ -124,7 +126,8 @@ def _with_snapshot(pod: Pod, record: KubernetesRecord) -> Pod:
             entries[_slot(entry.state)] = entry
     containers = dict(pod.containers)
     for each in record.containers:
-        containers[each.name] = attempts.with_snapshot(containers.get(each.name, ContainerFacts()), each, is_newest)
+        if each.name in containers or len(containers) < KEPT_CONTAINERS:
+            containers[each.name] = attempts.with_snapshot(containers.get(each.name, ContainerFacts()), each, is_newest)
     requested = min(filter(None, (pod.deletion_requested, moment(record.deletion_requested))), default=0)
     pod = replace(pod, entries=entries, containers=containers, deletion_requested=requested)
     if record.deletion_requested and state not in _ENDS:

@@ -6,7 +6,7 @@ from msgspec import Struct, to_builtins
 from msgspec.structs import replace
 
 from lifecycles.model import clipped
-from lifecycles.pod.pulls import Pull, read_pull
+from lifecycles.pod.pulls import MAX_DURATION, Pull, read_pull
 from lifecycles.pod.snapshot import moment
 from schemas.pod_records import KubernetesRecord
 from schemas.times import format_time
@@ -54,7 +54,7 @@ def with_event(notes: Notes, event: KubernetesRecord) -> Notes:
     pulls = _with(notes.pulls, note) if reason in ("Pulling", "Pulled") else notes.pulls
     dropped = [each for each in notes.pulls[:1] if each.reason == "Pulled" and each not in pulls and each.uid != uid]
     earlier = notes.earlier_pull_ns + sum(_pull(notes, each).total_ns or 0 for each in dropped)
-    return Notes(_with(notes.recent, note), pulls, counts, totals, earlier)
+    return Notes(_with(notes.recent, note), pulls, counts, totals, min(earlier, MAX_DURATION))
 
 
 def _pull(notes: Notes, pulled: Note) -> Pull:

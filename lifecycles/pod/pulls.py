@@ -5,6 +5,7 @@ from fractions import Fraction
 
 from msgspec import Struct
 
+MAX_DURATION = 2**63 - 1
 _UNITS = {"ns": 1, "us": 10**3, "µs": 10**3, "μs": 10**3, "ms": 10**6, "s": 10**9, "m": 60 * 10**9, "h": 3600 * 10**9}
 _PART = re.compile(rf"([0-9]{{1,9}}(?:\.[0-9]{{1,9}})?)({'|'.join(_UNITS)})")
 _DURATION = r"(?:[0-9]{1,9}(?:\.[0-9]{1,9})?(?:[nuµμm]?s|m|h)){1,6}"
@@ -26,7 +27,9 @@ class Pull(Struct, frozen=True, gc=False):
 
 
 def go_duration(text: str | None) -> int | None:
-    return int(sum(Fraction(number) * _UNITS[unit] for number, unit in _PART.findall(text))) if text else None
+    """None if there is none, or if it is longer than Go can count."""
+    total = int(sum(Fraction(number) * _UNITS[unit] for number, unit in _PART.findall(text or "")))
+    return total if text and total <= MAX_DURATION else None
 
 
 def read_pull(container: str, message: str) -> Pull:
