@@ -12,8 +12,6 @@ from fastapi import APIRouter, HTTPException, Request
 from ingest.json_events import read_events
 from ingest.publisher import Sink
 from schemas.catalog import NEWEST
-from schemas.errors import BadRecord
-from schemas.events import Event
 
 MAX_BODY_BYTES = 64 << 20
 _TOO_LARGE = "the body is over the limit of 64 MiB; send it in parts"
@@ -47,15 +45,10 @@ def intake_routes(sink: Sink) -> APIRouter:
         """Send a JSON array, one object or JSON Lines. Answers once durable; with `wait`, once visible."""
         if topic not in NEWEST:
             raise HTTPException(404, f"there is no topic {topic!r}; the topics are {', '.join(NEWEST)}")
-        results = await asyncio.to_thread(list, read_events(await _body(request), topic, time.time_ns()))
-        events = [result for result in results if isinstance(result, Event)]
+        events, causes = await asyncio.to_thread(read_events, await _body(request), topic, time.time_ns())
         if events:
             await sink.send(events, wait)
-        rejected = [
-            {"index": index, "cause": result.cause}
-            for index, result in enumerate(results)
-            if isinstance(result, BadRecord)
-        ]
+        rejected = [{"index": index, "cause": cause} for index, cause in causes.items()]
         return {"accepted": len(events), "rejected": rejected}
 
     return router

@@ -7,7 +7,7 @@ from typing import Any
 
 from schemas.errors import BadRecord
 from schemas.masking import MASK
-from schemas.times import HOUR, SECOND, format_time, parse_time
+from schemas.times import HOUR, SECOND, format_time, parse_time, time_in
 
 SOURCE = "kubernetes"
 Json = dict[str, Any]
@@ -38,14 +38,14 @@ def _first(value: Json, *paths: str) -> Any:
     return next(filter(None, (_at(value, path) for path in paths)), None)
 
 
-def _time(text: str | None) -> str | None:
+def _time(value: Json, path: str) -> str | None:
     """In one spelling. Kubernetes writes the epoch for a time that it does not have."""
-    nanoseconds = parse_time(text) if text else 0
+    nanoseconds = time_in(path, text) if (text := _at(value, path)) else 0
     return format_time(nanoseconds) if nanoseconds > 0 else None
 
 
 def _first_time(value: Json, *paths: str) -> str | None:
-    return next(filter(None, (_time(_at(value, path)) for path in paths)), None)
+    return next(filter(None, (_time(value, path) for path in paths)), None)
 
 
 def _without_commands(message: str | None) -> str | None:
@@ -69,8 +69,8 @@ def _attempt(state: Json | None, container_id: str | None = None) -> Json | None
             "id": facts.get("containerID") or container_id,
             "reason": facts.get("reason"),
             "exit_code": facts.get("exitCode"),
-            "started": _time(facts.get("startedAt")),
-            "finished": _time(facts.get("finishedAt")),
+            "started": _time(facts, "startedAt"),
+            "finished": _time(facts, "finishedAt"),
         }
     )
 
@@ -98,8 +98,11 @@ def _containers(pod: Json) -> Iterator[Json]:
 
 
 def _deletion_requested(metadata: Json) -> str | None:
-    deadline = _time(metadata.get("deletionTimestamp"))
-    return deadline and format_time(parse_time(deadline) - (metadata.get("deletionGracePeriodSeconds") or 0) * SECOND)
+    deadline = _time(metadata, "deletionTimestamp")
+    grace = metadata.get("deletionGracePeriodSeconds") or 0
+    if not isinstance(grace, int | float):  # Python would repeat text or a list a billion times.
+        raise BadRecord("`metadata.deletionGracePeriodSeconds` is not a number")
+    return deadline and format_time(parse_time(deadline) - int(grace * SECOND))
 
 
 def mirror_uid(pod: Json) -> Any:
@@ -108,11 +111,11 @@ def mirror_uid(pod: Json) -> Any:
 
 def _pod(pod: Json, watch_type: str | None) -> Json:
     metadata, status = pod.get("metadata") or {}, pod.get("status") or {}
-    created = _time(metadata.get("creationTimestamp"))
+    created = _time(metadata, "creationTimestamp")
     if not metadata.get("uid") or not created:
         raise BadRecord("the Pod has no `metadata.uid` or `creationTimestamp`; a manifest is not a Pod from a cluster")
     version = str(metadata.get("resourceVersion") or 0)
-    if not version.isdecimal():
+    if not version.isdecimal() or len(version) > 20:
         raise BadRecord("`metadata.resourceVersion` is not a whole number")
     containers = list(_containers(pod))
     conditions = [
@@ -121,12 +124,12 @@ def _pod(pod: Json, watch_type: str | None) -> Json:
                 "type": each["type"],
                 "holds": str(each.get("status")) == "True",
                 "reason": each.get("reason"),
-                "time": _time(each.get("lastTransitionTime")),
+                "time": _time(each, "lastTransitionTime"),
             }
         )
         for each in status.get("conditions") or ()
     ]
-    started, requested = _time(status.get("startTime")), _deletion_requested(metadata)
+    started, requested = _time(status, "startTime"), _deletion_requested(metadata)
     attempts = [container.get(which, {}) for container in containers for which in ("current", "last")]
     times = [created, started, requested, *(each.get("time") for each in conditions)]
     times += [attempt.get(edge) for attempt in attempts for edge in ("started", "finished")]

@@ -1,5 +1,6 @@
 """Read the OTAP dataflow engine's status document, as any build writes it."""
 
+from collections import defaultdict
 from typing import Any
 
 import msgspec
@@ -83,8 +84,8 @@ def _current_keys(value: Any) -> Any:
     return {_OLD_KEYS.get(key, key): inner for key, inner in value.items()} if isinstance(value, dict) else value
 
 
-def _time(text: str | None) -> int:
-    check_times(text or "")
+def _time(field: str, text: str | None) -> int:
+    check_times(**{field: text or ""})
     return parse_time(text) if text else 0
 
 
@@ -110,7 +111,7 @@ def _reported(entry: Json) -> Reported:
         details["error"] = {
             field: str(summary[field]) for field in ErrorSummary.__struct_fields__ if summary.get(field)
         }
-    return Reported(_time(event.time), name, details)
+    return Reported(_time("time", event.time), name, details)
 
 
 def _camel(name: str | None) -> str:
@@ -131,7 +132,7 @@ def _status(core: _Core, events: list[Reported]) -> Status | None:
 def _instance(value: Json) -> PolledInstance:
     core = msgspec.convert(_current_keys(value), _Core)
     events = [_reported(entry) for entry in reversed(core.recent_events or []) if "Log" not in entry]
-    last_seen = max([_time(core.last_heartbeat_time), *(event.time for event in events)])
+    last_seen = max([_time("lastHeartbeatTime", core.last_heartbeat_time), *(event.time for event in events)])
     return PolledInstance(_status(core, events), last_seen, events)
 
 
@@ -140,9 +141,11 @@ def _pipeline(value: Any) -> PolledPipeline:
     instances = {
         (each.core_id, each.deployment_generation): _instance(each.status) for each in pipeline.instances or ()
     }
-    serving = {}
+    serving, generations = {}, defaultdict(list)
+    for core, generation in instances:
+        generations[core].append(generation)
     for core in pipeline.cores or {core for core, _ in instances}:
-        present = [generation for number, generation in instances if number == core]
+        present = generations[core]
         selectors = [(pipeline.serving_generations or {}).get(core), pipeline.active_generation]
         selected = [each for each in selectors if each is not None and (each in present or not present)]
         serving[core] = selected[0] if selected else max(present, default=0)
@@ -164,9 +167,9 @@ def read_status(value: Any) -> Snapshot:
     """Raises BadRecord."""
     if not (isinstance(value, dict) and is_status(value)):
         raise BadRecord("not an engine's status: expected an object with `generatedAt` and `pipelines`")
-    pipelines, place = {}, "`generatedAt`"
+    pipelines, place = {}, "the time"
     try:
-        time = _time(msgspec.convert(_current_keys(value).get("generatedAt") or "", str))
+        time = _time("generatedAt", msgspec.convert(_current_keys(value).get("generatedAt") or "", str))
         for key, each in value["pipelines"].items():
             place = f"pipeline {str(key)[:80]!r}"
             group, _, name = str(key).partition(":")

@@ -47,7 +47,7 @@ def export_time(value: Any) -> str:
         return text
     if _EPOCH.fullmatch(text) and text[0] != "0":
         return _from_epoch(text)
-    match = _SPELLED.fullmatch(text)
+    match = _SPELLED.fullmatch(text) if len(text) <= 100 else None  # Its cost is cubic in a run of spaces.
     days = _days(match["day"] if match else text[:40])
     if not days:
         raise BadRecord(f"`timestamp` is not a date with a time of day, or a whole epoch time; {_ADVICE}")

@@ -1,5 +1,6 @@
 """An event: a record that passed the checks, was masked, and has an identity."""
 
+from copy import copy
 from hashlib import blake2b
 from typing import Any
 
@@ -9,9 +10,10 @@ from schemas.catalog import NEWEST
 from schemas.errors import BadRecord
 from schemas.masking import mask, mask_all
 from schemas.records import Record
-from schemas.times import HOUR, SECOND, format_time, parse_time
+from schemas.times import HOUR, SECOND, format_time, time_in
 
 MAX_EVENT_BYTES = 1 << 20
+EVENT_TOO_LARGE = "the event is over the limit of 1 MiB"
 _YEAR_2000 = 946_684_800 * SECOND
 _canonical = msgspec.msgpack.Encoder(order="deterministic").encode
 _to_json = msgspec.json.Encoder().encode
@@ -47,13 +49,26 @@ def _time_fault(time: int, arrival: int) -> str:
     return f"`time` {format_time(time)} is before 2000; the producer's clock is probably not set"
 
 
+def _invalid(what: str, error: Exception, fields: object) -> BadRecord:
+    cause = mask(f"not a valid {what}: {error}")  # which may quote a name or a value of any length
+    return BadRecord(
+        cause if len(cause) <= 500 else f"{cause[:350]}…{cause[-149:]}", _to_json(mask_all(fields)).decode()
+    )
+
+
 def admit(fields: object, topic: str, schema_version: int, arrival: int) -> Event:
     """Check and mask decoded fields. Raises BadRecord."""
     try:
         record = msgspec.convert(fields, NEWEST[topic].record_type)
     except msgspec.ValidationError as error:
-        raise BadRecord(mask(f"not a valid {topic} event: {error}"), _to_json(mask_all(fields)).decode()) from None
+        raise _invalid(f"{topic} event", error, fields) from None
+    given = copy(record)
     record.mask_secrets()
+    if record != given:
+        try:  # Masking can lengthen a name, and a refold must be able to read what is stored.
+            msgspec.json.decode(_to_json(record), type=type(record))
+        except msgspec.ValidationError as error:
+            raise _invalid(f"{topic} event once its secrets are masked", error, fields) from None
     if not _YEAR_2000 <= record.time <= arrival + HOUR:
         raise BadRecord(_time_fault(record.time, arrival), _to_json(record).decode())
     return _identify(record, schema_version)
@@ -71,6 +86,15 @@ def _without_nulls(value: Any) -> Any:
     return value
 
 
+def check_text(fields: object) -> None:
+    """Refuse, before the slow work of masking, fields that are too large for any event or that UTF-8 cannot hold."""
+    try:
+        if len(_to_json(fields)) > 2 * MAX_EVENT_BYTES:
+            raise BadRecord(EVENT_TOO_LARGE)
+    except UnicodeEncodeError:
+        raise BadRecord("a name or a text is not valid Unicode") from None
+
+
 def from_json_object(fields: Any, topic: str, arrival: int) -> Event:
     """Admit an event in its JSON form, where `time` is RFC 3339 text. Raises BadRecord."""
     if not isinstance(fields, dict):
@@ -78,15 +102,16 @@ def from_json_object(fields: Any, topic: str, arrival: int) -> Event:
     if not isinstance(fields.get("time"), str):
         raise BadRecord("`time` must be RFC 3339 text such as 2026-01-31T12:00:00.5Z")
     try:
-        time = parse_time(fields["time"])
+        time = time_in("time", fields["time"])
     except ValueError as error:
-        raise BadRecord(f"`time`: {error}") from None
+        raise BadRecord(str(error)) from None
     if not 0 <= time < 2**63:
         raise BadRecord(f"`time` {fields['time'][:40]} is before 2000 or far ahead; check the producer's clock")
+    check_text(fields)
     event = admit({**_without_nulls(fields), "time": time}, topic, NEWEST[topic].version, arrival)
     # Avro also spells out the defaults that JSON leaves out, and Kafka must be able to carry it.
     if len(event.to_json()) > MAX_EVENT_BYTES - 64:
-        raise BadRecord("the event is over the limit of 1 MiB")
+        raise BadRecord(EVENT_TOO_LARGE)
     return event
 
 

@@ -7,23 +7,26 @@ from typing import Any
 MASK = "***"
 
 # A name is secret when it ends in one of these: `--db-password` is, `--password-file` and `--max-tokens` are not.
+# The lookahead, here and in _AT_IS_NEAR, only spares the engine work that cannot match.
 _NAME = (
-    r"(?:password|passwd|passphrase|passcode|secret|token|credentials?|authorization"
+    r"(?=[acpslt])(?:password|passwd|passphrase|passcode|secret|token|credentials?|authorization"
     r"|(?:api|access|secret|private|auth|app|account|license|session)[-_]?key"
     r"|(?<![a-z])(?:pass|pwd|pw|psk|auth|sig|signature)|(?-i:Pass|Pwd|Pw))"
 )
 _QUOTED = r"""(?:"(?:[^"\\]|\\.)*+"|'[^']*+'|\\"[^"]{0,512}\\")"""  # the last is JSON inside a string
 _QUOTE = r"""\\?["']"""
 _SCHEME = r"(?:(?:bearer|basic|token|digest|negotiate|ntlm|api-?key)\s++)?"
+_FLAG = r"(?<![\w.-])(?>-|[\w.-]*?\.-)[\w.-]*"  # Tried once for each word, or `.-.-.-` would take seconds.
+_AT_IS_NEAR = r"(?-i:(?=[^@]{0,512}+@))"
 _RULES = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
         # scheme://user:secret@host. The secret may hold @ or /, so it runs to the word's last @. A port is none.
-        r"(?P<keep>://[^\s:/]{0,256}+:)(?![0-9]{1,5}[/?])\S{1,512}(?=@)",
+        rf"(?P<keep>://[^\s:/]{{0,256}}+:)(?![0-9]{{1,5}}[/?]){_AT_IS_NEAR}\S{{1,512}}(?=@)",
         # scheme://token@host
         r"(?P<keep>://)[^\s:/@]{1,512}+(?=@)",
         # user:secret@host, but not image:tag@sha256:...
-        r"""(?P<keep>(?<![^\s="'])[\w.-]{1,256}+:)(?!//)\S{1,512}(?=@(?!sha\d+:))""",
+        rf"""(?P<keep>(?<![^\s="'])[\w.-]{{1,256}}+:)(?!//){_AT_IS_NEAR}\S{{1,512}}(?=@(?!sha\d+:))""",
         # curl's -u user:secret
         r"(?P<keep>(?<!\S)(?:-u\s*+|--user[=\s]\s*+)[^\s:]{1,256}+:(?!//))\S++",
         # ?token=secret&...
@@ -33,7 +36,7 @@ _RULES = [
         # Authorization: Bearer secret, password: secret
         rf"(?P<keep>{_NAME}:\s*+{_SCHEME})(?:{_QUOTED}|\S++)",
         # --password secret, and ['--password', 'secret'] in a traceback
-        rf"""(?P<keep>(?<![\w-])-[\w.-]{{0,64}}{_NAME}(?:{_QUOTE},\s*+|\s++){_SCHEME})(?!--)(?:{_QUOTED}|\S++)""",
+        rf"""(?P<keep>{_FLAG}{_NAME}(?:{_QUOTE},\s*+|\s++){_SCHEME})(?!--)(?:{_QUOTED}|\S++)""",
         r"(?P<keep>\bbearer\s++)[\w.~+/=-]{8,}+",
     )
 ]
@@ -75,4 +78,6 @@ def mask_all(value: Any) -> Any:
         return {name: MASK if _SECRET_NAME.search(name) else mask_all(inner) for name, inner in value.items()}
     if isinstance(value, list):
         return [mask_all(inner) for inner in value]
+    if isinstance(value, bytes):  # which JSON would show in base64, where no rule finds a secret
+        return MASK
     return mask(value) if isinstance(value, str) else value

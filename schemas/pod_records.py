@@ -19,7 +19,7 @@ class Attempt(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
     finished: str = ""
 
     def __post_init__(self) -> None:
-        check_times(self.started, self.finished)
+        check_times(started=self.started, finished=self.finished)
 
 
 class Container(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
@@ -39,7 +39,7 @@ class PodCondition(Struct, frozen=True, omit_defaults=True, forbid_unknown_field
     time: str = ""
 
     def __post_init__(self) -> None:
-        check_times(self.time)
+        check_times(time=self.time)
 
 
 class KubernetesRecord(Record, kw_only=True):
@@ -71,7 +71,12 @@ class KubernetesRecord(Record, kw_only=True):
     def __post_init__(self) -> None:
         if not self.uid:
             self._require("uid")
-        check_times(self.created, self.started, self.deletion_requested, self.first_seen)
+        check_times(
+            created=self.created,
+            started=self.started,
+            deletion_requested=self.deletion_requested,
+            first_seen=self.first_seen,
+        )
 
     def lifecycle(self) -> str:
         return "pod"

@@ -8,16 +8,16 @@ SECOND = 10**9
 HOUR = 3600 * SECOND
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
-_RFC3339 = re.compile(r"(\d{4}-\d\d-\d\d)[Tt ](\d\d:\d\d:\d\d)(?:\.(\d{1,9})\d*)?([Zz]|[+-]\d\d:?\d\d)?", re.ASCII)
+_RFC3339 = re.compile(r"(\d{4}-\d\d-\d\d)[Tt ](\d\d:\d\d:\d\d)(?:\.(\d{1,9})\d{0,21})?([Zz]|[+-]\d\d:?\d\d)?", re.ASCII)
 _AGO = re.compile(r"-(\d{1,9})([smhd])", re.ASCII)
 _UNIT = {"s": SECOND, "m": 60 * SECOND, "h": HOUR, "d": 24 * HOUR}
 
 
 def parse_time(text: str) -> int:
-    """Read RFC 3339 text. Raises ValueError with a message for the user."""
+    """Read RFC 3339 text. Raises ValueError, which quotes only what looks like a time: the rest may be secret."""
     match = _RFC3339.fullmatch(text)
     if not match:
-        raise ValueError(f"{text[:40]!r} is not an RFC 3339 time such as 2026-01-31T12:00:00.5Z")
+        raise ValueError("the text is not an RFC 3339 time such as 2026-01-31T12:00:00.5Z")
     day, clock, fraction, zone = match.groups()
     if not zone:
         raise ValueError(f"{text[:40]!r} has no time zone; add Z for UTC")
@@ -28,11 +28,19 @@ def parse_time(text: str) -> int:
     return (moment - EPOCH) // timedelta(seconds=1) * SECOND + int((fraction or "").ljust(9, "0"))
 
 
-def check_times(*texts: str) -> None:
-    """Raises ValueError unless each is empty or a time that history can hold."""
-    for text in filter(None, texts):
-        if not 0 < parse_time(text) < 2**63:
-            raise ValueError(f"{text[:40]!r} is before 1970 or too far ahead")
+def time_in(field: str, text: str) -> int:
+    """As `parse_time`, and the error names the field."""
+    try:
+        return parse_time(text)
+    except ValueError as error:
+        raise ValueError(f"`{field}`: {error}") from None
+
+
+def check_times(**texts: str) -> None:
+    """Raises ValueError unless each field is empty or a time that history can hold."""
+    for field, text in texts.items():
+        if text and not 0 < time_in(field, text) < 2**63:
+            raise ValueError(f"`{field}`: {text[:40]!r} is before 1970 or too far ahead")
 
 
 def parse_query_time(text: str, now: int) -> int:

@@ -11,6 +11,7 @@ from schemas.errors import BadRecord
 
 _DELIMITERS = ",;\t|"
 _MAX_TITLE_LINES = 50
+_MAX_COLUMNS = 16_384  # as in Excel
 _MAX_ROW_LINES = 1_100  # A row's `error_log` has at most 1,024 bytes.
 
 csv.field_size_limit(MAX_RECORD)
@@ -88,6 +89,10 @@ def read_csv(lines: Lines) -> Iterator[Found]:
         number, cells = lines.number + 1, _row(lines, delimiter, padded)
         if isinstance(cells, BadRecord):
             yield f"line {number}", cells
+        elif len(cells) > _MAX_COLUMNS:
+            yield f"line {number}", BadRecord(f"the row has over {_MAX_COLUMNS:,} cells")
+            if not columns:
+                return
         elif not columns or is_header({cell.strip().lower() for cell in cells}):  # Joined files have a header each.
             columns = [_column(cell) for cell in cells]
         elif any(map(str.strip, cells)) and not _is_remark(cells):

@@ -93,7 +93,7 @@ class Documents:
             return
         for merged in value if isinstance(value, list) else [value]:
             if isinstance(merged, dict):
-                members.update(merged | members)
+                members.update({name: inner for name, inner in merged.items() if name not in members})
 
     def _checked(self, value: Any) -> Any:
         return BadRecord(self._fault) if self._fault else value
@@ -128,9 +128,10 @@ class Documents:
 
     def _object(self) -> Iterator[Found]:
         position, members, listed = f"line {self.record_line}", dict[str, Any](), False
+        is_first = True
         for key in self._keys():
             token = next(self._tokens)
-            if token[0] == "start_map" and not members:
+            if token[0] == "start_map" and is_first:
                 ahead = list(islice(self._tokens, 1))
                 if frames.is_column(key[1], ahead[0][1]):
                     self._tokens = chain([key, token], ahead, self._tokens)
@@ -140,6 +141,7 @@ class Documents:
                         raise Broken(f"{broken}; no row of this data frame was read") from None
                     return
                 self._tokens = chain(ahead, self._tokens)
+            is_first = False
             if key[1] == "items" and token[0] == "start_array":
                 listed = True
                 yield from self._items('{"items":[', members.get("kind"))

@@ -33,9 +33,9 @@ def rows(cells: Iterable[tuple[str, str, Any]]) -> Iterator[Found]:
             ),
         )
         ordered = database.execute("SELECT row, name, json, fault FROM cells ORDER BY length(row), row")
-        for row, group in groupby(ordered, itemgetter(0)):
+        for number, (row, group) in enumerate(groupby(ordered, itemgetter(0)), start=1):
             found = list(group)
-            position = f"row {row[:20]}"
+            position = f"row {row[:20]}" if row.isdecimal() else f"row {number} in the order of the index"
             if fault := next((fault for *_, fault in found if fault), None):
                 yield position, BadRecord(fault)
             else:

@@ -8,12 +8,13 @@ from typing import Any
 import ijson
 
 from ingest.files import frames
-from ingest.files.documents import CLOSES, OPENS, Broken, Documents, Token
+from ingest.files.documents import CLOSES, OPENS, TOO_DEEP, Broken, Documents, Token
 from ingest.files.lines import BAD_BYTE, FENCE, Found, Lines
 from ingest.json_events import parse_json
 from schemas.errors import BadRecord
 
 _DATA = "data:"
+_HOPELESS_DEPTH = 10_000  # Less deep than this, a record is read to its end, so that it costs only itself.
 _NO_RECORD = ("event:", "id:", "retry:", ":", "#", "//", FENCE)
 _START = re.compile(r"\s*+(?:(?://|```).*+\s*+)*+(\{|\[\s*+[\[\]{]|data: ?\{|event: ?\w+\n(id|data):)")
 _LATER_LINE = re.compile(r'^(data: ?)?(\{"|[\[{]$)', re.MULTILINE)
@@ -58,6 +59,8 @@ def _tokens(lines: Lines, documents: Documents, piece: str) -> Iterator[Token]:
                 fault = _fault(error)
             for token in tokens:
                 depth += (token[0] in OPENS) - (token[0] in CLOSES)
+                if depth > _HOPELESS_DEPTH:
+                    raise Broken(TOO_DEEP)
                 yield token
             tokens.clear()
             if fault:

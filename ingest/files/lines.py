@@ -6,7 +6,6 @@ import re
 import zlib
 from collections import deque
 from collections.abc import Iterable
-from gzip import GzipFile
 from typing import Any
 
 # The limit of 1 MiB is on the event. The Pod or status snapshot that it comes from may be far larger.
@@ -21,7 +20,7 @@ FENCE = "```"  # around text that was copied from a chat or a README
 _PIECE = 1 << 18
 _ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
 
-Source = io.BufferedReader | GzipFile
+Source = io.BufferedReader
 Found = tuple[str, Any]  # a position, and the value there or a BadRecord
 
 

@@ -1,8 +1,6 @@
 """From a file's bytes to its events: decompress, tell the syntax, cut out the records, translate each."""
 
-import gzip
 import io
-import re
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -10,6 +8,7 @@ from typing import Any, BinaryIO
 
 from ingest.files import avdctl_text, avro_container, csv_text, json_text, yaml_text
 from ingest.files.documents import is_list, of_list
+from ingest.files.gunzip import gunzip
 from ingest.files.lines import READ_ERRORS, Found, Lines, Source
 from ingest.files.shapes import Names, translate
 from schemas.errors import BadRecord
@@ -34,7 +33,6 @@ _UNSUPPORTED = {
     b"\xfd7zXZ": "compressed with xz; decompress it first",
     b"BZh": "compressed with bzip2; decompress it first",
 }
-_NOT_A_TIME = re.compile(r"""(['"]).{0,400}\1(?= is not an RFC 3339 time)""")
 _NO_NAMES = Names()
 
 
@@ -63,7 +61,7 @@ def _values(file: BinaryIO, names: Names) -> Iterator[Found]:
     source: Source = io.BufferedReader(file)  # type: ignore[arg-type]
     try:
         if source.peek(2).startswith(b"\x1f\x8b"):
-            source = gzip.GzipFile(fileobj=source)
+            source = gunzip(source)
         start = source.peek(512)
     except READ_ERRORS as error:
         yield "the file", BadRecord(f"cannot read further: {error}")
@@ -101,18 +99,13 @@ def _results(position: str, value: Any, names: Names, now: int) -> Iterator[tupl
             yield position, bad
 
 
-def _discreet(cause: str) -> str:
-    """A cause may quote a key, or whatever stood where a time should be."""
-    return mask(_NOT_A_TIME.sub("the text", cause[:1000]))
-
-
 def read_records(name: str, file: BinaryIO, names: Names) -> Iterator[tuple[str, Event | Rejected | None]]:
     """Each result with its position. None stands for a record that is of no concern."""
     for place, value in _values(file, names):
         # The clock is read each time, since standard input may be a stream that has run for hours.
         for position, result in _results(place, value, names, time.time_ns()):
             if isinstance(result, BadRecord):
-                yield position, Rejected(name, position, _discreet(result.cause))
+                yield position, Rejected(name, position, mask(result.cause[:1000]))  # It may quote a key.
             else:
                 yield position, result
 

@@ -9,7 +9,7 @@ from ingest import avdctl, kubernetes, otap, temporal, waggle
 from ingest.files import waggle_rows
 from schemas.catalog import NEWEST
 from schemas.errors import BadRecord
-from schemas.events import admit, to_json_object
+from schemas.events import admit, check_text, to_json_object
 
 DEFAULT_CLUSTER = "default"
 
@@ -73,6 +73,7 @@ def _own_event(value: Json, names: Names) -> Translated:
     flags = {"cluster": names.cluster, "engine": names.engine}
     supplied = {name: given for name, given in flags.items() if given and name in _FIELDS[topic]}
     if isinstance(value["time"], int):  # nanoseconds, as in Avro that a tool has printed as JSON
+        check_text(supplied | value)
         return [(topic, to_json_object(admit(supplied | value, topic, NEWEST[topic].version, time.time_ns())))]
     return [(topic, supplied | value)]
 
