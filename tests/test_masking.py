@@ -18,6 +18,7 @@ from tests.support.events import admitted, core_event, plugin_event
         ("-password 'two words' -v", "-password '***' -v"),
         ('--db_passwd="two \\" words" -v', '--db_passwd="***" -v'),
         ("--PASSWORD -dash -v", "--PASSWORD *** -v"),
+        ("retrying...--db.password hunter2", "retrying...--db.password ***"),
         ("-pw x --api-key y --accessToken z", "-pw *** --api-key *** --accessToken ***"),
         ("AWS_SECRET_ACCESS_KEY=abc run", "AWS_SECRET_ACCESS_KEY=*** run"),
         ("http://cam/snap?user=a&pwd=b&size=2", "http://cam/snap?user=a&pwd=***&size=2"),
