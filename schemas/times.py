@@ -9,6 +9,7 @@ HOUR = 3600 * SECOND
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 _RFC3339 = re.compile(r"(\d{4}-\d\d-\d\d)[Tt ](\d\d:\d\d:\d\d)(?:\.(\d{1,9})\d{0,21})?([Zz]|[+-]\d\d:?\d\d)?", re.ASCII)
+_NOT_A_TIME = "is not an RFC 3339 time such as 2026-01-31T12:00:00.5Z"
 _AGO = re.compile(r"-(\d{1,9})([smhd])", re.ASCII)
 _UNIT = {"s": SECOND, "m": 60 * SECOND, "h": HOUR, "d": 24 * HOUR}
 
@@ -17,7 +18,7 @@ def parse_time(text: str) -> int:
     """Read RFC 3339 text. Raises ValueError, which quotes only what looks like a time: the rest may be secret."""
     match = _RFC3339.fullmatch(text)
     if not match:
-        raise ValueError("the text is not an RFC 3339 time such as 2026-01-31T12:00:00.5Z")
+        raise ValueError(f"the text {_NOT_A_TIME}")
     day, clock, fraction, zone = match.groups()
     if not zone:
         raise ValueError(f"{text[:40]!r} has no time zone; add Z for UTC")
@@ -50,7 +51,10 @@ def parse_query_time(text: str, now: int) -> int:
     if text.isascii() and text.isdigit() and len(text) <= 13:
         return int(text) * 10**6
     # An unescaped plus in a query string arrives as a space.
-    return parse_time(re.sub(r" (?=\d\d:\d\d$)", "+", text))
+    text = re.sub(r" (?=\d\d:\d\d$)", "+", text)
+    if not _RFC3339.fullmatch(text):
+        raise ValueError(f"{text[:40]!r} {_NOT_A_TIME}")  # The caller typed it, so it is no secret from them.
+    return parse_time(text)
 
 
 @lru_cache(maxsize=4096)
