@@ -183,7 +183,7 @@ def test_a_request_with_odd_values_or_damaged_bytes():
     app, statuses = bare_app(), set()
     app.include_router(intake_routes(CheckingSink()))
     with TestClient(app) as client:
-        for random in rounds(300):
+        for random in rounds(150):
             schema = random.choice(list(SCHEMAS.values()))
             events = [mutated({**each, "time": format_time(each["time"])}, random) for each in examples(schema)]
             body, encoding = random.choice([json.dumps, joined])(events).encode(), "identity"

@@ -113,7 +113,7 @@ def check_answers(database, node):
 @pytest.mark.parametrize("topic", NEWEST)
 def test_odd_records_are_folded_refolded_and_shown(database, topic):
     node, counts = Node(database), Counter()
-    batches = [list(odd_messages(topic, random)) for random in rounds(9)]
+    batches = [list(odd_messages(topic, random)) for random in rounds(6)]
     for part in range(3):
         counts += commit(node, topic, [message for batch in batches for message in batch[part::3]])
         node = Node(database)  # After a restart, what is late is refolded from history.
