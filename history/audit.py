@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from history.database import Database
+from history.pages import grouped, stream_sizes
 from history.writer import log_rows
 
 Row = dict[str, Any]
 
 _EVENTS_PER_GROUP = 20_000
-_STREAMS_PER_GROUP = 2_000
 _LOG_COLUMNS = log_rows([], {}).schema.names
 _QUERIES = {
     "log": f"SELECT stream AS owner, {', '.join(_LOG_COLUMNS)} FROM phaseline.private_log FINAL",
@@ -28,20 +28,10 @@ _QUERIES = {
 
 def stream_groups(database: Database) -> Iterator[list[str]]:
     """Every stream that has a row, in groups of a size that fits in memory."""
-    after, group, events = "", list[str](), 0
-    while rows := database.rows(
-        "SELECT stream, count() FROM phaseline.private_log WHERE stream > %(after)s"
-        " GROUP BY stream ORDER BY stream LIMIT 100000",
-        {"after": after},
-    ):
-        for after, count in rows:
-            group.append(after)
-            events += count
-            if events >= _EVENTS_PER_GROUP or len(group) >= _STREAMS_PER_GROUP:
-                yield group
-                group, events = [], 0
-    if group:
-        yield group
+    after = ""
+    while sizes := stream_sizes(database, after):
+        yield from grouped(sizes, _EVENTS_PER_GROUP)
+        after = sizes[-1][0]
 
 
 def view_rows(database: Database, view: str, streams: Sequence[str]) -> dict[str, list[tuple[Any, ...]]]:
@@ -52,6 +42,16 @@ def view_rows(database: Database, view: str, streams: Sequence[str]) -> dict[str
 
 
 def stored_rows(database: Database, streams: Sequence[str]) -> dict[str, list[Row]]:
-    """Each stream's events and head, read at one instant."""
+    """All rows of each stream, read at one instant."""
     found = view_rows(database, "log", streams)
     return {stream: [dict(zip(_LOG_COLUMNS, row, strict=True)) for row in found[stream]] for stream in streams}
+
+
+def versions(database: Database, streams: Sequence[str]) -> dict[str, tuple[int, int]]:
+    """Of each stream's head and base. Whatever changes a stream raises one of them."""
+    rows = database.rows(
+        "SELECT stream, maxIf(version, role = 'head'), maxIf(version, role = 'base') FROM phaseline.private_log"
+        " WHERE role IN ('head', 'base') AND stream IN %(streams)s GROUP BY stream",
+        {"streams": list(streams)},
+    )
+    return {stream: (head, base) for stream, head, base in rows}

@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, cast
 from urllib.parse import urlsplit
 
 import clickhouse_connect
 import pyarrow as pa
 from clickhouse_connect.driver.client import Client
 from clickhouse_connect.driver.exceptions import ClickHouseError
+from urllib3.exceptions import HTTPError
 
 from schemas.errors import Unavailable
 
@@ -24,7 +25,8 @@ _SETTINGS = {
     "min_insert_block_size_rows": 1 << 31,
     "min_insert_block_size_bytes": 0,
 }
-_BINARY_COLUMNS: dict[str, Any] = {"snapshot": "bytes"}
+_BINARY_COLUMNS: dict[str, Any] = {"snapshot": "bytes", "raw": "bytes"}
+_CHUNK_BYTES = 1 << 20
 
 
 def first_line(error: Exception) -> str:
@@ -32,19 +34,21 @@ def first_line(error: Exception) -> str:
 
 
 class Database:
-    def __init__(self, connect: Callable[..., Client], place: str) -> None:
+    def __init__(self, connect: Callable[..., Client], place: str, is_shared: bool) -> None:
         self.connect = connect
         self.place = place
+        self.is_shared = is_shared  # other processes may be using it
         self._idle: list[Client] = []
 
     @classmethod
     def embedded(cls, folder: Path) -> "Database":
-        return cls(partial(clickhouse_connect.get_client, interface="chdb", path=str(folder)), str(folder))
+        connect = partial(clickhouse_connect.get_client, interface="chdb", path=str(folder))
+        return cls(connect, str(folder), is_shared=False)
 
     @classmethod
     def remote(cls, url: str) -> "Database":
         connect = partial(clickhouse_connect.get_client, dsn=url, autogenerate_session_id=False, connect_timeout=5)
-        return cls(connect, urlsplit(url).netloc.rpartition("@")[2])
+        return cls(connect, urlsplit(url).netloc.rpartition("@")[2], is_shared=True)
 
     @contextmanager
     def _client(self) -> Iterator[Client]:
@@ -58,12 +62,12 @@ class Database:
                 yield client
             finally:
                 self._idle.append(client)
-        except (ClickHouseError, OSError) as error:
+        except (ClickHouseError, HTTPError, OSError) as error:
             raise Unavailable(f"ClickHouse at {self.place} failed: {first_line(error)}") from error
 
-    def command(self, sql: str) -> None:
+    def command(self, sql: str, parameters: Mapping[str, Any] | None = None) -> None:
         with self._client() as client:
-            client.command(sql)
+            client.command(sql, dict(parameters or {}))
 
     def rows(self, sql: str, parameters: Mapping[str, Any] | None = None) -> Sequence[Sequence[Any]]:
         with self._client() as client:
@@ -73,8 +77,17 @@ class Database:
         sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, batch.schema) as writer:
             writer.write_batch(batch)
+        self.insert_encoded(table, batch.schema.names, sink.getvalue().to_pybytes(), "ArrowStream")
+
+    def insert_encoded(self, table: str, columns: Sequence[str], rows: bytes, data_format: str) -> None:
         with self._client() as client:
-            client.raw_insert(f"phaseline.{table}", batch.schema.names, sink.getvalue().to_pybytes(), fmt="ArrowStream")
+            client.raw_insert(f"phaseline.{table}", columns, rows, fmt=data_format)
+
+    def stream_encoded(self, sql: str, data_format: str) -> Iterator[bytes]:
+        """A result of any size, as it stood at one instant."""
+        with self._client() as client, cast(IO[bytes], client.raw_stream(sql, fmt=data_format)) as result:
+            while chunk := result.read(_CHUNK_BYTES):
+                yield chunk
 
     def close(self) -> None:
         while self._idle:

@@ -58,13 +58,14 @@ def entity_by_id(database: Database, stream: str, entity_id: str) -> Entity | No
     return found[0][1] if found else None
 
 
-def select_dead_letters(database: Database, before: tuple[int, str], limit: int) -> list[DeadLetter]:
+def select_dead_letters(database: Database, before: tuple[int, str], limit: int, cause: str = "") -> list[DeadLetter]:
     """Newest first, from just before a (time, id). Raw bytes may hold secrets, and are left out."""
     rows = database.rows(
         f"""
         SELECT id, time, topic, origin, cause, content FROM phaseline.private_dead_letters FINAL
-        WHERE (time, id) < (%(time)s, %(id)s) ORDER BY time DESC, id DESC LIMIT {limit}
+        WHERE fate = 0 AND (time, id) < (%(time)s, %(id)s) AND position(cause, %(cause)s) > 0
+        ORDER BY time DESC, id DESC LIMIT {limit}
         """,
-        {"time": before[0], "id": before[1]},
+        {"time": before[0], "id": before[1], "cause": cause},
     )
     return [DeadLetter(*row) for row in rows]

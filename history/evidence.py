@@ -22,7 +22,7 @@ _NEWEST_FORMS = """
         FROM phaseline.private_log FINAL
         ARRAY JOIN entity_kind, entity_id, entity_state, entity_reason, entity_since,
             entity_opened, entity_closed, entity_fields, entity_detail
-        WHERE is_event AND time <= %(until)s AND {where}
+        WHERE role IN ('kept', 'event') AND time <= %(until)s AND {where}
         GROUP BY stream, kind, id
     )
     {rest}
@@ -76,7 +76,7 @@ def illegal_events(database: Database, streams: Collection[str], until: int) -> 
         SELECT entity_id[place] AS entity, toString(entity_state[place]) AS state, entity_since[place] AS since,
             time, event_id, anomaly
         FROM phaseline.private_log FINAL
-        WHERE is_event AND stream IN %(streams)s AND time <= %(until)s AND anomaly != '' AND place > 0
+        WHERE role = 'event' AND stream IN %(streams)s AND time <= %(until)s AND anomaly != '' AND place > 0
             AND NOT entity_closed[place]
         ORDER BY stream, position LIMIT 1 BY entity, state, since
         """,

@@ -4,20 +4,43 @@ from importlib.resources import files
 from importlib.resources.abc import Traversable
 
 from history.database import Database
+from history.lock import tables_locked
 from schemas.errors import UserError
 
+PRIVATE = "private_"
+SWAPPING = "private_swapping"  # exists while a restore exchanges the tables
 _MIGRATIONS = {
     int(script.name.partition("_")[0]): script
     for script in (files("history") / "migrations").iterdir()
     if script.name.endswith(".sql")
 }
 FORMAT_VERSION = max(_MIGRATIONS)
+_VIEWS = files("history") / "views.sql"
 
 
-def _run(database: Database, script: Traversable) -> None:
-    for statement in script.read_text("utf-8").split(";\n"):
+def refuse_newer(what: object, found: int) -> None:
+    if found > FORMAT_VERSION:
+        raise UserError(
+            f"{what} has format {found}, and this Phaseline knows up to {FORMAT_VERSION}; upgrade Phaseline"
+        )
+
+
+def _run(database: Database, script: Traversable, prefix: str = PRIVATE) -> None:
+    for statement in script.read_text("utf-8").replace(f"phaseline.{PRIVATE}", f"phaseline.{prefix}").split(";\n"):
         if statement.strip():
             database.command(statement)
+
+
+def migrate_copies(database: Database, prefix: str, found: int, wanted: int) -> None:
+    """Take tables whose names start with `prefix` instead of `private_` from one format to a later one."""
+    for number in range(found + 1, wanted + 1):
+        _run(database, _MIGRATIONS[number], prefix)
+
+
+def _stored_format(database: Database) -> int:
+    [(found,)] = database.rows("SELECT max(number) FROM phaseline.private_migrations")
+    refuse_newer(f"the data in {database.place}", found)
+    return int(found)
 
 
 def migrate(database: Database) -> None:
@@ -26,14 +49,24 @@ def migrate(database: Database) -> None:
         "CREATE TABLE IF NOT EXISTS phaseline.private_migrations (number UInt32, applied DateTime('UTC') DEFAULT now())"
         " ENGINE = MergeTree ORDER BY number SETTINGS fsync_after_insert = 1, fsync_part_directory = 1"
     )
-    [(found,)] = database.rows("SELECT max(number) FROM phaseline.private_migrations")
-    if found > FORMAT_VERSION:
+    if _stored_format(database) == FORMAT_VERSION:
+        return
+    with tables_locked(database):
+        for number in range(_stored_format(database) + 1, FORMAT_VERSION + 1):
+            _run(database, _MIGRATIONS[number])
+            if number == FORMAT_VERSION:
+                _run(database, _VIEWS)
+            database.command(f"INSERT INTO phaseline.private_migrations (number) VALUES ({number})")
+
+
+def remake_views(database: Database) -> None:
+    with tables_locked(database):
+        _stored_format(database)  # A newer process may have migrated since this one started.
+        _run(database, _VIEWS)
+
+
+def refuse_half_restored(database: Database) -> None:
+    if database.rows(f"SELECT 1 FROM system.tables WHERE database = 'phaseline' AND name = '{SWAPPING}'"):
         raise UserError(
-            f"the data in {database.place} has format {found}, and this Phaseline knows up to {FORMAT_VERSION};"
-            " upgrade Phaseline"
+            f"a restore into {database.place} has not finished; wait for it, or run `phaseline restore --replace` again"
         )
-    for number in range(found + 1, FORMAT_VERSION + 1):
-        _run(database, _MIGRATIONS[number])
-        if number == FORMAT_VERSION:
-            _run(database, files("history") / "views.sql")
-        database.command(f"INSERT INTO phaseline.private_migrations (number) VALUES ({number})")

@@ -1,72 +1,154 @@
-"""Read streams back: their heads, and their events from a snapshot on."""
+"""Read streams back: their heads, their bases, and their events from a snapshot on."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from history.database import Database
-from lifecycles.head import Head, decode_head
+from lifecycles.fold import Point
+from lifecycles.head import REBUILDS_SHIFT, Head, decode_head, decode_snapshot
+from schemas.errors import Unavailable
 from schemas.events import Event, from_stored
 
-# No FINAL: heads are few, and taking the highest version here is quicker.
-_HEADS = """
-    SELECT stream, argMax(log.snapshot, version) AS snapshot FROM phaseline.private_log AS log
-    WHERE NOT is_event AND {where} GROUP BY stream HAVING {having} ORDER BY stream {limit}
+_log = logging.getLogger(__name__)
+
+# No FINAL: heads and bases are few, and taking the highest version here is quicker.
+_NEWEST = """
+    SELECT stream, max(version), argMax(log.snapshot, version) AS snapshot FROM phaseline.private_log AS log
+    WHERE {where} GROUP BY stream HAVING {having} ORDER BY stream {limit}
 """
 _EVICTED = "bitAnd(max(version), 1) = 1"
 
 
-def _heads(database: Database, where: str, having: str, limit: str, **parameters: object) -> dict[str, Head]:
-    rows = database.rows(_HEADS.format(where=where, having=having, limit=limit), parameters)
-    return {stream: decode_head(snapshot) for stream, snapshot in rows}
+class Damaged(Unavailable):
+    """What history holds of these streams cannot be read."""
+
+    def __init__(self, streams: Collection[str]) -> None:
+        others = f" and of {len(streams) - 1} other streams" if len(streams) > 1 else ""
+        super().__init__(f"the stored state of {min(streams)}{others} cannot be read; run `phaseline rebuild`")
+        self.streams = streams
+
+
+def readable_head(stream: str, version: int, encoded: bytes) -> Head | None:
+    head = decode_head(encoded)
+    return head if head and head.version == version and decode_snapshot(stream, head.point) else None
+
+
+def _heads(
+    database: Database, where: str, having: str = "true", limit: str = "", **parameters: object
+) -> tuple[dict[str, Head], list[str]]:
+    """Those that can be read, and the streams of the others."""
+    rows = database.rows(_NEWEST.format(where=f"role = 'head' AND {where}", having=having, limit=limit), parameters)
+    heads = {stream: head for stream, *stored in rows if (head := readable_head(stream, *stored))}
+    return heads, [stream for stream, *_ in rows if stream not in heads]
+
+
+def _all_or_none(heads: dict[str, Head], damaged: list[str]) -> dict[str, Head]:
+    if damaged:
+        raise Damaged(damaged)
+    return heads
+
+
+def readable_heads(database: Database, streams: Collection[str]) -> dict[str, Head]:
+    return _heads(database, "stream IN %(streams)s", streams=list(streams))[0] if streams else {}
 
 
 def heads_of(database: Database, streams: Collection[str]) -> dict[str, Head]:
-    return _heads(database, "stream IN %(streams)s", "true", "", streams=list(streams)) if streams else {}
+    """Raises Damaged, so a stream that is left out is new."""
+    return _all_or_none(*_heads(database, "stream IN %(streams)s", streams=list(streams))) if streams else {}
 
 
 def resident_heads(database: Database) -> dict[str, Head]:
-    """The heads of all streams that belong in memory."""
-    return _heads(database, "true", f"NOT ({_EVICTED})", "")
+    """The heads of all streams that belong in memory. Damaged ones must not stop the start that a rebuild needs."""
+    heads, damaged = _heads(database, "true", f"NOT ({_EVICTED})")
+    if damaged:
+        _log.error("%s", Damaged(damaged))
+    return heads
 
 
 def evicted_heads(database: Database, prefix: str, start: str, limit: int) -> dict[str, Head]:
-    """Up to `limit` evicted streams whose keys have a prefix, in key order from `start` on."""
+    """Up to `limit` evicted streams whose keys have a prefix, in key order from `start` on. Raises Damaged."""
     where = "startsWith(stream, %(prefix)s) AND stream >= %(start)s"
-    return _heads(database, where, _EVICTED, f"LIMIT {limit}", prefix=prefix, start=start)
+    return _all_or_none(*_heads(database, where, _EVICTED, f"LIMIT {limit}", prefix=prefix, start=start))
+
+
+def bases_of(database: Database, streams: Collection[str]) -> dict[str, Point | None]:
+    """Where those streams start that retention has cut. None if that cannot be read."""
+    query = _NEWEST.format(where="role = 'base' AND stream IN %(streams)s", having="true", limit="")
+    rows = database.rows(query, {"streams": list(streams)})
+    return {stream: decode_snapshot(stream, snapshot) for stream, _, snapshot in rows}
+
+
+class Counts(NamedTuple):
+    """The highest that any row of a stream has. They can be read whatever has become of its head."""
+
+    rebuilds: int = 0
+    seen: int = 0
+    evicted: bool = False
+
+
+def counts_of(database: Database, streams: Collection[str]) -> dict[str, Counts]:
+    rows = database.rows(
+        f"""
+        SELECT stream, bitShiftRight(max(version), {REBUILDS_SHIFT}),
+            bitShiftRight(max(bitAnd(version, {(1 << REBUILDS_SHIFT) - 1})), 1), {_EVICTED}
+        FROM phaseline.private_log WHERE role IN ('head', 'event') AND stream IN %(streams)s GROUP BY stream
+        """,
+        {"streams": list(streams)},
+    )
+    return {stream: Counts(rebuilds, seen, bool(evicted)) for stream, rebuilds, seen, evicted in rows}
 
 
 @dataclass
 class Slice:
     """A stream's head and its events after a snapshot, all read at one instant."""
 
-    head: Head | None = None
-    snapshot: bytes = b""  # empty from the stream's start
-    events: list[Event] = field(default_factory=list)
+    head: Head
+    start: Point | None  # None from the stream's first event
+    events: list[Event]
+
+
+def _slice(stream: str, mark: int, rows: list[tuple[str, int, int, str, int, str, bytes]]) -> Slice | None:
+    """None if a row that it needs is missing or cannot be read."""
+    head, encoded, events = None, b"", []
+    for role, version, _, _, _, _, snapshot in rows:
+        if role == "head":
+            head = readable_head(stream, version, snapshot)
+        elif role == "base" and version >= mark:  # A base's version is its position.
+            mark, encoded = version, snapshot
+    try:
+        for role, _, position, topic, schema_version, record, snapshot in rows:
+            if role == "event" and position == mark:
+                encoded = encoded or snapshot
+            elif role == "event" and position > mark:
+                events.append(from_stored(topic, schema_version, record))
+    except (ValueError, KeyError):
+        return None
+    start = decode_snapshot(stream, encoded) if mark else None
+    return Slice(head, start, events) if head and (start or not mark) else None
 
 
 def slices(database: Database, marks: Mapping[str, tuple[int, int]]) -> dict[str, Slice]:
-    """For each stream, what follows the snapshot at its (position, time)."""
+    """For each stream, what follows the snapshot at its (position, time), or else its base. Raises Damaged."""
     # Streams that start together share a term: a long chain of ORs is slow.
     by_time = defaultdict(list)
     for stream, (_, time) in marks.items():
         by_time[time].append(stream)
     parameters = {f"from{number}": streams for number, streams in enumerate(by_time.values())}
     terms = [f"(stream IN %({name})s AND time >= {time})" for name, time in zip(parameters, by_time, strict=True)]
-    rows = database.rows(
+    rows = defaultdict(list)
+    for row in database.rows(
         f"""
-        SELECT is_event, stream, position, topic, schema_version, record, snapshot
+        SELECT stream, role, version, position, topic, schema_version, record, snapshot
         FROM phaseline.private_log FINAL
-        WHERE stream IN %(streams)s AND (NOT is_event OR {" OR ".join(terms)})
+        WHERE stream IN %(streams)s AND (role IN ('head', 'base') OR (role = 'event' AND ({" OR ".join(terms)})))
         """,
         {**parameters, "streams": list(marks)},
-    )
-    found = {stream: Slice() for stream in marks}
-    for is_event, stream, position, topic, schema_version, record, snapshot in rows:
-        if not is_event:
-            found[stream].head = decode_head(snapshot)
-        elif position == marks[stream][0]:
-            found[stream].snapshot = snapshot
-        elif position > marks[stream][0]:
-            found[stream].events.append(from_stored(topic, schema_version, record))
+    ):
+        rows[row[0]].append(tuple(row[1:]))
+    found = {stream: read for stream, (mark, _) in marks.items() if (read := _slice(stream, mark, rows[stream]))}
+    if len(found) < len(marks):
+        raise Damaged(marks.keys() - found.keys())
     return found

@@ -30,7 +30,7 @@ def select_steps(
             transition_id, transition_time, transition_previous, transition_state, transition_reason,
             transition_estimated, transition_slot
         FROM phaseline.private_log FINAL
-        WHERE is_event AND stream IN %(streams)s AND (has(%(ids)s, stream) OR hasAny(entity_id, %(ids)s))
+        WHERE role = 'event' AND stream IN %(streams)s AND (has(%(ids)s, stream) OR hasAny(entity_id, %(ids)s))
             AND time >= %(time)s AND time < %(end)s AND (time, stream, position) > %(after)s
         ORDER BY time, stream, position LIMIT {limit}
         """,

@@ -16,7 +16,7 @@ FROM
     ARRAY JOIN
         entity_kind, entity_id, entity_state, entity_reason, entity_since,
         entity_opened, entity_closed, entity_fields, entity_detail
-    WHERE is_event
+    WHERE role IN ('kept', 'event')
     GROUP BY stream, kind, id
 );
 
@@ -40,7 +40,7 @@ FROM phaseline.private_log FINAL
 ARRAY JOIN
     transition_id, transition_slot, transition_time, transition_previous,
     transition_state, transition_reason, transition_estimated
-WHERE is_event;
+WHERE role = 'event';
 
 CREATE OR REPLACE VIEW phaseline.events
 (
@@ -101,7 +101,7 @@ SELECT
     JSONExtractString(record, 'reason') AS reason,
     anomalies, stream, position, schema_version, record
 FROM phaseline.private_log AS log FINAL
-WHERE is_event;
+WHERE role = 'event';
 
 CREATE OR REPLACE VIEW phaseline.transitions
 (
@@ -310,11 +310,12 @@ LEFT JOIN
 CREATE OR REPLACE VIEW phaseline.dead_letters
 (
     id String COMMENT 'The same each time that the record is read',
-    time DateTime64(9, 'UTC') COMMENT 'When it arrived. For a conflict, the time of the event',
+    time DateTime64(9, 'UTC') COMMENT 'When it arrived. For an event that the fold refused, its own time',
     topic String COMMENT 'pipeline, plugin, kubernetes or emulator',
-    origin String COMMENT 'Topic, partition and offset. For a conflict, the stream and event id',
+    origin String COMMENT 'Topic, partition and offset. For an event that the fold refused, its stream and event id',
     cause String COMMENT 'Why it could not be folded',
     content String COMMENT 'The masked event as JSON, or empty if it could not be decoded'
 ) AS
 SELECT id, fromUnixTimestamp64Nano(letter.time, 'UTC') AS time, toString(letter.topic) AS topic, origin, cause, content
-FROM phaseline.private_dead_letters AS letter FINAL;
+FROM phaseline.private_dead_letters AS letter FINAL
+WHERE fate = 0;

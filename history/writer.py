@@ -9,12 +9,14 @@ import msgspec
 import pyarrow as pa
 
 from history.database import Database
-from lifecycles.fold import Folded
+from lifecycles.fold import Folded, Point
 from lifecycles.head import Head, encode_head
 from schemas.dead_letters import DeadLetter
 
 _to_json = msgspec.json.Encoder().encode
 _TEXT, _INT, _BOOL = pa.string(), pa.int64(), pa.bool_()
+_HEAD, _BASE, _KEPT, _EVENT = range(4)  # the values of `role`
+_KEPT_COLUMNS = ("role", "stream", "time", "event_id", "version", "position", "snapshot", "entity_")
 
 _ENTITY = {
     "kind": _TEXT, "id": _TEXT, "state": _TEXT, "reason": _TEXT, "since": _INT,
@@ -42,10 +44,11 @@ def _nested(prefix: str, types: Mapping[str, Any], rows: Sequence[Sequence[Any]]
     return columns
 
 
-def log_rows(folded: Sequence[Folded], heads: Mapping[str, Head]) -> pa.RecordBatch:
+def _rows(
+    folded: Sequence[Folded], heads: Mapping[str, bytes], versions: Mapping[str, int], roles: tuple[int, int]
+) -> pa.RecordBatch:
     events = [each.event for each in folded]
     effects = [each.effects for each in folded]
-    versions = {stream: head.version for stream, head in heads.items()}
     streams = [event.stream for event in events] + list(heads)
     snapshots = [each.point.encode() if each.point.is_snapshot else b"" for each in folded]
     # Heads follow the events. They fill only `stream`, `version` and `snapshot`.
@@ -53,10 +56,10 @@ def log_rows(folded: Sequence[Folded], heads: Mapping[str, Head]) -> pa.RecordBa
     empties: list[Any] = [()] * len(heads)
     return pa.RecordBatch.from_pydict(
         {
-            "is_event": pa.array([True] * len(events) + [False] * len(heads), _BOOL),
+            "role": pa.array([roles[0]] * len(events) + [roles[1]] * len(heads), pa.int8()),
             "stream": pa.array(streams, _TEXT),
             "version": pa.array([versions[stream] for stream in streams], pa.uint64()),
-            "snapshot": pa.array(snapshots + [encode_head(head) for head in heads.values()], pa.binary()),
+            "snapshot": pa.array(snapshots + list(heads.values()), pa.binary()),
             "time": pa.array([event.time for event in events] + zeros, _INT),
             "event_id": pa.array([event.event_id for event in events] + blanks, _TEXT),
             "position": pa.array([each.point.position for each in folded] + zeros, pa.uint64()),
@@ -71,10 +74,29 @@ def log_rows(folded: Sequence[Folded], heads: Mapping[str, Head]) -> pa.RecordBa
     )
 
 
+def log_rows(folded: Sequence[Folded], heads: Mapping[str, Head]) -> pa.RecordBatch:
+    encoded = {stream: encode_head(head) for stream, head in heads.items()}
+    return _rows(folded, encoded, {stream: head.version for stream, head in heads.items()}, (_EVENT, _HEAD))
+
+
 def write_log(database: Database, folded: Sequence[Folded], heads: Mapping[str, Head]) -> None:
     """Store events and their streams' new heads, all or none. Each row takes its stream's version."""
     if heads:
         database.insert("private_log", log_rows(folded, heads))
+
+
+def rewrite_events(database: Database, folded: Sequence[Folded], version: int) -> None:
+    """Replace rows of one stream, and leave its head. Of two rows with one version, the later stands."""
+    database.insert("private_log", _rows(folded, {}, {folded[0].event.stream: version}, (_EVENT, _HEAD)))
+
+
+def write_bases(database: Database, kept: Sequence[Folded], bases: Mapping[str, Point]) -> None:
+    """Store where streams now start, and the entities that `kept` report, all or none."""
+    if bases:
+        encoded = {stream: base.encode() for stream, base in bases.items()}
+        rows = _rows(kept, encoded, {stream: base.position for stream, base in bases.items()}, (_KEPT, _BASE))
+        columns = [name for name in rows.schema.names if name.startswith(_KEPT_COLUMNS)]
+        database.insert("private_log", rows.select(columns))
 
 
 def write_dead_letters(database: Database, letters: Sequence[DeadLetter]) -> None:

@@ -3,6 +3,11 @@
 import msgspec
 from msgspec import Struct
 
+from lifecycles.fold import Point, decode_point
+
+REBUILDS_SHIFT = 48
+MAX_REBUILDS = (1 << 16) - 1
+
 
 class Head(Struct, frozen=True, array_like=True, gc=False):
     """Of two heads of one stream, the higher `version` is the newer."""
@@ -15,8 +20,30 @@ class Head(Struct, frozen=True, array_like=True, gc=False):
 
     @property
     def version(self) -> int:
-        return self.rebuilds << 48 | self.seen << 1 | self.evicted
+        return self.rebuilds << REBUILDS_SHIFT | self.seen << 1 | self.evicted
 
+    def is_ahead_of(self, other: "Head | None") -> bool:
+        """By either count: a rebuild of a history that has lost events must not hide the loss."""
+        return other is None or self.rebuilds > other.rebuilds or self.seen > other.seen
+
+
+UNSEEN = Head(0, 0, False, False, b"")
 
 encode_head = msgspec.msgpack.Encoder().encode
-decode_head = msgspec.msgpack.Decoder(Head).decode
+_decode_head = msgspec.msgpack.Decoder(Head).decode
+
+
+def decode_head(encoded: bytes) -> Head | None:
+    """None if these bytes are no head."""
+    try:
+        return _decode_head(encoded)
+    except ValueError:
+        return None
+
+
+def decode_snapshot(stream: str, encoded: bytes) -> Point | None:
+    """None if it is damaged, or if it came from rules with another kind of state."""
+    try:
+        return decode_point(stream, encoded)
+    except (ValueError, KeyError):
+        return None

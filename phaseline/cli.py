@@ -9,13 +9,17 @@ from typing import Annotated
 import typer
 
 from phaseline.collect.commands import collect
+from phaseline.commands.backup import backup, restore
+from phaseline.commands.dead_letters import dead_letters
 from phaseline.commands.import_ import import_
+from phaseline.commands.rebuild import rebuild
 from phaseline.commands.retire import retire
 from phaseline.commands.schemas import schemas
 from phaseline.commands.servers import in_role, up
 from phaseline.commands.simulate import simulate
 from phaseline.commands.sql import sql
 from phaseline.commands.status import status
+from phaseline.commands.topics import topics
 from phaseline.commands.verify import verify
 from phaseline.settings import WrongCall
 from schemas.errors import UserError
@@ -29,9 +33,14 @@ app.command()(status)
 app.command()(retire)
 app.command()(sql)
 app.command()(verify)
+app.command()(rebuild)
+app.command()(backup)
+app.command()(restore)
 app.command()(simulate)
 app.command()(schemas)
 app.add_typer(collect, name="collect")
+app.add_typer(dead_letters, name="dead-letters")
+app.add_typer(topics, name="topics")
 
 
 def _print_version(asked: bool) -> None:

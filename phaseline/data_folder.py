@@ -1,6 +1,7 @@
 """The data folder, which one process at a time may use."""
 
 import asyncio
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -9,9 +10,29 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from history.migrate import FORMAT_VERSION, refuse_newer
 from schemas.errors import UserError
 
 _STAMP = "phaseline.served"
+_MARKER = "phaseline.format"
+
+
+def _marked_format(folder: Path) -> int:
+    """Opening the engine changes files, so the format is also kept where it can be read without it."""
+    marker = folder / _MARKER
+    text = marker.read_bytes().strip() if marker.exists() else b"0"
+    if not text.isdigit() or len(text) > 9:
+        raise UserError(f"{marker} does not hold a format number; it is damaged, or from a newer Phaseline")
+    refuse_newer(f"the data folder {folder}", int(text))
+    return int(text)
+
+
+def _mark_format(folder: Path) -> None:
+    if _marked_format(folder) != FORMAT_VERSION:
+        with (folder / f"{_MARKER}.new").open("w") as marker:
+            print(FORMAT_VERSION, file=marker, flush=True)
+            os.fsync(marker.fileno())
+        Path(marker.name).replace(folder / _MARKER)
 
 
 @contextmanager
@@ -20,8 +41,10 @@ def locked_data_folder(folder: Path) -> Iterator[None]:
         raise UserError(f"the data folder's path, {folder}, must not hold a question mark; choose another --data-dir")
     lock, scratch = FileLock(folder / "phaseline.lock", thread_local=False), folder / "phaseline-scratch"
     try:
+        _marked_format(folder)  # Even the lock would be a change.
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         lock.acquire(blocking=False)
+        _mark_format(folder)
     except Timeout:
         raise UserError(
             f"another Phaseline is using the data folder {folder}; stop it, reach it with --url,"

@@ -11,7 +11,7 @@ from aiokafka.errors import KafkaError, TopicAlreadyExistsError, for_code
 
 from schemas.errors import Unavailable, UserError
 from schemas.events import MAX_EVENT_BYTES
-from schemas.topics import Topics
+from schemas.topics import REPARTITION, Topics
 
 _TIMEOUT_MS = 10_000
 _STOP_SECONDS = 10
@@ -52,8 +52,8 @@ async def _partition_counts(admin: AIOKafkaAdminClient, names: Sequence[str]) ->
     }
 
 
-async def ensure_topics(brokers: Sequence[str], wanted: Topics) -> Topics:
-    """Create what is missing. Topics that exist decide the partition count."""
+async def create_missing_topics(brokers: Sequence[str], wanted: Topics) -> dict[str, int]:
+    """Topics that exist decide the partition count. Returns that of each."""
     configs = {**dict.fromkeys(wanted.sources, _SOURCE_CONFIG), wanted.changelog: _CHANGELOG_CONFIG}
     async with connected_admin(brokers) as admin:
         counts = await _partition_counts(admin, list(configs))
@@ -70,9 +70,14 @@ async def ensure_topics(brokers: Sequence[str], wanted: Topics) -> Topics:
         async with asyncio.timeout(30):
             while len(counts := await _partition_counts(admin, list(configs))) < len(configs):  # noqa: ASYNC110
                 await asyncio.sleep(0.1)
+    return counts
+
+
+async def ensure_topics(brokers: Sequence[str], wanted: Topics) -> Topics:
+    counts = await create_missing_topics(brokers, wanted)
     if len(set(counts.values())) > 1:
         found = ", ".join(f"{name} has {count}" for name, count in sorted(counts.items()))
-        raise UserError(f"the topics must have equal partition counts, but {found}; choose another --topic-prefix")
+        raise UserError(f"the topics must have equal partition counts, but {found}; {REPARTITION}")
     return Topics(wanted.prefix, counts[wanted.changelog])
 
 

@@ -1,14 +1,28 @@
 """Routes that only the command line uses. They are not public API."""
 
 import asyncio
-from typing import Literal
+import logging
+import time
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any, Literal
 
 from fastapi import APIRouter, Depends, Header, HTTPException, Response
+from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
 
+from history.backup import back_up
+from history.migrate import remake_views
+from history.rebuilds import latest_rebuild, progress_of, request_rebuild
 from history.user_sql import run_user_query
+from phaseline.letter_routes import letter_routes
+from phaseline.redriving import Redriver
 from phaseline.verify import Report, verify
 from query_api.reader import Reader
+from schemas.errors import Unavailable
+
+_log = logging.getLogger(__name__)
+_PROGRESS_SECONDS = 5.0
 
 
 class SqlRequest(BaseModel):
@@ -22,7 +36,15 @@ def _from_command_line(phaseline_client: str = Header("")) -> None:
         raise HTTPException(403, "this route is for the `phaseline` command")
 
 
-def private_routes(reader: Reader) -> APIRouter:
+def _until_failure(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """The status has gone out by then. The client finds that the backup has no end."""
+    try:
+        yield from chunks
+    except Unavailable as error:
+        _log.error("a backup failed: %s", error)
+
+
+def private_routes(reader: Reader, redriver: Redriver) -> APIRouter:
     router = APIRouter(prefix="/private", include_in_schema=False, dependencies=[Depends(_from_command_line)])
 
     @router.post("/sql")
@@ -33,4 +55,25 @@ def private_routes(reader: Reader) -> APIRouter:
     async def run_verify() -> Report:
         return await verify(reader.database, reader.view)
 
+    @router.post("/rebuild")
+    async def ask_for_rebuild() -> dict[str, int]:
+        await asyncio.to_thread(remake_views, reader.database)
+        return {"rebuild": await asyncio.to_thread(request_rebuild, reader.database)}
+
+    @router.post("/rebuild/{number}")
+    async def await_rebuild(number: int) -> dict[str, Any]:
+        """Answers when it is done, or after a while with how far it has come."""
+        deadline = time.monotonic() + _PROGRESS_SECONDS
+        while not (done := (await asyncio.to_thread(latest_rebuild, reader.database)).is_complete):
+            if time.monotonic() > deadline:
+                break
+            await asyncio.sleep(0.2)
+        return {"done": done, **asdict(await asyncio.to_thread(progress_of, reader.database, number))}
+
+    @router.post("/backup")
+    async def send_backup() -> Response:
+        chunks = await asyncio.to_thread(back_up, reader.database)
+        return StreamingResponse(_until_failure(chunks), media_type="application/gzip")
+
+    router.include_router(letter_routes(reader.database, redriver))
     return router

@@ -17,6 +17,7 @@ from lifecycles.pipeline.policy import DEFAULT_POLICY, Policy
 from schemas.errors import UserError
 
 LOCAL = "local"
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
 class WrongCall(UserError):
@@ -27,6 +28,14 @@ def _policy(values: Any) -> Policy:
     if not isinstance(values, dict):
         raise ValueError("a policy must be a table of settings")
     return DEFAULT_POLICY.overridden(values)
+
+
+def _retention(value: Any) -> int | None:
+    # A bare number that was meant as days would delete nearly everything.
+    match = re.fullmatch(r"([1-9][0-9]{0,4})([smhd])", str(value))
+    if value is not None and not match:
+        raise ValueError("write a number from 1 to 99999 and a unit, such as 90d, 12h, 30m or 45s")
+    return int(match[1]) * _UNIT_SECONDS[match[2]] if match else None
 
 
 class Settings(BaseSettings):
@@ -45,6 +54,7 @@ class Settings(BaseSettings):
     stale_after: float = Field(15, gt=0)
     stall_after: float = Field(120, ge=10)
     evict_after: float = Field(3600, ge=0)
+    retention: Annotated[int | None, PlainValidator(_retention)] = None  # seconds
     cache_dir: Path = Field(default_factory=lambda: user_cache_path("phaseline"))
     maven_repository: str | None = None
     demo: bool = False

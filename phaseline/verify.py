@@ -11,19 +11,22 @@ from msgspec.structs import astuple
 
 from history import audit
 from history.database import Database
-from history.streams import heads_of
+from history.streams import readable_head
 from history.writer import log_rows
-from lifecycles.fold import Folded, decode_point, fold_stream
-from lifecycles.head import Head, decode_head
+from lifecycles.fold import Folded, Point, decode_point, replay, start
+from lifecycles.head import Head, decode_snapshot
 from lifecycles.model import Entity
 from lifecycles.registry import lifecycle_of
 from query_api.live_view import LiveView
+from schemas.errors import Unavailable
 from schemas.events import from_stored
 
 MAX_REPORTED = 100
 _PATIENCE_SECONDS = 10.0
 _VIEWS = ("events", "transitions", "entities")
-_UNREADABLE = (msgspec.DecodeError, KeyError)
+_UNREADABLE = (ValueError, KeyError)
+_ENTITY_COLUMNS = [f"entity_{name}" for name in Entity.__struct_fields__]
+_as_json = msgspec.json.encode
 
 
 @dataclass
@@ -42,11 +45,14 @@ class _Finding:
     folded: list[Folded]
     head: Head | None
     faults: list[tuple[str, str]]  # where, and what
+    expired: int = 0  # how many events retention has replaced by a base
+    kept: list[Entity] = field(default_factory=list)  # what those events left, oldest first
     moved: bool = False  # a commit landed while it was being read
 
     @property
     def entities(self) -> dict[str, Entity]:
-        return {entity.id: entity for each in self.folded for entity in each.effects.entities}
+        reported = (entity for each in self.folded for entity in each.effects.entities)
+        return {entity.id: entity for entity in (*self.kept, *reported)}
 
     @property
     def transitions(self) -> list[tuple[Any, ...]]:
@@ -62,38 +68,61 @@ def _text(value: Any) -> Any:
     return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
-def _row_faults(stream: str, rows: list[audit.Row], folded: list[Folded], head: Head) -> Iterator[str]:
-    stored = {(row["time"], row["event_id"]): row for row in rows if row["is_event"]}
+def _row_faults(stream: str, rows: list[audit.Row], folded: list[Folded], head: Head, base: Point) -> Iterator[str]:
+    stored = {(row["time"], row["event_id"]): row for row in rows}
     for expected in log_rows(folded, {stream: head}).to_pylist()[:-1]:
         row = stored.pop((expected["time"], expected["event_id"]), None)
         if row is None:
             continue
         for column, value in expected.items():
-            if column != "version" and _text(row[column]) != _text(value):
+            if column not in ("role", "version") and _text(row[column]) != _text(value):
                 yield f"event {row['event_id']} has {column} {row[column]!r:.200}; the fold gives {value!r:.200}"
         if row["version"] > head.version:
             yield f"event {row['event_id']} is newer than the stream's head"
     for _, event_id in stored:
         yield f"event {event_id} does not match its record"
-    if not folded or decode_point(stream, head.point) != folded[-1].point:
+    end = folded[-1].point if folded else base
+    if decode_point(stream, head.point) != end or head.closed != lifecycle_of(stream).closed(end.state):
         yield "the stream's head is not the fold of its events"
 
 
+def _kept_entities(rows: list[audit.Row]) -> Iterator[Entity]:
+    for row in sorted(rows, key=lambda row: row["position"]):
+        forms = zip(*(row[column] for column in _ENTITY_COLUMNS), strict=True)
+        for kind, id_, state, reason, since, opened, closed, *texts in forms:
+            yield Entity(kind, id_, state, reason or None, since, opened, closed, *map(msgspec.json.decode, texts))
+
+
+def _unreadable(what: str) -> _Finding:
+    return _Finding([], None, [("history", what)])
+
+
 def _refold(stream: str, rows: list[audit.Row]) -> _Finding:
+    newest = {row["role"]: row for row in sorted(rows, key=lambda row: row["version"])}
+    head = readable_head(stream, newest["head"]["version"], newest["head"]["snapshot"]) if "head" in newest else None
+    if head is None:
+        return _unreadable("its head is missing or cannot be read")
+    lifecycle = lifecycle_of(stream)
+    base = decode_snapshot(stream, newest["base"]["snapshot"]) if "base" in newest else start(lifecycle)
+    if base is None:
+        return _unreadable("the base snapshot that retention left cannot be read")
+    # Events that the base stands for may not have been deleted yet.
+    stored = [row for row in rows if row["role"] == "event" and (row["time"] > base.time or not base.position)]
     try:
-        head = next((decode_head(row["snapshot"]) for row in rows if not row["is_event"]), None)
-        events = [from_stored(row["topic"], row["schema_version"], row["record"]) for row in rows if row["is_event"]]
-        if head is None or any(event.stream != stream for event in events):
-            return _Finding([], None, [("history", "it has no head, or holds another stream's event")])
-        folded = fold_stream(stream, events)
-        return _Finding(folded, head, [("history", fault) for fault in _row_faults(stream, rows, folded, head)])
+        events = [from_stored(row["topic"], row["schema_version"], row["record"]) for row in stored]
+        kept = list(_kept_entities([row for row in rows if row["role"] == "kept"]))
     except _UNREADABLE as error:
-        return _Finding([], None, [("history", f"a row cannot be read: {error}")])
+        return _unreadable(f"a row cannot be read: {error}")
+    if any(event.stream != stream for event in events):
+        return _unreadable("it holds another stream's event")
+    folded = list(replay(lifecycle, base, events))
+    faults = [("history", fault) for fault in _row_faults(stream, stored, folded, head, base)]
+    return _Finding(folded, head, faults, base.position, kept)
 
 
 def _expected_rows(finding: _Finding) -> dict[str, Iterable[tuple[Any, ...]]]:
     """In the order of `audit`'s queries."""
-    folded, as_json = finding.folded, msgspec.json.encode
+    folded = finding.folded
     return {
         "events": (
             (each.point.position, each.event.time, each.event.record.type, each.event.event_id, each.effects.anomalies)
@@ -101,7 +130,7 @@ def _expected_rows(finding: _Finding) -> dict[str, Iterable[tuple[Any, ...]]]:
         ),
         "transitions": finding.transitions,
         "entities": (
-            (*astuple(entity)[:-2], as_json(entity.fields).decode(), as_json(entity.detail).decode())
+            (*astuple(entity)[:-2], _as_json(entity.fields).decode(), _as_json(entity.detail).decode())
             for entity in finding.entities.values()
         ),
     }
@@ -115,17 +144,23 @@ def _view_fault(shown: Iterable[tuple[Any, ...]], expected: Iterable[tuple[Any, 
     return f"{len(got)} rows for {len(wanted)}; it shows {extra:.300} and lacks {missing:.300}"
 
 
-def _check_history(database: Database, streams: Sequence[str]) -> dict[str, _Finding]:
-    rows = audit.stored_rows(database, streams)
-    views = {view: audit.view_rows(database, view, streams) for view in _VIEWS}
-    findings = {stream: _refold(stream, rows[stream]) for stream in streams}
-    heads = heads_of(database, [stream for stream, finding in findings.items() if finding.head])
-    for stream, head in heads.items():
-        finding = findings[stream]
-        finding.moved = head != finding.head
+def _check_views(database: Database, findings: dict[str, _Finding]) -> None:
+    views = {view: audit.view_rows(database, view, list(findings)) for view in _VIEWS}
+    versions = audit.versions(database, list(findings))
+    for stream, finding in findings.items():
+        finding.moved = not finding.head or versions.get(stream) != (finding.head.version, finding.expired)
         for view, expected in () if finding.moved else _expected_rows(finding).items():
-            if fault := _view_fault(views[view][stream], expected):
+            shown = [row for row in views[view][stream] if view == "entities" or row[0] > finding.expired]
+            if fault := _view_fault(shown, expected):
                 finding.faults.append((f"view {view}", fault))
+
+
+def _check_history(database: Database, streams: Sequence[str]) -> dict[str, _Finding]:
+    findings = {stream: _refold(stream, rows) for stream, rows in audit.stored_rows(database, streams).items() if rows}
+    try:
+        _check_views(database, {stream: finding for stream, finding in findings.items() if finding.head})
+    except Unavailable:  # A corrupted row can make a view fail.
+        _check_views(database, {stream: finding for stream, finding in findings.items() if not finding.faults})
     return findings
 
 
@@ -137,7 +172,7 @@ def _api_fault(stream: str, finding: _Finding, shown: Head) -> str | None:
     for entity_id in served.keys() | {
         each.id for each in expected.values() if not (each.closed and each.kind in from_history)
     }:
-        if served.get(entity_id) != expected.get(entity_id):
+        if _as_json(served.get(entity_id)) != _as_json(expected.get(entity_id)):
             return f"it serves {served.get(entity_id)!r:.300}; the fold gives {expected.get(entity_id)!r:.300}"
     return None
 

@@ -2,59 +2,33 @@
 
 import asyncio
 import time
-from contextlib import closing
 from typing import Any, Literal
 
 from fastapi import FastAPI
 
 from history.database import Database
-from history.migrate import migrate
 from ingest.http_intake import intake_routes
 from ingest.publisher import KafkaPublisher, Sink
-from phaseline.data_folder import keep_stamping, last_served, locked_data_folder
+from phaseline.attaching import attach_topics, watch_attachment
+from phaseline.data_folder import keep_stamping, last_served
 from phaseline.kafka_setup import durable_producer, ensure_topics, stop_in_time
+from phaseline.opening import find_brokers, lock_folder, open_history
 from phaseline.private_routes import private_routes
-from phaseline.schema_setup import open_decoder, serve_schemas
+from phaseline.redriving import Redriver
+from phaseline.schema_setup import open_decoder, serve_schemas, user_registry
 from phaseline.settings import LOCAL, Settings
 from phaseline.supervisor import Supervisor
 from processors.commit import Committer
 from processors.embedded import EmbeddedDriver
 from processors.health import Health
+from processors.upkeep import Upkeep
 from query_api.app import bare_app, query_app, with_service_probes
 from query_api.follower import ChangelogFollower
 from query_api.live_view import LiveView
 from query_api.reader import Reader
-from schemas.errors import Unavailable
 from schemas.topics import Topics
 
 Role = Literal["up", "worker", "api", "client"]
-
-
-async def _open_history(parts: Supervisor, settings: Settings) -> Database:
-    if settings.clickhouse:
-        database = Database.remote(settings.clickhouse)
-    else:
-        database = Database.embedded(settings.data_folder / "clickhouse")
-    parts.enter_context(closing(database))
-    try:
-        await asyncio.to_thread(migrate, database)
-    except Unavailable as error:
-        raise Unavailable(f"{error}; check {'--clickhouse' if settings.clickhouse else '--data-dir'}") from error
-    return database
-
-
-async def _find_brokers(parts: Supervisor, settings: Settings) -> list[str]:
-    if settings.kafka != LOCAL:
-        return str(settings.kafka).split(",")
-    from phaseline.broker.jars import kafka_classpath
-    from phaseline.broker.local import local_broker
-
-    classpath = await asyncio.to_thread(kafka_classpath, settings.cache_dir, settings.maven_repository)
-    broker = await parts.enter_async_context(
-        local_broker(settings.data_folder / "kafka", settings.kafka_port, classpath)
-    )
-    parts.spawn(broker.watch())
-    return [broker.address]
 
 
 def _run_committer(parts: Supervisor, committer: Committer[Any]) -> "asyncio.Task[None]":
@@ -64,19 +38,23 @@ def _run_committer(parts: Supervisor, committer: Committer[Any]) -> "asyncio.Tas
 
 
 async def _start_embedded(parts: Supervisor, settings: Settings, view: LiveView) -> tuple[Database, Sink]:
-    database = await _open_history(parts, settings)
+    database = await open_history(parts, settings)
     driver = EmbeddedDriver(database, settings.evict_after, view.apply)
     await driver.start()
     _run_committer(parts, driver.committer)
+    parts.spawn(Upkeep(database, driver.committer, settings.retention).run())
     return database, driver
 
 
 async def _start_on_kafka(
     parts: Supervisor, settings: Settings, view: LiveView, role: Role, health: Health
 ) -> tuple[Database, Sink]:
-    brokers = await _find_brokers(parts, settings)
+    brokers = await find_brokers(parts, settings)
     topics = await ensure_topics(brokers, Topics(settings.topic_prefix, settings.partitions))
-    database = await _open_history(parts, settings)
+    database = await open_history(parts, settings)
+    attachment = await attach_topics(brokers, topics, database)
+    if database.is_shared:
+        parts.spawn(watch_attachment(database, topics, attachment))
     producer = durable_producer(brokers)
     parts.push_async_callback(stop_in_time, producer.stop)
     await producer.start()
@@ -91,6 +69,7 @@ async def _start_on_kafka(
         await worker.ready.wait()
         health.progressed()
         parts.spawn(worker.check_progress())
+        parts.spawn(Upkeep(database, worker.committer, settings.retention).run())
     follower = ChangelogFollower(brokers, topics, view, settings.stale_after)
     parts.push_async_callback(stop_in_time, follower.stop)
     if role != "worker":
@@ -102,8 +81,9 @@ async def _start_on_kafka(
 
 async def start(parts: Supervisor, settings: Settings, role: Role) -> FastAPI:
     """Start everything behind the HTTP port. Returns once it has caught up with history."""
-    if not settings.clickhouse or settings.kafka == LOCAL:
-        parts.enter_context(locked_data_folder(settings.data_folder))
+    lock_folder(parts, settings)
+    if role == "client":  # Only a server deletes.
+        settings = settings.model_copy(update={"retention": None})
     view, health = LiveView(), Health(settings.stall_after)
     if settings.kafka:
         database, sink = await _start_on_kafka(parts, settings, view, role, health)
@@ -118,7 +98,8 @@ async def start(parts: Supervisor, settings: Settings, role: Role) -> FastAPI:
     reader = Reader(view, database)
     app = query_app(reader, settings.policies, settings.findings)
     app.include_router(intake_routes(sink))
-    app.include_router(private_routes(reader))
+    registry = user_registry(settings, Topics(settings.topic_prefix, settings.partitions))
+    app.include_router(private_routes(reader, Redriver(database, sink, registry)))
     serve_schemas(app, settings)
     # The API goes on answering through an outage, and says that it is stale.
     return with_service_probes(app, health.not_live) if role == "up" and settings.kafka else with_service_probes(app)

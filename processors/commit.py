@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Generic, Protocol, TypeVar
@@ -31,6 +31,23 @@ class Delivery(Generic[T]):
     letters: list[DeadLetter] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class Share:
+    """The streams that this process owns, from one takeover to the next."""
+
+    owned: Collection[int]
+    partitions: int
+    partition_of: Callable[[str], int]
+    is_current: Callable[[], bool]  # false as soon as another process may have them
+
+    def owns(self, stream: str) -> bool:
+        return self.partition_of(stream) in self.owned
+
+
+class ShareEnded(Exception):
+    """The next owner starts the work again."""
+
+
 class Driver(Protocol[T_contra]):
     async def publish(self, heads: Mapping[str, Head]) -> None:
         """Hand changed heads to readers. Returns once that cannot be undone."""
@@ -47,7 +64,8 @@ class Driver(Protocol[T_contra]):
 
 class Committer(Generic[T]):
     def __init__(self, folder: Folder, driver: Driver[T]) -> None:
-        self._folder = folder
+        self.folder = folder
+        self.share: Share | None = None
         self._driver = driver
         self._waiting: list[Delivery[T]] = []
         self._arrived = asyncio.Event()
@@ -74,10 +92,24 @@ class Committer(Generic[T]):
                 if not await self._driver.history_failed(receipts, error):
                     return None
 
-    async def take_over(self, owns: Callable[[str], bool]) -> None:
+    async def take_over(self, share: Share) -> None:
         await self.flush()
         async with self._busy:
-            await self._driver.publish(await self._in_history(partial(self._folder.reconcile, owns), []) or {})
+            self.share = None
+            await self._driver.publish(await self._in_history(partial(self.folder.reconcile, share.owns), []) or {})
+            self.share = share
+
+    async def between_commits(self, share: Share, work: Callable[[], dict[str, Head] | None]) -> None:
+        """Let `work` use the folder, and publish the heads that it changes. Raises Unavailable or ShareEnded."""
+
+        async def in_turn() -> None:
+            async with self._busy:
+                if share is not self.share or not share.is_current():
+                    raise ShareEnded
+                if heads := await asyncio.to_thread(work):
+                    await self._driver.publish(heads)
+
+        await asyncio.shield(in_turn())  # A thread cannot be cancelled, so the lock must outlast it.
 
     async def flush(self) -> None:
         """Commit all that is waiting. A crash after any step loses nothing: the events come again, as repeats."""
@@ -88,7 +120,7 @@ class Committer(Generic[T]):
             events = [event for each in deliveries for event in each.events]
             letters = [letter for each in deliveries for letter in each.letters]
             # 1. History: dead letters, then events and heads in one insert.
-            heads = await self._in_history(partial(self._folder.commit, events, letters), receipts)
+            heads = await self._in_history(partial(self.folder.commit, events, letters), receipts)
             if heads is None:
                 return
             # 2. Changed Table keys, so what readers show is already in SQL.
@@ -100,7 +132,7 @@ class Committer(Generic[T]):
 
     async def _evict(self) -> None:
         async with self._busy:
-            await self._driver.publish(await self._in_history(self._folder.evict, []) or {})
+            await self._driver.publish(await self._in_history(self.folder.evict, []) or {})
 
     async def run(self) -> None:
         """Runs until it is cancelled or fails. Flush before cancelling."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from history.database import Database
 from lifecycles.head import Head
-from processors.commit import Committer, Delivery
+from processors.commit import Committer, Delivery, Share
 from processors.folder import Folder
 from schemas.errors import Unavailable
 from schemas.events import Event
@@ -22,7 +22,7 @@ class EmbeddedDriver:
         self.committer: Committer[_Receipt] = Committer(Folder(database, {}, evict_after), self)
 
     async def start(self) -> None:
-        await self.committer.take_over(lambda _: True)
+        await self.committer.take_over(Share({0}, 1, lambda _: 0, lambda: True))
         self._has_started = True
 
     async def send(self, events: list[Event], wait: bool) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import warnings
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Mapping, MutableMapping, Sequence
 from contextlib import asynccontextmanager
@@ -16,13 +17,13 @@ from faust.types import EventT
 from history.database import Database
 from lifecycles.head import Head, decode_head
 from processors import changelog
-from processors.commit import Committer, Delivery
+from processors.commit import Committer, Delivery, Share
 from processors.decoding import Decoder
 from processors.faust_hooks import BatchApp, Fetch, WholeFetch
 from processors.folder import Folder
 from processors.health import Health
 from schemas.errors import Unavailable, UserError
-from schemas.topics import CHECKPOINT_MARK, Topics
+from schemas.topics import CHECKPOINT_MARK, REPARTITION, Topics, changelog_key
 
 _RETRY_SECONDS = 1
 _CHECK_SECONDS = 2
@@ -55,11 +56,14 @@ class _HeadTable(faust.Table[str, Head]):
     def apply_changelog_batch(self, batch: Iterable[EventT[Any]]) -> None:
         for message in batch:
             for record in cast(Fetch, message.value).records:
-                key = record.key.decode()
-                if record.value is None:
+                key = changelog_key(record.key)
+                if key.startswith(CHECKPOINT_MARK):
+                    continue
+                # The takeover brings from history whatever cannot be read here.
+                if head := decode_head(record.value or b""):
+                    self.data[key] = head
+                else:
                     self.data.pop(key, None)
-                elif not key.startswith(CHECKPOINT_MARK):
-                    self.data[key] = decode_head(record.value)
 
 
 class FaustWorker:
@@ -127,7 +131,8 @@ class FaustWorker:
 
     async def stop(self, committing: bool) -> None:
         """While the committer runs, Faust waits for all that it has handed over, and commits the offsets."""
-        self.app.conf.stream_wait_empty = committing and not self._error
+        with warnings.catch_warnings(action="ignore"):  # that a rebalance has already read this setting
+            self.app.conf.stream_wait_empty = committing and not self._error
         for name in ("faust", "mode"):  # If the broker is gone, they report each cancelled task as a crash.
             logging.getLogger(name).setLevel(logging.CRITICAL)
         await self.app.stop()
@@ -143,7 +148,14 @@ class FaustWorker:
 
     async def _take_over(self, partitions: set[int]) -> None:
         async with self._ending_on_error():
-            await self.committer.take_over(lambda stream: self._topics.partition(stream) in partitions)
+            app, topics, rebalances = self.app, self._topics, self.app.rebalancing_count
+            if max(partitions, default=0) >= topics.partitions:
+                raise UserError(f"the topics have grown beyond {topics.partitions} partitions; {REPARTITION}")
+
+            def is_current() -> bool:
+                return not app.rebalancing and app.rebalancing_count == rebalances
+
+            await self.committer.take_over(Share(partitions, topics.partitions, topics.partition, is_current))
             self.ready.set()
 
     async def _agent(self, stream: Any) -> None:

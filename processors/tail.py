@@ -6,7 +6,7 @@ from typing import Any
 
 from lifecycles.fold import Folded, Point, order, replay
 from lifecycles.model import Lifecycle
-from schemas.dead_letters import DeadLetter, letter_id
+from schemas.dead_letters import CONFLICT, DeadLetter, refused
 from schemas.events import Event
 
 TAIL_EVENTS = 24
@@ -17,17 +17,6 @@ class Merged:
     folded: list[Folded] = field(default_factory=list)  # the rows to write, new and rewritten
     distinct: int = 0
     conflicts: list[DeadLetter] = field(default_factory=list)
-
-
-def _conflict(loser: Event) -> DeadLetter:
-    return DeadLetter(
-        letter_id(loser.stream, loser.time, loser.event_id, loser.digest),
-        loser.time,
-        loser.record.topic,
-        origin=f"stream {loser.stream}, event_id {loser.event_id}",
-        cause="conflict: another event has the same stream, time and event_id, and different content",
-        content=loser.to_json().decode(),
-    )
 
 
 @dataclass(slots=True)
@@ -68,7 +57,7 @@ class Tail:
                 standing[identity] = event
                 merged.distinct += 1
             if rival is not None and event.digest != rival.digest:
-                merged.conflicts.append(_conflict(max(event, rival, key=lambda each: each.digest)))
+                merged.conflicts.append(refused(max(event, rival, key=lambda each: each.digest), CONFLICT))
         if merged.distinct:
             ordered = sorted(standing.values(), key=lambda event: order(self.lifecycle, event))
             same = 0

@@ -15,7 +15,7 @@ from lifecycles.head import decode_head
 from query_api.live_view import Freshness, LiveView
 from schemas.errors import Unavailable
 from schemas.times import SECOND
-from schemas.topics import CHECKPOINT_MARK, Topics
+from schemas.topics import CHECKPOINT_MARK, Topics, changelog_key
 
 _SAMPLE_SECONDS = 0.5
 _WAIT_SECONDS = 60.0
@@ -92,12 +92,12 @@ class ChangelogFollower:
             for tp, records in (await self._reader.getmany(timeout_ms=1000, max_records=2000)).items():
                 self._read[tp] = records[-1].offset + 1
                 for record in records:
-                    key = record.key.decode()
+                    key = changelog_key(record.key)
                     if key.startswith(CHECKPOINT_MARK):
                         source = (key.removeprefix(CHECKPOINT_MARK), tp.partition)
                         self._folded[source] = max(self._folded.get(source, 0), int(record.value))
-                    elif record.value is not None:
-                        self._view.apply({key: decode_head(record.value)})
+                    elif head := decode_head(record.value or b""):
+                        self._view.apply({key: head})
             self._advance()
             async with self._progress:
                 self._progress.notify_all()

@@ -1,8 +1,16 @@
 """A record that was acknowledged and cannot be folded."""
 
 from hashlib import blake2b
+from typing import Any
 
+import msgspec
 from msgspec import Struct
+
+from schemas.events import Event
+from schemas.times import format_time
+
+FROM_HISTORY = "history, "  # starts the origin of a stored row that a rebuild set aside
+CONFLICT = "conflict: another event has the same stream, time and event_id, and different content"
 
 
 class DeadLetter(Struct, frozen=True):
@@ -14,6 +22,30 @@ class DeadLetter(Struct, frozen=True):
     content: str = ""  # masked JSON, when the record could be read
     raw: bytes = b""  # only when it could not
 
+    def show(self) -> dict[str, Any]:
+        """Without the raw bytes, which may hold secrets."""
+        envelope = {"id": self.id, "time": format_time(self.time), "topic": self.topic, "origin": self.origin}
+        return {**envelope, "cause": self.cause, "content": msgspec.Raw(self.content) if self.content else None}
+
 
 def letter_id(*parts: object) -> str:
     return blake2b(repr(parts).encode(), digest_size=12).hexdigest()
+
+
+def refused(event: Event, cause: str) -> DeadLetter:
+    """For a valid event that the fold cannot take."""
+    return DeadLetter(
+        letter_id(event.stream, event.time, event.event_id, event.digest),
+        event.time,
+        event.record.topic,
+        origin=f"stream {event.stream}, event_id {event.event_id}",
+        cause=cause,
+        content=event.to_json().decode(),
+    )
+
+
+def expired(base_time: int) -> str:
+    return (
+        f"expired: retention has removed this stream's events up to {format_time(base_time)},"
+        " and this one is no later; it may be a repeat of one of them"
+    )

@@ -9,6 +9,12 @@ from schemas.catalog import NEWEST
 
 # In the changelog, a key with this mark holds how far a source topic's same-numbered partition is folded.
 CHECKPOINT_MARK = "#"
+REPARTITION = "stop all workers and API replicas, and run `phaseline topics repartition`"
+REWIND = "stop all workers and API replicas, and run `phaseline topics rewind` to fold again what Kafka still has"
+
+
+def changelog_key(key: bytes | None) -> str:
+    return (key or b"").decode(errors="replace")
 
 
 @lru_cache(maxsize=1 << 17)

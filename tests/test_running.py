@@ -9,15 +9,18 @@ import time
 import psutil
 import pytest
 
+from history.migrate import FORMAT_VERSION
 from ingest.simulator import deliveries
 from lifecycles.fold import fold_stream
 from phaseline.broker import jars
+from phaseline.data_folder import locked_data_folder
 from phaseline.ports import free_port
 from phaseline.settings import WrongCall, load_settings
 from schemas.errors import UserError
 from schemas.times import SECOND, format_time
 from tests.support.events import admitted, anomalies, core_event
 from tests.support.infrastructure import is_listening
+from tests.support.keeping import cli
 from tests.support.servers import PHASELINE, Kafka, Server, command, environment, until
 
 
@@ -72,6 +75,24 @@ def test_a_locked_data_folder(launch, tmp_path):
     launch("up", "--data-dir", "data")
     assert_one_line(command("up", "--port", 0, "--data-dir", tmp_path / "data"), 1, "another Phaseline", "--data-dir")
     assert_one_line(command("sql", "SELECT 1", "--data-dir", tmp_path / "data"), 1, "--url")
+
+
+@pytest.mark.parametrize("marker", ["99\n", "{}"])
+def test_a_data_folder_from_a_newer_version_is_refused_untouched(tmp_path, marker):
+    def contents():
+        return {path: (path.stat().st_mtime_ns, path.is_file() and path.read_bytes()) for path in tmp_path.rglob("*")}
+
+    folder = tmp_path / "data"
+    with locked_data_folder(folder):
+        assert (folder / "phaseline.format").read_text() == f"{FORMAT_VERSION}\n"
+    (folder / "phaseline.format").write_text(marker)
+    (folder / "phaseline.lock").unlink(missing_ok=True)
+    (folder / "phaseline-scratch/theirs").touch()
+    (folder / "clickhouse").mkdir()
+    before = contents()
+    for call in (["up", "--port", 0], ["verify"], ["topics", "rewind", "--kafka", "local"]):
+        assert cli(*call, "--data-dir", folder).is_refusal("upgrade Phaseline" if marker[0] == "9" else "newer")
+    assert contents() == before
 
 
 def test_servers_that_are_not_there(kafka, tmp_path):

@@ -1,7 +1,9 @@
 -- Events and stream heads share a table so that one insert, which is one part, stores both or neither.
+-- So does what retention leaves of a stream: a base snapshot, and the kept last forms of its entities.
 CREATE TABLE IF NOT EXISTS phaseline.private_log
 (
-    is_event Bool CODEC(ZSTD(1)),
+    role Enum8('head' = 0, 'base' = 1, 'kept' = 2, 'event' = 3) CODEC(ZSTD(1)),
+    is_event Bool ALIAS role = 'event',
     stream String CODEC(ZSTD(1)),
     time Int64 CODEC(Delta, ZSTD(1)),
     event_id String CODEC(ZSTD(1)),
@@ -31,13 +33,15 @@ CREATE TABLE IF NOT EXISTS phaseline.private_log
     transition_slot Array(LowCardinality(String)) CODEC(ZSTD(1))
 )
 ENGINE = ReplacingMergeTree(version)
-ORDER BY (is_event, stream, time, event_id)
+ORDER BY (role, stream, time, event_id)
 SETTINGS index_granularity = 1024, fsync_after_insert = 1, fsync_part_directory = 1,
     min_rows_to_fsync_after_merge = 1;
 
+-- A letter that was dropped or redriven leaves its id, which outranks the letter if a replay writes that again.
 CREATE TABLE IF NOT EXISTS phaseline.private_dead_letters
 (
     id String,
+    fate UInt8,
     time Int64,
     topic LowCardinality(String),
     origin String,
@@ -45,6 +49,28 @@ CREATE TABLE IF NOT EXISTS phaseline.private_dead_letters
     content String CODEC(ZSTD(1)),
     raw String CODEC(ZSTD(1))
 )
-ENGINE = ReplacingMergeTree
+ENGINE = ReplacingMergeTree(fate)
 ORDER BY id
+SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
+
+-- A row with no partitions asks for a rebuild. Any other says that one partition, out of so many, is done.
+CREATE TABLE IF NOT EXISTS phaseline.private_rebuilds
+(
+    number UInt16,
+    partitions UInt32,
+    done UInt32
+)
+ENGINE = ReplacingMergeTree
+ORDER BY (number, partitions, done)
+SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
+
+-- The topics that are folded into this history.
+CREATE TABLE IF NOT EXISTS phaseline.private_attachments
+(
+    prefix String,
+    partitions UInt32,
+    resets UInt64
+)
+ENGINE = ReplacingMergeTree(resets)
+ORDER BY prefix
 SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;

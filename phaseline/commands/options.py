@@ -16,6 +16,7 @@ Config = Annotated[Path | None, typer.Option(help="A YAML or TOML file of settin
 Kafka = Annotated[str | None, typer.Option(help="Brokers, as HOST:PORT with commas between.")]
 ClickHouse = Annotated[str | None, typer.Option(help="A server, as http://USER:PASSWORD@HOST:8123.")]
 Registry = Annotated[str | None, typer.Option(help="Your own schema registry, as http://HOST:8081.")]
+KafkaPort = Annotated[int | None, typer.Option(help="The local broker's port.", show_default="9092")]
 Prefix = Annotated[str | None, typer.Option(help="What topic names start with.", show_default="phaseline")]
 Seed = Annotated[int | None, typer.Option(help="The simulator's seed.", show_default="1")]
 Url = Annotated[str | None, typer.Option(help="A running Phaseline.", show_default=DEFAULT_URL)]
@@ -29,6 +30,24 @@ def client_settings(url: str | None, data_dir: Path | None, creates: bool = Fals
     settings = load_settings(url=url, data_dir=data_dir)
     if data_dir:
         settings.url = None
-    if settings.data_dir and not settings.url and not creates and not (settings.data_folder / "clickhouse").is_dir():
-        raise UserError(f"{settings.data_folder} holds no Phaseline data; check --data-dir")
+    if settings.data_dir and not settings.url and not creates:
+        require_history(settings.model_copy(update={"clickhouse": None}))
     return settings
+
+
+def history_settings(data_dir: Path | None, clickhouse: str | None, creates: bool = False) -> Settings:
+    """For a command that opens history itself. A flag decides between a folder and a server."""
+    if data_dir and clickhouse:
+        raise WrongCall("give --data-dir or --clickhouse, not both")
+    settings = load_settings(data_dir=data_dir, clickhouse=clickhouse)
+    settings.kafka = None
+    if data_dir:
+        settings.clickhouse = None
+    if not creates:
+        require_history(settings)
+    return settings
+
+
+def require_history(settings: Settings) -> None:
+    if not settings.clickhouse and not (settings.data_folder / "clickhouse").is_dir():
+        raise UserError(f"{settings.data_folder} holds no Phaseline data; check --data-dir")

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from phaseline.commands.options import ClickHouse, Config, DataDir, Host, Kafka, Port, Prefix, Registry, Seed
+from phaseline.commands.options import ClickHouse, Config, DataDir, Host, Kafka, KafkaPort, Port, Prefix, Registry, Seed
 from phaseline.settings import LOCAL, Settings, WrongCall, load_settings
 
 
@@ -22,7 +22,7 @@ def _serve(settings: Settings, role: Literal["up", "worker", "api"]) -> None:
 
 def up(
     kafka: Annotated[str | None, typer.Option(help="`local` to start Apache Kafka, or your brokers.")] = None,
-    kafka_port: Annotated[int | None, typer.Option(help="The local broker's port.", show_default="9092")] = None,
+    kafka_port: KafkaPort = None,
     demo: Annotated[bool, typer.Option("--demo", help="Feed it a simulated fleet.")] = False,
     seed: Seed = None,
     clickhouse: ClickHouse = None,

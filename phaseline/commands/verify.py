@@ -18,6 +18,8 @@ def verify(url: Url = None, data_dir: IdleDataDir = None, as_json: Json = False)
             print("{stream}: {where}: {difference}".format(**each))
         if report["busy_streams"]:
             print("{busy_streams} streams kept changing, so only their stored rows were checked".format(**report))
+        if report["different_streams"]:
+            print("`phaseline rebuild` remakes all of this from the stored events")
         print(
             "{events} events, {transitions} transitions and {entities} entities in {streams} streams:"
             " {different_streams} streams differ".format(**report)

@@ -1,0 +1,50 @@
+"""Read single dead letters, and settle them."""
+
+from collections.abc import Collection, Sequence
+from enum import IntEnum
+
+import pyarrow as pa
+
+from history.database import Database
+from schemas.dead_letters import DeadLetter
+from schemas.events import Event
+
+
+class Fate(IntEnum):
+    WAITING = 0
+    DROPPED = 1
+    REDRIVEN = 2
+
+
+def fates_of(database: Database, ids: Collection[str]) -> dict[str, Fate]:
+    rows = database.rows(
+        "SELECT id, max(fate) FROM phaseline.private_dead_letters WHERE id IN %(ids)s GROUP BY id", {"ids": list(ids)}
+    )
+    return {letter: Fate(fate) for letter, fate in rows}
+
+
+def waiting_letters(database: Database, ids: Collection[str]) -> list[DeadLetter]:
+    """With their raw bytes."""
+    rows = database.rows(
+        "SELECT id, time, topic, origin, cause, content, raw FROM phaseline.private_dead_letters FINAL"
+        " WHERE id IN %(ids)s AND fate = 0",
+        {"ids": list(ids)},
+    )
+    return [DeadLetter(*row) for row in rows]
+
+
+def settle(database: Database, ids: Sequence[str], fate: Fate) -> None:
+    """Only the ids stay, so that a replay cannot bring the letters back."""
+    if ids:
+        columns = {"id": pa.array(ids, pa.string()), "fate": pa.array([fate] * len(ids), pa.uint8())}
+        database.insert("private_dead_letters", pa.RecordBatch.from_pydict(columns))
+
+
+def stored_twins(database: Database, events: Sequence[Event]) -> dict[tuple[str, int, str], tuple[str, int, bytes]]:
+    """The topic, schema version and record that history holds under each of these events' identities."""
+    rows = database.rows(
+        "SELECT stream, time, event_id, topic, schema_version, record AS raw FROM phaseline.private_log FINAL"
+        " WHERE role = 'event' AND (stream, time, event_id) IN %(keys)s",
+        {"keys": [(event.stream, event.time, event.event_id) for event in events]},
+    )
+    return {(stream, time, event_id): (topic, version, raw) for stream, time, event_id, topic, version, raw in rows}

@@ -1,0 +1,49 @@
+"""Move the bases of some streams past their old events. Deleting those events is then no change to any state."""
+
+import logging
+from collections.abc import Collection
+
+from history import streams as stored
+from history.database import Database
+from history.pages import read_page
+from history.writer import write_bases
+from lifecycles.fold import Folded
+from processors.refold import refold
+
+_log = logging.getLogger(__name__)
+
+
+def _last_reports(folded: list[Folded]) -> list[Folded]:
+    """Those that hold the last form of some entity."""
+    last = {entity.id: number for number, each in enumerate(folded) for entity in each.effects.entities}
+    return [folded[number] for number in sorted(set(last.values()))]
+
+
+class Expiring:
+    """One page a step. The bases are all its progress, so it may stop anywhere.
+
+    It folds the events afresh rather than take a stored snapshot: a fault in a base could never be mended.
+    """
+
+    def __init__(self, database: Database, streams: Collection[str], until: int) -> None:
+        self._database, self._until = database, until
+        self.waiting = sorted(streams)
+        # Of the last step: up to when events may be deleted, and how many it read.
+        self.base_times: dict[str, int] = {}
+        self.expired = 0
+
+    def step(self) -> None:
+        bases = stored.bases_of(self._database, self.waiting)
+        first = bases.get(self.waiting[0])
+        page = read_page(self._database, self.waiting, first.time if first else None, self._until)
+        folded, strays = refold(page.events, bases)
+        damaged = {row.stream for row in strays} | {stream for stream, base in bases.items() if base is None}
+        if damaged:
+            _log.error("retention keeps some events: %s", stored.Damaged(damaged))
+        folded = {stream: found for stream, found in folded.items() if stream not in damaged}
+        moved = {stream: found[-1].point for stream, found in folded.items()}
+        write_bases(self._database, [each for found in folded.values() for each in _last_reports(found)], moved)
+        self.base_times = {stream: base.time for stream, base in {**bases, **moved}.items() if base}
+        self.expired = len(page.events)
+        rest = self.waiting[self.waiting.index(page.unfinished) :] if page.unfinished else []
+        self.waiting = [stream for stream in rest if stream not in damaged]
