@@ -16,6 +16,7 @@ from urllib3.exceptions import HTTPError
 from schemas.errors import Unavailable
 
 _SETTINGS = {
+    "session_timezone": "UTC",  # or the embedded engine would take the host's
     "max_query_size": 1 << 26,  # room for a batch's worth of stream keys
     "max_ast_elements": 10**7,
     "max_expanded_ast_elements": 10**7,

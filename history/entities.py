@@ -1,61 +1,47 @@
 """Read entities and dead letters for lists."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 
+from history.conditions import of_names
 from history.database import Database
+from history.stream_windows import in_stream_order
 from lifecycles.model import Entity
 from lifecycles.selection import Selection
 from schemas.dead_letters import DeadLetter
 
-
-def _entities(database: Database, where: str, parameters: dict[str, Any], limit: int) -> list[tuple[str, Entity]]:
-    rows = database.rows(
-        f"""
-        SELECT stream, fields, detail, kind, id, state, reason, since, opened, closed
-        FROM phaseline.private_entities WHERE {where} ORDER BY stream, id LIMIT {limit}
-        """,
-        parameters,
-    )
-    return [
-        (stream, Entity(kind, id_, state, reason, since, opened, closed, *map(msgspec.json.decode, (fields, detail))))
-        for stream, fields, detail, kind, id_, state, reason, since, opened, closed in rows
-    ]
+_COLUMNS = "stream, fields, detail, kind, id, state, reason, since, opened, closed"
 
 
-def select_entities(database: Database, selection: Selection, limit: int) -> list[tuple[str, Entity]]:
-    """The first entities of a selection, each with its stream."""
-    parameters: dict[str, Any] = {}
+def _entity(row: Sequence[Any]) -> tuple[str, Entity]:
+    stream, fields, detail, kind, id_, state, reason, since, opened, closed = row
+    return stream, Entity(kind, id_, state, reason, since, opened, closed, *map(msgspec.json.decode, (fields, detail)))
 
-    def bind(value: object) -> str:
-        name = f"p{len(parameters)}"
-        parameters[name] = value
-        return f"%({name})s"
 
-    after_stream, after_id = map(bind, selection.after)
-    terms = [
-        f"kind = {bind(selection.kind.name)}",
-        f"startsWith(stream, {bind(selection.prefix)})",
-        f"stream >= {after_stream}",
-        f"(stream > {after_stream} OR id > {after_id})",
-    ]
-    for place, part in selection.key_parts.items():
-        terms.append(f"splitByChar('.', stream)[{place + 1}] = {bind(part)}")
-    for name, value in selection.fields.items():
-        terms.append(f"JSONExtractString(fields, {bind(name)}) = {bind(value)}")
+def select_entities(
+    database: Database, selection: Selection, limit: int, at: int | None = None
+) -> list[tuple[str, Entity]]:
+    """The first entities of a selection, each with its stream. With `at`, as the events up to then left them."""
+    conditions = of_names(selection)
+    conditions.add("(stream, id) > {}", selection.after)
     if selection.states:
-        terms.append(f"(state IN {bind(list(selection.states))} OR ({bind(selection.also_open)} AND NOT closed))")
+        conditions.add("(state IN {} OR ({} AND NOT closed))", list(selection.states), selection.also_open)
+    if selection.closed is not None:
+        conditions.add("(closed = {} OR ({} AND NOT closed))", selection.closed, selection.also_open)
     if selection.start is not None:
-        terms.append(f"(NOT closed OR since >= {bind(selection.start)})")
+        conditions.add("(NOT closed OR since >= {})", selection.start)
     if selection.end is not None:
-        terms.append(f"opened < {bind(selection.end)}")
-    return _entities(database, " AND ".join(terms), parameters, limit)
+        conditions.add("opened < {}", selection.end)
+    view = "private_entities" if at is None else f"private_entities_at(until = {at})"
+    query = f"SELECT {_COLUMNS} FROM phaseline.{view} WHERE {conditions.sql} AND {{window}} ORDER BY stream, id"
+    return list(map(_entity, in_stream_order(database, selection, query, conditions.parameters, limit)))
 
 
 def entity_by_id(database: Database, stream: str, entity_id: str) -> Entity | None:
-    found = _entities(database, "stream = %(stream)s AND id = %(id)s", {"stream": stream, "id": entity_id}, 1)
-    return found[0][1] if found else None
+    query = f"SELECT {_COLUMNS} FROM phaseline.private_entities WHERE stream = %(stream)s AND id = %(id)s"
+    return next((_entity(row)[1] for row in database.rows(query, {"stream": stream, "id": entity_id})), None)
 
 
 def select_dead_letters(database: Database, before: tuple[int, str], limit: int, cause: str = "") -> list[DeadLetter]:

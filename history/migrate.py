@@ -1,21 +1,20 @@
 """Bring a database up to this version. Every statement can run twice, so a crash midway does no harm."""
 
 from importlib.resources import files
-from importlib.resources.abc import Traversable
 
 from history.database import Database
 from history.lock import tables_locked
+from history.views import views_script
 from schemas.errors import UserError
 
 PRIVATE = "private_"
 SWAPPING = "private_swapping"  # exists while a restore exchanges the tables
 _MIGRATIONS = {
-    int(script.name.partition("_")[0]): script
+    int(script.name.partition("_")[0]): script.read_text("utf-8")
     for script in (files("history") / "migrations").iterdir()
     if script.name.endswith(".sql")
 }
 FORMAT_VERSION = max(_MIGRATIONS)
-_VIEWS = files("history") / "views.sql"
 
 
 def refuse_newer(what: object, found: int) -> None:
@@ -25,8 +24,8 @@ def refuse_newer(what: object, found: int) -> None:
         )
 
 
-def _run(database: Database, script: Traversable, prefix: str = PRIVATE) -> None:
-    for statement in script.read_text("utf-8").replace(f"phaseline.{PRIVATE}", f"phaseline.{prefix}").split(";\n"):
+def _run(database: Database, script: str, prefix: str = PRIVATE) -> None:
+    for statement in script.replace(f"phaseline.{PRIVATE}", f"phaseline.{prefix}").split(";\n"):
         if statement.strip():
             database.command(statement)
 
@@ -55,14 +54,14 @@ def migrate(database: Database) -> None:
         for number in range(_stored_format(database) + 1, FORMAT_VERSION + 1):
             _run(database, _MIGRATIONS[number])
             if number == FORMAT_VERSION:
-                _run(database, _VIEWS)
+                _run(database, views_script())
             database.command(f"INSERT INTO phaseline.private_migrations (number) VALUES ({number})")
 
 
 def remake_views(database: Database) -> None:
     with tables_locked(database):
         _stored_format(database)  # A newer process may have migrated since this one started.
-        _run(database, _VIEWS)
+        _run(database, views_script())
 
 
 def refuse_half_restored(database: Database) -> None:

@@ -1,6 +1,6 @@
 """Read the events that concern some entities, with what each did."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -9,6 +9,12 @@ from history.database import Database
 from lifecycles.model import Transition
 
 Place = tuple[int, str, int]  # time, stream and position: the order of a timeline
+
+
+class Span(NamedTuple):
+    after: Place
+    before: Place
+    newest_first: bool
 
 
 class Step(NamedTuple):
@@ -21,9 +27,10 @@ class Step(NamedTuple):
 
 
 def select_steps(
-    database: Database, streams_by_id: Mapping[str, str], after: Place, end: int, limit: int
+    database: Database, streams_by_id: Mapping[str, str], span: Span, types: Sequence[str], limit: int
 ) -> list[Step]:
     """An id that is a stream's key stands for all of that stream's events."""
+    direction = "DESC" if span.newest_first else "ASC"
     rows = database.rows(
         f"""
         SELECT time, stream, position, topic, event_id, record, anomalies,
@@ -31,15 +38,16 @@ def select_steps(
             transition_estimated, transition_slot
         FROM phaseline.private_log FINAL
         WHERE role = 'event' AND stream IN %(streams)s AND (has(%(ids)s, stream) OR hasAny(entity_id, %(ids)s))
-            AND time >= %(time)s AND time < %(end)s AND (time, stream, position) > %(after)s
-        ORDER BY time, stream, position LIMIT {limit}
+            AND time BETWEEN {span.after[0]} AND {span.before[0]} {"AND type IN %(types)s" if types else ""}
+            AND (time, stream, position) > %(after)s AND (time, stream, position) < %(before)s
+        ORDER BY time {direction}, stream {direction}, position {direction} LIMIT {limit}
         """,
         {
             "streams": list(streams_by_id.values()),
             "ids": list(streams_by_id),
-            "time": after[0],
-            "after": after,
-            "end": end,
+            "types": list(types),
+            "after": span.after,
+            "before": span.before,
         },
     )
     steps = []

@@ -29,7 +29,7 @@ class Transition(Struct, frozen=True, gc=False):
     state: str
     reason: str | None
     estimated: bool = False
-    slot: str = ""  # if not empty, it supersedes the entity's earlier transition in the same slot
+    slot: str = ""  # if not empty, it supersedes the entity's earlier one in that slot. Slots order ties in time
 
 
 class Effects(Struct, gc=False):
@@ -59,6 +59,7 @@ class Kind:
     route: str
     states: Sequence[str]
     fields: Sequence[str] = ()  # beyond the stream's names
+    judged_fields: Sequence[str] = ()  # added when it is read
     listed_from_history: bool = False  # closed ones pile up, and memory does not have them all
 
 
@@ -75,6 +76,9 @@ class Lifecycle(Generic[S, R]):
     apply: Callable[[str, S, R], tuple[S, Effects]]  # takes the stream's key, its state and the next record
     entities: Callable[[str, S], Iterable[Entity]]  # each as `apply` last reported it
     closed: Callable[[S], bool]  # nothing is under way, so the stream may leave memory
+    # For a lifecycle whose events tell of earlier times: from the last state, the state at a time (or None), and that
+    # time, the state as it is now known to have been.
+    in_hindsight: Callable[[S, S | None, int], S | None] | None = None
 
     def kind(self, name: str) -> Kind:
         return next(kind for kind in self.kinds if kind.name == name)

@@ -23,7 +23,8 @@ class Selection:
     states: Sequence[str] = ()
     start: int | None = None  # the entity's life overlaps [start, end)
     end: int | None = None
-    also_open: bool = False  # open entities pass `states` too, since a join may yet change theirs
+    closed: bool | None = None
+    also_open: bool = False  # open entities pass `states` and `closed` too, since a join may yet change theirs
     after: tuple[str, str] = ("", "")  # (stream, id), which is the order of every list
 
     @property
@@ -50,10 +51,11 @@ class Selection:
         ]
 
     def wants(self, stream: str, entity: Entity) -> bool:
+        is_wanted = (not self.states or entity.state in self.states) and self.closed in (None, entity.closed)
         return (
             entity.kind == self.kind.name
             and (stream, entity.id) > self.after
-            and (not self.states or entity.state in self.states or (self.also_open and not entity.closed))
+            and (is_wanted or (self.also_open and not entity.closed))
             and (self.start is None or not entity.closed or entity.since >= self.start)
             and (self.end is None or entity.opened < self.end)
             and all(_as_text(entity.fields.get(name)) == value for name, value in self.fields.items())

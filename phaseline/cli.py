@@ -19,6 +19,7 @@ from phaseline.commands.servers import in_role, up
 from phaseline.commands.simulate import simulate
 from phaseline.commands.sql import sql
 from phaseline.commands.status import status
+from phaseline.commands.timeline import timeline
 from phaseline.commands.topics import topics
 from phaseline.commands.verify import verify
 from phaseline.settings import WrongCall
@@ -30,6 +31,7 @@ app.command("worker", help="Fold events from Kafka into ClickHouse.")(in_role("w
 app.command("api", help="Serve the API from Kafka and ClickHouse.")(in_role("api"))
 app.command("import")(import_)
 app.command()(status)
+app.command()(timeline)
 app.command()(retire)
 app.command()(sql)
 app.command()(verify)

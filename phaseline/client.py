@@ -52,7 +52,8 @@ class Client(httpx.AsyncClient):
         failure = Unavailable if response.is_server_error or response.status_code in (408, 429) else UserError
         if response.headers.get("content-type") == "application/problem+json":
             raise (NotFound if response.status_code == 404 else failure)(response.json()["detail"])
-        if not response.is_success or response.headers.get("content-type", "").startswith("text/html"):
+        is_verdict = response.status_code == 503 and response.headers.get("content-type") == "application/json"
+        if not (response.is_success or is_verdict) or response.headers.get("content-type", "").startswith("text/html"):
             raise failure(self._stranger(response))
         return response
 

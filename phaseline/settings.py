@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import yaml
 from platformdirs import user_cache_path, user_data_path
 from pydantic import Field, PlainValidator, ValidationError, field_validator
-from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
+from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict, SettingsError
 
 from lifecycles.findings.config import read_findings
 from lifecycles.pipeline.policy import DEFAULT_POLICY, Policy
@@ -57,6 +57,12 @@ class Settings(BaseSettings):
     retention: Annotated[int | None, PlainValidator(_retention)] = None  # seconds
     cache_dir: Path = Field(default_factory=lambda: user_cache_path("phaseline"))
     maven_repository: str | None = None
+    sql_port: int | None = Field(None, ge=0, le=65535)
+    sql_max_seconds: int = Field(60, ge=1)
+    sql_max_memory: int = Field(2 << 30, ge=1 << 20)
+    sql_max_rows: int = Field(1_000_000, ge=1)
+    cors_origins: Annotated[list[str], NoDecode] = []
+    publish_transitions: bool = False
     demo: bool = False
     seed: int = 1
     policies: list[Annotated[Policy, PlainValidator(_policy)]] = []
@@ -81,6 +87,15 @@ class Settings(BaseSettings):
         if value is not None and (parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0):
             raise ValueError("write an address such as http://HOST:PORT")
         return value
+
+    @field_validator("cors_origins", mode="before")
+    @classmethod
+    def _origins(cls, value: Any) -> Any:
+        origins = [each.strip() for each in value.split(",")] if isinstance(value, str) else value
+        for origin in origins if isinstance(origins, list) else ():
+            if not re.fullmatch(r"https?://[^/\s*]+", str(origin)):
+                raise ValueError("write origins such as https://grafana.example:3000, with commas between")
+        return origins
 
     @property
     def data_folder(self) -> Path:

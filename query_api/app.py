@@ -9,6 +9,7 @@ from fastapi.responses import PlainTextResponse
 from lifecycles.findings.rules import Enabled
 from lifecycles.pipeline.policy import Policy
 from query_api.finding_routes import finding_routes
+from query_api.interval_routes import interval_routes
 from query_api.list_routes import list_routes
 from query_api.pipeline_routes import pipeline_routes
 from query_api.pod_routes import pod_routes
@@ -47,12 +48,12 @@ def with_service_probes(app: FastAPI, not_live: Check = lambda: None, not_ready:
 
 def query_app(reader: Reader, policies: Sequence[Policy], findings: Enabled) -> FastAPI:
     app = bare_app()
-    verdicts = Verdicts(reader.view, policies)
-    app.include_router(pipeline_routes(reader, verdicts))
+    app.include_router(pipeline_routes(reader, policies))
     app.include_router(pod_routes(reader))
     app.include_router(timeline_routes(reader))
+    app.include_router(interval_routes(reader))
     app.include_router(finding_routes(reader, findings))
-    app.include_router(list_routes(reader, {"pipeline": verdicts.listed}))
+    app.include_router(list_routes(reader, {"pipeline": lambda view: Verdicts(view, policies).listed}))
 
     @app.get("/", include_in_schema=False)
     async def index() -> Response:

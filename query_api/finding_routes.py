@@ -12,7 +12,16 @@ from lifecycles.findings.rules import RULES, Enabled, blind_spot, evaluate
 from lifecycles.model import Entity
 from lifecycles.registry import LIFECYCLES
 from query_api.evidence import gather
-from query_api.parameters import DEFAULT_LIMIT, TIME_HELP, Limit, read_cursor, read_time, refuse_unknown_parameters
+from query_api.parameters import (
+    DEFAULT_LIMIT,
+    At,
+    Limit,
+    Several,
+    choose,
+    read_cursor,
+    read_time,
+    refuse_unknown_parameters,
+)
 from query_api.reader import Reader
 from query_api.responses import page
 from schemas.times import format_time
@@ -43,9 +52,7 @@ def _show(finding: Finding) -> dict[str, Any]:
 
 
 def _only(enabled: Enabled, values: list[str]) -> Enabled:
-    names = [name.strip() for value in values for name in value.split(",")]
-    if unknown := [name for name in names if name not in RULES]:
-        raise HTTPException(400, f"`rule`: {unknown[0]!r} is not one of {', '.join(RULES)}")
+    names = choose("rule", values, RULES)
     return {name: limits for name, limits in enabled.items() if name in names or not names}
 
 
@@ -55,10 +62,10 @@ def finding_routes(reader: Reader, enabled: Enabled) -> APIRouter:
     @router.get("/findings")
     async def list_findings(
         request: Request,
-        rule: Annotated[list[str] | None, Query(description="One or more, joined by commas")] = None,
+        rule: Several = None,
         kind: str | None = None,
         entity_id: Annotated[str | None, Query(alias="id")] = None,
-        at: Annotated[str | None, Query(description=TIME_HELP)] = None,
+        at: At = None,
         limit: Limit = DEFAULT_LIMIT,
         cursor: str | None = None,
     ) -> Response:

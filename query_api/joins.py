@@ -4,8 +4,10 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from lifecycles.emulator.host import as_seen_on, host_id
+from lifecycles.emulator.host import HOSTS, as_seen_on, host_id
 from lifecycles.model import Entity
+from lifecycles.retirement import RETIREMENT
+from lifecycles.source import SOURCE
 from query_api.live_view import LiveView
 from schemas.times import parse_time
 
@@ -24,6 +26,10 @@ def _lease(lease: Entity, view: LiveView, as_of: int) -> Entity:
 
 
 JOINS: dict[str, Callable[[Entity, LiveView, int], Entity]] = {"emulator": _emulator, "lease": _lease}
+
+
+# The lifecycles that joins, verdicts and freshness look into. Their streams never leave memory.
+BACKGROUND = (SOURCE.name, RETIREMENT.name, HOSTS.name)
 
 
 def joined(entity: Entity, view: LiveView, as_of: int) -> Entity:

@@ -1,21 +1,26 @@
 """A list route for every kind of entity, and one for dead letters."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any
 
 import msgspec
-from fastapi import APIRouter, HTTPException, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 
 from history.entities import select_dead_letters
 from lifecycles.model import Kind, Lifecycle
 from lifecycles.registry import LIFECYCLES
 from lifecycles.selection import Selection
+from query_api.live_view import LiveView
 from query_api.parameters import (
     DEFAULT_LIMIT,
     LATEST,
     TIME_HELP,
+    At,
     Limit,
+    Several,
+    choose,
+    described,
     read_cursor,
     read_time,
     refuse_unknown_parameters,
@@ -24,53 +29,51 @@ from query_api.reader import EntitiesOf, Reader
 from query_api.responses import page, show_with_retirement
 from schemas.times import format_time
 
-
-def _states(kind: Kind, values: list[str]) -> list[str]:
-    spelling = {state.lower(): state for state in kind.states}
-    try:
-        return [spelling[name.strip().lower()] for value in values for name in value.split(",")]
-    except KeyError as error:
-        raise HTTPException(400, f"`state`: {error} is not one of {', '.join(kind.states)}") from None
+Presenter = Callable[[LiveView], EntitiesOf]
 
 
 def _add_list(
-    router: APIRouter, reader: Reader, lifecycle: Lifecycle[Any, Any], kind: Kind, entities_of: EntitiesOf
+    router: APIRouter, present: Reader, lifecycle: Lifecycle[Any, Any], kind: Kind, presenter: Presenter | None
 ) -> None:
-    filters = [*lifecycle.names, *kind.fields]
+    filters = [*lifecycle.names, *kind.fields, *kind.judged_fields]
 
     async def list_entities(
         request: Request,
-        state: Annotated[list[str] | None, Query(description="One or more, joined by commas")] = None,
+        state: Several = None,
+        closed: Annotated[bool | None, Query(description="Whether its life has ended")] = None,
         start: Annotated[str | None, Query(alias="from", description=f"Not closed before. {TIME_HELP}")] = None,
         end: Annotated[str | None, Query(alias="to", description=f"Opened before. {TIME_HELP}")] = None,
+        at: At = None,
         limit: Limit = DEFAULT_LIMIT,
         cursor: str | None = None,
     ) -> Response:
-        refuse_unknown_parameters(request, {*filters, "state", "from", "to", "limit", "cursor"})
+        refuse_unknown_parameters(request, {*filters, "state", "closed", "from", "to", "at", "limit", "cursor"})
         selection = Selection(
             lifecycle,
             kind,
             fields={name: value for name, value in request.query_params.items() if name in filters},
-            states=_states(kind, state or []),
+            states=choose("state", state or [], kind.states),
             start=read_time("from", start),
             end=read_time("to", end),
+            closed=closed,
             after=read_cursor(cursor, tuple[str, str]) if cursor else ("", ""),
         )
+        reader = await present.as_at(read_time("at", at))
+        entities_of = presenter(reader.view) if presenter else lifecycle.entities
         found, freshness = await reader.select(selection, limit + 1, entities_of)
         items = [show_with_retirement(entity, reader.view) for _, entity in found[:limit]]
         return page(items, (found[limit - 1][0], items[-1]["id"]) if len(found) > limit else None, freshness)
 
-    documented = [{"name": name, "in": "query", "schema": {"type": "string"}} for name in filters]
-    name = f"list_{kind.route.replace('-', '_')}"
-    router.add_api_route(f"/{kind.route}", list_entities, name=name, openapi_extra={"parameters": documented})
+    name, documented = f"list_{kind.route.replace('-', '_')}", described(dict.fromkeys(filters, "A naming field"))
+    router.add_api_route(f"/{kind.route}", list_entities, name=name, openapi_extra=documented)
 
 
-def list_routes(reader: Reader, presenters: Mapping[str, EntitiesOf]) -> APIRouter:
+def list_routes(reader: Reader, presenters: Mapping[str, Presenter]) -> APIRouter:
     """`presenters` has the kinds that are shown with more than their events say."""
     router = APIRouter(prefix="/api/v1", tags=["lists"])
     for lifecycle in LIFECYCLES.values():
         for kind in lifecycle.kinds:
-            _add_list(router, reader, lifecycle, kind, presenters.get(kind.name, lifecycle.entities))
+            _add_list(router, reader, lifecycle, kind, presenters.get(kind.name))
 
     @router.get("/dead-letters")
     async def list_dead_letters(request: Request, limit: Limit = DEFAULT_LIMIT, cursor: str | None = None) -> Response:

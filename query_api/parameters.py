@@ -2,8 +2,8 @@
 
 import base64
 import time
-from collections.abc import Collection
-from typing import Annotated, TypeVar
+from collections.abc import Collection, Iterable, Mapping
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from fastapi import HTTPException, Query, Request
@@ -13,9 +13,29 @@ from schemas.times import parse_query_time
 T = TypeVar("T")
 
 Limit = Annotated[int, Query(ge=1, le=10_000)]
+Several = Annotated[list[str] | None, Query(description="One or more, joined by commas")]
 DEFAULT_LIMIT = 1_000
 LATEST = 2**63 - 1
 TIME_HELP = "RFC 3339, epoch milliseconds, or an age such as -15m"
+At = Annotated[str | None, Query(description=f"As it was at this time. {TIME_HELP}")]
+
+
+def described(parameters: Mapping[str, str]) -> dict[str, Any]:
+    """For OpenAPI: text parameters that a route reads from the request itself."""
+    return {
+        "parameters": [
+            {"name": name, "in": "query", "description": text, "schema": {"type": "string"}}
+            for name, text in parameters.items()
+        ]
+    }
+
+
+def choose(parameter: str, values: Iterable[str], known: Collection[str]) -> list[str]:
+    """Those of `known` that the values name, in any case."""
+    asked = [name.strip().lower() for value in values for name in value.split(",")]
+    if unknown := [name for name in asked if name not in map(str.lower, known)]:
+        raise HTTPException(400, f"`{parameter}`: {unknown[0]!r} is not one of {', '.join(dict.fromkeys(known))}")
+    return [name for name in dict.fromkeys(known) if name.lower() in asked]
 
 
 def read_time(name: str, text: str | None) -> int | None:

@@ -1,15 +1,15 @@
 """One pipeline's state, and probes for a pipeline, a group or an engine."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fastapi import APIRouter, HTTPException, Request, Response
 
 from lifecycles.pipeline.lifecycle import NAMES, PIPELINE, Pipeline
-from lifecycles.pipeline.policy import DEFAULT_POLICY
+from lifecycles.pipeline.policy import DEFAULT_POLICY, Policy
 from lifecycles.pipeline.probes import Probe
 from lifecycles.selection import Selection
-from query_api.parameters import refuse_unknown_parameters
+from query_api.parameters import TIME_HELP, At, described, read_time, refuse_unknown_parameters
 from query_api.reader import Reader
 from query_api.responses import json_response
 from query_api.verdicts import Verdicts
@@ -21,6 +21,7 @@ _OVERRIDES = {
     "live_quorum": "All, AtLeast(2) or Percent(80)",
     "ready_quorum": "All, AtLeast(2) or Percent(80)",
 }
+_PARAMETERS = {**_OVERRIDES, "at": f"The verdict at this time. {TIME_HELP}"}
 _NAME_FILTERS = {name: f"Leave it out to roll up over every {name}" for name in NAMES}
 _ANSWERS: dict[int | str, dict[str, Any]] = {503: {"description": "It fails"}, 404: {"description": "Never seen"}}
 
@@ -40,14 +41,14 @@ async def _pipeline(reader: Reader, names: Mapping[str, str]) -> tuple[str, Pipe
 
 async def _pipelines(reader: Reader, names: Mapping[str, str]) -> dict[str, Pipeline]:
     selection = Selection(PIPELINE, PIPELINE.kind("pipeline"), names)
-    # Only deleted pipelines are evicted, and they only tell a 503 from a 404.
-    for with_evicted in (False, True):
+    # Only deleted pipelines are evicted, and now they only tell a 503 from a 404.
+    for with_evicted in (False, True) if reader.at is None else (True,):
         if found := {key: state async for key, state in reader.states(selection, with_evicted) if state.aggregate}:
             return found
     raise _never_seen(names)
 
 
-def _add_probe(router: APIRouter, reader: Reader, verdicts: Verdicts, probe: Probe) -> None:
+def _add_probe(router: APIRouter, present: Reader, policies: Sequence[Policy], probe: Probe) -> None:
     async def answer(request: Request, names: Mapping[str, str]) -> Response:
         overrides = {name: value for name, value in request.query_params.items() if name in _OVERRIDES}
         try:
@@ -55,6 +56,9 @@ def _add_probe(router: APIRouter, reader: Reader, verdicts: Verdicts, probe: Pro
                 DEFAULT_POLICY.overridden(overrides)
         except ValueError as error:
             raise HTTPException(400, str(error)) from None
+        at = request.query_params.get("at")
+        reader = present if at is None else await present.as_at(read_time("at", at))
+        verdicts = Verdicts(reader.view, policies)
         if len(names) == len(NAMES):
             body = verdicts.of_pipeline(*await _pipeline(reader, names), probe, overrides)
         else:
@@ -62,37 +66,34 @@ def _add_probe(router: APIRouter, reader: Reader, verdicts: Verdicts, probe: Pro
         return json_response(body, 200 if body["passed"] else 503)
 
     async def by_path(request: Request, engine: str, group: str, pipeline: str) -> Response:
-        refuse_unknown_parameters(request, _OVERRIDES)
+        refuse_unknown_parameters(request, _PARAMETERS)
         return await answer(request, {"engine": engine, "group": group, "pipeline": pipeline})
 
     async def by_query(request: Request) -> Response:
-        refuse_unknown_parameters(request, _OVERRIDES | _NAME_FILTERS)
+        refuse_unknown_parameters(request, _PARAMETERS | _NAME_FILTERS)
         return await answer(
             request, {name: request.query_params[name] for name in NAMES if name in request.query_params}
         )
 
     for path, route, name, parameters in (
-        (f"/pipelines/{{engine}}/{{group}}/{{pipeline}}/{probe}", by_path, f"pipeline_{probe}", _OVERRIDES),
-        (f"/{probe}", by_query, f"rolled_up_{probe}", _NAME_FILTERS | _OVERRIDES),
+        (f"/pipelines/{{engine}}/{{group}}/{{pipeline}}/{probe}", by_path, f"pipeline_{probe}", _PARAMETERS),
+        (f"/{probe}", by_query, f"rolled_up_{probe}", _NAME_FILTERS | _PARAMETERS),
     ):
-        documented = [
-            {"name": parameter, "in": "query", "description": text, "schema": {"type": "string"}}
-            for parameter, text in parameters.items()
-        ]
-        router.add_api_route(path, route, name=name, responses=_ANSWERS, openapi_extra={"parameters": documented})
+        router.add_api_route(path, route, name=name, responses=_ANSWERS, openapi_extra=described(parameters))
         router.add_api_route(path, route, methods=["HEAD"], include_in_schema=False)
 
 
-def pipeline_routes(reader: Reader, verdicts: Verdicts) -> APIRouter:
+def pipeline_routes(present: Reader, policies: Sequence[Policy]) -> APIRouter:
     router = APIRouter(prefix="/api/v1", tags=["pipelines"])
-    _add_probe(router, reader, verdicts, "livez")
-    _add_probe(router, reader, verdicts, "readyz")
+    _add_probe(router, present, policies, "livez")
+    _add_probe(router, present, policies, "readyz")
 
     @router.get("/pipelines/{engine}/{group}/{pipeline}")
-    async def get_pipeline(request: Request, engine: str, group: str, pipeline: str) -> Response:
+    async def get_pipeline(request: Request, engine: str, group: str, pipeline: str, at: At = None) -> Response:
         """The aggregated phase, both verdicts, the conditions and every core."""
-        refuse_unknown_parameters(request, set())
+        refuse_unknown_parameters(request, {"at"})
+        reader = await present.as_at(read_time("at", at))
         found = await _pipeline(reader, {"engine": engine, "group": group, "pipeline": pipeline})
-        return json_response(verdicts.in_full(*found))
+        return json_response(Verdicts(reader.view, policies).in_full(*found))
 
     return router

@@ -2,45 +2,87 @@
 
 import asyncio
 import heapq
-from collections.abc import AsyncGenerator, Callable, Iterable
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 from history import streams as stored
 from history.database import Database
 from history.entities import select_entities
-from lifecycles.fold import decode_point
+from history.past import refuse_forgotten, states_at
+from lifecycles.fold import Point, decode_point
+from lifecycles.head import Head
 from lifecycles.model import Entity
+from lifecycles.registry import lifecycle_of
 from lifecycles.selection import Selection
 from lifecycles.source import EVERY_SUBJECT, is_overdue, subject_of
-from query_api.joins import JOINS, joined
+from query_api.joins import BACKGROUND, JOINS, joined
 from query_api.live_view import Freshness, LiveView
 from schemas.errors import Unavailable
 from schemas.keys import stream_names
 
 _EVICTED_PER_QUERY = 2_000
 _JOINED_PER_QUERY = 1_000
+_STREAMS_PER_TURN = 250
+_BACKGROUND = tuple(f"{name}." for name in BACKGROUND)
 
 EntitiesOf = Callable[[str, Any], Iterable[Entity]]
+
+
+def _states_at(database: Database, heads: Mapping[str, Head], time: int) -> dict[str, Any]:
+    last = {stream: decode_point(stream, head.point) for stream, head in heads.items()}
+    then = states_at(database, [stream for stream, point in last.items() if point.time > time], time)
+    states = {}
+    for stream, point in last.items():
+        state, in_hindsight = then.get(stream) if point.time > time else point.state, lifecycle_of(stream).in_hindsight
+        states[stream] = in_hindsight(point.state, state, time) if in_hindsight else state
+    return {stream: state for stream, state in states.items() if state is not None}
 
 
 @dataclass(frozen=True)
 class Reader:
     view: LiveView
     database: Database
+    at: int | None = None  # then `view` has the background as it was, and `present` has the heads
+    present: LiveView | None = None
+
+    @property
+    def _heads(self) -> Mapping[str, Head]:
+        return (self.present or self.view).heads
+
+    async def as_at(self, time: int | None) -> "Reader":
+        """A reader that answers for a past time."""
+        if time is None:
+            return self
+        await asyncio.to_thread(refuse_forgotten, self.database, time)
+        now, past = self.view.freshness(), LiveView()
+        heads = {stream: head for stream, head in self._heads.items() if stream.startswith(_BACKGROUND)}
+        states = await asyncio.to_thread(_states_at, self.database, heads, time)
+        past.apply({key: Head(0, 0, False, False, Point(0, 0, (), state).encode()) for key, state in states.items()})
+        past.outage, past.freshness = self.view.outage, lambda: Freshness(time) if time <= now.as_of else now
+        return Reader(past, self.database, time, self.view)
 
     async def state(self, stream: str) -> Any:
         """None if the stream was never seen."""
-        if (state := self.view.state(stream)) is not None:
+        if self.at is None and (state := self.view.state(stream)) is not None:
             return state
-        head = (await asyncio.to_thread(stored.heads_of, self.database, [stream])).get(stream)
-        return head and decode_point(stream, head.point).state
+        head = self._heads.get(stream)
+        heads = {stream: head} if head else await asyncio.to_thread(stored.heads_of, self.database, [stream])
+        return dict(await self._decoded(heads)).get(stream)
 
-    async def states(self, selection: Selection, with_evicted: bool) -> AsyncGenerator[tuple[str, Any], None]:
-        """The selection's streams in key order."""
-        in_memory = {stream: self.view.heads[stream] for stream in selection.among(list(self.view.heads))}
-        waiting, start = sorted(in_memory), selection.after[0]
+    async def _decoded(self, heads: Mapping[str, Head]) -> Iterable[tuple[str, Any]]:
+        if self.at is not None:
+            return (await asyncio.to_thread(_states_at, self.database, heads, self.at)).items()
+        return ((key, self.view.state(key) or decode_point(key, head.point).state) for key, head in heads.items())
+
+    async def states(
+        self, selection: Selection, with_evicted: bool, expected: int = _STREAMS_PER_TURN
+    ) -> AsyncGenerator[tuple[str, Any], None]:
+        """The selection's streams in key order. They are read about `expected` at a time."""
+        in_memory = {stream: self._heads[stream] for stream in selection.among(list(self._heads))}
+        waiting, start, size = sorted(in_memory), selection.after[0], expected
         while True:
             evicted = {}
             if with_evicted:
@@ -49,9 +91,13 @@ class Reader:
             last = max(evicted) if len(evicted) == _EVICTED_PER_QUERY else None
             due = [stream for stream in waiting if last is None or stream <= last]
             waiting = waiting[len(due) :]
-            for stream in heapq.merge(due, [each for each in selection.among(list(evicted)) if each not in in_memory]):
-                state = self.view.state(stream)
-                yield (stream, state or decode_point(stream, (in_memory.get(stream) or evicted[stream]).point).state)
+            streams = heapq.merge(due, [each for each in selection.among(list(evicted)) if each not in in_memory])
+            while heads := {stream: in_memory.get(stream) or evicted[stream] for stream in islice(streams, size)}:
+                for number, pair in enumerate(await self._decoded(heads), 1):
+                    yield pair
+                    if not number % _STREAMS_PER_TURN:
+                        await asyncio.sleep(0)  # Probes share this loop.
+                size = max(size, _STREAMS_PER_TURN)
             if last is None:
                 return
             start = last + "\0"
@@ -60,7 +106,7 @@ class Reader:
         self, selection: Selection, limit: int, entities_of: EntitiesOf, with_evicted: bool
     ) -> list[tuple[str, Entity]]:
         found: list[tuple[str, Entity]] = []
-        async with aclosing(self.states(selection, with_evicted)) as states:
+        async with aclosing(self.states(selection, with_evicted, limit)) as states:
             async for stream, state in states:
                 wanted = [entity for entity in entities_of(stream, state) if selection.wants(stream, entity)]
                 found += [(stream, entity) for entity in sorted(wanted, key=lambda entity: entity.id)]
@@ -84,16 +130,24 @@ class Reader:
                 return found[:limit], freshness
             wider = replace(wider, after=(part[-1][0], part[-1][1].id))
 
+    def _is_in_rows(self, selection: Selection) -> bool:
+        """Whether the rows of history answer it. A state has all open entities, and hindsight needs the state."""
+        needs_states = selection.closed is False if self.at is None else bool(selection.lifecycle.in_hindsight)
+        return selection.kind.listed_from_history and not needs_states
+
     async def _select_stored(
         self, selection: Selection, limit: int, entities_of: EntitiesOf
     ) -> tuple[list[tuple[str, Entity]], Freshness]:
         freshness = self.view.freshness()
+        is_resident = self.at is None and selection.closed is False and selection.kind.listed_from_history
         try:
-            if selection.kind.listed_from_history:
-                found = await asyncio.to_thread(select_entities, self.database, selection, limit)
+            if self._is_in_rows(selection):
+                found = await asyncio.to_thread(select_entities, self.database, selection, limit, self.at)
             else:
-                found = await self._from_states(selection, limit, entities_of, with_evicted=True)
+                found = await self._from_states(selection, limit, entities_of, with_evicted=not is_resident)
         except Unavailable:
+            if self.at is not None:
+                raise
             found = await self._from_states(selection, limit, entities_of, with_evicted=False)
             freshness = replace(freshness, stale_because="history is not answering, so closed entities may be missing")
         why = freshness.stale_because or self._unwatched(selection, found, freshness.as_of)

@@ -1,13 +1,13 @@
 """How an entity got to its state."""
 
 import asyncio
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
 from history.database import Database
 from history.entities import entity_by_id, select_entities
-from history.timeline import Step, select_steps
+from history.timeline import Span, Step, select_steps
 from lifecycles.links import aliases, linked
 from lifecycles.model import Entity
 from lifecycles.registry import stream_of
@@ -76,20 +76,24 @@ def timeline_routes(reader: Reader) -> APIRouter:
         entity_id: Annotated[str, Query(alias="id")],
         start: Annotated[str | None, Query(alias="from", description=TIME_HELP)] = None,
         end: Annotated[str | None, Query(alias="to", description=TIME_HELP)] = None,
+        event_type: Annotated[str | None, Query(alias="type", description="One or more, joined by commas")] = None,
+        order: Annotated[Literal["asc", "desc"], Query(description="Oldest first, or newest first")] = "asc",
         limit: Limit = DEFAULT_LIMIT,
         cursor: str | None = None,
     ) -> Response:
-        """The events about an entity and those linked to it, oldest first, each with its effects."""
-        refuse_unknown_parameters(request, {"id", "from", "to", "limit", "cursor"})
-        after = read_cursor(cursor, tuple[int, str, int]) if cursor else (read_time("from", start) or 0, "", 0)
-        before, freshness = read_time("to", end), reader.view.freshness()
+        """The events about an entity and those linked to it, each with its effects."""
+        refuse_unknown_parameters(request, {"id", "from", "to", "type", "order", "limit", "cursor"})
+        last = read_time("to", end)
+        span = Span((read_time("from", start) or 0, "", 0), (LATEST if last is None else last, "", 0), order == "desc")
+        if cursor:
+            place = read_cursor(cursor, tuple[int, str, int])
+            span = span._replace(before=place) if span.newest_first else span._replace(after=place)
+        types, freshness = event_type.split(",") if event_type else [], reader.view.freshness()
         story = await asyncio.to_thread(_story, reader.database, entity_id)
         streams = {entity.id: stream for stream, entity in story}
         streams |= {alias: alias for _, entity in story for alias in aliases(entity)}
         streams |= {stream: stream for stream in _retirement_streams(reader.view.retirements, story[0][1])}
-        steps = await asyncio.to_thread(
-            select_steps, reader.database, streams, after, LATEST if before is None else before, limit + 1
-        )
+        steps = await asyncio.to_thread(select_steps, reader.database, streams, span, types, limit + 1)
         resume_after = steps[limit - 1].place if len(steps) > limit else None
         entities = [
             show_with_retirement(joined(entity, reader.view, freshness.as_of), reader.view) for _, entity in story

@@ -4,7 +4,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 from history.database import Database
 from history.migrate import migrate
@@ -13,8 +13,10 @@ from tests.support import infrastructure
 from tests.support.events import unique
 from tests.support.servers import Kafka, Server
 
+# No shrinking: against the engine it takes minutes.
+_UNSHRUNK = [Phase.explicit, Phase.generate]
 settings.register_profile(
-    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+    "seeded", phases=_UNSHRUNK, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
 

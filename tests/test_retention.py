@@ -14,9 +14,11 @@ from lifecycles import fold
 from phaseline.settings import WrongCall, load_settings
 from processors.retention import Expiring
 from schemas.times import SECOND
-from tests.support.events import START, core_event, plugin_event
+from tests.support.events import START, at, core_event, plugin_event
 from tests.support.keeping import Keeper, crashing, plant, shown
-from tests.test_folder import STREAMS, wipe
+from tests.support.streams import STREAMS
+from tests.support.watching import Watcher
+from tests.test_folder import wipe
 
 PLUGIN = "plugin.N1.g.p"
 
@@ -38,7 +40,8 @@ def runs(number):
 
 def state(keeper):
     current = sorted(map(repr, open_entities(keeper.database, pages.END_OF_TIME, [])))
-    return shown(keeper.database, "entities"), current, {s: head.point for s, head in keeper.view.heads.items()}
+    last = sorted(keeper.database.rows("SELECT id, state, since, closed FROM phaseline.state_at(t = now())"))
+    return shown(keeper.database, "entities"), last, current, {s: head.point for s, head in keeper.view.heads.items()}
 
 
 def test_every_lifecycle_ends_in_the_state_that_it_has_without_retention(database):
@@ -66,6 +69,16 @@ def test_every_lifecycle_ends_in_the_state_that_it_has_without_retention(databas
         assert (state(Keeper(database)), keeper.differing()) == (expected, set())
 
     check()
+
+
+def test_the_past_reaches_back_to_the_base(database):
+    watcher = Watcher(database)
+    watcher.send(core_event(0, "Admitted"), core_event(1, "Ready"), core_event(600, "RuntimeError"))
+    Keeper(database).catch_up(keeping_after(300))
+    assert watcher.get("pipelines/e/g/p/readyz", at=at(400)).status_code == 200
+    assert "retention has deleted" in watcher.get("cores", at=at(0.5)).json()["detail"]
+    stays = watcher.get("intervals", kind="core").json()["items"]
+    assert [(stay["state"], stay["start"]) for stay in stays] == [("Running", at(1)), ("Failed", at(600))]
 
 
 def test_refolds_start_at_the_base_and_an_older_event_is_a_dead_letter(database):

@@ -3,7 +3,6 @@
 CREATE TABLE IF NOT EXISTS phaseline.private_log
 (
     role Enum8('head' = 0, 'base' = 1, 'kept' = 2, 'event' = 3) CODEC(ZSTD(1)),
-    is_event Bool ALIAS role = 'event',
     stream String CODEC(ZSTD(1)),
     time Int64 CODEC(Delta, ZSTD(1)),
     event_id String CODEC(ZSTD(1)),

@@ -162,7 +162,7 @@ PIPELINE = Lifecycle(
     names=NAMES,
     topic="pipeline",
     kinds=[
-        Kind("pipeline", "pipelines", AGGREGATED_PHASES, fields=["live", "ready"]),
+        Kind("pipeline", "pipelines", AGGREGATED_PHASES, judged_fields=["live", "ready"]),
         Kind("core", "cores", machine.PHASES, fields=["core", "generation", "delete_pending"]),
     ],
     initial=Pipeline(),

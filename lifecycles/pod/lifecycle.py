@@ -161,7 +161,7 @@ def _transitions(stream: str, pod: Pod) -> Iterator[Transition]:
     for state, time, estimated in pod.timeline():
         # A live pod's reason comes and goes at times that no snapshot gives.
         reason = pod.reason if state in _ENDS else None
-        yield Transition(stream, time, previous, state, reason, estimated, _slot(state))
+        yield Transition(stream, time, previous, state, reason, estimated, str(_SLOTS.index(_slot(state))))
         previous = state
 
 
@@ -184,6 +184,20 @@ def _apply(stream: str, before: Pod, record: KubernetesRecord) -> tuple[Pod, Eff
     return after, effects
 
 
+def _in_hindsight(last: Pod, then: Pod | None, time: int) -> Pod | None:
+    """The state comes from the whole timeline. The rest is what was known then, if any snapshot is that old."""
+    timeline = [entry for entry in last.timeline() if entry.time <= time]
+    if last.version is None or not timeline:
+        return None
+    if then is None or then.version is None:
+        then = Pod(last.version, last.fields, {**last.facts, "phase": None, "message": None, "ready": False})
+    entries = {_slot(entry.state): entry for entry in timeline}
+    if "end" in entries:
+        stop = {name: getattr(last, name) for name in ("disrupted_at_end", "deletion_requested", "outlived_request")}
+        return replace(then, entries=entries, reason=last.reason, **stop)
+    return replace(then, entries=entries, reason=None if "end" in then.entries else then.reason)
+
+
 POD = Lifecycle(
     name="pod",
     names=NAMES,
@@ -202,4 +216,5 @@ POD = Lifecycle(
     apply=_apply,
     entities=_entities,
     closed=lambda pod: pod.version is None or pod.closed,
+    in_hindsight=_in_hindsight,
 )

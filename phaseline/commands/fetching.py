@@ -2,14 +2,16 @@
 
 from typing import Any
 
+from lifecycles.registry import lifecycle_of
 from phaseline.client import Client, NotFound
+from schemas.times import format_time, parse_time
 
 Item = dict[str, Any]
 
 
 class Fetcher:
-    def __init__(self, client: Client) -> None:
-        self._client = client
+    def __init__(self, client: Client, at: str | None = None) -> None:
+        self._client, self._at = client, at
         self.freshness: Item = {}  # of the first answer, or else of the first stale one
 
     async def _get(self, route: str, parameters: Item) -> Item:
@@ -21,7 +23,7 @@ class Fetcher:
     async def items(self, route: str, **filters: str) -> list[Item]:
         """Of every page."""
         items: list[Item] = []
-        parameters = {**filters, "limit": 10_000}
+        parameters = {**filters, "limit": 10_000, **({"at": self._at} if self._at else {})}
         while True:
             page = await self._get(route, parameters)
             items += page["items"]
@@ -29,8 +31,20 @@ class Fetcher:
                 return items
             parameters["cursor"] = page["next"]
 
+    async def verdict(self, probe: str, **names: str) -> Item:
+        return await self._get(probe, {**names, **({"at": self._at} if self._at else {})})
+
+    async def last_events(self, entity_id: str, limit: int, **filters: str) -> Item:
+        """A page of a timeline, newest first."""
+        until = {"to": format_time(parse_time(self._at) + 1)} if self._at else {}
+        return await self._get("timeline", {"id": entity_id, "order": "desc", "limit": limit, **until, **filters})
+
     async def entity(self, entity_id: str) -> Item | None:
+        """As its list shows it, which can be with a verdict or as it was."""
         try:
-            return dict((await self._get("timeline", {"id": entity_id, "limit": 1}))["entities"][0])
+            [entity, *_] = (await self._client.page("timeline", {"id": entity_id, "limit": 1}))["entities"]
         except NotFound:
             return None
+        lifecycle = lifecycle_of(entity_id)
+        listed = await self.items(lifecycle.kind(entity["kind"]).route, **{key: entity[key] for key in lifecycle.names})
+        return next((each for each in listed if each["id"] == entity_id), None)

@@ -1,65 +1,52 @@
 """`phaseline status`: gather what an operator asks first."""
 
+import asyncio
 import json
-import shutil
+import sys
+from contextlib import suppress
 from typing import Annotated
 
 import typer
 
-from lifecycles.emulator.machines import AVD, RUN
-from lifecycles.registry import stream_of
-from lifecycles.table import Machine
+from lifecycles.pipeline.lifecycle import NAMES as PIPELINE_NAMES
 from phaseline.client import Client, with_client
 from phaseline.commands.fetching import Fetcher, Item
+from phaseline.commands.naming import NAME_HELP, named, no_such_name
 from phaseline.commands.options import IdleDataDir, Json, Url, client_settings
+from phaseline.commands.plain_text import terminal_width
+from phaseline.commands.rollouts import last_rollout
 from phaseline.commands.status_text import Sections, status_lines
-from schemas.errors import UserError
+from phaseline.commands.times import checked_time, resolved
+from schemas.errors import Unavailable
 
-_NAMED_BY = {
-    "pipelines": ["pipeline"],
-    "pools": ["workflow_id"],
-    "emulator-runs": ["workflow_id", "run_id", "pipeline"],
-    "emulators": ["serial", "name"],
-    "leases": ["lease", "holder_workflow_id"],  # A runner's ticket queues before there is a run.
-    "hosts": ["host"],
-}
 _SECTIONS = {
     **{"pipeline": "pipelines", "pool": "pools", "lease": "leases", "emulator_run": "runs"},
     **{"emulator": "emulators", "recording": "recordings", "cleanup": "cleanups", "host": "hosts"},
 }
 _RUN_NAMES = ("namespace", "workflow_id", "run_id")
+_MAX_EXPLAINED = 20
+_WATCH_SECONDS = 2
+_CLEAR_SCREEN = "\x1b[H\x1b[2J"
 _MAX_RUNS = 5  # a serial or a pipeline has thousands
-
-
-def _open_states(machine: Machine) -> str:
-    return ",".join(state for state in machine.sources if state not in machine.closed)
 
 
 async def _overview(fetcher: Fetcher) -> Sections:
     sections = {
-        "pipelines": [each for each in await fetcher.items("pipelines", ready="false") if not each["closed"]],
+        "pipelines": await fetcher.items("pipelines", ready="false", closed="false"),
         "pools": await fetcher.items("pools", state="open,paused"),
-        "leases": await fetcher.items("leases", state="active,queued"),
-        "runs": await fetcher.items("emulator-runs", state=_open_states(RUN)),
-        "emulators": await fetcher.items("emulators", state=_open_states(AVD)),
+        "leases": await fetcher.items("leases", closed="false"),
+        "runs": await fetcher.items("emulator-runs", closed="false"),
+        "emulators": await fetcher.items("emulators", closed="false"),
         "cleanups": await fetcher.items("cleanups", state="retrying,failed,pending,abandoned"),
         "hosts": await fetcher.items("hosts"),
     }
     return {name: [each for each in items if not each["retired"]] for name, items in sections.items()}
 
 
-async def _matches(fetcher: Fetcher, name: str) -> list[Item]:
-    if stream_of(name) and (entity := await fetcher.entity(name)):
-        # Lists add what is joined when read, such as a verdict.
-        if entity["kind"] == "pipeline":
-            return await fetcher.items("pipelines", **{key: entity[key] for key in ("engine", "group", "pipeline")})
-        return [entity]
-    return [
-        each
-        for route, fields in _NAMED_BY.items()
-        for field in fields
-        for each in await fetcher.items(route, **{field: name})
-    ]
+async def _explained(fetcher: Fetcher, pipeline: Item) -> Item:
+    names = {name: pipeline[name] for name in PIPELINE_NAMES}
+    failing = (await fetcher.verdict("readyz", **names))["failing"]
+    return {**pipeline, "failing": failing, "last_rollout": await last_rollout(fetcher, pipeline)}
 
 
 def _run_of(entity: Item) -> tuple[str, ...] | None:
@@ -79,10 +66,12 @@ async def _about(fetcher: Fetcher, matches: list[Item]) -> Sections:
         found += await fetcher.items("leases", holder_run_id=names["run_id"], holder_namespace=names["namespace"])
     for pool in [each for each in matches if each["kind"] == "pool"]:
         names = {"namespace": pool["namespace"], "workflow_id": pool["workflow_id"]}
-        found += await fetcher.items("leases", state="active,queued", **names)
+        found += await fetcher.items("leases", closed="false", **names)
     sections: Sections = {name: [] for name in (*_SECTIONS.values(), "others")}
     for entity in {each["id"]: each for each in found}.values():
         sections[_SECTIONS.get(entity["kind"], "others")].append(entity)
+    if len(sections["pipelines"]) <= _MAX_EXPLAINED:
+        sections["pipelines"] = [await _explained(fetcher, each) for each in sections["pipelines"]]
     return sections
 
 
@@ -94,31 +83,48 @@ def _concerns(finding: Item, ids: list[str], name: str) -> bool:
     )
 
 
-async def _status(client: Client, name: str | None) -> tuple[Sections, Item]:
-    fetcher = Fetcher(client)
+async def _status(client: Client, name: str | None, at: str | None) -> tuple[Sections, Item]:
+    fetcher = Fetcher(client, at and resolved(at))
     findings = await fetcher.items("findings")
     if not name:
         return {"findings": findings, **await _overview(fetcher)}, fetcher.freshness
-    sections = await _about(fetcher, await _matches(fetcher, name))
+    sections = await _about(fetcher, await named(fetcher, name))
     ids = [each["id"] for items in sections.values() for each in items]
     findings = [each for each in findings if each["id"] == name or _concerns(each, ids, name)]
     if not ids and not findings:
-        raise UserError(f"{name!r} is no known id, workflow, run, ticket, serial, clone name, host or pipeline")
+        raise no_such_name(name)
     return {"findings": findings, **sections}, fetcher.freshness
 
 
 def status(
-    name: Annotated[
-        str | None, typer.Argument(help="An id, a workflow, run or ticket id, a serial, a clone, a host or a pipeline.")
-    ] = None,
+    name: Annotated[str | None, typer.Argument(help=NAME_HELP)] = None,
+    at: Annotated[str | None, typer.Option(callback=checked_time, help="As it was at a time, or an age: -15m.")] = None,
+    watch: Annotated[bool, typer.Option("--watch", help="Show it anew every 2 seconds, until Ctrl-C.")] = False,
     url: Url = None,
     data_dir: IdleDataDir = None,
     as_json: Json = False,
 ) -> None:
     """Show findings, pipelines that are not ready, pools, runs and failed cleanups; or all about one NAME."""
-    sections, freshness = with_client(client_settings(url, data_dir), lambda client: _status(client, name))
-    if as_json:
-        print(json.dumps({**sections, "freshness": freshness}))
+
+    async def text(client: Client) -> str:
+        sections, freshness = await _status(client, name, at)
+        if as_json:
+            return json.dumps({**sections, "freshness": freshness})
+        title = [f"As at {freshness['as_of'][:19]}Z", ""] if at or watch else []
+        return "\n".join([*title, *status_lines(sections, freshness, terminal_width(), in_full=bool(name))])
+
+    async def keep_showing(client: Client) -> None:
+        shown = await text(client)
+        while True:
+            print(_CLEAR_SCREEN + shown if sys.stdout.isatty() and not as_json else shown, flush=True)
+            await asyncio.sleep(_WATCH_SECONDS)
+            try:
+                shown = await text(client)
+            except Unavailable as error:
+                shown = json.dumps({"error": str(error)}) if as_json else f"Trying again: {error}"
+
+    if watch:
+        with suppress(KeyboardInterrupt):
+            with_client(client_settings(url, data_dir), keep_showing)
     else:
-        width = max(40, shutil.get_terminal_size().columns)
-        print("\n".join(status_lines(sections, freshness, width, in_full=bool(name))))
+        print(with_client(client_settings(url, data_dir), text))

@@ -1,32 +1,14 @@
-"""Put a status into plain lines. Nothing here reads markup, and a producer's control characters are not passed on."""
+"""Put a status into plain lines."""
 
-import textwrap
 from collections.abc import Callable, Iterator
 
 from phaseline.commands.fetching import Item
+from phaseline.commands.plain_text import span, wrapped
 from schemas.times import SECOND, parse_time
 
 Sections = dict[str, list[Item]]
 
 _MAX_SHOWN = 20
-_MAX_TEXT = 400
-
-
-def _span(seconds: float) -> str:
-    if 0 < seconds < 10:
-        return f"{seconds:.1f}s"
-    minutes, second = divmod(max(0, int(seconds)), 60)
-    hours, minute = divmod(minutes, 60)
-    parts = [(hours // 24, "d"), (hours % 24, "h"), (minute, "m"), (second, "s")]
-    first = next((place for place, (number, _) in enumerate(parts) if number), 3)
-    return "".join(f"{number}{unit}" for number, unit in parts[first : first + 2])
-
-
-def _wrapped(text: str, width: int, indent: int) -> list[str]:
-    plain = "".join(char if char.isprintable() else "?" for char in " ".join(text.split()))
-    plain = plain if len(plain) <= _MAX_TEXT else f"{plain[:_MAX_TEXT]}..."
-    hanging = " " * (indent + 2 if indent < 4 else indent)
-    return textwrap.wrap(plain, width, initial_indent=" " * indent, subsequent_indent=hanging, break_on_hyphens=False)
 
 
 def _workflow(item: Item) -> str:
@@ -46,7 +28,27 @@ def _finding(item: Item, age: str) -> list[str]:
 def _pipeline(item: Item, age: str) -> list[str]:
     verdict = "ready" if item["ready"] else "not ready"
     headline = f"{item['engine']}/{item['group']}/{item['pipeline']}: {_stay(item, age)}, {verdict}"
-    return [headline, item["conditions"][-1]["message"]]
+    failing = item.get("failing", [])
+    cores = [_core(core) for core in failing[:_MAX_SHOWN]]
+    more = f"and {len(failing) - len(cores)} more cores" if len(failing) > len(cores) else ""
+    rollout = _rollout(item["last_rollout"]) if "last_rollout" in item else ""
+    return [headline, item["conditions"][-1]["message"], *cores, more, rollout]
+
+
+def _core(core: Item) -> str:
+    error = core["detail"]["error"] or {}
+    said = error.get("message") or core["detail"]["conditions"][-1].get("message")
+    why = ": ".join(filter(None, [core["reason"], error.get("node"), error.get("error_kind"), said]))
+    return f"core {core['core']} is {core['state']} since {core['since'][:19]}Z{' (' + why + ')' if why else ''}"
+
+
+def _rollout(rollout: Item | None) -> str:
+    if rollout is None:
+        return "no rollout seen"
+    took = (parse_time(rollout["end"] or rollout["start"]) - parse_time(rollout["start"])) / SECOND
+    ending = f"{rollout['outcome']}{f' after {span(took)}' if took else ''}"
+    error = f" ({rollout['error']})" if rollout["error"] else ""
+    return f"last rollout: generation {rollout['generation']} at {rollout['start'][:19]}Z, {ending}{error}"
 
 
 def _pool(item: Item, _: str) -> list[str]:
@@ -59,7 +61,7 @@ def _pool(item: Item, _: str) -> list[str]:
 def _lease(item: Item, age: str) -> list[str]:
     holder = item["holder_workflow_id"] or item["holder_run_id"] or item["lease"]
     overdue, wait_ms = item["detail"]["overdue"], item["detail"]["wait_ms"]
-    waited = "" if wait_ms is None else f", waited {_span(wait_ms / 1000)}"
+    waited = "" if wait_ms is None else f", waited {span(wait_ms / 1000)}"
     return [f"{holder}: {_stay(item, age)}{', overdue' if overdue else ''}{waited}, in {_workflow(item)}"]
 
 
@@ -67,8 +69,8 @@ def _run(item: Item, age: str) -> list[str]:
     detail = item["detail"]
     facts = [
         detail["serials"] and f"on {', '.join(detail['serials'])}",
-        detail["queue_wait_ms"] is not None and f"waited {_span(detail['queue_wait_ms'] / 1000)}",
-        detail["boot_ms"] is not None and f"booted in {_span(detail['boot_ms'] / 1000)}",
+        detail["queue_wait_ms"] is not None and f"waited {span(detail['queue_wait_ms'] / 1000)}",
+        detail["boot_ms"] is not None and f"booted in {span(detail['boot_ms'] / 1000)}",
         detail["cleanup"] and f"cleanup {detail['cleanup']}",
     ]
     failure = detail["first_failed_step"] and f"first failed step: {detail['first_failed_step']}"
@@ -120,7 +122,7 @@ _SECTIONS: dict[str, tuple[str, str, Callable[[Item, str], list[str]]]] = {
 def status_lines(sections: Sections, freshness: Item, width: int, in_full: bool) -> Iterator[str]:
     now = parse_time(freshness["as_of"])
     if freshness["stale"]:
-        yield from _wrapped(f"Stale: {freshness['reason']}", width, 0)
+        yield from wrapped(f"Stale: {freshness['reason']}", width, 0)
         yield ""
     if not sections["findings"]:
         yield "No findings."
@@ -136,11 +138,11 @@ def status_lines(sections: Sections, freshness: Item, width: int, in_full: bool)
             items = sorted(items, key=lambda each: each["since"], reverse=True)
         shown = items if name == "findings" else items[:_MAX_SHOWN]
         for item in shown:
-            headline, *notes = tell(item, _span((now - parse_time(item["since"])) / SECOND))
+            headline, *notes = tell(item, span((now - parse_time(item["since"])) / SECOND))
             retired = item.get("retired") and f"retired: {item['retired']['reason']}"
-            yield from _wrapped(headline, width, 2)
+            yield from wrapped(headline, width, 2)
             for note in filter(None, [*notes, retired]):
-                yield from _wrapped(note, width, 4)
+                yield from wrapped(note, width, 4)
             if in_full:
                 yield f"    {item['id']}"  # never broken, so that it can be copied
         if len(items) > len(shown):

@@ -1,0 +1,39 @@
+"""A selection as SQL."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from lifecycles.selection import Selection
+
+
+@dataclass
+class Conditions:
+    terms: list[str] = field(default_factory=list)
+    parameters: dict[str, Any] = field(default_factory=dict)
+
+    def add(self, term: str, *values: object) -> None:
+        """Each {} in the term stands for a value, which is sent apart from the text."""
+        names = [f"p{len(self.parameters) + number}" for number in range(len(values))]
+        self.parameters.update(zip(names, values, strict=True))
+        self.terms.append(term.format(*(f"%({name})s" for name in names)))
+
+    @property
+    def sql(self) -> str:
+        return " AND ".join(self.terms)
+
+
+def of_streams(selection: Selection) -> Conditions:
+    conditions = Conditions()
+    conditions.add("startsWith(stream, {}) AND stream >= {}", selection.prefix, selection.after[0])
+    for place, part in selection.key_parts.items():
+        conditions.add(f"splitByChar('.', stream)[{place + 1}] = {{}}", part)
+    return conditions
+
+
+def of_names(selection: Selection) -> Conditions:
+    """For rows that have `stream`, `kind` and `fields`."""
+    conditions = of_streams(selection)
+    conditions.add("kind = {}", selection.kind.name)
+    for name, value in selection.fields.items():
+        conditions.add("JSONExtractString(fields, {}) = {}", name, value)
+    return conditions

@@ -1,0 +1,89 @@
+"""`phaseline timeline`: how something got to its state."""
+
+import json
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+from phaseline.client import Client, with_client
+from phaseline.commands.fetching import Fetcher, Item
+from phaseline.commands.naming import NAME_HELP, named, no_such_name
+from phaseline.commands.options import IdleDataDir, Json, Url, client_settings
+from phaseline.commands.plain_text import terminal_width, wrapped
+from phaseline.commands.rollouts import error_of
+from phaseline.commands.times import checked_time
+from schemas.errors import UserError
+from schemas.keys import stream_names
+
+_INDENT = 14
+_MAX_CHOICES = 10
+
+
+async def _one(fetcher: Fetcher, name: str) -> str:
+    """Of runs that share a name, the newest. Things that last, such as pipelines, must be told apart."""
+    matches = list({each["id"]: each for each in await named(fetcher, name)}.values())
+    if not matches:
+        raise no_such_name(name)
+    matches = [each for each in matches if each["kind"] == matches[0]["kind"]]
+    open_ones = [each["id"] for each in matches if not each["closed"]]
+    if len(open_ones) > 1:
+        raise UserError(f"{len(open_ones)} have the name {name!r}; give an id: {', '.join(open_ones[:_MAX_CHOICES])}")
+    return str(open_ones[0] if open_ones else max(matches, key=lambda each: each["opened"])["id"])
+
+
+def _move(move: Item, event: Item) -> str:
+    names = stream_names(move["id"])
+    subject = " ".join(names[len(stream_names(event["stream"])) :][-2:]) or move["id"].partition(".")[0]
+    reason = f" ({move['reason']})" if move["reason"] else ""
+    when = "" if move["time"] == event["time"] else f" at {move['time'][11:19]}"
+    change = f"{move['previous']} -> {move['state']}" if move["previous"] else move["state"]
+    return f"{subject}: {change}{reason}{when}{', estimated' if move['estimated'] else ''}"
+
+
+def _lines(page: Item, width: int) -> Iterator[str]:
+    if page["freshness"]["stale"]:
+        yield from wrapped(f"Stale: {page['freshness']['reason']}", width, 0)
+    for entity in page["entities"]:
+        reason = f" ({entity['reason']})" if entity["reason"] else ""
+        yield from wrapped(f"{entity['kind']}: {entity['state']}{reason} since {entity['since'][:19]}Z", width, 0)
+        yield f"  {entity['id']}"
+    if page["next"]:
+        yield f"The last {len(page['items'])} events; --limit or --to shows earlier ones."
+    day = None
+    for event in page["items"]:
+        if day != event["time"][:10]:
+            day = event["time"][:10]
+            yield from ("", f"{day}, UTC")
+        core = "" if event.get("core") is None else f"core {event['core']}"
+        headline = ", ".join(filter(None, [event["type"], core, event.get("step"), event.get("reason")]))
+        yield from wrapped(headline, width, _INDENT, lead=event["time"][11:23])
+        notes = [*(_move(move, event) for move in event["transitions"]), error_of(event), event.get("error_log")]
+        for note in filter(None, [*notes, *(f"flagged: {anomaly}" for anomaly in event["anomalies"])]):
+            yield from wrapped(note, width, _INDENT + 2)
+    if not page["items"]:
+        yield "No events in that time."
+
+
+def timeline(
+    name: Annotated[str, typer.Argument(help=NAME_HELP)],
+    start: Annotated[str | None, typer.Option("--from", callback=checked_time, help="A time, or an age: -15m.")] = None,
+    end: Annotated[str | None, typer.Option("--to", callback=checked_time, help="A time, or an age.")] = None,
+    limit: Annotated[int, typer.Option(min=1, max=10_000, help="Show the last so many events.")] = 200,
+    url: Url = None,
+    data_dir: IdleDataDir = None,
+    as_json: Json = False,
+) -> None:
+    """Show the events about one thing, and what each did."""
+
+    async def read(client: Client) -> Item:
+        fetcher = Fetcher(client)
+        bounds = {parameter: time for parameter, time in (("from", start), ("to", end)) if time}
+        return await fetcher.last_events(await _one(fetcher, name), limit, **bounds)
+
+    page = with_client(client_settings(url, data_dir), read)
+    page["items"].reverse()
+    if as_json:
+        print(json.dumps({**page, "next": None, "truncated": bool(page["next"])}))
+    else:
+        print("\n".join(_lines(page, terminal_width())))

@@ -1,0 +1,110 @@
+"""How long entities stayed in each state."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Annotated, Any
+
+from fastapi import APIRouter, HTTPException, Query, Request, Response
+
+from history.database import Database
+from history.intervals import Interval, Place, select_intervals
+from lifecycles.registry import LIFECYCLES, stream_of
+from lifecycles.selection import Selection
+from query_api.parameters import (
+    DEFAULT_LIMIT,
+    TIME_HELP,
+    Limit,
+    Several,
+    choose,
+    described,
+    read_cursor,
+    read_time,
+    refuse_unknown_parameters,
+)
+from query_api.reader import Reader
+from query_api.responses import page
+from schemas.keys import stream_names
+from schemas.times import format_time
+
+_KINDS = {kind.name: (lifecycle, kind) for lifecycle in LIFECYCLES.values() for kind in lifecycle.kinds}
+_FILTERS = {name: {*lifecycle.names, *kind.fields} for name, (lifecycle, kind) in _KINDS.items()}
+_EVERY_FILTER = set[str]().union(*_FILTERS.values())
+
+
+def _kinds(asked: Sequence[str], fields: Mapping[str, str]) -> list[str]:
+    kinds = [name for name in choose("kind", asked, _KINDS) or _KINDS if fields.keys() <= _FILTERS[name]]
+    if not kinds:
+        raise HTTPException(400, f"no kind that was asked for has all of the fields {', '.join(fields)}")
+    return kinds
+
+
+def _narrowed(selections: list[Selection], entity_id: str) -> list[Selection]:
+    """An id leads to its stream, which spares reading the others."""
+    if not (stream := stream_of(entity_id)):
+        return []
+    return [
+        replace(each, fields={**each.fields, **dict(zip(each.lifecycle.names, stream_names(stream), strict=False))})
+        for each in selections
+        if each.among([stream])
+    ]
+
+
+def _select(
+    database: Database, selections: list[Selection], entity_id: str | None, after: Place, limit: int
+) -> list[Interval]:
+    found: list[Interval] = []
+    ids = [] if entity_id is None else [entity_id]
+    for selection in sorted(selections, key=lambda each: each.prefix):
+        if len(found) >= limit and found[-1].place[0] < selection.prefix:
+            break
+        found = sorted(found + select_intervals(database, selection, ids, after, limit), key=lambda each: each.place)
+        del found[limit:]
+    return found
+
+
+def _show(interval: Interval) -> dict[str, Any]:
+    _, entity_id, start, _ = interval.place
+    return {
+        "kind": interval.kind,
+        "id": entity_id,
+        **interval.fields,
+        "state": interval.state,
+        "reason": interval.reason,
+        "start": format_time(start),
+        "end": interval.end and format_time(interval.end),
+        "duration_ns": interval.end and interval.end - start,
+        "estimated": interval.estimated,
+        "closed": interval.closed,
+    }
+
+
+def interval_routes(reader: Reader) -> APIRouter:
+    router = APIRouter(prefix="/api/v1", tags=["history"])
+
+    @router.get("/intervals", openapi_extra=described(dict.fromkeys(sorted(_EVERY_FILTER), "A naming field")))
+    async def list_intervals(
+        request: Request,
+        entity_id: Annotated[str | None, Query(alias="id")] = None,
+        kind: Several = None,
+        state: Several = None,
+        start: Annotated[str | None, Query(alias="from", description=TIME_HELP)] = None,
+        end: Annotated[str | None, Query(alias="to", description=TIME_HELP)] = None,
+        limit: Limit = DEFAULT_LIMIT,
+        cursor: str | None = None,
+    ) -> Response:
+        """Each stay of an entity in a state that overlaps the range, by entity and then by time."""
+        refuse_unknown_parameters(request, {*_EVERY_FILTER, "id", "kind", "state", "from", "to", "limit", "cursor"})
+        fields = {name: value for name, value in request.query_params.items() if name in _EVERY_FILTER}
+        kinds = [_KINDS[name] for name in _kinds(kind or [], fields)]
+        states = choose("state", state or [], [each for _, known in kinds for each in known.states])
+        after = read_cursor(cursor, tuple[str, str, int, int]) if cursor else ("", "", 0, 0)
+        span = read_time("from", start), read_time("to", end)
+        selections = [Selection(*each, fields, states, *span, after=after[:2]) for each in kinds]
+        if entity_id is not None:
+            selections = _narrowed(selections, entity_id)
+        freshness = reader.view.freshness()
+        found = await asyncio.to_thread(_select, reader.database, selections, entity_id, after, limit + 1)
+        return page(list(map(_show, found[:limit])), found[limit - 1].place if len(found) > limit else None, freshness)
+
+    return router
