@@ -76,7 +76,7 @@ async def _start_on_kafka(
         await follower.start(database)
         parts.spawn(follower.follow())
         parts.spawn(follower.measure())
-    return database, KafkaPublisher(producer, topics, follower.until_visible)
+    return database, KafkaPublisher(producer, topics, follower.until_visible, user_registry(settings, topics))
 
 
 async def start(parts: Supervisor, settings: Settings, role: Role) -> FastAPI:

@@ -118,6 +118,10 @@ class BatchConsumer(driver.Consumer):
     def declare_durable(self, fetch: Fetch) -> None:
         self._durable[fetch.tp] = fetch.next_offset
 
+    def abandon_fetches(self) -> None:
+        """A stopping Faust waits for every ack and cannot be cancelled, so an outage would keep the process alive."""
+        self._unacked_messages.clear()
+
     async def is_behind(self) -> bool:
         """Whether the broker has records that are not yet durable. A rebalance that never ends counts too."""
         ends = await self.highwaters(*self._sources())

@@ -27,6 +27,7 @@ from schemas.topics import CHECKPOINT_MARK, REPARTITION, Topics, changelog_key
 
 _RETRY_SECONDS = 1
 _CHECK_SECONDS = 2
+_DRAIN_SECONDS = 6
 _KAFKA_ANSWER_SECONDS = 5
 _FAUST_SETTINGS = {
     "env": {},  # or variables such as BROKER_URL, meant for something else, would override these
@@ -88,7 +89,7 @@ class FaustWorker:
         self.app = app = BatchApp(
             topics.group,
             self._take_over,
-            lambda: self.committer.wait_for_room(),
+            self._wait_for_room,
             broker=[f"kafka://{broker}" for broker in brokers],
             Table=_HeadTable,
             loop=asyncio.get_running_loop(),
@@ -135,6 +136,7 @@ class FaustWorker:
             self.app.conf.stream_wait_empty = committing and not self._error
         for name in ("faust", "mode"):  # If the broker is gone, they report each cancelled task as a crash.
             logging.getLogger(name).setLevel(logging.CRITICAL)
+        asyncio.get_running_loop().call_later(_DRAIN_SECONDS, self.app.batch_consumer.abandon_fetches)
         await self.app.stop()
 
     @asynccontextmanager
@@ -145,6 +147,10 @@ class FaustWorker:
         except Exception as error:
             self._error = error
             await asyncio.Future()
+
+    async def _wait_for_room(self) -> None:
+        await self._decoder.wait_for_registry()
+        await self.committer.wait_for_room()
 
     async def _take_over(self, partitions: set[int]) -> None:
         async with self._ending_on_error():

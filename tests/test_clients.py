@@ -150,6 +150,8 @@ def test_a_worker_reads_by_the_users_registry_and_waits_out_its_outage(kafka, la
         api.post(core_event(2, "Ready"))
         until_folded(api)
         assert [core["state"] for core in api.items("cores")] == ["Running"]
+        api.post(plugin_event(0, "queued"))
+        assert registry.get_versions(f"{kafka.prefix}.plugin-value") == [1]
         causes = [cause for [cause] in api.sql("SELECT cause FROM dead_letters ORDER BY origin")]
         expected = ["incompatible with pipeline.v1: its `core`", "id 101: it does not exist", "16-byte id"]
         assert all(part in cause for part, cause in zip(expected, causes, strict=True)), causes
@@ -166,11 +168,21 @@ def test_a_worker_reads_by_the_users_registry_and_waits_out_its_outage(kafka, la
 
         assert worker.http.get("/readyz").status_code == 200
         assert [core["state"] for core in api.items("cores")] == ["Stopped"]
-        assert api.sql("SELECT attributes['extra.region'] FROM events ORDER BY time") == [("",), ("",), ("eu",), ("",)]
+        assert api.sql("SELECT attributes['extra.region'] FROM events WHERE engine = 'e' ORDER BY time") == [
+            ("",),
+            ("",),
+            ("eu",),
+            ("",),
+        ]
         assert (len(api.items("dead-letters")), api.differences()) == (len(expected), [])
         assert "hunter2" not in worker.output + api.output
         with pytest.raises(SchemaRegistryError, match="Give your client that registry's address"):
             SchemaRegistryClient({"url": f"{api.url}/registry"}).get_schema(101)
+
+        proxy.mode = "down"
+        kafka.send(core_event(5, "Ready"))
+        until(lambda: worker.http.get("/readyz").status_code == 503, "the next outage")
+        assert worker.stop() == 0
 
 
 def test_what_phaseline_writes_is_readable_through_the_users_registry(kafka, registry_url, registry):

@@ -19,6 +19,7 @@ from ingest.publisher import KafkaPublisher, Sink
 from phaseline.client import DEFAULT_URL, Client
 from phaseline.kafka_setup import durable_producer, ensure_topics, stop_in_time
 from phaseline.logs import start_logging
+from phaseline.schema_setup import user_registry
 from phaseline.settings import LOCAL, Settings, WrongCall, load_settings
 from phaseline.supervisor import Supervisor
 from schemas.errors import Unavailable, UserError
@@ -61,6 +62,7 @@ class _KafkaSink:
     def __init__(self, settings: Settings) -> None:
         self._brokers = str(settings.kafka).split(",")
         self._topics = Topics(settings.topic_prefix, settings.partitions)
+        self._registry = user_registry(settings, self._topics)
         self._publisher: KafkaPublisher | None = None
         self._turn = asyncio.Lock()
 
@@ -75,7 +77,7 @@ class _KafkaSink:
 
     async def _connect(self) -> KafkaPublisher:
         topics = await ensure_topics(self._brokers, self._topics)
-        self._publisher = KafkaPublisher(durable_producer(self._brokers), topics)
+        self._publisher = KafkaPublisher(durable_producer(self._brokers), topics, registry=self._registry)
         await self._publisher.producer.start()
         return self._publisher
 
