@@ -10,10 +10,11 @@ from urllib.parse import urlsplit
 import yaml
 from platformdirs import user_cache_path, user_data_path
 from pydantic import Field, PlainValidator, ValidationError, field_validator
-from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict, SettingsError
+from pydantic_settings import EnvSettingsSource, NoDecode, SettingsConfigDict, SettingsError
 
 from lifecycles.findings.config import read_findings
 from lifecycles.pipeline.policy import DEFAULT_POLICY, Policy
+from phaseline.connection_settings import ConnectionSettings
 from schemas.errors import UserError
 
 LOCAL = "local"
@@ -38,7 +39,7 @@ def _retention(value: Any) -> int | None:
     return int(match[1]) * _UNIT_SECONDS[match[2]] if match else None
 
 
-class Settings(BaseSettings):
+class Settings(ConnectionSettings):
     model_config = SettingsConfigDict(env_prefix="PHASELINE_", env_ignore_empty=True, extra="forbid")
 
     host: str = "127.0.0.1"
