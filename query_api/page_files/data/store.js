@@ -1,0 +1,128 @@
+// Views ask for data as they draw, and get undefined until it has come. What a drawing did not ask for is dropped.
+
+import { KINDS } from "../kinds.js";
+import { MINUTE, SECOND, millis } from "../time.js";
+import { Problem, get, getList } from "./api.js";
+import { Feed } from "./feed.js";
+import { Poll } from "./poll.js";
+
+const MOST_ENTITIES = 50_000;
+
+// How often to ask again, and whether a change on the feed is a reason to ask sooner.
+export const PROMPT = { every: 15 * SECOND, followsFeed: true };
+const STEADY = { every: 10 * SECOND };
+export const SLOW = { every: MINUTE };
+
+export class Store {
+  /** The chosen time, or null for the present. */
+  at = null;
+  #sources = new Map();
+  #asked = new Set();
+  #isPaused = false;
+  #heardUntil = null;
+
+  constructor(onChange) {
+    this.onChange = onChange;
+  }
+
+  /** The time that is shown. It stands still while the connection is lost. */
+  get now() {
+    return this.at ? millis(this.at) : this.present;
+  }
+
+  /** The server's time, or in the past, where no feed tells it, the browser's. */
+  get present() {
+    return this.#heardUntil ?? Date.now();
+  }
+
+  serve(at, draw) {
+    if (at) this.#heardUntil = null;
+    this.at = at;
+    this.#asked.clear();
+    const drawn = draw();
+    // Only a feed tells promptly that the connection is lost, so a view that needs none gets a small one.
+    if (![...this.#asked].some((source) => source instanceof Feed)) this.follow(["retirement"]);
+    for (const [key, source] of this.#sources) {
+      if (this.#asked.has(source) && !this.#isPaused) source.start();
+      else source.stop();
+      if (!this.#asked.has(source)) this.#sources.delete(key);
+    }
+    return drawn;
+  }
+
+  /** Takes effect with the next drawing. */
+  setPaused(isPaused) {
+    this.#isPaused = isPaused;
+  }
+
+  #use(identity, create) {
+    const key = JSON.stringify([this.at, identity]);
+    if (!this.#sources.has(key)) this.#sources.set(key, create());
+    this.#asked.add(this.#sources.get(key));
+    return this.#sources.get(key).value;
+  }
+
+  /** The past changes only with late events, so it is always read slowly. */
+  poll(identity, load, pace = STEADY) {
+    const { every, followsFeed } = this.at ? SLOW : pace;
+    return this.#use(identity, () => Object.assign(new Poll(load, every, this.onChange), { followsFeed }));
+  }
+
+  get(path, params, pace) {
+    return this.poll([path, params], (signal) => get(path, params, signal), pace);
+  }
+
+  list(path, params, most, pace) {
+    return this.poll([path, params, most], (signal) => getList(path, params, most, signal), pace);
+  }
+
+  /** The live entities of some kinds. The past has no feed. */
+  follow(kinds, names = {}) {
+    if (this.at) return undefined;
+    const params = { kind: kinds.join(","), ...names };
+    return this.#use(params, () => {
+      let wasLost = false;
+      const feed = new Feed(params, (hasNews) => {
+        if (feed.value) this.#heardUntil = millis(feed.value.freshness.as_of);
+        for (const poll of this.#sources.values()) {
+          if (poll instanceof Poll && hasNews && (poll.followsFeed || wasLost)) poll.hurry();
+        }
+        wasLost = Boolean(feed.error);
+        this.onChange();
+      });
+      return feed;
+    });
+  }
+
+  /** The open entities of some kinds at the chosen time, as an object of arrays by kind. */
+  open(kinds, names = {}) {
+    const listed = (kind, more, pace) =>
+      this.list(KINDS[kind].route, { ...names, ...more, closed: false, at: this.at }, MOST_ENTITIES, pace);
+    const answers = this.at ? kinds.map((kind) => listed(kind)) : [this.follow(kinds, names)];
+    if (answers.includes(undefined)) return undefined;
+    // An idle plugin is never closed, but leaves the server's memory and so the feed.
+    const idle = !this.at && kinds.includes("plugin") && listed("plugin", { state: "inactive" }, SLOW);
+    const newest = new Map();
+    for (const answer of [idle || { items: [] }, ...answers]) {
+      for (const entity of answer.items) newest.set(entity.id, entity);
+    }
+    const byKind = Object.fromEntries(kinds.map((kind) => [kind, []]));
+    for (const entity of newest.values()) if (!entity.closed) byKind[entity.kind].push(entity);
+    return { ...byKind, isCut: answers.some((answer) => answer.next) };
+  }
+
+  /** How far what is on the screen can be trusted. */
+  status() {
+    const sources = [...this.#asked];
+    const errors = sources.map((source) => source.error).filter(Boolean);
+    const freshnesses = sources.map((source) => source.value?.freshness).filter(Boolean);
+    return {
+      at: this.at,
+      heardUntil: this.#heardUntil,
+      loading: sources.some((source) => source.isAwaited),
+      lost: errors.some((error) => !(error instanceof Problem)),
+      problems: [...new Set(errors.filter((error) => error instanceof Problem).map((error) => error.message))],
+      stale: [...new Set(freshnesses.filter((each) => each.stale).map((each) => each.reason))],
+    };
+  }
+}

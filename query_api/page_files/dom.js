@@ -1,0 +1,60 @@
+// Builds elements, and brings the page in line with them. A string only ever becomes a text node or an attribute.
+
+const HANDLERS = ["onclick", "oninput", "onchange", "onkeydown", "onpointerdown", "onwheel"];
+
+const isPresent = (value) => value !== null && value !== undefined && value !== false;
+const flattened = (children) => children.flat(Infinity).filter((child) => isPresent(child) && child !== "");
+
+/** Siblings with a `key` keep their element when the order changes. */
+export function h(tag, attributes, ...children) {
+  const element = document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) {
+    if (!isPresent(value)) continue;
+    if (name === "key" || HANDLERS.includes(name)) element[name] = value;
+    else if (name === "style") Object.assign(element.style, value);
+    else element.setAttribute(name, value);
+  }
+  element.append(...flattened(children));
+  return element;
+}
+
+function update(node, wanted) {
+  if (node.nodeType === Node.TEXT_NODE) {
+    if (node.data !== wanted.data) node.data = wanted.data;
+    return;
+  }
+  // What the user has typed stands until they leave the field.
+  if (node.tagName === "INPUT" && node !== document.activeElement) node.value = wanted.value;
+  for (const name of node.getAttributeNames()) {
+    if (name !== "open" && !wanted.hasAttribute(name)) node.removeAttribute(name);
+  }
+  for (const { name, value } of wanted.attributes) {
+    if (node.getAttribute(name) === value) continue;
+    // The content policy refuses a style attribute, and allows the style object.
+    if (name === "style") node.style.cssText = value;
+    else node.setAttribute(name, value);
+  }
+  for (const name of HANDLERS) node[name] = wanted[name];
+  updateChildren(node, [...wanted.childNodes]);
+}
+
+function updateChildren(parent, wanted) {
+  const identity = (node) => `${node.nodeName} ${node.key ?? ""}`;
+  const spare = Map.groupBy(parent.childNodes, identity);
+  const kept = wanted.map((node) => spare.get(identity(node))?.shift());
+  for (const node of [...spare.values()].flat()) node.remove();
+  let next = parent.firstChild;
+  wanted.forEach((node, place) => {
+    const old = kept[place];
+    if (old) update(old, node);
+    if (old === next) next = next.nextSibling;
+    else parent.insertBefore(old ?? node, next);
+  });
+}
+
+/** Changes only what differs, so that focus, selected text and opened details outlast a live update. */
+export function patch(parent, children) {
+  const focused = document.activeElement;
+  updateChildren(parent, flattened(children));
+  if (focused !== document.activeElement && focused.isConnected) focused.focus({ preventScroll: true });
+}

@@ -1,0 +1,70 @@
+// Filters and caps, which keep a view small however many entities there are. Their settings are in the URL.
+
+import { h } from "../dom.js";
+import { adjust, currentRoute, go, linkWith } from "../route.js";
+import { number } from "../words.js";
+import { note } from "./widgets.js";
+
+export function filterBox(params) {
+  const oninput = (event) => adjust({ q: event.currentTarget.value || null, pages: null });
+  return h("input", { type: "search", "aria-label": "Filter", placeholder: "Filter", value: params.q ?? "", oninput });
+}
+
+/** A naming field that the server filters by, so it also finds what a cut list left out. */
+export function exactBox(params, field) {
+  const onchange = (event) => go({ [field]: event.currentTarget.value || null, pages: null });
+  const label = `Exact ${field}`;
+  return h("input", {
+    key: field,
+    type: "search",
+    "aria-label": label,
+    placeholder: label,
+    value: params[field],
+    onchange,
+  });
+}
+
+const ownText = (item) => Object.values(item).filter((value) => typeof value === "string");
+
+/** The items that have every word of the filter box in some field. */
+export function matching(items, params, textOf = ownText) {
+  const words = (params.q ?? "").toLowerCase().split(/\s+/).filter(Boolean);
+  if (!words.length) return items;
+  return items.filter((item) => {
+    const text = textOf(item).join(" ").toLowerCase();
+    return words.every((word) => text.includes(word));
+  });
+}
+
+/** Links that set one parameter. `options` maps each label to a value, and null is the default. */
+export function choice(label, name, options, alsoChanges = {}) {
+  const chosen = currentRoute().params[name] ?? null;
+  const option = ([text, value]) => {
+    const href = linkWith({ [name]: value, pages: null, ...alsoChanges });
+    return h("a", { href, "aria-current": value === chosen && "true" }, text);
+  };
+  return h(
+    "span",
+    { key: name, class: "joined", role: "group", "aria-label": label },
+    Object.entries(options).map(option),
+  );
+}
+
+export const pagesOf = (params) => Math.max(1, Number.parseInt(params.pages) || 1);
+
+/** Draws the first items, and a link to the rest: `elsewhere`, or this view with more of them. */
+export function capped(items, size, draw, elsewhere = null) {
+  const pages = pagesOf(currentRoute().params);
+  const shown = items.slice(0, size * pages);
+  const more = h("a", { href: elsewhere ?? linkWith({ pages: pages + 1 }) }, elsewhere ? "See all" : "Show more");
+  return [
+    draw(shown),
+    shown.length < items.length && note(`${number(shown.length)} of ${number(items.length)} shown. `, more),
+  ];
+}
+
+export function cutNote(isCut, advice = "") {
+  return (
+    isCut && h("p", { key: "cut", class: "notice warn" }, `▲ There are more than this page reads at once. ${advice}`)
+  );
+}

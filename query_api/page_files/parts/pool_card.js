@@ -1,0 +1,33 @@
+// How full a pool is.
+
+import { h } from "../dom.js";
+import { nameOf } from "../kinds.js";
+import { link } from "../route.js";
+import { number } from "../words.js";
+import { named, sign, stateOf } from "./widgets.js";
+
+const MOST_SLOTS = 96;
+
+export function poolCard(pool, ...more) {
+  const { capacity, active, queued, expired } = pool.detail;
+  const isOver = (slot) => capacity !== null && slot >= capacity;
+  const slot = (_, place) => {
+    const [word, tone] = place >= active ? ["free", "idle"] : isOver(place) ? ["over", "bad"] : ["in use", "good"];
+    return h("span", { class: `cell ${tone}` }, sign(tone), word);
+  };
+  const slots = Array.from({ length: Math.min(Math.max(capacity ?? 0, active), MOST_SLOTS) }, slot);
+  const timeline = link("timeline", { namespace: pool.namespace, workflow_id: pool.workflow_id });
+  return h(
+    "article",
+    { key: pool.id, class: "card", "aria-label": nameOf(pool) },
+    h("div", { class: "card-head" }, h("h3", {}, named(pool)), stateOf(pool)),
+    h(
+      "p",
+      {},
+      h("strong", {}, `${number(active)} of ${capacity === null ? "?" : number(capacity)} slots in use`),
+      ` · ${number(queued)} queued · ${number(expired)} expired`,
+    ),
+    h("div", { class: "card-head" }, h("div", { class: "cells" }, slots), h("a", { href: timeline }, "Timeline")),
+    more,
+  );
+}

@@ -1,0 +1,59 @@
+// Pieces that several views are made of.
+
+import { h } from "../dom.js";
+import { nameOf } from "../kinds.js";
+import { entityLink } from "../route.js";
+import { SIGNS, standing, toneOf } from "../states.js";
+import { age, preciseTime } from "../time.js";
+import { number } from "../words.js";
+
+export const sign = (tone) => h("span", { class: `sign ${tone}`, "aria-hidden": "true" }, SIGNS[tone]);
+export const badge = (word, tone = toneOf(word)) => h("span", { class: `badge ${tone}` }, sign(tone), word);
+export const quiet = (...text) => h("span", { class: "quiet" }, text);
+export const note = (...text) => h("p", { class: "note" }, text);
+export const waiting = () => h("p", { class: "note loading" }, "Loading…");
+export const named = (entity, name = nameOf(entity)) => h("a", { href: entityLink(entity.id) }, name);
+export const cards = (items) => h("div", { class: "cards" }, items);
+export const since = (time, now) => h("time", { title: `${preciseTime(time)} UTC` }, age(time, now));
+
+export function stateOf(entity) {
+  const { word, tone } = standing(entity);
+  return h("span", {}, badge(word, tone), entity.reason && [" ", quiet(entity.reason)]);
+}
+
+export function titleBar(title, ...controls) {
+  return h("div", { class: "title-bar" }, h("h1", {}, title), controls);
+}
+
+export function section(title, count, ...body) {
+  const tally = count !== null && [" ", h("span", { class: "count" }, number(count))];
+  return h("section", { key: title, "aria-label": title }, h("h2", {}, title, tally), body);
+}
+
+/** `columns` maps each heading to a function that gives an item's cell. */
+export function table(items, columns, keyOf = (item) => item.id) {
+  const cells = Object.entries(columns);
+  const row = (item) => cells.map(([title, cell]) => h("td", { "data-title": title }, cell(item)));
+  return h(
+    "table",
+    {},
+    h(
+      "thead",
+      {},
+      h(
+        "tr",
+        {},
+        cells.map(([title]) => h("th", { scope: "col" }, title)),
+      ),
+    ),
+    h(
+      "tbody",
+      {},
+      items.map((item) => h("tr", { key: keyOf(item) }, row(item))),
+    ),
+  );
+}
+
+export function disclosure(summary, ...body) {
+  return h("details", {}, h("summary", {}, summary), body);
+}
