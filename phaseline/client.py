@@ -1,11 +1,13 @@
 """How client commands reach Phaseline: over HTTP, or through the same routes inside this process."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Generator
+from dataclasses import dataclass
 from typing import Any, Self, TypeVar, cast
 
 import httpx
 import msgspec
+from pydantic import SecretStr
 
 from ingest.simulator import simulate
 from phaseline.settings import Settings
@@ -14,6 +16,7 @@ from schemas.errors import Unavailable, UserError
 
 DEFAULT_URL = "http://127.0.0.1:8700"
 _HEADERS = {"phaseline-client": "cli"}
+_PROBLEM = "application/problem+json"
 
 T = TypeVar("T")
 
@@ -22,14 +25,24 @@ class NotFound(UserError):
     pass
 
 
+@dataclass
+class _Bearer(httpx.Auth):
+    token: SecretStr
+
+    def auth_flow(self, request: httpx.Request) -> Generator[httpx.Request, httpx.Response]:
+        request.headers["authorization"] = f"Bearer {self.token.get_secret_value()}"
+        yield request
+
+
 class Client(httpx.AsyncClient):
     @classmethod
     def of_app(cls, app: Any) -> Self:
         return cls(transport=httpx.ASGITransport(app), base_url="http://phaseline", headers=_HEADERS)
 
     @classmethod
-    def of_url(cls, url: str) -> Self:
-        return cls(base_url=url, headers=_HEADERS, timeout=httpx.Timeout(None, connect=10))
+    def of_url(cls, url: str, token: SecretStr | None = None) -> Self:
+        auth = _Bearer(token) if token else None
+        return cls(base_url=url, headers=_HEADERS, auth=auth, timeout=httpx.Timeout(None, connect=10))
 
     @property
     def _place(self) -> httpx.URL:
@@ -37,6 +50,19 @@ class Client(httpx.AsyncClient):
 
     def _stranger(self, response: httpx.Response) -> str:
         return f"{self._place} answered {response.status_code}, and not as Phaseline does; check --url"
+
+    def _refusal(self, response: httpx.Response) -> str:
+        is_ours = response.headers.get("content-type") == _PROBLEM
+        cause = response.json()["detail"] if is_ours else f"it answered {response.status_code}"
+        advice = f"; {'check' if self.auth else 'set'} PHASELINE_TOKEN or PHASELINE_TOKEN_FILE"
+        return f"{self._place} refused: {cause}{advice if self.auth or response.status_code == 401 else ''}"
+
+    async def send(self, request: httpx.Request, **options: Any) -> httpx.Response:
+        response = await super().send(request, **options)
+        if response.status_code in (401, 403):
+            await response.aread()
+            raise UserError(self._refusal(response))
+        return response
 
     async def call(self, path: str, method: str = "POST", **options: Any) -> httpx.Response:
         """Raises UserError with the server's own words, or Unavailable if trying again may help."""
@@ -50,7 +76,7 @@ class Client(httpx.AsyncClient):
                 " start it with `phaseline up`, correct --url, or give --data-dir"
             ) from error
         failure = Unavailable if response.is_server_error or response.status_code in (408, 429) else UserError
-        if response.headers.get("content-type") == "application/problem+json":
+        if response.headers.get("content-type") == _PROBLEM:
             raise (NotFound if response.status_code == 404 else failure)(response.json()["detail"])
         is_verdict = response.status_code == 503 and response.headers.get("content-type") == "application/json"
         if not (response.is_success or is_verdict) or response.headers.get("content-type", "").startswith("text/html"):
@@ -72,11 +98,11 @@ class Client(httpx.AsyncClient):
             raise UserError(f"Phaseline rejected an event: {rejected[0]['cause']}")
 
 
-def simulate_at(url: str | None, seed: int) -> None:
+def simulate_at(url: str | None, seed: int, token: SecretStr | None = None) -> None:
     """Runs until Ctrl-C or SIGTERM."""
 
     async def main(parts: Supervisor) -> None:
-        client = await parts.enter_async_context(Client.of_url(url or DEFAULT_URL))
+        client = await parts.enter_async_context(Client.of_url(url or DEFAULT_URL, token))
         await simulate(client.send_events, seed)
 
     asyncio.run(Supervisor().run(main, catch_signals=True))
@@ -87,7 +113,7 @@ def with_client(settings: Settings, work: Callable[[Client], Awaitable[T]]) -> T
 
     async def main(parts: Supervisor) -> T:
         if settings.url or not settings.data_dir:
-            client = Client.of_url(settings.url or DEFAULT_URL)
+            client = Client.of_url(settings.url or DEFAULT_URL, settings.token)
         else:
             from phaseline import wiring  # slow to import, and not needed over HTTP
 

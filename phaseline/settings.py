@@ -2,23 +2,27 @@
 
 import os
 import re
-import tomllib
+from collections.abc import Callable
+from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, get_args
 from urllib.parse import urlsplit
 
-import yaml
 from platformdirs import user_cache_path, user_data_path
-from pydantic import Field, PlainValidator, ValidationError, field_validator
-from pydantic_settings import EnvSettingsSource, NoDecode, SettingsConfigDict, SettingsError
+from pydantic import BeforeValidator, Field, PlainValidator, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
 from lifecycles.findings.config import read_findings
 from lifecycles.pipeline.policy import DEFAULT_POLICY, Policy
 from phaseline.connection_settings import ConnectionSettings
+from phaseline.logs import LogFormat
+from phaseline.setting_sources import PREFIX, Variables, read_config, read_secret
 from schemas.errors import UserError
 
 LOCAL = "local"
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+_ADDRESSES = ("clickhouse", "url", "schema_registry", "maven_repository")  # each may hold a password
+_TOKEN = re.compile(r"[!-+\--~]+")  # what a header can carry, less the comma
 
 
 class WrongCall(UserError):
@@ -39,17 +43,33 @@ def _retention(value: Any) -> int | None:
     return int(match[1]) * _UNIT_SECONDS[match[2]] if match else None
 
 
+def _is_http_address(text: str) -> bool:
+    try:
+        parts = urlsplit(text)
+        # A bare / ? or # in a password would make its start pass for the host, which errors quote.
+        is_whole = text.count("@") == parts.netloc.count("@")
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0 and is_whole
+    except ValueError:  # Its text quotes the address.
+        return False
+
+
+def _split(value: Any) -> Any:
+    return [each.strip() for each in value.split(",")] if isinstance(value, str) else value
+
+
 class Settings(ConnectionSettings):
-    model_config = SettingsConfigDict(env_prefix="PHASELINE_", env_ignore_empty=True, extra="forbid")
+    model_config = SettingsConfigDict(
+        env_prefix=PREFIX, env_ignore_empty=True, extra="forbid", hide_input_in_errors=True
+    )
 
     host: str = "127.0.0.1"
     port: int = Field(8700, ge=0, le=65535)
     data_dir: Path | None = None
-    url: str | None = None
+    url: str | None = Field(None, repr=False)
     kafka: str | None = None
     kafka_port: int = Field(9092, ge=1, le=65535)
-    clickhouse: str | None = None
-    schema_registry: str | None = None
+    clickhouse: str | None = Field(None, repr=False)
+    schema_registry: str | None = Field(None, repr=False)
     topic_prefix: str = Field("phaseline", pattern=r"^[A-Za-z0-9._-]{1,200}$")
     partitions: int = Field(8, ge=1, le=10_000)
     stale_after: float = Field(15, gt=0)
@@ -57,17 +77,31 @@ class Settings(ConnectionSettings):
     evict_after: float = Field(3600, ge=0)
     retention: Annotated[int | None, PlainValidator(_retention)] = None  # seconds
     cache_dir: Path = Field(default_factory=lambda: user_cache_path("phaseline"))
-    maven_repository: str | None = None
+    maven_repository: str | None = Field(None, repr=False)
     sql_port: int | None = Field(None, ge=0, le=65535)
     sql_max_seconds: int = Field(60, ge=1)
     sql_max_memory: int = Field(2 << 30, ge=1 << 20)
     sql_max_rows: int = Field(1_000_000, ge=1)
-    cors_origins: Annotated[list[str], NoDecode] = []
+    read_token: SecretStr | None = None
+    write_token: SecretStr | None = None
+    sql_token: SecretStr | None = None
+    token: SecretStr | None = None
+    open_routes: Annotated[list[Literal["probes", "metrics"]], NoDecode, BeforeValidator(_split)] = Field([])
+    allow_unauthenticated: bool = False
+    allowed_hosts: Annotated[list[str], NoDecode, BeforeValidator(_split)] = Field([])
+    cors_origins: Annotated[list[str], NoDecode, BeforeValidator(_split)] = Field([])
+    log_format: LogFormat = "text"
     publish_transitions: bool = False
     demo: bool = False
     seed: int = 1
-    policies: list[Annotated[Policy, PlainValidator(_policy)]] = []
-    findings: Annotated[dict[str, Any], PlainValidator(read_findings)] = {}
+    policies: list[Annotated[Policy, PlainValidator(_policy)]] = Field([])
+    findings: Annotated[dict[str, Any], PlainValidator(read_findings)] = Field({})
+
+    @classmethod
+    def settings_customise_sources(
+        cls, settings_cls: type[BaseSettings], init_settings: PydanticBaseSettingsSource, *_: Any, **__: Any
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return init_settings, Variables(settings_cls)
 
     @field_validator("kafka")
     @classmethod
@@ -81,21 +115,42 @@ class Settings(ConnectionSettings):
                 raise ValueError("write `local`, or HOST:PORT with commas between several")
         return ",".join(brokers)
 
-    @field_validator("clickhouse", "url", "schema_registry", "maven_repository")
+    @field_validator(*_ADDRESSES)
     @classmethod
     def _http_address(cls, value: str | None) -> str | None:
-        parts = urlsplit(value or "")
-        if value is not None and (parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0):
-            raise ValueError("write an address such as http://HOST:PORT")
+        if value is not None and not _is_http_address(value):
+            raise ValueError("write an address such as http://HOST:PORT, and percent-encode any password in it")
         return value
 
-    @field_validator("cors_origins", mode="before")
+    @field_validator("read_token", "write_token", "sql_token")
     @classmethod
-    def _origins(cls, value: Any) -> Any:
-        origins = [each.strip() for each in value.split(",")] if isinstance(value, str) else value
-        for origin in origins if isinstance(origins, list) else ():
-            if not re.fullmatch(r"https?://[^/\s*]+", str(origin)):
-                raise ValueError("write origins such as https://grafana.example:3000, with commas between")
+    def _tokens(cls, value: SecretStr | None) -> SecretStr | None:
+        if value is None:
+            return None
+        tokens = re.split(r"\s*[,\n]\s*", value.get_secret_value().strip())
+        if not all(map(_TOKEN.fullmatch, tokens)):
+            raise ValueError("write tokens of ASCII without spaces, with a comma between two")
+        return SecretStr(",".join(tokens))
+
+    @field_validator("token")
+    @classmethod
+    def _token(cls, value: SecretStr | None) -> SecretStr | None:
+        if value is not None and not _TOKEN.fullmatch(value.get_secret_value()):
+            raise ValueError("write one token, of ASCII without spaces or commas")
+        return value
+
+    @field_validator("allowed_hosts")
+    @classmethod
+    def _host_names(cls, names: list[str]) -> list[str]:
+        if not all(re.fullmatch(r"[\w.-]+", name, re.ASCII) for name in names):
+            raise ValueError("write names such as phaseline.example, with no port or wildcard, and commas between")
+        return names
+
+    @field_validator("cors_origins")
+    @classmethod
+    def _origins(cls, origins: list[str]) -> list[str]:
+        if not all(re.fullmatch(r"https?://[^/\s*]+", origin) for origin in origins):
+            raise ValueError("write origins such as https://grafana.example:3000, with commas between")
         return origins
 
     @property
@@ -105,47 +160,80 @@ class Settings(ConnectionSettings):
         return Path(os.path.expanduser(folder)).absolute()  # noqa: PTH111 (pathlib's raises for an unknown user)
 
 
-class _EngineYaml(yaml.SafeLoader):
-    """Reads the dataflow engine's spelling of a quorum, such as `!Percent 80`."""
+SECRETS = [
+    name
+    for name, field in Settings.model_fields.items()
+    if name in _ADDRESSES or SecretStr in (field.annotation, *get_args(field.annotation))
+]
+_FILES = {f"{name}_file": name for name in SECRETS}
+_NAMES = [*Settings.model_fields, *_FILES]
+
+_Spelling = Callable[[str], str]
 
 
-_EngineYaml.add_multi_constructor("!", lambda _, tag, node: f"{tag}({node.value})" if node.value else tag)
+def _variable(name: str) -> str:
+    return f"{PREFIX}{name}".upper()
 
 
-def _read_config(path: Path) -> dict[str, Any]:
+def _flag(name: str) -> str:
+    return f"--{name}".replace("_", "-")
+
+
+def _variables() -> dict[str, Any]:
+    source = Variables(Settings)
     try:
-        content = path.read_bytes()
-        values = (
-            tomllib.loads(content.decode("utf-8-sig")) if path.suffix == ".toml" else yaml.load(content, _EngineYaml)
-        )
-    except OSError as error:
-        raise WrongCall(f"cannot read the config file {path}: {error.strerror}") from None
-    except (yaml.YAMLError, ValueError) as error:
-        raise WrongCall(f"the config file {path} is not valid: {' '.join(str(error).split())}") from None
-    if not isinstance(values or {}, dict):
-        raise WrongCall(f"the config file {path} must hold settings by name, such as `port: 8700`")
-    return {str(name): value for name, value in (values or {}).items()}
-
-
-def load_settings(config: Path | None = None, **flags: Any) -> Settings:
-    """A flag that is None was not given."""
-    given = {name: value for name, value in flags.items() if value is not None}
-    path = config or os.environ.get("PHASELINE_CONFIG")
-    try:
-        variables = EnvSettingsSource(Settings)()
+        return {name.removeprefix(PREFIX): value for name, value in source.env_vars.items()} | source()
     except SettingsError as error:
         if "findings" in str(error):
             raise WrongCall("PHASELINE_FINDINGS must be a JSON object by rule") from None
         raise WrongCall("PHASELINE_POLICIES must be a JSON array of policies") from None
+
+
+def _check_names(values: dict[str, Any], spell: _Spelling, where: str) -> None:
+    for name in values:
+        if name not in _NAMES:
+            nearest = get_close_matches(name.lower(), _NAMES, 1)
+            hint = f"did you mean {spell(nearest[0])}?" if nearest else "docs/running.md lists them"
+            raise WrongCall(f"{spell(name)}{where}: there is no such setting; {hint}")
+        if name in _FILES and _FILES[name] in values:
+            raise WrongCall(f"give {spell(_FILES[name])} or {spell(name)}{where}, not both")
+
+
+def _gather(config: Path | None, flags: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
+    """Each setting's value, and the place that it came from."""
+    variables = _variables()
+    named_config = variables.pop("config", None)
+    path = config or named_config
+    sources: list[tuple[dict[str, Any], _Spelling, str]] = [
+        (read_config(Path(path)) if path else {}, "`{}`".format, f" in {path}"),
+        (variables, _variable, ""),
+        (flags, _flag, ""),
+    ]
+    strongest, places = dict[str, tuple[str, Any]](), dict[str, str]()
+    for values, spell, where in sources:
+        _check_names(values, spell, where)
+        for name, value in values.items():
+            setting = _FILES.get(name, name)
+            strongest[setting], places[setting] = (name, value), spell(name) + where
+    return {
+        setting: read_secret(value, places[setting]) if name in _FILES else value
+        for setting, (name, value) in strongest.items()
+    }, places
+
+
+def load_settings(config: Path | None = None, **flags: Any) -> Settings:
+    """A flag that is None was not given."""
     try:
-        return Settings(**((_read_config(Path(path)) if path else {}) | variables | given))
+        values, places = _gather(config, {name: value for name, value in flags.items() if value is not None})
+    except ValueError as error:
+        raise WrongCall(str(error)) from None
+    try:
+        return Settings(**values)
     except ValidationError as error:
         fault = error.errors()[0]
+        cause = fault["msg"].removeprefix("Value error, ")
+        if not fault["loc"]:  # Several settings disagree, and the cause names them.
+            raise WrongCall(cause) from None
         name, *inner = fault["loc"]
-        if name in given:
-            place = f"--{name}".replace("_", "-")
-        else:
-            place = f"PHASELINE_{name}".upper() if name in variables else f"`{name}` in {path}"
         entry = f", entry {inner[0] + 1}" if inner and isinstance(inner[0], int) else ""
-        cause = "there is no such setting" if fault["type"] == "extra_forbidden" else fault["msg"]
-        raise WrongCall(f"{place}{entry}: {cause.removeprefix('Value error, ')}") from None
+        raise WrongCall(f"{places.get(str(name), f'`{name}`')}{entry}: {cause}") from None
