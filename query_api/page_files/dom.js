@@ -1,6 +1,6 @@
 // Builds elements, and brings the page in line with them. A string only ever becomes a text node or an attribute.
 
-const HANDLERS = ["onclick", "oninput", "onchange", "onkeydown", "onpointerdown", "onwheel"];
+const HANDLERS = ["onclick", "oninput", "onchange", "onkeydown", "onpointerdown", "onsubmit", "onwheel"];
 
 const isPresent = (value) => value !== null && value !== undefined && value !== false;
 const flattened = (children) => children.flat(Infinity).filter((child) => isPresent(child) && child !== "");

@@ -1,5 +1,6 @@
 // Draws the view that the URL names, again whenever the URL or its data changes.
 
+import { session, signOut } from "./data/session.js";
 import { Store } from "./data/store.js";
 import { h, patch } from "./dom.js";
 import { connectionChip, notices } from "./parts/status.js";
@@ -13,6 +14,7 @@ import { pipelinesView } from "./views/pipelines.js";
 import { pluginsView } from "./views/plugins.js";
 import { poolsView } from "./views/pools.js";
 import { runsView } from "./views/runs.js";
+import { signInView } from "./views/sign_in.js";
 import { timelineView } from "./views/timeline.js";
 
 // A view takes the store and the URL's parameters, and gives `{title, body}`.
@@ -61,12 +63,24 @@ function header(route, status) {
     ),
     timeControl(store),
     connectionChip(status),
+    session.token && h("button", { onclick: signOut }, "Sign out"),
   );
+}
+
+// Only once, since another drawing would empty the field.
+function drawSignIn() {
+  if (document.querySelector(".sign-in")) return;
+  store.setPaused(true);
+  store.serve(null, () => {});
+  patch(document.getElementById("page"), [signInView()]);
+  document.title = "Sign in · Phaseline";
+  document.querySelector(".sign-in input").focus();
 }
 
 function draw() {
   clearTimeout(pending);
   pending = null;
+  if (session.refusal) return drawSignIn();
   const started = performance.now();
   const route = currentRoute();
   const { title, body } = store.serve(route.at, () => content(route));

@@ -1,5 +1,7 @@
 // Every request that the page makes goes through here.
 
+import { session } from "./session.js";
+
 const ROOT = new URL("api/v1/", document.baseURI);
 const LONGEST_ANSWER_MS = 120_000;
 const LONGEST_SNAPSHOT_MS = 30_000;
@@ -15,9 +17,14 @@ export function addressOf(path, params = {}) {
 }
 
 async function send(path, params, signal) {
-  const response = await fetch(addressOf(path, params), { signal, cache: "no-store" });
+  const headers = session.token ? { authorization: `Bearer ${session.token}` } : {};
+  const response = await fetch(addressOf(path, params), { signal, headers, cache: "no-store" });
   const isProblem = response.headers.get("content-type") === "application/problem+json";
-  if (isProblem) throw new Problem((await response.json()).detail);
+  if (isProblem) {
+    const { detail } = await response.json();
+    if (response.status === 401 || (response.status === 403 && session.token)) session.refusal = detail;
+    throw new Problem(detail);
+  }
   const isVerdict = response.status === 503 && ["livez", "readyz"].includes(path);
   if (!response.ok && !isVerdict) throw new Error(`HTTP ${response.status}`);
   return response;

@@ -1,6 +1,7 @@
 // What an installation with no events shows.
 
 import { addressOf } from "../data/api.js";
+import { session } from "../data/session.js";
 import { h } from "../dom.js";
 import { iso } from "../time.js";
 
@@ -11,7 +12,8 @@ export function welcome() {
   const names = '"engine": "edge", "group": "logs", "pipeline": "main", "core": 0';
   const event = (type) => `\n  {"time": "${OPENED}", "type": "${type}", ${names}}`;
   const url = addressOf("events/pipeline").replaceAll("'", "%27");
-  const command = `curl '${url}' --json '[${["Admitted", "Ready"].map(event)}]'`;
+  const token = session.token ? ' --oauth2-bearer "$PHASELINE_TOKEN"' : "";
+  const command = `curl '${url}'${token} --json '[${["Admitted", "Ready"].map(event)}]'`;
   const way = (text, code) => h("li", {}, h("code", {}, code), ` ${text}`);
   return h(
     "div",
