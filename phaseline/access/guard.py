@@ -1,0 +1,64 @@
+"""The middleware that every request to a server's HTTP port passes first."""
+
+from collections.abc import Mapping
+from ipaddress import ip_address
+
+from fastapi import Response
+from fastapi.responses import JSONResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from ingest.user_registry import MEDIA_TYPE
+from phaseline.access.browsers import UNKNOWN_HOST, is_from_another_site, is_own_host, own_names
+from phaseline.access.routes import PUBLIC, REGISTRY, Need, need_of
+from phaseline.access.tokens import Tokens, presented_token
+from phaseline.settings import Settings, WrongCall
+from query_api.responses import _problem
+
+
+def refuse_exposure(settings: Settings, bound_address: str) -> None:
+    if not (ip_address(bound_address).is_loopback or Tokens(settings) or settings.allow_unauthenticated):
+        raise WrongCall(
+            f"anyone who can reach {bound_address} could read and write; set PHASELINE_READ_TOKEN and"
+            " PHASELINE_WRITE_TOKEN, or give --allow-unauthenticated"
+        )
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+        self._app = app
+        self._tokens = Tokens(settings)
+        self._names = own_names(settings)
+        self._origins = {origin.encode() for origin in settings.cors_origins}
+        self._open_routes = set(settings.open_routes)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        need, headers = need_of(scope["method"], scope["raw_path"]), dict(scope["headers"])
+        refusal = None if need is PUBLIC else self._refusal(scope["method"], headers, need)
+        await (self._answer(*refusal, headers, need) if refusal else self._app)(scope, receive, send)
+
+    def _refusal(self, method: str, headers: Mapping[bytes, bytes], need: Need) -> tuple[int, str] | None:
+        if is_from_another_site(method, headers, self._origins):
+            return 403, "a page of another site sent this request; to allow that site, add it to `cors_origins`"
+        if not self._tokens:
+            return (
+                None if is_own_host(headers.get(b"host", b"").decode("latin-1"), self._names) else (403, UNKNOWN_HOST)
+            )
+        # A browser sends no token when it asks what it may send. The CORS middleware answers that, never a route.
+        is_preflight = method == "OPTIONS" and b"access-control-request-method" in headers
+        if need.opened_by in self._open_routes or (is_preflight and headers.get(b"origin") in self._origins):
+            return None
+        if not (token := presented_token(headers.get(b"authorization", b""), takes_basic=need is REGISTRY)):
+            return 401, f"this needs a token that the server has in {need}, sent as `Authorization: Bearer TOKEN`"
+        if not (rights := self._tokens.rights_of(token)):
+            return 401, "the server does not know this token"
+        return None if need.is_met_by(rights) else (403, f"this needs a token that the server has in {need}")
+
+    def _answer(self, status: int, cause: str, asked: Mapping[bytes, bytes], need: Need) -> Response:
+        headers = {"cache-control": "no-store"}
+        if status == 401:
+            headers["www-authenticate"] = 'Bearer realm="phaseline"'
+        if asked.get(b"origin") in self._origins:  # so that its page can read why
+            headers["access-control-allow-origin"] = asked[b"origin"].decode("latin-1")
+        if need is REGISTRY:  # Its clients read errors in Confluent's shape only.
+            return JSONResponse({"error_code": status, "message": cause}, status, headers, MEDIA_TYPE)
+        return _problem(status, cause, headers)

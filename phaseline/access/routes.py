@@ -1,0 +1,41 @@
+"""What each route needs. One that is not listed needs every right."""
+
+import re
+from dataclasses import dataclass
+
+from phaseline.access.tokens import Right
+
+
+@dataclass(frozen=True)
+class Need:
+    any_of: tuple[Right, ...]
+    opened_by: str | None = None  # a value of `open_routes`
+
+    def is_met_by(self, rights: Right) -> bool:
+        return any(wanted in rights for wanted in self.any_of)
+
+    def __str__(self) -> str:
+        return " or ".join(" and ".join(f"`{name}`" for name in wanted.settings) for wanted in self.any_of)
+
+
+PUBLIC = Need((Right(0),))
+REGISTRY = Need((Right.READ, Right.WRITE))
+_UNLISTED = Need((Right.READ | Right.WRITE | Right.SQL,))
+_LISTED = {
+    rb"(GET|HEAD) /(livez|readyz|page/.*)?": PUBLIC,
+    rb"(GET|HEAD) /api/v1/(pipelines(/[^/]+){3}/)?(livez|readyz)": Need((Right.READ,), "probes"),
+    rb"(GET|HEAD) /metrics": Need((Right.READ,), "metrics"),
+    rb"(GET|HEAD) /(api/v1/.*|openapi\.json)|POST /private/(verify|dead-letters/list)": Need((Right.READ,)),
+    rb"POST /(api/v1/events/[^/]+|private/(rebuild(/[^/]+)?|dead-letters/(redrive|drop)))": Need((Right.WRITE,)),
+    rb"POST /private/sql": Need((Right.SQL,)),
+    # These give out raw bytes, which were never masked. Neither a dashboard's token nor a collector's is enough.
+    rb"POST /private/(backup|dead-letters/show)": Need((Right.READ | Right.WRITE,)),
+    rb"[A-Z]+ /registry(/.*)?": REGISTRY,
+}
+_PATTERNS = [(re.compile(pattern), need) for pattern, need in _LISTED.items()]
+
+
+def need_of(method: str, raw_path: bytes) -> Need:
+    """By the path as it was sent: decoded, a pipeline named `p%2Freadyz` would pass for a probe."""
+    request = b"%s %s" % (method.encode(), raw_path)
+    return next((need for pattern, need in _PATTERNS if pattern.fullmatch(request)), _UNLISTED)
