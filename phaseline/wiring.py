@@ -79,6 +79,14 @@ async def _start_on_kafka(
     return database, KafkaPublisher(producer, topics, follower.until_visible, user_registry(settings, topics))
 
 
+def _when_stopping() -> asyncio.Event:
+    """The supervisor ends the task that started the parts before it stops any. HTTP then waits for open requests."""
+    stopping, starter = asyncio.Event(), asyncio.current_task()
+    assert starter
+    starter.add_done_callback(lambda _: stopping.set())
+    return stopping
+
+
 async def start(parts: Supervisor, settings: Settings, role: Role) -> FastAPI:
     """Start everything behind the HTTP port. Returns once it has caught up with history."""
     lock_folder(parts, settings)
@@ -96,7 +104,7 @@ async def start(parts: Supervisor, settings: Settings, role: Role) -> FastAPI:
     if role == "worker":
         return with_service_probes(bare_app(), health.not_live, health.not_ready)
     reader = Reader(view, database)
-    app = query_app(reader, settings.policies, settings.findings)
+    app = query_app(reader, settings.policies, settings.findings, _when_stopping())
     app.include_router(intake_routes(sink))
     registry = user_registry(settings, Topics(settings.topic_prefix, settings.partitions))
     app.include_router(private_routes(reader, Redriver(database, sink, registry)))

@@ -1,5 +1,6 @@
 """Put the routes together."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
 
@@ -8,13 +9,16 @@ from fastapi.responses import PlainTextResponse
 
 from lifecycles.findings.rules import Enabled
 from lifecycles.pipeline.policy import Policy
+from query_api.change_routes import change_routes
+from query_api.feeds import Feeds
 from query_api.finding_routes import finding_routes
 from query_api.interval_routes import interval_routes
 from query_api.list_routes import list_routes
+from query_api.page import page_routes
 from query_api.pipeline_routes import pipeline_routes
 from query_api.pod_routes import pod_routes
 from query_api.reader import Reader
-from query_api.responses import answer_errors_as_problems, json_response
+from query_api.responses import answer_errors_as_problems
 from query_api.timeline_routes import timeline_routes
 from query_api.verdicts import Verdicts
 
@@ -46,7 +50,10 @@ def with_service_probes(app: FastAPI, not_live: Check = lambda: None, not_ready:
     return app
 
 
-def query_app(reader: Reader, policies: Sequence[Policy], findings: Enabled) -> FastAPI:
+def query_app(
+    reader: Reader, policies: Sequence[Policy], findings: Enabled, stopping: asyncio.Event | None = None
+) -> FastAPI:
+    """Change feeds end once `stopping` is set."""
     app = bare_app()
     app.include_router(pipeline_routes(reader, policies))
     app.include_router(pod_routes(reader))
@@ -54,10 +61,6 @@ def query_app(reader: Reader, policies: Sequence[Policy], findings: Enabled) -> 
     app.include_router(interval_routes(reader))
     app.include_router(finding_routes(reader, findings))
     app.include_router(list_routes(reader, {"pipeline": lambda view: Verdicts(view, policies).listed}))
-
-    @app.get("/", include_in_schema=False)
-    async def index() -> Response:
-        paths = [path for path in app.openapi()["paths"] if path.startswith("/api") and "{" not in path]
-        return json_response({"name": "Phaseline", "version": app.version, "routes": [*paths, "/openapi.json"]})
-
+    app.include_router(change_routes(Feeds(reader, Verdicts(reader.view, policies)), stopping or asyncio.Event()))
+    app.include_router(page_routes())
     return app

@@ -1,23 +1,22 @@
 """How long entities stayed in each state."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any
 
-from fastapi import APIRouter, HTTPException, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 
 from history.database import Database
 from history.intervals import Interval, Place, select_intervals
-from lifecycles.registry import LIFECYCLES, stream_of
+from lifecycles.registry import stream_of
 from lifecycles.selection import Selection
+from query_api.kinds import EVERY_FIELD, FIELD_PARAMETERS, selections_of
 from query_api.parameters import (
     DEFAULT_LIMIT,
     TIME_HELP,
     Limit,
     Several,
     choose,
-    described,
     read_cursor,
     read_time,
     refuse_unknown_parameters,
@@ -26,17 +25,6 @@ from query_api.reader import Reader
 from query_api.responses import page
 from schemas.keys import stream_names
 from schemas.times import format_time
-
-_KINDS = {kind.name: (lifecycle, kind) for lifecycle in LIFECYCLES.values() for kind in lifecycle.kinds}
-_FILTERS = {name: {*lifecycle.names, *kind.fields} for name, (lifecycle, kind) in _KINDS.items()}
-_EVERY_FILTER = set[str]().union(*_FILTERS.values())
-
-
-def _kinds(asked: Sequence[str], fields: Mapping[str, str]) -> list[str]:
-    kinds = [name for name in choose("kind", asked, _KINDS) or _KINDS if fields.keys() <= _FILTERS[name]]
-    if not kinds:
-        raise HTTPException(400, f"no kind that was asked for has all of the fields {', '.join(fields)}")
-    return kinds
 
 
 def _narrowed(selections: list[Selection], entity_id: str) -> list[Selection]:
@@ -82,7 +70,7 @@ def _show(interval: Interval) -> dict[str, Any]:
 def interval_routes(reader: Reader) -> APIRouter:
     router = APIRouter(prefix="/api/v1", tags=["history"])
 
-    @router.get("/intervals", openapi_extra=described(dict.fromkeys(sorted(_EVERY_FILTER), "A naming field")))
+    @router.get("/intervals", openapi_extra=FIELD_PARAMETERS)
     async def list_intervals(
         request: Request,
         entity_id: Annotated[str | None, Query(alias="id")] = None,
@@ -94,13 +82,12 @@ def interval_routes(reader: Reader) -> APIRouter:
         cursor: str | None = None,
     ) -> Response:
         """Each stay of an entity in a state that overlaps the range, by entity and then by time."""
-        refuse_unknown_parameters(request, {*_EVERY_FILTER, "id", "kind", "state", "from", "to", "limit", "cursor"})
-        fields = {name: value for name, value in request.query_params.items() if name in _EVERY_FILTER}
-        kinds = [_KINDS[name] for name in _kinds(kind or [], fields)]
-        states = choose("state", state or [], [each for _, known in kinds for each in known.states])
+        refuse_unknown_parameters(request, {*EVERY_FIELD, "id", "kind", "state", "from", "to", "limit", "cursor"})
+        kinds = selections_of(kind or [], request.query_params)
+        states = choose("state", state or [], [name for each in kinds for name in each.kind.states])
         after = read_cursor(cursor, tuple[str, str, int, int]) if cursor else ("", "", 0, 0)
-        span = read_time("from", start), read_time("to", end)
-        selections = [Selection(*each, fields, states, *span, after=after[:2]) for each in kinds]
+        since, until = read_time("from", start), read_time("to", end)
+        selections = [replace(each, states=states, start=since, end=until, after=after[:2]) for each in kinds]
         if entity_id is not None:
             selections = _narrowed(selections, entity_id)
         freshness = reader.view.freshness()

@@ -39,6 +39,7 @@ class LiveView:
         self.freshness: Callable[[], Freshness] = lambda: Freshness(time.time_ns())
         self.outage = (0, 0)  # when this server, and with it the only way in for events, was last down
         self.retirements: dict[str, Retirement] = {}  # by the id that was retired
+        self.on_change: Callable[[str], None] | None = None  # is told of each stream that changes or leaves
         self._states: dict[str, Any] = {}
         self._families: dict[str, set[str]] = defaultdict(set)
 
@@ -48,6 +49,8 @@ class LiveView:
             if known and known.version >= head.version:
                 continue  # a replay, or a former owner's late write
             self._states.pop(stream, None)
+            if self.on_change:
+                self.on_change(stream)
             if not head.evicted:
                 self.heads[stream] = head
                 if not known:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import structs
 
@@ -23,6 +23,13 @@ def _status(passed: bool, freshness: Freshness) -> str:
     return "ok" if passed else "failed"
 
 
+class Standing(NamedTuple):
+    """All that the clock and the heartbeats add to the verdicts of one engine's pipelines."""
+
+    contact: Contact
+    stale: bool
+
+
 @dataclass(frozen=True)
 class Verdicts:
     view: LiveView
@@ -31,8 +38,7 @@ class Verdicts:
     def _policy(self, stream: str, pipeline: Pipeline) -> tuple[Policy, Origin]:
         return policy_for(self.policies, stream_names(stream), pipeline.policy)
 
-    def _contact(self, stream: str, freshness: Freshness) -> tuple[Contact, Freshness]:
-        engine = stream_names(stream)[0]
+    def _contact(self, engine: str, freshness: Freshness) -> tuple[Contact, Freshness]:
         source, contact = self.view.contact("pipeline", engine, freshness.as_of)
         if source and contact == "observer_silent":
             # The last word stands, whichever it was.
@@ -63,7 +69,7 @@ class Verdicts:
     def _judge(
         self, stream: str, pipeline: Pipeline, probe: Probe, overrides: Mapping[str, str], freshness: Freshness
     ) -> tuple[dict[str, Any], Freshness]:
-        contact, freshness = self._contact(stream, freshness)
+        contact, freshness = self._contact(stream_names(stream)[0], freshness)
         policy, origin = self._policy(stream, pipeline)
         verdict = self._verdict(stream, pipeline, policy.overridden(overrides) if overrides else policy, probe, contact)
         provenance: dict[str, Any] = {"policy": origin}
@@ -106,27 +112,31 @@ class Verdicts:
             "freshness": overall.show(),
         }
 
-    def _entity(self, stream: str, pipeline: Pipeline) -> tuple[Entity, Freshness]:
+    def standing(self, engine: str, freshness: Freshness) -> Standing:
+        contact, freshness = self._contact(engine, freshness)
+        return Standing(contact, freshness.stale_because is not None)
+
+    def judged(self, stream: str, pipeline: Pipeline, standing: Standing) -> Entity:
+        """The pipeline's entity with its verdicts."""
         policy, _ = self._policy(stream, pipeline)
-        contact, freshness = self._contact(stream, self.view.freshness())
-        entity, readiness = (
-            entity_under(stream, pipeline, policy),
-            self._verdict(stream, pipeline, policy, "readyz", contact),
-        )
+        entity = entity_under(stream, pipeline, policy)
+        readiness = self._verdict(stream, pipeline, policy, "readyz", standing.contact)
         fields = {
             **entity.fields,
-            "live": self._verdict(stream, pipeline, policy, "livez", contact).passed,
+            "live": self._verdict(stream, pipeline, policy, "livez", standing.contact).passed,
             "ready": readiness.passed,
-            "stale": freshness.stale_because is not None,
+            "stale": standing.stale,
             "conditions": pipeline_conditions(pipeline, readiness),
         }
-        return structs.replace(entity, fields=fields), freshness
+        return structs.replace(entity, fields=fields)
 
     def listed(self, stream: str, pipeline: Pipeline) -> list[Entity]:
-        return [self._entity(stream, pipeline)[0]] if pipeline.aggregate else []
+        standing = self.standing(stream_names(stream)[0], self.view.freshness())
+        return [self.judged(stream, pipeline, standing)] if pipeline.aggregate else []
 
     def in_full(self, stream: str, pipeline: Pipeline) -> dict[str, Any]:
-        entity, freshness = self._entity(stream, pipeline)
+        contact, freshness = self._contact(stream_names(stream)[0], self.view.freshness())
+        entity = self.judged(stream, pipeline, Standing(contact, freshness.stale_because is not None))
         cores = [core_entity(stream, core) for _, core in sorted(pipeline.cores.items())]
         return {
             **show_with_retirement(entity, self.view),

@@ -18,7 +18,8 @@ LONG_AFTER = 3650 * 86_400
 class Watcher:
     def __init__(self, database, setting=None):
         self.folder, self.view = Folder(database, {}, evict_after=0), LiveView()
-        self.app = query_app(Reader(self.view, database), [], read_findings(setting))
+        self.stopping = asyncio.Event()
+        self.app = query_app(Reader(self.view, database), [], read_findings(setting), self.stopping)
 
     def send(self, *events):
         self.view.apply(self.folder.commit(map(admitted, events), [], 0))
@@ -32,7 +33,7 @@ class Watcher:
 
         async def ask():
             async with httpx.AsyncClient(transport=httpx.ASGITransport(self.app), base_url="http://test") as client:
-                return await client.get(f"/api/v1/{path}", params=parameters)
+                return await client.get(path if path.startswith("/") else f"/api/v1/{path}", params=parameters)
 
         return asyncio.run(ask())
 

@@ -1,0 +1,71 @@
+"""The change feed: a snapshot, then updates."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, Iterator, Sequence
+
+import msgspec
+from fastapi import APIRouter, Request, Response
+
+from lifecycles.selection import Selection
+from query_api.event_stream import EventStream
+from query_api.feeds import Difference, Feeds
+from query_api.kinds import EVERY_FIELD, FIELD_PARAMETERS, selections_of
+from query_api.parameters import Several, refuse_unknown_parameters
+from query_api.turns import in_turns
+
+_PAUSE_SECONDS = 0.1
+_QUIET_SECONDS = 1.0
+_ITEMS_PER_CHUNK = 100
+# JSON and SSE allow these inside a line, but many clients split lines at them.
+_LINE_BREAKS = {char.encode(): rb"\u%04x" % ord(char) for char in "\x85\u2028\u2029"}
+
+
+def _one_line(json: bytes) -> bytes:
+    for char, escaped in () if json.isascii() else _LINE_BREAKS.items():
+        json = json.replace(char, escaped)
+    return json
+
+
+def _event(name: str, difference: Difference) -> Iterator[bytes]:
+    """In chunks, since a snapshot can have many megabytes."""
+    rest = {"removed": difference.removed} if name == "update" else {}
+    ending = _one_line(msgspec.json.encode({**rest, "freshness": difference.freshness.show()}))
+    if name == "freshness":
+        yield b"event: freshness\ndata: %b\n\n" % ending
+        return
+    yield b'event: %b\ndata: {"items":[' % name.encode()
+    for start in range(0, len(difference.items), _ITEMS_PER_CHUNK):
+        yield (b"," if start else b"") + _one_line(b",".join(difference.items[start : start + _ITEMS_PER_CHUNK]))
+    yield b"],%b\n\n" % ending.removeprefix(b"{")
+
+
+async def _events(feeds: Feeds, selections: Sequence[Selection]) -> AsyncGenerator[bytes, None]:
+    with feeds.open(selections) as feed:
+        async for chunk in in_turns(_event("snapshot", await feed.difference())):
+            yield chunk
+        spoke_at, busy = time.monotonic(), 0.0
+        while True:
+            # Under load it rests for longer than it works, and so sends fewer and larger updates.
+            await asyncio.sleep(min(_QUIET_SECONDS, max(_PAUSE_SECONDS, 3 * busy)))
+            started = time.monotonic()
+            is_due = started - spoke_at >= _QUIET_SECONDS
+            if is_due or feed.outdated:
+                difference = await feed.difference()
+                if (has_news := difference.items or difference.removed) or is_due:
+                    async for chunk in in_turns(_event("update" if has_news else "freshness", difference)):
+                        yield chunk
+                    spoke_at = started
+            busy = time.monotonic() - started
+
+
+def change_routes(feeds: Feeds, stopping: asyncio.Event) -> APIRouter:
+    router = APIRouter(prefix="/api/v1", tags=["changes"])
+
+    @router.get("/changes", response_class=EventStream, openapi_extra=FIELD_PARAMETERS)
+    async def follow_changes(request: Request, kind: Several = None) -> Response:
+        """Server-Sent Events: a `snapshot` of the entities in memory, then each `update`, or else `freshness`."""
+        refuse_unknown_parameters(request, {*EVERY_FIELD, "kind"})
+        return EventStream(_events(feeds, selections_of(kind or [], request.query_params)), stopping)
+
+    return router

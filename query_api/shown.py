@@ -1,0 +1,98 @@
+"""The entities in memory as lists show them, encoded once for all feeds."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from lifecycles.model import Entity
+from lifecycles.pipeline.lifecycle import PIPELINE
+from lifecycles.registry import lifecycle_of
+from lifecycles.retirement import RETIREMENT
+from query_api.joins import JOINS, joined
+from query_api.live_view import Freshness
+from query_api.responses import show_with_retirement
+from query_api.turns import in_turns
+from query_api.verdicts import Standing, Verdicts
+from schemas.keys import lifecycle_name, stream_names
+
+
+class Item(Struct, frozen=True, gc=False):
+    entity: Entity
+    json: bytes
+
+
+def owner_of(stream: str) -> str:
+    """The start of a key, which the streams of one engine, node, cluster, namespace or host share."""
+    return ".".join(stream.split(".", 2)[:2])
+
+
+class Shown:
+    """Calls `outdated` with each stream whose items may have changed."""
+
+    def __init__(self, verdicts: Verdicts, outdated: Callable[[str], None]) -> None:
+        self._view, self._verdicts, self._outdated = verdicts.view, verdicts, outdated
+        self._items: dict[str, list[Item]] = {}
+        # What the items rest on, beside their own streams.
+        self._standings: dict[str, Standing] = {}  # by engine
+        self._joins: dict[str, list[tuple[Entity, Entity]]] = {}  # each open entity, alone and joined
+        self._retirements_changed = False
+        self._reviewing = asyncio.Lock()
+
+    def stream_changed(self, stream: str) -> None:
+        self._retirements_changed |= lifecycle_name(stream) == RETIREMENT.name
+        self._drop(stream)
+
+    def items(self, stream: str, freshness: Freshness) -> list[Item]:
+        """By id, and none if the stream is not in memory."""
+        if stream not in self._items:
+            if (state := self._view.state(stream)) is None:
+                return []
+            self._items[stream] = [
+                Item(entity, msgspec.json.encode(show_with_retirement(entity, self._view)))
+                for entity in sorted(self._entities(stream, state, freshness), key=lambda entity: entity.id)
+            ]
+        return self._items[stream]
+
+    async def review(self) -> None:
+        """Find what the clock or another stream has changed."""
+        async with self._reviewing:
+            await self._review()
+
+    async def _review(self) -> None:
+        if self._retirements_changed:
+            self._retirements_changed = False
+            for stream in list(self._items):
+                self._drop(stream)
+        freshness = self._view.freshness()
+        standings = {owner: self._standing(owner, freshness) async for owner in in_turns(list(self._standings))}
+        if moved := {owner for owner, standing in standings.items() if standing != self._standings[owner]}:
+            self._standings |= standings
+            for stream in [stream for stream in self._items if owner_of(stream) in moved]:
+                self._drop(stream)
+        async for stream, pairs in in_turns(list(self._joins.items())):
+            if any(joined(alone, self._view, freshness.as_of) != shown for alone, shown in pairs):
+                self._drop(stream)
+
+    def _standing(self, owner: str, freshness: Freshness) -> Standing:
+        return self._verdicts.standing(stream_names(owner)[0], freshness)
+
+    def _entities(self, stream: str, state: Any, freshness: Freshness) -> Iterable[Entity]:
+        lifecycle = lifecycle_of(stream)
+        for entity in lifecycle.entities(stream, state):
+            if entity.kind == PIPELINE.name:
+                if (owner := owner_of(stream)) not in self._standings:
+                    self._standings[owner] = self._standing(owner, freshness)
+                yield self._verdicts.judged(stream, state, self._standings[owner])
+                continue
+            shown = joined(entity, self._view, freshness.as_of)
+            if entity.kind in JOINS and not entity.closed:
+                self._joins.setdefault(stream, []).append((entity, shown))
+            yield shown
+
+    def _drop(self, stream: str) -> None:
+        self._items.pop(stream, None)
+        self._joins.pop(stream, None)
+        self._outdated(stream)
