@@ -128,3 +128,11 @@ def records(events: int, streams: int, seed: int = 1, deep: float = 0.1) -> Iter
     for waiting in held:
         for due in waiting.values():
             yield from due
+
+
+def in_order(teller: int, seed: int = 1) -> Iterator[Record]:
+    """One teller's records without end, none late and none repeated."""
+    story = _TELLERS[teller % len(_TELLERS)](teller, Random(seed), START)
+    yield next(story)
+    for tick in count(1):
+        yield story.send(START + tick * TICK)

@@ -1,0 +1,1 @@
+"""One file for each measure. Each has `measure(bench)`, which yields figures and notes."""

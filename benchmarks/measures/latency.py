@@ -1,0 +1,77 @@
+"""From publishing to Kafka until the API shows it, when idle and at a fifth of the peak rate.
+
+Marker events go to one core, each with the time at which it is published. The core's `last_seen` then says which
+are visible, so one poller serves them all, and a slow marker never holds back the next.
+"""
+
+import asyncio
+import time
+from collections import deque
+from random import Random
+from aiokafka import AIOKafkaProducer
+from collections.abc import AsyncIterator
+
+from benchmarks.bench import Bench
+from benchmarks.figures import Failed, Line, figure, percentile
+from benchmarks.live import Live, live_phaseline, load_figures
+from benchmarks.messages import encoded
+from benchmarks.runs import peak_rate
+from schemas.records import PipelineRecord
+from schemas.times import SECOND, parse_time
+
+_POLL_SECONDS, _PATIENCE = 0.005, 120 * SECOND
+_IDLE_GAP, _BUSY_GAP = (0.15, 0.25), (0.02, 0.08)  # seconds between markers
+
+
+class _Markers:
+    def __init__(self, live: Live, producer: AIOKafkaProducer) -> None:
+        self._live, self._producer, self._random = live, producer, Random(1)
+        self._unseen: deque[int] = deque()
+
+    async def _publish(self, seconds: float, gap: tuple[float, float]) -> None:
+        deadline, sending = time.monotonic() + seconds, []
+        while time.monotonic() < deadline:
+            self._unseen.append(now := time.time_ns())
+            names = {"engine": "marker", "group": "g", "pipeline": "p"}
+            marker = PipelineRecord(time=now, type="PhaseObserved", phase="Running", core=0, **names)
+            sending.append(asyncio.create_task(self._live.publish(encoded([marker]), self._producer)))
+            await asyncio.sleep(self._random.uniform(*gap))
+        await asyncio.gather(*sending)
+
+    async def _newest_visible(self) -> int:
+        response = await self._live.server.http.get("/api/v1/pipelines/marker/g/p")
+        return parse_time(response.json()["cores"][0]["detail"]["last_seen"]) if response.is_success else 0
+
+    async def delays(self, seconds: float, gap: tuple[float, float]) -> list[float]:
+        """In milliseconds."""
+        publishing, delays = asyncio.create_task(self._publish(seconds, gap)), []
+        while self._unseen or not publishing.done():
+            await asyncio.sleep(_POLL_SECONDS)
+            newest = await self._newest_visible() if self._unseen else 0
+            while self._unseen and self._unseen[0] <= newest:
+                delays.append((time.time_ns() - self._unseen.popleft()) / 1e6)
+            if self._unseen and time.time_ns() > self._unseen[0] + _PATIENCE:
+                raise Failed(f"a marker never became visible; see {self._live.server.process.log}")
+        await publishing
+        return delays
+
+
+def _figures(name: str, runs: list[list[float]], bar: float) -> list[Line]:
+    return [
+        figure(f"{name}: p99", "ms", (percentile(delays, 99) for delays in runs)).at_most(bar),
+        figure(f"{name}: p50", "ms", (percentile(delays, 50) for delays in runs)),
+        figure(f"{name}: samples in a run", "markers", map(len, runs)),
+    ]
+
+
+async def measure(bench: Bench) -> AsyncIterator[Line]:
+    rate, seconds, runs = await peak_rate(bench) / 5, bench.options.seconds, range(bench.options.runs)
+    # Markers have a producer of their own, or they would queue behind the load before they reach Kafka.
+    async with live_phaseline(bench) as live, (await bench.kafka()).producer() as producer:
+        messages, markers = await live.warmed_up(bench, rate), _Markers(live, producer)
+        await markers.delays(1, _IDLE_GAP)
+        for line in _figures("idle", [await markers.delays(seconds, _IDLE_GAP) for _ in runs], 100):
+            yield line
+        busy = [await live.under_load(messages, rate, seconds, markers.delays(seconds, _BUSY_GAP)) for _ in runs]
+    for line in [*_figures("a fifth of the peak", [run.result for run in busy], 500), *load_figures(rate, busy)]:
+        yield line

@@ -1,0 +1,29 @@
+"""Events a second for one worker, beside Faust, Quix Streams and a bare loop."""
+
+from dataclasses import replace
+from collections.abc import AsyncIterator
+
+from benchmarks.bench import Bench
+from benchmarks.draining import PEERS
+from benchmarks.figures import Line, ratio
+from benchmarks.runs import PHASELINE, Run, Speed, provenance, run_of
+
+_BARS = {"faust": 10, "quix": 1.5, "bare": 0.2}
+
+
+async def measure(bench: Bench) -> AsyncIterator[Line]:
+    options = bench.options
+    peers = [peer for peer in PEERS if peer in (options.peers or PEERS)]
+    shorter = replace(bench.base, events=options.faust_events or options.events)
+    runs: dict[str, list[Run]] = {worker: [] for worker in (PHASELINE, *peers)}
+    for number in range(options.runs):
+        for worker, done in runs.items():
+            done.append(await run_of(bench, worker, shorter if worker == "faust" else bench.base, number))
+    speeds = {}
+    for worker, done in runs.items():
+        yield provenance(bench, done)
+        speeds[worker] = Speed(worker, done)
+        for line in speeds[worker]:
+            yield line
+    for peer in peers:
+        yield ratio(f"rate against {peer}", speeds[PHASELINE].rate, speeds[peer].rate).at_least(_BARS[peer])
