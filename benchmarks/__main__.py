@@ -57,7 +57,9 @@ def _options() -> argparse.Namespace:
     add("--peak", type=_positive, metavar="RATE", help="events a second, instead of measuring the peak")
     add("--evict-after", type=float, default=10, metavar="SECONDS", help="Phaseline's setting (default: 10)")
     add("--no-verify", dest="verify", action="store_false", help="only count the events that Phaseline stored")
-    add("--reuse", choices=["never", "same-code", "always"], default="same-code", help="saved runs (default: same-code)")
+    add(
+        "--reuse", choices=["never", "same-code", "always"], default="same-code", help="saved runs (default: same-code)"
+    )
     add("--work-dir", type=Path, default=ROOT / "build" / "bench", help="kept afterwards (default: build/bench)")
     add("--kafka", metavar="HOST:PORT", help="a scratch broker, instead of starting one")
     add("--json", action="store_true")

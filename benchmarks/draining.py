@@ -81,7 +81,10 @@ async def drain_with_peer(bench: Bench, load: Workload, peer: str) -> Drained:
     messages, kafka, data = bench.messages(load), await bench.kafka(), bench.empty_data_folder(peer)
     topics, group = await kafka.filled(load.name, messages), f"bench-{peer}-{uuid.uuid4().hex[:8]}"
     variables = {} if peer == "bare" else {"PYTHONPATH": str(await peer_packages(bench.folder))}
-    line, log = [f"benchmarks.peers.{PEERS[peer]}", kafka.address, load.name, group, data], bench.path("logs", f"{peer}.log")
+    line, log = (
+        [f"benchmarks.peers.{PEERS[peer]}", kafka.address, load.name, group, data],
+        bench.path("logs", f"{peer}.log"),
+    )
     try:
         async with kafka.gauge(topics, group) as committed, running(log, *line, **variables) as worker:
             drained = await _watch(worker, committed, messages.count)

@@ -35,7 +35,9 @@ class UnderLoad(Generic[T]):
 def load_figures(wanted: float, runs: Sequence[UnderLoad[Any]]) -> list[Line]:
     """A latency counts only if the load was there."""
     return [
-        figure(f"published, of {wanted:,.0f} events a second", "%", (100 * run.rate / wanted for run in runs)).at_least(95),
+        figure(f"published, of {wanted:,.0f} events a second", "%", (100 * run.rate / wanted for run in runs)).at_least(
+            95
+        ),
         figure("Phaseline's CPU meanwhile", "cores", (run.cores for run in runs)),
     ]
 

@@ -97,7 +97,9 @@ class Speed:
         self._others: list[Figure] = [
             figure(f"{name}: peak resident memory", "MiB", (run.drained.peak_mib for run in runs)),
             figure(f"{name}: wall time on the clock", "s", (span.seconds for span in spans)),
-            figure(f"{name}: events on the clock", "%", (100 * span.messages / runs[0].drained.messages for span in spans)),
+            figure(
+                f"{name}: events on the clock", "%", (100 * span.messages / runs[0].drained.messages for span in spans)
+            ),
         ]
 
     def __iter__(self) -> Iterator[Line]:

@@ -1,7 +1,7 @@
 """Events a second when every late or repeated event is 17 to 250 events behind."""
 
-from dataclasses import replace
 from collections.abc import AsyncIterator
+from dataclasses import replace
 
 from benchmarks.bench import Bench
 from benchmarks.figures import Line

@@ -6,10 +6,10 @@ The clock covers the refold and the durable insert. Kafka is left out: it adds t
 import statistics
 import time
 from collections import defaultdict
+from collections.abc import AsyncIterator
 from contextlib import closing
 from itertools import count, islice
 from pathlib import Path
-from collections.abc import AsyncIterator
 
 from benchmarks.bench import Bench
 from benchmarks.figures import Failed, Line, figure, ratio

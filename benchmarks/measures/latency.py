@@ -7,9 +7,10 @@ are visible, so one poller serves them all, and a slow marker never holds back t
 import asyncio
 import time
 from collections import deque
-from random import Random
-from aiokafka import AIOKafkaProducer
 from collections.abc import AsyncIterator
+from random import Random
+
+from aiokafka import AIOKafkaProducer
 
 from benchmarks.bench import Bench
 from benchmarks.figures import Failed, Line, figure, percentile

@@ -1,8 +1,8 @@
 """Probe requests a second over a fleet of ready pipelines, against an empty FastAPI route."""
 
 import time
-from typing import NamedTuple
 from collections.abc import AsyncIterator
+from typing import NamedTuple
 
 from benchmarks.bench import Bench
 from benchmarks.figures import Line, figure, ratio
@@ -31,7 +31,9 @@ async def _run(server: Server, load: Load, seconds: float) -> _Run:
 
 async def measure(bench: Bench) -> AsyncIterator[Line]:
     options = bench.options
-    fleet = [{"engine": f"engine-{n % 50}", "group": "logs", "pipeline": f"pipeline-{n}"} for n in range(options.streams)]
+    fleet = [
+        {"engine": f"engine-{n % 50}", "group": "logs", "pipeline": f"pipeline-{n}"} for n in range(options.streams)
+    ]
     records = (
         PipelineRecord(time=START + step, type=event_type, core=core, **names)
         for step, event_type in enumerate(("Admitted", "Ready"))

@@ -1,10 +1,9 @@
 """Timelines, the fleet at a past time and a day's failure counts, with ten times the events."""
 
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 from typing import Any
-from collections.abc import AsyncIterator
 
 from benchmarks.bench import Bench
 from benchmarks.figures import Failed, Line, figure

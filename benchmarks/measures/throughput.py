@@ -1,7 +1,7 @@
 """Events a second for one worker, beside Faust, Quix Streams and a bare loop."""
 
-from dataclasses import replace
 from collections.abc import AsyncIterator
+from dataclasses import replace
 
 from benchmarks.bench import Bench
 from benchmarks.draining import PEERS
