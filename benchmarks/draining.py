@@ -37,8 +37,10 @@ class Drained:
 
 
 def timed_span(commits: list[Reading]) -> Reading:
-    """From the first commit to the last but one, since a worker that has finished idles until its commit timer."""
-    first, last = commits[0], commits[-2 if len(commits) > 2 else -1]
+    """Leave out start-up, and the end, where a worker that has finished idles until its commit timer."""
+    # A timer that ran out during start-up commits a handful of messages before the worker is up to speed.
+    working = [each for each in commits if each.messages >= commits[-1].messages / 100]
+    first, last = working[0], working[-2 if len(working) > 2 else -1]
     return Reading(*(after - before for before, after in zip(first, last, strict=True)))
 
 

@@ -1,0 +1,39 @@
+"""The benchmark harness still runs. Nothing here depends on a time."""
+
+import json
+import subprocess
+import sys
+
+from benchmarks.draining import Reading, timed_span
+from benchmarks.figures import figure, percentile, ratio
+from benchmarks.messages import ROOT
+
+
+def test_the_clock_leaves_out_start_up_and_the_wait_for_the_last_commit():
+    commits = [Reading(1, 20, 2), Reading(300, 27, 6), Reading(600, 32, 11), Reading(900, 37, 16), Reading(910, 42, 17)]
+    assert timed_span(commits) == Reading(600, 10, 10)
+
+
+def test_a_ratio_is_of_medians_and_has_the_widest_spread():
+    found = ratio("r", figure("a", "", [90, 200, 100]), figure("b", "", [10, 5, 30]))
+    assert (found.median, found.low, found.high) == (10, 3, 40)
+    assert (found.met, found.at_least(10).met, found.at_least(11).met, found.at_most(9).met) == (
+        None,
+        True,
+        False,
+        False,
+    )
+    assert percentile(range(1, 201), 99) == 198
+
+
+def test_a_workload_is_loaded_verified_and_measured(broker, tmp_path):
+    sizes = ["--events=1000", "--streams=20", "--seconds=1"]
+    line = [sys.executable, "-m", "benchmarks", "disk", *sizes, "--kafka", broker, "--work-dir", tmp_path, "--json"]
+    done = subprocess.run(line, cwd=ROOT, capture_output=True, text=True, timeout=300)
+    assert done.stdout, done.stderr
+    disk = json.loads(done.stdout)["measures"]["disk"]
+    assert disk["failure"] is None
+    assert "`verify` found no difference" in disk["notes"][0]
+    stored, raw, against = disk["figures"]
+    assert against["median"] == stored["median"] / raw["median"] > 0
+    assert done.returncode == (not against["met"])
