@@ -9,6 +9,7 @@ import time
 from collections import deque
 from collections.abc import AsyncIterator
 from random import Random
+from typing import Any
 
 from aiokafka import AIOKafkaProducer
 
@@ -33,7 +34,7 @@ class _Markers:
         deadline, sending = time.monotonic() + seconds, []
         while time.monotonic() < deadline:
             self._unseen.append(now := time.time_ns())
-            names = {"engine": "marker", "group": "g", "pipeline": "p"}
+            names: Any = {"engine": "marker", "group": "g", "pipeline": "p"}
             marker = PipelineRecord(time=now, type="PhaseObserved", phase="Running", core=0, **names)
             sending.append(asyncio.create_task(self._live.publish(encoded([marker]), self._producer)))
             await asyncio.sleep(self._random.uniform(*gap))

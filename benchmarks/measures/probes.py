@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import AsyncIterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from benchmarks.bench import Bench
 from benchmarks.figures import Line, figure, ratio
@@ -31,7 +31,7 @@ async def _run(server: Server, load: Load, seconds: float) -> _Run:
 
 async def measure(bench: Bench) -> AsyncIterator[Line]:
     options = bench.options
-    fleet = [
+    fleet: list[dict[str, Any]] = [
         {"engine": f"engine-{n % 50}", "group": "logs", "pipeline": f"pipeline-{n}"} for n in range(options.streams)
     ]
     records = (

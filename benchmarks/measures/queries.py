@@ -47,8 +47,8 @@ async def _questions(server: Server, runs: int, events: int) -> list[tuple[str, 
         ("a pipeline's whole timeline", 100, [partial(timeline, id=each["id"]) for each in pipelines]),
         ("a plugin run's whole timeline", 100, [partial(timeline, id=each["id"]) for each in plugin_runs]),
         ("all pipelines with at=", 1000, [partial(fleet, at=format_time(moment)) for moment in moments]),
-        ("all entities by state, from state_at", None, [partial(server.sql, _states(each)) for each in moments]),
         ("a day's failure counts", 1000, [partial(server.sql, _failures(each)) for each in moments]),
+        ("all entities by state, from state_at", None, [partial(server.sql, _states(each)) for each in moments]),
     ]
 
 
