@@ -92,10 +92,12 @@ class Committer(Generic[T]):
                 if not await self._driver.history_failed(receipts, error):
                     return None
 
-    async def take_over(self, share: Share) -> None:
+    async def take_over(self, share: Share, load_table: Callable[[], None] = lambda: None) -> None:
+        """`load_table` runs while the fold is idle. Nothing else may write to the fold's table."""
         await self.flush()
         async with self._busy:
             self.share = None
+            load_table()
             await self._driver.publish(await self._in_history(partial(self.folder.reconcile, share.owns), []) or {})
             self.share = share
 
@@ -132,7 +134,8 @@ class Committer(Generic[T]):
 
     async def _evict(self) -> None:
         async with self._busy:
-            await self._driver.publish(await self._in_history(self.folder.evict, []) or {})
+            if self.share and self.share.is_current():
+                await self._driver.publish(await self._in_history(self.folder.evict, []) or {})
 
     async def run(self) -> None:
         """Runs until it is cancelled or fails. Flush before cancelling."""

@@ -54,17 +54,27 @@ class _Receipt:
 
 
 class _HeadTable(faust.Table[str, Head]):
+    """Faust recovers while the fold's thread may be using the store, so what it reads waits for the takeover."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._recovered: dict[str, Head | None] = {}
+
     def apply_changelog_batch(self, batch: Iterable[EventT[Any]]) -> None:
         for message in batch:
             for record in cast(Fetch, message.value).records:
                 key = changelog_key(record.key)
-                if key.startswith(CHECKPOINT_MARK):
-                    continue
-                # The takeover brings from history whatever cannot be read here.
-                if head := decode_head(record.value or b""):
-                    self.data[key] = head
-                else:
-                    self.data.pop(key, None)
+                if not key.startswith(CHECKPOINT_MARK):
+                    # The takeover brings from history whatever cannot be read here.
+                    self._recovered[key] = decode_head(record.value or b"")
+
+    def adopt_recovered(self) -> None:
+        for stream, head in self._recovered.items():
+            if head:
+                self.data[stream] = head
+            else:
+                self.data.pop(stream, None)
+        self._recovered.clear()
 
 
 class FaustWorker:
@@ -161,7 +171,8 @@ class FaustWorker:
             def is_current() -> bool:
                 return not app.rebalancing and app.rebalancing_count == rebalances
 
-            await self.committer.take_over(Share(partitions, topics.partitions, topics.partition, is_current))
+            share = Share(partitions, topics.partitions, topics.partition, is_current)
+            await self.committer.take_over(share, cast(_HeadTable, self.table).adopt_recovered)
             self.ready.set()
 
     async def _agent(self, stream: Any) -> None:

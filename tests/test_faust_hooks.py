@@ -2,11 +2,13 @@
 
 import asyncio
 import inspect
+from types import SimpleNamespace
 
 import pytest
 from aiokafka.errors import CommitFailedError
 from faust.types import TP
 
+from lifecycles.head import Head, encode_head
 from processors import faust_hooks, faust_worker
 from processors.faust_hooks import Fetch
 from processors.health import Health
@@ -81,6 +83,19 @@ def test_a_refused_commit_does_not_crash_the_app():
         assert app.failure() is None
         await thread.crash(error := RuntimeError())
         assert app.failure() is error
+
+    with_app(check)
+
+
+def test_recovery_leaves_the_store_alone_until_the_takeover():
+    async def check(app):
+        table, head = app.tables["heads"], Head(0, 1, False, True, b"")
+        table.data["gone"] = head
+        records = [SimpleNamespace(key=b"gone", value=None), SimpleNamespace(key=b"new", value=encode_head(head))]
+        table.apply_changelog_batch([SimpleNamespace(value=Fetch(SOURCE, records, 2))])
+        assert dict(table.data) == {"gone": head}
+        table.adopt_recovered()
+        assert dict(table.data) == {"new": head}
 
     with_app(check)
 
