@@ -5,16 +5,16 @@ import logging
 import time
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import Any, Literal
+from typing import Any
 
-from fastapi import APIRouter, Depends, Header, HTTPException, Response
+from fastapi import APIRouter, Depends, Header, HTTPException, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
 
 from history.backup import back_up
 from history.migrate import remake_views
 from history.rebuilds import latest_rebuild, progress_of, request_rebuild
-from history.user_sql import run_user_query
+from history.user_sql.runner import Query, QueryRunner
 from phaseline.letter_routes import letter_routes
 from phaseline.redriving import Redriver
 from phaseline.verify import Report, verify
@@ -27,13 +27,29 @@ _PROGRESS_SECONDS = 5.0
 
 class SqlRequest(BaseModel):
     query: str
-    format: Literal["PrettyCompact", "JSONEachRow"]
+    format: str
 
 
-def _from_command_line(phaseline_client: str = Header("")) -> None:
+def _from_command_line(phaseline_client: str = Header(""), origin: str | None = Header(None)) -> None:
     # A web page cannot add a header to a request for another site without that site's consent.
-    if not phaseline_client:
+    # One that points its own site's name at this machine can, but its POST names an origin.
+    if not phaseline_client or origin is not None:
         raise HTTPException(403, "this route is for the `phaseline` command")
+
+
+def _private_router() -> APIRouter:
+    return APIRouter(prefix="/private", include_in_schema=False, dependencies=[Depends(_from_command_line)])
+
+
+def sql_routes(runner: QueryRunner) -> APIRouter:
+    router = _private_router()
+
+    @router.post("/sql")
+    async def run_sql(asked: SqlRequest, request: Request) -> Response:
+        query = Query(asked.query, asked.format, from_command_line=True)
+        return Response((await runner.run(query, until_abandoned=request.receive)).content)
+
+    return router
 
 
 def _until_failure(chunks: Iterator[bytes]) -> Iterator[bytes]:
@@ -45,11 +61,7 @@ def _until_failure(chunks: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def private_routes(reader: Reader, redriver: Redriver) -> APIRouter:
-    router = APIRouter(prefix="/private", include_in_schema=False, dependencies=[Depends(_from_command_line)])
-
-    @router.post("/sql")
-    async def run_sql(request: SqlRequest) -> Response:
-        return Response(await asyncio.to_thread(run_user_query, reader.database, request.query, request.format))
+    router = _private_router()
 
     @router.post("/verify")
     async def run_verify() -> Report:

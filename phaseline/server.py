@@ -15,7 +15,10 @@ from phaseline import wiring
 from phaseline.client import Client
 from phaseline.logs import start_logging
 from phaseline.ports import bind
-from phaseline.settings import LOCAL, Settings
+from phaseline.private_routes import sql_routes
+from phaseline.settings import LOCAL, Settings, WrongCall
+from phaseline.sql_port.app import sql_port_app
+from phaseline.sql_setup import open_query_runner
 from phaseline.supervisor import Supervisor
 
 
@@ -39,13 +42,20 @@ async def _listen(parts: Supervisor, app: FastAPI, listener: socket.socket) -> N
     parts.push_async_callback(drain)
 
 
-def _greeting(settings: Settings, role: wiring.Role, url: str) -> str:
+def _url(settings: Settings, listener: socket.socket) -> str:
+    host = f"[{settings.host}]" if ":" in settings.host else settings.host
+    return f"http://{host}:{listener.getsockname()[1]}"
+
+
+def _greeting(settings: Settings, role: wiring.Role, url: str, sql_listener: socket.socket | None) -> str:
     lines = [f"Phaseline {'' if role == 'up' else role + ' '}is ready at {url}"]
     if settings.kafka:
         brokers = f"127.0.0.1:{settings.kafka_port}" if settings.kafka == LOCAL else settings.kafka
         lines.append(f"  Kafka      {brokers}, topics {settings.topic_prefix}.*")
     if not settings.clickhouse:
         lines.append(f"  Data       {settings.data_folder}")
+    if sql_listener:
+        lines.append(f"  SQL        {_url(settings, sql_listener)}, for ClickHouse clients, read-only")
     if settings.demo:
         lines += [
             "A simulated fleet is reporting. None of its data is real. Open:",
@@ -57,18 +67,35 @@ def _greeting(settings: Settings, role: wiring.Role, url: str) -> str:
     return "\n".join([*lines, "Ctrl-C stops it."])
 
 
+def _bind_sql_port(parts: Supervisor, settings: Settings) -> socket.socket | None:
+    if settings.sql_port is None:
+        return None
+    # Neither listens yet, so the system would let both have one port.
+    if settings.sql_port and settings.sql_port in (settings.port, settings.kafka == LOCAL and settings.kafka_port):
+        raise WrongCall(f"Phaseline already uses port {settings.sql_port}; choose another --sql-port")
+    return parts.enter_context(bind(settings.host, settings.sql_port, "--sql-port"))
+
+
 async def _start(settings: Settings, role: wiring.Role, parts: Supervisor) -> None:
     listener = parts.enter_context(bind(settings.host, settings.port, "--port"))
+    sql_listener = _bind_sql_port(parts, settings)
     app = await wiring.start(parts, settings, role)
-    await _listen(parts, app, listener)
+    if role == "worker":
+        await _listen(parts, app, listener)
+    else:
+        runner = await open_query_runner(parts, settings)
+        app.include_router(sql_routes(runner))
+        await _listen(parts, app, listener)
+        if sql_listener:
+            await _listen(parts, sql_port_app(runner), sql_listener)
+        parts.callback(runner.cancel_all)  # before the ports wait for their requests to end
     if settings.demo:
         client = await parts.enter_async_context(Client.of_app(app))
         parts.spawn(simulate(client.send_events, settings.seed))
     # Folding makes many short-lived objects and no cycles, so frequent collections would be waste.
     gc.freeze()
     gc.set_threshold(50_000, 20, 100)
-    host = f"[{settings.host}]" if ":" in settings.host else settings.host
-    print(_greeting(settings, role, f"http://{host}:{listener.getsockname()[1]}"), flush=True)
+    print(_greeting(settings, role, _url(settings, listener), sql_listener), flush=True)
     await asyncio.Future()
 
 

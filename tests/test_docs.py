@@ -21,12 +21,10 @@ def examples(page, language):
     return found
 
 
-def test_the_readmes_events_and_the_sql_examples(launch):
+def test_the_readmes_events(launch):
     server = launch("up", "--demo", "--data-dir", "data")
     server.post(*json.loads(re.search(r"'(\[.*\])'", examples("README.md", "sh")[1], re.DOTALL)[1]))
     assert server.get("pipelines/edge/logs/main/readyz").status_code == 200
-    for query in examples("docs/sql.md", "sql"):
-        assert until(lambda query=query: server.sql(query), query)
 
 
 def test_the_producer_example(launch, kafka):

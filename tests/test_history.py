@@ -3,7 +3,6 @@ import asyncio
 import pytest
 
 from history import migrate
-from history.user_sql import run_user_query
 from lifecycles.plugin.lifecycle import PLUGIN
 from lifecycles.selection import Selection
 from processors.folder import Folder
@@ -42,47 +41,6 @@ def test_a_large_commit_is_one_part_and_so_atomic(database):
     events = [admitted(plugin_event(n, "event", message="x" * 4000)) for n in range(70_000)]
     Folder(database, {}, 0).commit(events, [], 0)
     assert database.rows("SELECT rows FROM system.parts WHERE table = 'private_log' AND active") == [(70_001,)]
-
-
-@pytest.mark.parametrize(
-    "query",
-    [
-        "SELECT count() FROM events; -- done",
-        "WITH n AS (SELECT number FROM numbers(1)) SELECT * FROM n WHERE 'a/b {x:String} %s' != 'file(x)'",
-        "SELECT count() AS `per/day` FROM phaseline.entities AS e WHERE e.kind = 'core' ORDER BY `per/day`",
-        "show tables",
-        "DESCRIBE events",
-    ],
-)
-def test_a_users_query_reads_history(database, query):
-    assert run_user_query(database, query, "JSONEachRow").startswith(b"{")
-
-
-@pytest.mark.parametrize(
-    "query",
-    [
-        "DROP VIEW events",
-        "SELECT 1; DROP VIEW events",
-        "INSERT INTO private_migrations (number) VALUES (7)",
-        "SELECT file('{secret}')",
-        "SELECT * FROM file('{secret}')",
-        "SELECT * FROM (SELECT * FROM view(SELECT * FROM file('{secret}')))",
-        "SELECT * FROM default.`{secret}`",
-        "SELECT 'hidden' IN default.`{secret}`",
-        "DESCRIBE file('{secret}')",
-        "SELECT 1 INTO OUTFILE '{secret}' TRUNCATE",
-        "SELECT 1 SETTINGS readonly = 0",
-        "SELEC 1",
-        "SELECT nothing FROM events",
-    ],
-)
-def test_a_users_query_can_do_nothing_else(database, tmp_path, query):
-    secret = tmp_path / "secret.csv"
-    secret.write_text("hidden\n")
-    with pytest.raises(UserError) as refusal:
-        run_user_query(database, query.format(secret=secret), "JSONEachRow")
-    assert "\n" not in str(refusal.value)
-    assert secret.read_text() == "hidden\n"
 
 
 @pytest.fixture

@@ -6,7 +6,19 @@ from typing import Annotated, Literal
 
 import typer
 
-from phaseline.commands.options import ClickHouse, Config, DataDir, Host, Kafka, KafkaPort, Port, Prefix, Registry, Seed
+from phaseline.commands.options import (
+    ClickHouse,
+    Config,
+    DataDir,
+    Host,
+    Kafka,
+    KafkaPort,
+    Port,
+    Prefix,
+    Registry,
+    Seed,
+    SqlPort,
+)
 from phaseline.settings import LOCAL, Settings, WrongCall, load_settings
 
 
@@ -15,6 +27,11 @@ def _serve(settings: Settings, role: Literal["up", "worker", "api"]) -> None:
         raise WrongCall(f"`{role}` needs --kafka HOST:PORT and --clickhouse URL; on one machine, use `phaseline up`")
     if settings.clickhouse and not settings.kafka:
         raise WrongCall("--clickhouse needs --kafka, which is what keeps two processes from folding one stream")
+    if settings.clickhouse and settings.sql_port is not None:
+        raise WrongCall(
+            "--sql-port is for the embedded database, which has no port of its own;"
+            " with --clickhouse, point your SQL client at that server"
+        )
     from phaseline.server import serve  # slow to import, and client commands do without it
 
     serve(settings, role)
@@ -30,6 +47,7 @@ def up(
     topic_prefix: Prefix = None,
     host: Host = None,
     port: Port = None,
+    sql_port: SqlPort = None,
     data_dir: DataDir = None,
     config: Config = None,
 ) -> None:
@@ -45,10 +63,12 @@ def in_role(role: Literal["worker", "api"]) -> Callable[..., None]:
         topic_prefix: Prefix = None,
         host: Host = None,
         port: Port = None,
+        sql_port: Annotated[int | None, typer.Option(hidden=True)] = None,  # so that the refusal gives its reason
         data_dir: Annotated[Path | None, typer.Option(help="Not used: all state is in Kafka and ClickHouse.")] = None,
         config: Config = None,
     ) -> None:
         flags = {"kafka": kafka, "clickhouse": clickhouse, "topic_prefix": topic_prefix, "host": host, "port": port}
-        _serve(load_settings(config, data_dir=data_dir, schema_registry=schema_registry, **flags), role)
+        flags |= {"sql_port": sql_port, "schema_registry": schema_registry}
+        _serve(load_settings(config, data_dir=data_dir, **flags), role)
 
     return command

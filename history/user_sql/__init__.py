@@ -1,0 +1,1 @@
+"""Queries that users write. They may read history and nothing else."""
