@@ -8,15 +8,18 @@ from contextlib import contextmanager
 from functools import partial
 
 import uvicorn
-from fastapi import FastAPI
+from starlette.types import ASGIApp
 
 from ingest.simulator import simulate
 from phaseline import wiring
+from phaseline.access.browsers import ANSWER_HEADERS
+from phaseline.access.guard import Guard, refuse_exposure
 from phaseline.client import Client
-from phaseline.logs import start_logging
+from phaseline.logs import announce, start_logging
 from phaseline.ports import bind
 from phaseline.private_routes import sql_routes
 from phaseline.settings import LOCAL, Settings, WrongCall
+from phaseline.sql_port.access import Admission
 from phaseline.sql_port.app import sql_port_app
 from phaseline.sql_setup import open_query_runner
 from phaseline.supervisor import Supervisor
@@ -29,8 +32,16 @@ class _HttpServer(uvicorn.Server):
         yield
 
 
-async def _listen(parts: Supervisor, app: FastAPI, listener: socket.socket) -> None:
-    config = uvicorn.Config(app, lifespan="off", log_config=None, access_log=False, timeout_graceful_shutdown=10)
+async def _listen(parts: Supervisor, app: ASGIApp, listener: socket.socket) -> None:
+    config = uvicorn.Config(
+        app,
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        timeout_graceful_shutdown=10,
+        headers=ANSWER_HEADERS,
+    )
     server = _HttpServer(config)
     listener.listen(config.backlog)
     serving = parts.spawn(server.serve([listener]))
@@ -78,16 +89,17 @@ def _bind_sql_port(parts: Supervisor, settings: Settings) -> socket.socket | Non
 
 async def _start(settings: Settings, role: wiring.Role, parts: Supervisor) -> None:
     listener = parts.enter_context(bind(settings.host, settings.port, "--port"))
+    refuse_exposure(settings, listener.getsockname()[0])
     sql_listener = _bind_sql_port(parts, settings)
     app = await wiring.start(parts, settings, role)
     if role == "worker":
-        await _listen(parts, app, listener)
+        await _listen(parts, Guard(app, settings), listener)
     else:
         runner = await open_query_runner(parts, settings)
         app.include_router(sql_routes(runner))
-        await _listen(parts, app, listener)
+        await _listen(parts, Guard(app, settings), listener)
         if sql_listener:
-            await _listen(parts, sql_port_app(runner), sql_listener)
+            await _listen(parts, sql_port_app(runner, Admission(settings)), sql_listener)
         parts.callback(runner.cancel_all)  # before the ports wait for their requests to end
     if settings.demo:
         client = await parts.enter_async_context(Client.of_app(app))
@@ -95,10 +107,10 @@ async def _start(settings: Settings, role: wiring.Role, parts: Supervisor) -> No
     # Folding makes many short-lived objects and no cycles, so frequent collections would be waste.
     gc.freeze()
     gc.set_threshold(50_000, 20, 100)
-    print(_greeting(settings, role, _url(settings, listener), sql_listener), flush=True)
+    announce(_greeting(settings, role, _url(settings, listener), sql_listener), settings.log_format)
     await asyncio.Future()
 
 
 def serve(settings: Settings, role: wiring.Role) -> None:
-    start_logging()
+    start_logging(settings.log_format)
     asyncio.run(Supervisor().run(partial(_start, settings, role), catch_signals=True))

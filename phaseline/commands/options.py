@@ -12,6 +12,9 @@ from schemas.errors import UserError
 Host = Annotated[str | None, typer.Option(help="The address to listen on.", show_default="127.0.0.1")]
 Port = Annotated[int | None, typer.Option(help="The HTTP port.", show_default="8700")]
 SqlPort = Annotated[int | None, typer.Option(help="Also answer ClickHouse clients on this port, read-only.")]
+AllowUnauthenticated = Annotated[
+    bool | None, typer.Option("--allow-unauthenticated", help="Listen beyond loopback with no tokens.")
+]
 DataDir = Annotated[Path | None, typer.Option(help="The folder that holds history.", show_default="per user")]
 Config = Annotated[Path | None, typer.Option(help="A YAML or TOML file of settings and probe policies.")]
 Kafka = Annotated[str | None, typer.Option(help="Brokers, as HOST:PORT with commas between.")]

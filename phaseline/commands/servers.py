@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from phaseline.commands.options import (
+    AllowUnauthenticated,
     ClickHouse,
     Config,
     DataDir,
@@ -32,6 +33,8 @@ def _serve(settings: Settings, role: Literal["up", "worker", "api"]) -> None:
             "--sql-port is for the embedded database, which has no port of its own;"
             " with --clickhouse, point your SQL client at that server"
         )
+    if settings.sql_port is not None and (settings.read_token or settings.write_token) and not settings.sql_token:
+        raise WrongCall("with other tokens set, nobody could use --sql-port; set PHASELINE_SQL_TOKEN too")
     from phaseline.server import serve  # slow to import, and client commands do without it
 
     serve(settings, role)
@@ -48,6 +51,7 @@ def up(
     host: Host = None,
     port: Port = None,
     sql_port: SqlPort = None,
+    allow_unauthenticated: AllowUnauthenticated = None,
     data_dir: DataDir = None,
     config: Config = None,
 ) -> None:
@@ -64,11 +68,12 @@ def in_role(role: Literal["worker", "api"]) -> Callable[..., None]:
         host: Host = None,
         port: Port = None,
         sql_port: Annotated[int | None, typer.Option(hidden=True)] = None,  # so that the refusal gives its reason
+        allow_unauthenticated: AllowUnauthenticated = None,
         data_dir: Annotated[Path | None, typer.Option(help="Not used: all state is in Kafka and ClickHouse.")] = None,
         config: Config = None,
     ) -> None:
         flags = {"kafka": kafka, "clickhouse": clickhouse, "topic_prefix": topic_prefix, "host": host, "port": port}
         flags |= {"sql_port": sql_port, "schema_registry": schema_registry}
-        _serve(load_settings(config, data_dir=data_dir, **flags), role)
+        _serve(load_settings(config, data_dir=data_dir, allow_unauthenticated=allow_unauthenticated, **flags), role)
 
     return command

@@ -9,13 +9,13 @@ from starlette.requests import ClientDisconnect
 
 from history.user_sql.errors import Cause, QueryError
 from history.user_sql.runner import QueryRunner
-from phaseline.sql_port.access import admit
+from phaseline.sql_port.access import Admission
 from phaseline.sql_port.reading import read_query
 
 _HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 _NAMES_BY_STATUS = {
     400: ("SYNTAX_ERROR", "BAD_ARGUMENTS", "TYPE_MISMATCH", "TOO_DEEP_AST", "TOO_BIG_AST", "CANNOT_PARSE_"),
-    403: ("ACCESS_DENIED", "READONLY"),
+    403: ("ACCESS_DENIED", "AUTHENTICATION_FAILED", "READONLY"),
     404: tuple(f"UNKNOWN_{what}" for what in ("TABLE", "FUNCTION", "IDENTIFIER", "TYPE", "DATABASE", "FORMAT")),
     408: ("TIMEOUT_EXCEEDED",),
     501: ("NOT_IMPLEMENTED",),
@@ -30,7 +30,6 @@ def _exception(error: QueryError) -> Response:
 
 
 async def _answer(runner: QueryRunner, request: Request) -> Response:
-    admit(request)
     query = await read_query(request)
     # With the body read, the only message left to receive is that the client has gone.
     result = await runner.run(query, until_abandoned=request.receive)
@@ -40,7 +39,7 @@ async def _answer(runner: QueryRunner, request: Request) -> Response:
     return Response(content, headers=headers, media_type=result.media_type)
 
 
-def sql_port_app(runner: QueryRunner) -> FastAPI:
+def sql_port_app(runner: QueryRunner, admission: Admission) -> FastAPI:
     app = FastAPI(openapi_url=None)
 
     @app.get("/ping")
@@ -52,6 +51,7 @@ def sql_port_app(runner: QueryRunner) -> FastAPI:
         if request.method == "GET" and "query" not in request.query_params:
             return await ping()
         try:
+            admission.admit(request)
             return await _answer(runner, request)
         except QueryError as error:
             return _exception(error)
