@@ -12,6 +12,7 @@ from benchmarks.figures import Failed, progress
 from benchmarks.messages import PARTITIONS, Message, Messages
 from phaseline.kafka_setup import connected_admin, durable_producer, ensure_topics
 from processors.changelog import Outgoing, send_all
+from schemas.connections import Brokers
 from schemas.topics import Topics
 
 _PER_SEND = 50_000
@@ -46,7 +47,7 @@ class Kafka:
         self.address = address
 
     def producer(self) -> AIOKafkaProducer:
-        return durable_producer([self.address])
+        return durable_producer(Brokers.plaintext(self.address))
 
     def _outsider(self, group: str) -> AIOKafkaConsumer:
         """Reads and writes the group's offsets without joining it."""
@@ -54,7 +55,7 @@ class Kafka:
 
     async def delete_topics(self, mark: str) -> None:
         """Those with `mark` in their names."""
-        async with connected_admin([self.address]) as admin:
+        async with connected_admin(Brokers.plaintext(self.address)) as admin:
 
             async def marked() -> list[str]:
                 return [name for name in await admin.list_topics() if mark in name]
@@ -67,7 +68,7 @@ class Kafka:
                 await _until(are_gone, f"{mark} to be deleted")
 
     async def topics(self, prefix: str) -> Topics:
-        return await ensure_topics([self.address], Topics(prefix, PARTITIONS))
+        return await ensure_topics(Brokers.plaintext(self.address), Topics(prefix, PARTITIONS))
 
     async def filled(self, prefix: str, messages: Messages) -> Topics:
         """Topics that hold exactly these messages. They are left alone if they do already."""
@@ -86,7 +87,7 @@ class Kafka:
 
     async def rewind(self, topics: Topics) -> None:
         """Leave no trace of Phaseline's last run: no offsets and no changelog."""
-        async with self._outsider(topics.group) as consumer, connected_admin([self.address]) as admin:
+        async with self._outsider(topics.group) as consumer, connected_admin(Brokers.plaintext(self.address)) as admin:
 
             async def is_empty() -> bool:
                 [described] = await admin.describe_consumer_groups([topics.group])
@@ -105,7 +106,7 @@ class Kafka:
         partitions = _partitions(topics)
         async with self._outsider(group) as consumer:
             await consumer.committed(partitions[0])  # which, unlike the admin client, waits for the coordinator
-        async with connected_admin([self.address]) as admin:
+        async with connected_admin(Brokers.plaintext(self.address)) as admin:
             coordinator = await admin.find_coordinator(group)
 
             async def committed() -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, cast
@@ -13,6 +14,7 @@ from clickhouse_connect.driver.client import Client
 from clickhouse_connect.driver.exceptions import ClickHouseError
 from urllib3.exceptions import HTTPError
 
+from schemas.connections import HttpService, tls_fault
 from schemas.errors import Unavailable
 
 _SETTINGS = {
@@ -47,9 +49,18 @@ class Database:
         return cls(connect, str(folder), is_shared=False)
 
     @classmethod
-    def remote(cls, url: str) -> "Database":
-        connect = partial(clickhouse_connect.get_client, dsn=url, autogenerate_session_id=False, connect_timeout=5)
-        return cls(connect, urlsplit(url).netloc.rpartition("@")[2], is_shared=True)
+    def remote(cls, server: HttpService) -> "Database":
+        address = urlsplit(server.url)
+        connect = partial(
+            clickhouse_connect.get_client,
+            dsn=server.url,
+            interface=address.scheme,  # The client ignores the scheme in `dsn`, and would guess from the port.
+            ca_cert=str(server.ca_file) if server.ca_file else None,
+            autogenerate_session_id=False,
+            connect_timeout=5,
+            **(asdict(server.login) if server.login else {}),
+        )
+        return cls(connect, address.netloc.rpartition("@")[2], is_shared=True)
 
     @contextmanager
     def _client(self) -> Iterator[Client]:
@@ -64,7 +75,8 @@ class Database:
             finally:
                 self._idle.append(client)
         except (ClickHouseError, HTTPError, OSError) as error:
-            raise Unavailable(f"ClickHouse at {self.place} failed: {first_line(error)}") from error
+            cause = tls_fault(error, "clickhouse") or first_line(error)
+            raise Unavailable(f"ClickHouse at {self.place} failed: {cause}") from error
 
     def command(self, sql: str, parameters: Mapping[str, Any] | None = None) -> None:
         with self._client() as client:

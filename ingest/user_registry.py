@@ -1,11 +1,13 @@
 """A client of the user's own Confluent-compatible schema registry."""
 
+import ssl
 from typing import Annotated, Any, TypeVar
 
 import httpx
 import msgspec
 
 from schemas.catalog import Schema
+from schemas.connections import HttpService, tls_fault
 from schemas.errors import Unavailable
 from schemas.resolution import refusing, writer_for
 from schemas.topics import Topics
@@ -37,11 +39,16 @@ class _Refusal(msgspec.Struct):
 class UserRegistry:
     """Its methods raise Unavailable unless the registry gives a clear yes or no."""
 
-    def __init__(self, url: str, topics: Topics) -> None:
-        self._url, self._topics = url.rstrip("/"), topics
-        self._tls = httpx.create_ssl_context()
+    def __init__(self, service: HttpService, topics: Topics) -> None:
+        self._url, self._topics = service.url.rstrip("/"), topics
+        self._login = (service.login.username, service.login.password) if service.login else None
+        self._tls = ssl.create_default_context(cafile=service.ca_file)
         self._writers: dict[tuple[int, str], Writer] = {}
         self._ids: dict[int, int] = {}
+
+    async def _keep_to_tls(self, request: httpx.Request) -> None:
+        if request.url.scheme not in ("https", httpx.URL(self._url).scheme):
+            raise Unavailable("--schema-registry redirects from https:// to http://, which is not followed")
 
     async def _ask(self, path: str, answer: type[T], absent: tuple[int, ...], schema: Schema | None = None) -> T | None:
         """Gives None for one of the `absent` error codes."""
@@ -49,10 +56,21 @@ class UserRegistry:
         failed = f"{method} {path} at --schema-registry"  # The address may hold a password.
         try:
             # Answers are kept, so calls are too rare to be worth a standing connection.
-            async with httpx.AsyncClient(timeout=_ANSWER_SECONDS, verify=self._tls, follow_redirects=True) as http:
+            async with httpx.AsyncClient(
+                timeout=_ANSWER_SECONDS,
+                verify=self._tls,
+                auth=self._login,
+                follow_redirects=True,
+                event_hooks={"request": [self._keep_to_tls]},
+            ) as http:
                 response = await http.request(method, self._url + path, json=body, headers={"content-type": MEDIA_TYPE})
         except (httpx.HTTPError, httpx.InvalidURL) as error:
-            raise Unavailable(f"{failed} got no answer ({type(error).__name__})") from error
+            cause = tls_fault(error, "schema_registry") or type(error).__name__
+            raise Unavailable(f"{failed} got no answer: {cause}") from error
+        if response.status_code == httpx.codes.UNAUTHORIZED:
+            raise Unavailable(
+                f"{failed} gave status 401; check `schema_registry_username` and `schema_registry_password`"
+            )
         try:
             if response.is_success:
                 return msgspec.json.decode(response.content, type=answer)

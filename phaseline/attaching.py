@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
 from contextlib import suppress
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
@@ -14,6 +13,7 @@ from history.backup import NOTICE_SECONDS
 from history.database import Database
 from phaseline.kafka_setup import connected_admin, create_missing_topics, durable_producer
 from processors.changelog import send_all
+from schemas.connections import Brokers
 from schemas.errors import Unavailable, UserError
 from schemas.topics import CHECKPOINT_MARK, REPARTITION, REWIND, Topics, changelog_key
 
@@ -24,18 +24,18 @@ def _sources(topics: Topics) -> list[TopicPartition]:
     return [TopicPartition(name, number) for name in topics.sources for number in range(topics.partitions)]
 
 
-async def _has_been_read(brokers: Sequence[str], topics: Topics) -> bool:
+async def _has_been_read(brokers: Brokers, topics: Topics) -> bool:
     # Unlike the admin client, a consumer waits for a coordinator that is still starting. It does not join the group.
     try:
         async with AIOKafkaConsumer(
-            bootstrap_servers=list(brokers), group_id=topics.group, enable_auto_commit=False
+            **brokers.client_options(), group_id=topics.group, enable_auto_commit=False
         ) as group:
             return any(await asyncio.gather(*map(group.committed, _sources(topics))))
     except KafkaError as error:
         raise Unavailable(f"Kafka did not give the offsets of {topics.group}: {error!r}") from error
 
 
-async def _recorded(brokers: Sequence[str], topics: Topics, database: Database) -> Attachment | None:
+async def _recorded(brokers: Brokers, topics: Topics, database: Database) -> Attachment | None:
     """None for topics that no worker has read."""
     found = await asyncio.to_thread(attachment_of, database, topics.prefix)
     if found or not await _has_been_read(brokers, topics):
@@ -49,7 +49,7 @@ async def _recorded(brokers: Sequence[str], topics: Topics, database: Database) 
     )
 
 
-async def attach_topics(brokers: Sequence[str], topics: Topics, database: Database) -> Attachment:
+async def attach_topics(brokers: Brokers, topics: Topics, database: Database) -> Attachment:
     found = await _recorded(brokers, topics, database)
     if not found:
         found = Attachment(topics.partitions, 0)
@@ -71,7 +71,7 @@ async def watch_attachment(database: Database, topics: Topics, attachment: Attac
                 raise UserError("history was restored, or its topics were rewound or repartitioned; start this again")
 
 
-async def _refuse_running_workers(brokers: Sequence[str], topics: Topics) -> None:
+async def _refuse_running_workers(brokers: Brokers, topics: Topics) -> None:
     await _has_been_read(brokers, topics)  # which waits for the coordinator
     async with connected_admin(brokers) as admin:
         [described] = await admin.describe_consumer_groups([topics.group])
@@ -82,7 +82,7 @@ async def _refuse_running_workers(brokers: Sequence[str], topics: Topics) -> Non
         )
 
 
-async def _grown(brokers: Sequence[str], wanted: Topics, partitions: int | None) -> Topics:
+async def _grown(brokers: Brokers, wanted: Topics, partitions: int | None) -> Topics:
     counts = await create_missing_topics(brokers, wanted)
     most = max(counts.values())
     if partitions is not None and partitions < most:
@@ -100,10 +100,10 @@ async def _grown(brokers: Sequence[str], wanted: Topics, partitions: int | None)
     return Topics(wanted.prefix, target)
 
 
-async def _clear_changelog(brokers: Sequence[str], topics: Topics) -> None:
+async def _clear_changelog(brokers: Brokers, topics: Topics) -> None:
     """By tombstones. Were the topic deleted, a stray client could make a broker create it with the wrong settings."""
     partitions = [TopicPartition(topics.changelog, number) for number in range(topics.partitions)]
-    reader = AIOKafkaConsumer(bootstrap_servers=list(brokers), enable_auto_commit=False, auto_offset_reset="earliest")
+    reader = AIOKafkaConsumer(**brokers.client_options(), enable_auto_commit=False, auto_offset_reset="earliest")
     async with reader, durable_producer(brokers) as producer:
         for tp, end in (await reader.end_offsets(partitions)).items():
             reader.assign([tp])
@@ -115,17 +115,17 @@ async def _clear_changelog(brokers: Sequence[str], topics: Topics) -> None:
             await send_all(producer, topics.changelog, heads)
 
 
-async def _rewind_group(brokers: Sequence[str], topics: Topics) -> None:
+async def _rewind_group(brokers: Brokers, topics: Topics) -> None:
     """To 0 rather than to the first offset that is left, so that workers report what Kafka has deleted."""
     async with AIOKafkaConsumer(
-        bootstrap_servers=list(brokers), group_id=topics.group, enable_auto_commit=False, auto_offset_reset="earliest"
+        **brokers.client_options(), group_id=topics.group, enable_auto_commit=False, auto_offset_reset="earliest"
     ) as group:
         group.assign(_sources(topics))
         await group.commit(dict.fromkeys(_sources(topics), 0))
 
 
 async def reattach(
-    brokers: Sequence[str], wanted: Topics, database: Database, rewind: bool, partitions: int | None = None
+    brokers: Brokers, wanted: Topics, database: Database, rewind: bool, partitions: int | None = None
 ) -> Topics:
     """History is told last, so after a crash the servers go on refusing until this has been run again."""
     existing = Topics(wanted.prefix, min((await create_missing_topics(brokers, wanted)).values()))

@@ -7,9 +7,11 @@ from typing import Any
 
 from aiokafka import AIOKafkaProducer
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
-from aiokafka.errors import KafkaError, TopicAlreadyExistsError, for_code
+from aiokafka.errors import KafkaError, TopicAlreadyExistsError, TopicAuthorizationFailedError, for_code
 
-from schemas.errors import Unavailable, UserError
+from phaseline.kafka_faults import why_unreachable
+from schemas.connections import Brokers
+from schemas.errors import UserError
 from schemas.events import MAX_EVENT_BYTES
 from schemas.topics import REPARTITION, Topics
 
@@ -29,16 +31,13 @@ _CHANGELOG_CONFIG = {
 
 
 @asynccontextmanager
-async def connected_admin(brokers: Sequence[str]) -> AsyncIterator[AIOKafkaAdminClient]:
-    admin = AIOKafkaAdminClient(bootstrap_servers=list(brokers), request_timeout_ms=_TIMEOUT_MS)
+async def connected_admin(brokers: Brokers) -> AsyncIterator[AIOKafkaAdminClient]:
+    admin = AIOKafkaAdminClient(**brokers.client_options(), request_timeout_ms=_TIMEOUT_MS)
     try:
         await admin.start()
         yield admin
     except (KafkaError, OSError) as error:
-        raise Unavailable(
-            f"cannot reach Kafka at {','.join(brokers)} ({type(error).__name__}); start it, correct --kafka,"
-            " or try `phaseline up --kafka local`"
-        ) from error
+        raise await why_unreachable(brokers, error) from error
     finally:
         await admin.close()
 
@@ -52,7 +51,7 @@ async def _partition_counts(admin: AIOKafkaAdminClient, names: Sequence[str]) ->
     }
 
 
-async def create_missing_topics(brokers: Sequence[str], wanted: Topics) -> dict[str, int]:
+async def create_missing_topics(brokers: Brokers, wanted: Topics) -> dict[str, int]:
     """Topics that exist decide the partition count. Returns that of each."""
     configs = {**dict.fromkeys(wanted.sources, _SOURCE_CONFIG), wanted.changelog: _CHANGELOG_CONFIG}
     async with connected_admin(brokers) as admin:
@@ -63,6 +62,8 @@ async def create_missing_topics(brokers: Sequence[str], wanted: Topics) -> dict[
             NewTopic(name, partitions, replicas, topic_configs=configs[name]) for name in configs.keys() - counts
         ]
         for name, code, *_ in (await admin.create_topics(missing)).topic_errors if missing else ():
+            if code == TopicAuthorizationFailedError.errno:
+                raise UserError(f"Kafka's ACLs do not let this user see or create {name}; see docs/connections.md")
             if code not in (0, TopicAlreadyExistsError.errno):
                 raise UserError(
                     f"Kafka refused to create {name} ({for_code(code).__name__}); give it {partitions} partitions"
@@ -73,7 +74,7 @@ async def create_missing_topics(brokers: Sequence[str], wanted: Topics) -> dict[
     return counts
 
 
-async def ensure_topics(brokers: Sequence[str], wanted: Topics) -> Topics:
+async def ensure_topics(brokers: Brokers, wanted: Topics) -> Topics:
     counts = await create_missing_topics(brokers, wanted)
     if len(set(counts.values())) > 1:
         found = ", ".join(f"{name} has {count}" for name, count in sorted(counts.items()))
@@ -86,9 +87,9 @@ async def stop_in_time(stop: Callable[[], Coroutine[Any, Any, None]]) -> None:
     await asyncio.wait([asyncio.create_task(stop())], timeout=_STOP_SECONDS)
 
 
-def durable_producer(brokers: Sequence[str]) -> AIOKafkaProducer:
+def durable_producer(brokers: Brokers) -> AIOKafkaProducer:
     return AIOKafkaProducer(
-        bootstrap_servers=list(brokers),
+        **brokers.client_options(),
         acks="all",
         enable_idempotence=True,
         compression_type="lz4",

@@ -9,8 +9,10 @@ from history.database import Database
 from history.migrate import migrate, refuse_half_restored
 from phaseline.data_folder import locked_data_folder
 from phaseline.logs import start_logging
+from phaseline.securing import brokers_of, clickhouse_of
 from phaseline.settings import LOCAL, Settings
 from phaseline.supervisor import Supervisor
+from schemas.connections import Brokers
 from schemas.errors import Unavailable
 
 T = TypeVar("T")
@@ -22,8 +24,8 @@ def lock_folder(parts: Supervisor, settings: Settings) -> None:
 
 
 async def open_history(parts: Supervisor, settings: Settings, to_restore: bool = False) -> Database:
-    if settings.clickhouse:
-        database = Database.remote(settings.clickhouse)
+    if server := clickhouse_of(settings):
+        database = Database.remote(server)
     else:
         database = Database.embedded(settings.data_folder / "clickhouse")
     parts.enter_context(closing(database))
@@ -36,9 +38,10 @@ async def open_history(parts: Supervisor, settings: Settings, to_restore: bool =
     return database
 
 
-async def find_brokers(parts: Supervisor, settings: Settings) -> list[str]:
+async def find_brokers(parts: Supervisor, settings: Settings) -> Brokers:
+    brokers = brokers_of(settings)
     if settings.kafka != LOCAL:
-        return str(settings.kafka).split(",")
+        return brokers
     from phaseline.broker.jars import kafka_classpath
     from phaseline.broker.local import local_broker
 
@@ -47,7 +50,7 @@ async def find_brokers(parts: Supervisor, settings: Settings) -> list[str]:
         local_broker(settings.data_folder / "kafka", settings.kafka_port, classpath)
     )
     parts.spawn(broker.watch())
-    return [broker.address]
+    return brokers
 
 
 def without_server(settings: Settings, work: Callable[[Supervisor], Awaitable[T]]) -> T:

@@ -4,6 +4,7 @@ from fastapi import FastAPI
 
 from ingest.registry_routes import closed_registry, registry_app
 from ingest.user_registry import UserRegistry
+from phaseline.securing import registry_of
 from phaseline.settings import Settings
 from phaseline.supervisor import Supervisor
 from processors.decoding import Decoder
@@ -12,7 +13,8 @@ from schemas.topics import Topics
 
 
 def user_registry(settings: Settings, topics: Topics) -> UserRegistry | None:
-    return UserRegistry(settings.schema_registry, topics) if settings.schema_registry else None
+    registry = registry_of(settings)
+    return UserRegistry(registry, topics) if registry else None
 
 
 async def open_decoder(parts: Supervisor, settings: Settings, topics: Topics, health: Health) -> Decoder:

@@ -18,6 +18,8 @@ from aiokafka.errors import KafkaError, NoOffsetForPartitionError, OffsetOutOfRa
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, Message
 
+from schemas.connections import Brokers
+
 # While one fetch waits on idle partitions, no other goes to that broker. Faust fixes this wait at 1,500 ms.
 _FETCH_WAIT_MS = 100
 _POLL_SECONDS = 0.25
@@ -221,11 +223,24 @@ class _Transport(driver.Transport):
     Consumer = BatchConsumer
 
 
+def _credentials(brokers: Brokers) -> faust.SASLCredentials | faust.SSLCredentials | None:
+    if sasl := brokers.sasl:
+        # Given to the app instead, the TLS context would be ignored, and the password sent in the clear.
+        return faust.SASLCredentials(
+            username=sasl.login.username,
+            password=sasl.login.password,
+            mechanism=sasl.mechanism,
+            ssl_context=brokers.tls,
+        )
+    return faust.SSLCredentials(brokers.tls) if brokers.tls else None
+
+
 class BatchApp(faust.App):
     """`on_ownership` is awaited with the owned partition numbers before each run of fetches."""
 
     def __init__(
         self,
+        brokers: Brokers,
         group: str,
         on_ownership: Callable[[set[int]], Awaitable[None]],
         wait_for_room: Callable[[], Awaitable[None]],
@@ -233,7 +248,10 @@ class BatchApp(faust.App):
     ) -> None:
         self.on_ownership = on_ownership
         self.wait_for_room = wait_for_room
-        super().__init__(group, ConsumerScheduler=_InOrder, **options)
+        urls = [f"kafka://{address}" for address in brokers.addresses]
+        super().__init__(
+            group, broker=urls, broker_credentials=_credentials(brokers), ConsumerScheduler=_InOrder, **options
+        )
 
     @property
     def batch_consumer(self) -> BatchConsumer:

@@ -22,6 +22,7 @@ from processors.decoding import Decoder
 from processors.faust_hooks import BatchApp, Fetch, WholeFetch
 from processors.folder import Folder
 from processors.health import Health
+from schemas.connections import Brokers
 from schemas.errors import Unavailable, UserError
 from schemas.topics import CHECKPOINT_MARK, REPARTITION, Topics, changelog_key
 
@@ -82,7 +83,7 @@ class FaustWorker:
 
     def __init__(
         self,
-        brokers: Sequence[str],
+        brokers: Brokers,
         topics: Topics,
         producer: AIOKafkaProducer,
         database: Database,
@@ -97,10 +98,10 @@ class FaustWorker:
         self._error: Exception | None = None
         self.ready = asyncio.Event()
         self.app = app = BatchApp(
+            brokers,
             topics.group,
             self._take_over,
             self._wait_for_room,
-            broker=[f"kafka://{broker}" for broker in brokers],
             Table=_HeadTable,
             loop=asyncio.get_running_loop(),
             **_FAUST_SETTINGS,

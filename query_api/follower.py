@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
@@ -13,6 +13,7 @@ from history.database import Database
 from history.streams import resident_heads
 from lifecycles.head import decode_head
 from query_api.live_view import Freshness, LiveView
+from schemas.connections import Brokers
 from schemas.errors import Unavailable
 from schemas.times import SECOND
 from schemas.topics import CHECKPOINT_MARK, Topics, changelog_key
@@ -33,12 +34,12 @@ class _Sample(NamedTuple):
 
 
 class ChangelogFollower:
-    def __init__(self, brokers: Sequence[str], topics: Topics, view: LiveView, stale_after: float) -> None:
+    def __init__(self, brokers: Brokers, topics: Topics, view: LiveView, stale_after: float) -> None:
         self._view = view
         self._stale_after = stale_after
         self._changelog = [TopicPartition(topics.changelog, number) for number in range(topics.partitions)]
         self._sources = [TopicPartition(name, number) for name in topics.sources for number in range(topics.partitions)]
-        options = {"bootstrap_servers": list(brokers), "enable_auto_commit": False, "auto_offset_reset": "earliest"}
+        options = {**brokers.client_options(), "enable_auto_commit": False, "auto_offset_reset": "earliest"}
         self._reader = AIOKafkaConsumer(**options)
         # Its own connection, since a request waits behind a fetch. It never joins the group that it names.
         self._gauge = AIOKafkaConsumer(**options, group_id=topics.group, isolation_level="read_committed")

@@ -21,6 +21,7 @@ from ingest.publisher import KafkaPublisher
 from ingest.user_registry import UserRegistry
 from phaseline.kafka_setup import durable_producer, ensure_topics
 from schemas import wire
+from schemas.connections import Brokers, HttpService
 from schemas.topics import Topics
 from tests.support.apicurio import QUICK_JAVA, apicurio
 from tests.support.events import START, admitted, avro, core_event, plugin_event
@@ -192,10 +193,10 @@ def test_what_phaseline_writes_is_readable_through_the_users_registry(kafka, reg
     events = [core_event(0, "Ready"), plugin_event(0, "queued")]
 
     async def publish():
-        await ensure_topics([kafka.address], topics)
-        async with durable_producer([kafka.address]) as producer:
+        await ensure_topics(Brokers.plaintext(kafka.address), topics)
+        async with durable_producer(Brokers.plaintext(kafka.address)) as producer:
             for _ in range(2):  # The second finds what the first registered.
-                publisher = KafkaPublisher(producer, topics, registry=UserRegistry(registry_url, topics))
+                publisher = KafkaPublisher(producer, topics, registry=UserRegistry(HttpService(registry_url), topics))
                 await publisher.send([admitted(event) for event in events], wait=False)
             await KafkaPublisher(producer, topics).send([admitted(events[0])], wait=False)
 

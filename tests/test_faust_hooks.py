@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import ssl
 from types import SimpleNamespace
 
 import pytest
@@ -12,6 +13,7 @@ from lifecycles.head import Head, encode_head
 from processors import faust_hooks, faust_worker
 from processors.faust_hooks import Fetch
 from processors.health import Health
+from schemas.connections import Brokers, Login, Sasl
 from schemas.topics import Topics
 
 SOURCE = TP("t.plugin", 0)
@@ -24,9 +26,12 @@ HOOKS = {
 }
 
 
-def with_app(check):
+PLAINTEXT = Brokers.plaintext("127.0.0.1:1")
+
+
+def with_app(check, brokers=PLAINTEXT):
     async def main():
-        app = faust_worker.FaustWorker(["127.0.0.1:1"], Topics("t", 8), None, None, 0, Health(10), None).app
+        app = faust_worker.FaustWorker(brokers, Topics("t", 8), None, None, 0, Health(10), None).app
         app.finalize()
         await check(app)
 
@@ -57,6 +62,23 @@ def test_faust_is_set_up_as_its_hooks_assume(monkeypatch, tmp_path):
 
     with_app(check)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("tls", [None, ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)], ids=["clear", "tls"])
+@pytest.mark.parametrize("mechanism", [None, "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"])
+def test_fausts_consumer_and_producer_are_secured_as_our_own_clients_are(tls, mechanism):
+    brokers = Brokers(PLAINTEXT.addresses, tls, mechanism and Sasl(mechanism, Login("me", "hunter2")))
+    wanted = brokers.security_options()
+
+    async def check(app):
+        consumer = app.batch_consumer._thread._create_worker_consumer(app.transport)
+        producer = app.producer._new_producer()
+        for client in (consumer._client, producer.client):
+            assert {name: getattr(client, f"_{name}") for name in wanted} == wanted
+        await consumer.stop()
+        await producer.stop()
+
+    with_app(check, brokers)
 
 
 def test_only_durable_offsets_are_offered_for_commit_whatever_is_acked_or_skipped():

@@ -20,6 +20,7 @@ from phaseline.ports import free_port
 from phaseline.settings import load_settings
 from phaseline.supervisor import Supervisor
 from query_api import follower
+from schemas.connections import HttpService
 from schemas.times import HOUR, SECOND, format_time
 from tests.support.events import core_event
 from tests.support.faults import changelog_keys, group_members
@@ -32,11 +33,12 @@ TOPICS = ("pipeline", "plugin", "kubernetes", "emulator", "changelog")
 MIGRATING = """
 import pathlib, sys
 from history import database, migrate
+from schemas.connections import HttpService
 migrate.FORMAT_VERSION += 1
 migrate._MIGRATIONS[migrate.FORMAT_VERSION] = pathlib.Path(sys.argv[2])
 print(flush=True)
 sys.stdin.read()
-migrate.migrate(database.Database.remote(sys.argv[1]))
+migrate.migrate(database.Database.remote(HttpService(sys.argv[1])))
 """
 
 
@@ -48,7 +50,7 @@ def clickhouse(tmp_path_factory):
 
 @pytest.fixture
 def history(clickhouse):
-    with closing(Database.remote(clickhouse)) as database:
+    with closing(Database.remote(HttpService(clickhouse))) as database:
         database.command("DROP DATABASE IF EXISTS phaseline SYNC")
         yield database
 

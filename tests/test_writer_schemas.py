@@ -15,6 +15,7 @@ from processors.decoding import Decoder
 from processors.health import Health
 from schemas import wire
 from schemas.catalog import NEWEST
+from schemas.connections import HttpService
 from schemas.errors import BadRecord, Unavailable
 from schemas.resolution import writer_for
 from schemas.topics import Topics
@@ -138,7 +139,7 @@ class _Scripted(Handler):
 @pytest.fixture
 def registry():
     with serving(_Scripted, SimpleNamespace(asked=[], answers=[])) as stand_in:
-        stand_in.client = UserRegistry(stand_in.url.replace("//", "//me:hunter%402@") + "/base/", TOPICS)
+        stand_in.client = UserRegistry(HttpService(stand_in.url.replace("//", "//me:hunter%402@") + "/base/"), TOPICS)
         yield stand_in
 
 

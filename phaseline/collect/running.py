@@ -20,6 +20,7 @@ from phaseline.client import DEFAULT_URL, Client
 from phaseline.kafka_setup import durable_producer, ensure_topics, stop_in_time
 from phaseline.logs import start_logging
 from phaseline.schema_setup import user_registry
+from phaseline.securing import brokers_of
 from phaseline.settings import LOCAL, Settings, WrongCall, load_settings
 from phaseline.supervisor import Supervisor
 from schemas.errors import Unavailable, UserError
@@ -60,7 +61,7 @@ class _KafkaSink:
     """Connects when first used and again after a failure, so that a broker which is down is only an outage."""
 
     def __init__(self, settings: Settings) -> None:
-        self._brokers = str(settings.kafka).split(",")
+        self._brokers = brokers_of(settings)
         self._topics = Topics(settings.topic_prefix, settings.partitions)
         self._registry = user_registry(settings, self._topics)
         self._publisher: KafkaPublisher | None = None

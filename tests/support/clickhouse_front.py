@@ -1,10 +1,13 @@
-"""ClickHouse's HTTP interface over the real engine (chDB), for machines with no Docker: FOLDER PORT
+"""ClickHouse's HTTP interface over the real engine (chDB), for machines with no Docker: FOLDER PORT [PEM USER:PASSWORD]
 
-It passes on statements, settings, parameters and insert bodies. It has no users and no compression.
+It passes on statements, settings, parameters and insert bodies. It has no compression. Given a file with a
+certificate and its key, it speaks only TLS and lets in one user.
 """
 
+import ssl
 import sys
 import tempfile
+from base64 import b64encode
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
@@ -46,14 +49,19 @@ class Handler(BaseHTTPRequestHandler):
                 return session.query(f"{head} FROM INFILE '{file.name}' FORMAT {data_format}").bytes()
         return session.query(statement + body.decode(), "TabSeparated", params=parameters).bytes()
 
-    def do_POST(self):
-        body, session = self._body(), chdb.connect(sys.argv[1])
+    def _answer(self, body):
+        if sys.argv[4:] and self.headers["authorization"] != f"Basic {b64encode(sys.argv[4].encode()).decode()}":
+            return 403, b"Code: 516. DB::Exception: Authentication failed. (AUTHENTICATION_FAILED)"
+        session = chdb.connect(sys.argv[1])
         try:
-            status, answer = 200, self._run(session, dict(parse_qsl(urlsplit(self.path).query)), body) or b""
+            return 200, self._run(session, dict(parse_qsl(urlsplit(self.path).query)), body) or b""
         except RuntimeError as error:
-            status, answer = 400, str(error).encode()
+            return 400, str(error).encode()
         finally:
             session.close()
+
+    def do_POST(self):
+        status, answer = self._answer(self._body())
         self.send_response(status)
         self.send_header("content-length", str(len(answer)))
         self.end_headers()
@@ -65,4 +73,9 @@ class Handler(BaseHTTPRequestHandler):
 
 if __name__ == "__main__":
     engine = chdb.connect(sys.argv[1])  # keeps the engine up between requests
-    ThreadingHTTPServer(("127.0.0.1", int(sys.argv[2])), Handler).serve_forever()
+    server = ThreadingHTTPServer(("127.0.0.1", int(sys.argv[2])), Handler)
+    if sys.argv[3:]:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(sys.argv[3])
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+    server.serve_forever()

@@ -15,6 +15,7 @@ from phaseline.broker.local import local_broker
 from phaseline.kafka_setup import connected_admin
 from phaseline.ports import free_port
 from phaseline.settings import Settings
+from schemas.connections import Brokers
 from schemas.errors import Unavailable
 from tests.support import clickhouse_front
 from tests.support.servers import until
@@ -41,9 +42,9 @@ def broker_jars():
 
 
 @contextmanager
-def broker_on_this_machine(folder, port=None):
+def broker_on_this_machine(folder, port=None, **additions):
     with asyncio.Runner() as runner:
-        broker = local_broker(folder, port or free_port(), broker_jars())
+        broker = local_broker(folder, port or free_port(), broker_jars(), **additions)
         try:
             yield runner.run(broker.__aenter__()).address
         finally:
@@ -52,7 +53,7 @@ def broker_on_this_machine(folder, port=None):
 
 async def _answers(address):
     try:
-        async with connected_admin([address]) as admin:
+        async with connected_admin(Brokers.plaintext(address)) as admin:
             return (await admin.describe_cluster())["brokers"]
     except Unavailable:
         return False
@@ -88,10 +89,17 @@ def clickhouse_server(folder):
         with ClickHouseContainer(CLICKHOUSE_IMAGE, username="test", password="test") as container:
             yield f"http://test:test@{container.get_container_host_ip()}:{container.get_exposed_port(8123)}"
         return
+    with running_front(folder) as port:
+        yield f"http://127.0.0.1:{port}"
+
+
+@contextmanager
+def running_front(folder, *security):
+    """Yields the port of the stand-in for a ClickHouse server."""
     port = free_port()
-    with subprocess.Popen([sys.executable, clickhouse_front.__file__, folder, str(port)]) as front:
+    with subprocess.Popen([sys.executable, clickhouse_front.__file__, folder, str(port), *security]) as front:
         try:
             until(lambda: is_listening(port), "the ClickHouse front")
-            yield f"http://127.0.0.1:{port}"
+            yield port
         finally:
             front.kill()
