@@ -4,6 +4,7 @@ import json
 import re
 import sys
 
+import clickhouse_connect
 import httpx
 import pytest
 from confluent_kafka.schema_registry import SchemaRegistryClient, SchemaRegistryError
@@ -109,6 +110,11 @@ def test_the_sql_port_takes_its_token_as_a_password(server, token):
                 assert (answer.status_code, answer.headers["x-clickhouse-exception-code"]) == (403, "516")
                 assert "hunter2" not in answer.text
         assert http.get("/ping").status_code == 200
+
+
+def test_a_stock_clickhouse_client_signs_in(server):
+    client = clickhouse_connect.get_client(dsn=server.sql_url, password=SQL)
+    assert client.query("SELECT DISTINCT engine FROM entities").result_rows == [("guarded",)]
 
 
 def test_an_open_address_is_refused_before_anything_starts(tmp_path):
