@@ -114,7 +114,7 @@ def test_the_sql_port_takes_its_token_as_a_password(server, token):
 
 def test_a_stock_clickhouse_client_signs_in(server):
     client = clickhouse_connect.get_client(dsn=server.sql_url, password=SQL)
-    assert client.query("SELECT DISTINCT engine FROM entities").result_rows == [("guarded",)]
+    assert client.query("SELECT engine FROM entities WHERE kind = 'pipeline'").result_rows == [("guarded",)]
 
 
 def test_an_open_address_is_refused_before_anything_starts(tmp_path):
