@@ -54,6 +54,11 @@ class _Thread(driver.AIOKafkaConsumerThread):
         consumer._fetch_max_wait_ms = _FETCH_WAIT_MS
         return consumer
 
+    def parked_error(self) -> KafkaError | None:
+        """A worker that cannot join its group never fetches, so it has to look."""
+        coordinator = self._consumer and self._consumer._coordinator
+        return coordinator._pending_exception if coordinator else None
+
     async def fetch(self, partitions: set[TP]) -> tuple[Mapping[TP, list[Any]], dict[TP, int]]:
         """Records, and where each partition stands after them."""
         consumer = self._ensure_consumer()
@@ -267,7 +272,18 @@ class BatchApp(faust.App):
             self._fetcher,
             cast(Any, self.tables).recovery,
         ]
-        return next((service.crash_reason for service in services if service.crashed), self.batch_consumer.fatal_error)
+        refusal = self.batch_consumer.fatal_error or self.batch_consumer._thread.parked_error()
+        return next((service.crash_reason for service in services if service.crashed), refusal)
+
+    async def _wait_for_table_recovery_completed(self) -> bool:
+        """True if it gave up. Faust's start would wait for ever on a group that refuses the worker."""
+        recovered = asyncio.create_task(super()._wait_for_table_recovery_completed())
+        try:
+            while not recovered.done() and not self.failure():
+                await asyncio.wait([recovered], timeout=_POLL_SECONDS)
+            return recovered.result() if recovered.done() else True
+        finally:
+            recovered.cancel()
 
     def _new_transport(self) -> _Transport:
         return _Transport(self.conf.broker_consumer, self)

@@ -196,7 +196,7 @@ def grant_what_the_page_lists(kafka):
     for outcome in kafka.admin.create_acls(bindings).values():
         outcome.result()
     every = AclBindingFilter("ANY", None, "ANY", None, None, "ANY", "ANY")
-    until(lambda: len(kafka.admin.describe_acls(every).result()) == len(bindings), "the ACLs")
+    until(lambda: set(bindings) <= set(kafka.admin.describe_acls(every).result()), "the ACLs")
 
 
 def test_a_deployment_runs_on_sasl_ssl_and_https_with_the_documented_acls(files, listeners, clickhouse, launch):
@@ -221,6 +221,16 @@ def test_a_deployment_runs_on_sasl_ssl_and_https_with_the_documented_acls(files,
     for arguments in (["repartition", "--partitions", 2], ["rewind"]):
         done = command("topics", *arguments, **variables(files, as_user("topics")))
         assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_worker_that_may_not_join_its_group_ends_with_one_line(files, listeners, clickhouse):
+    kafka = Kafka(listeners["PLAINTEXT"], unique("secured"))
+    grant_what_the_page_lists(kafka)
+    places = {"kafka": listeners["LOGIN"], "topic_prefix": kafka.prefix, "clickhouse": clickhouse, "partitions": "1"}
+    as_api = {**places, **SASL_SSL, **CLICKHOUSE, "kafka_username": "api"}
+    done = command("worker", "--port", 0, **variables(files, as_api))
+    assert done.returncode == 1
+    assert re.fullmatch(r"phaseline: Kafka failed the worker: GroupAuthorizationFailedError.*\n", done.stderr)
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ SOURCE = TP("t.plugin", 0)
 HOOKS = {
     faust_hooks._Thread: {"_create_worker_consumer", "_commit", "verify_event_path"},
     faust_hooks.BatchConsumer: {"_new_consumer_thread", "_new_offset", "_add_gap", "_getmany"},
-    faust_hooks.BatchApp: {"_new_transport", "_create_directories"},
+    faust_hooks.BatchApp: {"_new_transport", "_create_directories", "_wait_for_table_recovery_completed"},
     faust_hooks.WholeFetch: {"loads_value"},
     faust_worker._HeadTable: {"apply_changelog_batch"},
 }
