@@ -1,6 +1,8 @@
 """How an entity got to its state."""
 
 import asyncio
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
@@ -28,6 +30,9 @@ from schemas.keys import stream_key
 from schemas.times import format_time
 
 _MAX_LINKED = 20
+_LIKELY_TIES = 16
+
+_Mark = tuple[int, str, str]  # an event's time, stream and id. A late event would change its position
 
 
 def _story(database: Database, entity_id: str) -> list[tuple[str, Entity]]:
@@ -48,6 +53,25 @@ def _retirement_streams(retirements: Retirements, entity: Entity) -> list[str]:
         for retired, retirement in retirements.items()
         if (retired in above and retirement.time >= entity.opened) or retired.startswith(f"{entity.id}.")
     ]
+
+
+def _mark(step: Step) -> _Mark:
+    return step.place[0], step.place[1], step.event_id
+
+
+def _steps_after(select: Callable[..., list[Step]], span: Span, mark: _Mark | None, limit: int) -> list[Step]:
+    """Reads from the first event that shares the mark's time and stream, and skips up to the mark."""
+    if mark is None:
+        return select(span, limit=limit)
+    span = span._replace(before=(*mark[:2], LATEST)) if span.newest_first else span._replace(after=(*mark[:2], 0))
+    size = limit + _LIKELY_TIES
+    while True:
+        steps = select(span, limit=size)
+        ties = [_mark(step) for step in steps if step.place[:2] == mark[:2]]
+        rest = steps[ties.index(mark) + 1 if mark in ties else len(ties) :]
+        if len(rest) >= limit or len(steps) < size:
+            return rest[:limit]
+        size *= 4
 
 
 def _show(step: Step) -> dict[str, Any]:
@@ -85,16 +109,15 @@ def timeline_routes(reader: Reader) -> APIRouter:
         refuse_unknown_parameters(request, {"id", "from", "to", "type", "order", "limit", "cursor"})
         last = read_time("to", end)
         span = Span((read_time("from", start) or 0, "", 0), (LATEST if last is None else last, "", 0), order == "desc")
-        if cursor:
-            place = read_cursor(cursor, tuple[int, str, int])
-            span = span._replace(before=place) if span.newest_first else span._replace(after=place)
+        after = read_cursor(cursor, tuple[int, str, str]) if cursor else None
         types, freshness = event_type.split(",") if event_type else [], reader.view.freshness()
         story = await asyncio.to_thread(_story, reader.database, entity_id)
         streams = {entity.id: stream for stream, entity in story}
         streams |= {alias: alias for _, entity in story for alias in aliases(entity)}
         streams |= {stream: stream for stream in _retirement_streams(reader.view.retirements, story[0][1])}
-        steps = await asyncio.to_thread(select_steps, reader.database, streams, span, types, limit + 1)
-        resume_after = steps[limit - 1].place if len(steps) > limit else None
+        select = partial(select_steps, reader.database, streams, types=types)
+        steps = await asyncio.to_thread(_steps_after, select, span, after, limit + 1)
+        resume_after = _mark(steps[limit - 1]) if len(steps) > limit else None
         entities = [
             show_with_retirement(joined(entity, reader.view, freshness.as_of), reader.view) for _, entity in story
         ]
