@@ -7,7 +7,7 @@ from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException as RoutingError
 
 from ingest.user_registry import MEDIA_TYPE, NO_SCHEMA, NO_SUBJECT
-from schemas.catalog import NEWEST, SCHEMAS, Schema, same_encoding, versions_of
+from schemas.catalog import NEWEST_PUBLISHED, PUBLISHED, Schema, same_encoding, versions_of
 from schemas.topics import Topics
 
 _NO_VERSION, _INVALID_SCHEMA, _NOT_PERMITTED = 40402, 42201, 42205
@@ -54,17 +54,17 @@ async def _offered(request: Request, topic: str) -> Schema | None:
 
 
 def _schema_with(schema_id: str) -> Schema:
-    if found := next((schema for schema in SCHEMAS.values() if str(schema.id) == schema_id), None):
+    if found := next((schema for schema in PUBLISHED if str(schema.id) == schema_id), None):
         return found
-    raise _Refusal(NO_SCHEMA, f"Schema not found. The ids are {', '.join(map(str, SCHEMAS))}")
+    raise _Refusal(NO_SCHEMA, f"Schema not found. The ids are {', '.join(str(schema.id) for schema in PUBLISHED)}")
 
 
 def _version_of(topic: str, version: str) -> Schema:
     if version in ("latest", "-1"):
-        return NEWEST[topic]
+        return NEWEST_PUBLISHED[topic]
     if found := next((schema for schema in versions_of(topic) if str(schema.version) == version), None):
         return found
-    raise _Refusal(_NO_VERSION, f"Version not found. The latest is {NEWEST[topic].version}")
+    raise _Refusal(_NO_VERSION, f"Version not found. The latest is {NEWEST_PUBLISHED[topic].version}")
 
 
 def _described(subject: str, schema: Schema) -> dict[str, Any]:
@@ -89,18 +89,23 @@ def closed_registry() -> FastAPI:
 
 def registry_app(topics: Topics) -> FastAPI:
     app = _app("Phaseline's registry is read-only, and has no such route")
-    usual = {topic: f"{name}-value" for name, topic in topics.sources.items()}
+    named = {topics.source(topic): topic for topic in NEWEST_PUBLISHED}
+    usual = {topic: f"{name}-value" for name, topic in named.items()}
     # Serializers have three ways to name a subject.
     subjects = {
         subject: topic
-        for name, topic in topics.sources.items()
-        for subject in (usual[topic], NEWEST[topic].parsed["name"], f"{name}-{NEWEST[topic].parsed['name']}")
+        for name, topic in named.items()
+        for subject in (
+            usual[topic],
+            NEWEST_PUBLISHED[topic].parsed["name"],
+            f"{name}-{NEWEST_PUBLISHED[topic].parsed['name']}",
+        )
     }
 
     def topic_of(subject: str, code: int = NO_SUBJECT) -> str:
         if subject in subjects:
             return subjects[subject]
-        if subject.removesuffix("-key") in topics.sources and subject.endswith("-key"):
+        if subject.removesuffix("-key") in named and subject.endswith("-key"):
             raise _Refusal(code, _KEYS)
         raise _Refusal(code, f"Subject not found. The subjects are {', '.join(usual.values())}")
 

@@ -51,9 +51,8 @@ async def _partition_counts(admin: AIOKafkaAdminClient, names: Sequence[str]) ->
     }
 
 
-async def create_missing_topics(brokers: Brokers, wanted: Topics) -> dict[str, int]:
+async def _create_missing(brokers: Brokers, wanted: Topics, configs: dict[str, dict[str, str]]) -> dict[str, int]:
     """Topics that exist decide the partition count. Returns that of each."""
-    configs = {**dict.fromkeys(wanted.sources, _SOURCE_CONFIG), wanted.changelog: _CHANGELOG_CONFIG}
     async with connected_admin(brokers) as admin:
         counts = await _partition_counts(admin, list(configs))
         partitions = next(iter(counts.values()), wanted.partitions)
@@ -72,6 +71,17 @@ async def create_missing_topics(brokers: Brokers, wanted: Topics) -> dict[str, i
             while len(counts := await _partition_counts(admin, list(configs))) < len(configs):  # noqa: ASYNC110
                 await asyncio.sleep(0.1)
     return counts
+
+
+async def create_missing_topics(brokers: Brokers, wanted: Topics) -> dict[str, int]:
+    configs = {**dict.fromkeys(wanted.sources, _SOURCE_CONFIG), wanted.changelog: _CHANGELOG_CONFIG}
+    return await _create_missing(brokers, wanted, configs)
+
+
+async def ensure_transitions_topic(brokers: Brokers, wanted: Topics) -> Topics:
+    """No worker reads it, so it may have a partition count of its own."""
+    counts = await _create_missing(brokers, wanted, {wanted.transitions: {}})
+    return Topics(wanted.prefix, counts[wanted.transitions])
 
 
 async def ensure_topics(brokers: Brokers, wanted: Topics) -> Topics:

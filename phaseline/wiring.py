@@ -5,49 +5,63 @@ import time
 from typing import Any, Literal
 
 from fastapi import FastAPI
+from prometheus_client import CollectorRegistry
 
 from history.database import Database
 from ingest.http_intake import intake_routes
 from ingest.publisher import KafkaPublisher, Sink
 from phaseline.attaching import attach_topics, watch_attachment
 from phaseline.data_folder import keep_stamping, last_served
-from phaseline.kafka_setup import durable_producer, ensure_topics, stop_in_time
+from phaseline.kafka_setup import durable_producer, ensure_topics, ensure_transitions_topic, stop_in_time
 from phaseline.opening import find_brokers, lock_folder, open_history
 from phaseline.private_routes import private_routes
 from phaseline.redriving import Redriver
 from phaseline.schema_setup import open_decoder, serve_schemas, user_registry
-from phaseline.settings import LOCAL, Settings
+from phaseline.settings import LOCAL, Settings, WrongCall
 from phaseline.supervisor import Supervisor
 from processors.commit import Committer
 from processors.embedded import EmbeddedDriver
 from processors.health import Health
+from processors.transitions import TransitionTopic
 from processors.upkeep import Upkeep
-from query_api.app import bare_app, query_app, with_service_probes
+from query_api.app import allow_origins, bare_app, query_app, with_service_probes
 from query_api.follower import ChangelogFollower
 from query_api.live_view import LiveView
+from query_api.metrics import serve_metrics
 from query_api.reader import Reader
+from schemas.catalog import TRANSITIONS
+from schemas.connections import Brokers
 from schemas.topics import Topics
 
 Role = Literal["up", "worker", "api", "client"]
 
 
-def _run_committer(parts: Supervisor, committer: Committer[Any]) -> "asyncio.Task[None]":
+def _run_committer(parts: Supervisor, committer: Committer[Any], metrics: CollectorRegistry) -> "asyncio.Task[None]":
+    metrics.register(committer.metrics.registry)
     running = parts.spawn(committer.run())
     parts.push_async_callback(stop_in_time, lambda: committer.finish(running))
     return running
 
 
-async def _start_embedded(parts: Supervisor, settings: Settings, view: LiveView) -> tuple[Database, Sink]:
+async def _start_embedded(
+    parts: Supervisor, settings: Settings, view: LiveView, metrics: CollectorRegistry
+) -> tuple[Database, Sink]:
     database = await open_history(parts, settings)
     driver = EmbeddedDriver(database, settings.evict_after, view.apply)
     await driver.start()
-    _run_committer(parts, driver.committer)
+    _run_committer(parts, driver.committer, metrics)
     parts.spawn(Upkeep(database, driver.committer, settings.retention).run())
     return database, driver
 
 
+async def _transition_topic(settings: Settings, brokers: Brokers, topics: Topics) -> TransitionTopic:
+    registry = user_registry(settings, topics)
+    schema_id = await registry.id_of(TRANSITIONS) if registry else TRANSITIONS.id
+    return TransitionTopic(await ensure_transitions_topic(brokers, topics), schema_id)
+
+
 async def _start_on_kafka(
-    parts: Supervisor, settings: Settings, view: LiveView, role: Role, health: Health
+    parts: Supervisor, settings: Settings, view: LiveView, role: Role, health: Health, metrics: CollectorRegistry
 ) -> tuple[Database, Sink]:
     brokers = await find_brokers(parts, settings)
     topics = await ensure_topics(brokers, Topics(settings.topic_prefix, settings.partitions))
@@ -62,8 +76,9 @@ async def _start_on_kafka(
         from processors.faust_worker import FaustWorker  # Faust takes a second to import
 
         decoder = await open_decoder(parts, settings, topics, health)
-        worker = FaustWorker(brokers, topics, producer, database, settings.evict_after, health, decoder)
-        committing = _run_committer(parts, worker.committer)
+        transitions = await _transition_topic(settings, brokers, topics) if settings.publish_transitions else None
+        worker = FaustWorker(brokers, topics, producer, database, settings.evict_after, health, decoder, transitions)
+        committing = _run_committer(parts, worker.committer, metrics)
         parts.push_async_callback(stop_in_time, lambda: worker.stop(committing=not committing.done()))
         parts.spawn(worker.run())
         await worker.ready.wait()
@@ -89,22 +104,26 @@ def _when_stopping() -> asyncio.Event:
 
 async def start(parts: Supervisor, settings: Settings, role: Role) -> FastAPI:
     """Start everything behind the HTTP port. Returns once it has caught up with history."""
+    if settings.publish_transitions and not settings.kafka and role != "client":
+        raise WrongCall("`publish_transitions` needs --kafka; without Kafka, read /api/v1/changes")
     lock_folder(parts, settings)
     if role == "client":  # Only a server deletes.
         settings = settings.model_copy(update={"retention": None})
-    view, health = LiveView(), Health(settings.stall_after)
+    view, health, metrics = LiveView(), Health(settings.stall_after), CollectorRegistry()
     if settings.kafka:
-        database, sink = await _start_on_kafka(parts, settings, view, role, health)
+        database, sink = await _start_on_kafka(parts, settings, view, role, health, metrics)
     else:
-        database, sink = await _start_embedded(parts, settings, view)
+        database, sink = await _start_embedded(parts, settings, view, metrics)
     if role == "up" and settings.kafka in (None, LOCAL):
         if stopped := last_served(settings.data_folder):
             view.outage = (stopped, time.time_ns())
         parts.spawn(keep_stamping(settings.data_folder))
     if role == "worker":
-        return with_service_probes(bare_app(), health.not_live, health.not_ready)
+        serve_metrics(app := bare_app(), metrics)
+        return with_service_probes(app, health.not_live, health.not_ready)
     reader = Reader(view, database)
-    app = query_app(reader, settings.policies, settings.findings, _when_stopping())
+    app = query_app(reader, settings.policies, settings.findings, _when_stopping(), metrics)
+    allow_origins(app, settings.cors_origins)
     app.include_router(intake_routes(sink))
     registry = user_registry(settings, Topics(settings.topic_prefix, settings.partitions))
     app.include_router(private_routes(reader, Redriver(database, sink, registry)))

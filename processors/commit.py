@@ -8,6 +8,7 @@ from functools import partial
 from typing import Generic, Protocol, TypeVar
 
 from lifecycles.head import Head
+from processors.commit_metrics import CommitMetrics, observe_ages
 from processors.folder import Folder
 from schemas.dead_letters import DeadLetter
 from schemas.errors import Unavailable
@@ -29,6 +30,7 @@ class Delivery(Generic[T]):
     receipt: T
     events: list[Event]
     letters: list[DeadLetter] = field(default_factory=list)
+    arrival: float | None = None  # in seconds since the epoch
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,9 @@ class Driver(Protocol[T_contra]):
     async def publish(self, heads: Mapping[str, Head]) -> None:
         """Hand changed heads to readers. Returns once that cannot be undone."""
 
+    async def announce(self) -> None:
+        """Hand the commit's transitions to whoever wants them. Returns once that cannot be undone."""
+
     async def checkpoint(self, receipts: Sequence[T_contra]) -> None:
         """Tell readers that everything in these deliveries has been published."""
 
@@ -66,6 +71,7 @@ class Committer(Generic[T]):
     def __init__(self, folder: Folder, driver: Driver[T]) -> None:
         self.folder = folder
         self.share: Share | None = None
+        self.metrics = CommitMetrics()
         self._driver = driver
         self._waiting: list[Delivery[T]] = []
         self._arrived = asyncio.Event()
@@ -121,16 +127,24 @@ class Committer(Generic[T]):
             receipts = [each.receipt for each in deliveries]
             events = [event for each in deliveries for event in each.events]
             letters = [letter for each in deliveries for letter in each.letters]
+            started, arrivals = time.monotonic(), [each.arrival for each in deliveries if each.arrival]
             # 1. History: dead letters, then events and heads in one insert.
             heads = await self._in_history(partial(self.folder.commit, events, letters), receipts)
             if heads is None:
                 return
+            observe_ages(self.metrics.durable, arrivals)
             # 2. Changed Table keys, so what readers show is already in SQL.
             await self._driver.publish(heads)
-            # 3. Checkpoints, so a reader that has seen one has seen the heads before it.
+            observe_ages(self.metrics.published, arrivals)
+            # 3. Transitions, which would be lost if the offsets moved first.
+            await self._driver.announce()
+            # 4. Checkpoints, so a reader that has seen one has seen the heads before it.
             await self._driver.checkpoint(receipts)
-            # 4. Offsets.
+            # 5. Offsets.
             self._driver.acknowledge(receipts)
+            if deliveries:
+                self.metrics.commit.observe(time.monotonic() - started)
+                self.metrics.records.inc(len(events) + len(letters))
 
     async def _evict(self) -> None:
         async with self._busy:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Mapping, Sequence
 
 from history.database import Database
@@ -27,13 +28,17 @@ class EmbeddedDriver:
 
     async def send(self, events: list[Event], wait: bool) -> None:
         """Returns once the events are durable, which here also means visible. Raises Unavailable."""
+        arrival = time.time()
         await self.committer.wait_for_room()
         receipt: _Receipt = asyncio.get_running_loop().create_future()
-        self.committer.submit(Delivery(receipt, events))
+        self.committer.submit(Delivery(receipt, events, arrival=arrival))
         await receipt
 
     async def publish(self, heads: Mapping[str, Head]) -> None:
         self._show(heads)
+
+    async def announce(self) -> None:
+        """There is no topic."""
 
     async def checkpoint(self, receipts: Sequence[_Receipt]) -> None:
         """The reader is in this process, and has seen what was published."""

@@ -22,6 +22,7 @@ from processors.decoding import Decoder
 from processors.faust_hooks import BatchApp, Fetch, WholeFetch
 from processors.folder import Folder
 from processors.health import Health
+from processors.transitions import TransitionTopic
 from schemas.connections import Brokers
 from schemas.errors import Unavailable, UserError
 from schemas.topics import CHECKPOINT_MARK, REPARTITION, Topics, changelog_key
@@ -90,11 +91,13 @@ class FaustWorker:
         evict_after: float,
         health: Health,
         decoder: Decoder,
+        transitions: TransitionTopic | None = None,
     ) -> None:
         self._topics = topics
         self._producer = producer
         self._health = health
         self._decoder = decoder
+        self._transitions = transitions
         self._error: Exception | None = None
         self.ready = asyncio.Event()
         self.app = app = BatchApp(
@@ -115,7 +118,8 @@ class FaustWorker:
         app.agent(app.topic(*topics.sources, schema=WholeFetch()), name="fold")(self._agent)
         # The fold writes to the Table's store, and `publish` to its changelog, in the commit order.
         store = cast(MutableMapping[str, Head], self.table.data)
-        self.committer: Committer[_Receipt] = Committer(Folder(database, store, evict_after), self)
+        folder = Folder(database, store, evict_after, transitions.outbox if transitions else None)
+        self.committer: Committer[_Receipt] = Committer(folder, self)
 
     async def run(self) -> None:
         """Start Faust and watch it. Raises what stopped it."""
@@ -183,7 +187,8 @@ class FaustWorker:
                 if self.app.batch_consumer.confirm(fetch):
                     decoded = await self._decoder.decode(*fetch.tp, fetch.records, fetch.lost)
                     receipt = _Receipt(message, fetch, decoded.misplaced)
-                    self.committer.submit(Delivery(receipt, decoded.events, decoded.letters))
+                    arrival = fetch.records[0].timestamp / 1000 if fetch.records else None
+                    self.committer.submit(Delivery(receipt, decoded.events, decoded.letters, arrival))
                 else:
                     message.ack()
 
@@ -203,6 +208,10 @@ class FaustWorker:
     async def publish(self, heads: Mapping[str, Head]) -> None:
         self._health.no_longer_waits_for("history")
         await self._send(self._topics.changelog, changelog.head_records(self._topics, heads))
+
+    async def announce(self) -> None:
+        if self._transitions:
+            await self._send(self._topics.transitions, await asyncio.to_thread(self._transitions.take))
 
     async def checkpoint(self, receipts: Sequence[_Receipt]) -> None:
         # Clients hash keys in different ways, and some send none. Such records go to their own partition first.

@@ -15,6 +15,7 @@ from history.writer import write_dead_letters, write_log
 from lifecycles import fold
 from lifecycles.head import UNSEEN, Head
 from lifecycles.registry import lifecycle_of
+from processors.outbox import Outbox
 from processors.rebuilding import Rebuilding
 from processors.retention import Expiring
 from processors.tail import Tail
@@ -35,10 +36,13 @@ class Folder:
     Each method returns the heads that it changed, for the caller to pass on to readers.
     """
 
-    def __init__(self, database: Database, table: MutableMapping[str, Head], evict_after: float) -> None:
+    def __init__(
+        self, database: Database, table: MutableMapping[str, Head], evict_after: float, outbox: Outbox | None = None
+    ) -> None:
         self._database = database
         self._table = table
         self._evict_after = evict_after
+        self._outbox = outbox
         self._tails: OrderedDict[str, Tail] = OrderedDict()  # least recently used first
         self._closed_at: dict[str, float] = {}  # oldest first
         self._headless: dict[str, Head] = {}  # what readers know, where history has the events and no head to match
@@ -53,6 +57,8 @@ class Folder:
         self._unseen = replace(UNSEEN, rebuilds=self.rebuild_at_takeover.number)
         self._rebuilding = None
         self._tails.clear()
+        if self._outbox:
+            self._outbox.forget()
         self._closed_at.clear()
         self._table.update(self._headless)
         self._headless.clear()
@@ -82,11 +88,15 @@ class Folder:
             self._rebuilding.disturb(earliest)
         try:
             loaded, refusals = self._prepare(arrived, earliest)
+            if self._outbox:
+                self._outbox.forget(loaded)
             folded: list[fold.Folded] = []
             written: dict[str, Head] = {}
             for stream, since in earliest.items():
                 tail = self._tails[stream]
                 merged = tail.merge(arrived[stream], since)
+                if self._outbox:
+                    self._outbox.add(stream, since, tail, merged.folded)
                 tail.trim()
                 refusals += merged.conflicts
                 if merged.distinct:
@@ -245,7 +255,9 @@ class Folder:
             if head.closed:
                 self._closed_at[stream] = now
 
-    def _forget(self, streams: Iterable[str]) -> None:
+    def _forget(self, streams: Collection[str]) -> None:
+        if self._outbox:
+            self._outbox.forget(streams)
         for stream in streams:
             self._table.pop(stream, None)
             self._tails.pop(stream, None)

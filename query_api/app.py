@@ -3,18 +3,25 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
+from typing import Any
 
 from fastapi import FastAPI, Response
+from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import PlainTextResponse
+from prometheus_client import CollectorRegistry
 
 from lifecycles.findings.rules import Enabled
 from lifecycles.pipeline.policy import Policy
 from query_api.change_routes import change_routes
 from query_api.feeds import Feeds
 from query_api.finding_routes import finding_routes
+from query_api.fleet_metrics import FleetMetrics
 from query_api.interval_routes import interval_routes
 from query_api.list_routes import list_routes
+from query_api.metrics import serve_metrics
+from query_api.openapi import with_types
 from query_api.page import page_routes
+from query_api.path_names import KeepEscapedSlashes
 from query_api.pipeline_routes import pipeline_routes
 from query_api.pod_routes import pod_routes
 from query_api.reader import Reader
@@ -25,10 +32,18 @@ from query_api.verdicts import Verdicts
 Check = Callable[[], str | None]  # says what is wrong
 
 
+class _App(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        if not self.openapi_schema:
+            self.openapi_schema = with_types(super().openapi())
+        return self.openapi_schema
+
+
 def bare_app() -> FastAPI:
     # No documentation pages: they load their scripts from a CDN.
-    app = FastAPI(title="Phaseline", version=version("phaseline"), docs_url=None, redoc_url=None)
+    app = _App(title="Phaseline", version=version("phaseline"), docs_url=None, redoc_url=None)
     answer_errors_as_problems(app)
+    app.add_middleware(KeepEscapedSlashes)
     return app
 
 
@@ -51,16 +66,25 @@ def with_service_probes(app: FastAPI, not_live: Check = lambda: None, not_ready:
 
 
 def query_app(
-    reader: Reader, policies: Sequence[Policy], findings: Enabled, stopping: asyncio.Event | None = None
+    reader: Reader, policies: Sequence[Policy], findings: Enabled, stopping: asyncio.Event, metrics: CollectorRegistry
 ) -> FastAPI:
-    """Change feeds end once `stopping` is set."""
-    app = bare_app()
+    """Change feeds end once `stopping` is set. `metrics` has what the process measures elsewhere."""
+    app, verdicts = bare_app(), Verdicts(reader.view, policies)
+    feeds = Feeds(reader, verdicts)
     app.include_router(pipeline_routes(reader, policies))
     app.include_router(pod_routes(reader))
     app.include_router(timeline_routes(reader))
     app.include_router(interval_routes(reader))
     app.include_router(finding_routes(reader, findings))
     app.include_router(list_routes(reader, {"pipeline": lambda view: Verdicts(view, policies).listed}))
-    app.include_router(change_routes(Feeds(reader, Verdicts(reader.view, policies)), stopping or asyncio.Event()))
+    app.include_router(change_routes(feeds, stopping))
     app.include_router(page_routes())
+    serve_metrics(app, metrics, FleetMetrics(reader, verdicts, findings, feeds).measure)
     return app
+
+
+def allow_origins(app: FastAPI, origins: Sequence[str]) -> None:
+    """The header that the private routes need is not allowed, so no page can call them."""
+    if origins:
+        headers = ["authorization", "content-encoding"]
+        app.add_middleware(CORSMiddleware, origins, ["GET", "HEAD", "POST"], headers, expose_headers=["retry-after"])

@@ -14,16 +14,13 @@ from lifecycles.registry import lifecycle_of, stream_of
 from query_api.live_view import Freshness, LiveView
 from query_api.parameters import LATEST
 from query_api.reader import Reader
+from query_api.turns import in_turns
 from schemas.errors import Unavailable
-
-_STREAMS_PER_TURN = 500
 
 
 async def _in_memory(view: LiveView, with_closed: bool) -> list[Entity]:
     entities: list[Entity] = []
-    for number, stream in enumerate([stream for stream, head in view.heads.items() if with_closed or not head.closed]):
-        if not number % _STREAMS_PER_TURN:
-            await asyncio.sleep(0)  # Probes share this loop.
+    async for stream in in_turns([stream for stream, head in view.heads.items() if with_closed or not head.closed]):
         if (state := view.state(stream)) is not None:
             entities += lifecycle_of(stream).entities(stream, state)
     return entities
@@ -48,6 +45,12 @@ def _completed(
     return Facts([*current, *closed], now, illegal, outage)
 
 
+async def from_memory(view: LiveView) -> Facts:
+    """What is known without history."""
+    now = view.freshness().as_of
+    return Facts(await _in_memory(view, with_closed=True), now, outage=view.outage)
+
+
 async def gather(reader: Reader, enabled: Enabled, at: int | None) -> tuple[Facts, Freshness]:
     """Raises Unavailable only for `at`, which memory cannot answer."""
     view, database, freshness = reader.view, reader.database, reader.view.freshness()
@@ -59,6 +62,6 @@ async def gather(reader: Reader, enabled: Enabled, at: int | None) -> tuple[Fact
     try:
         facts = await asyncio.to_thread(_completed, database, await _current(reader), enabled, now, LATEST, view.outage)
     except Unavailable:
-        facts = Facts(await _in_memory(view, with_closed=True), now, outage=view.outage)
+        facts = await from_memory(view)
         freshness = replace(freshness, stale_because="history is not answering, so findings may be missing")
     return facts, freshness

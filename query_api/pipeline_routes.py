@@ -1,7 +1,6 @@
 """One pipeline's state, and probes for a pipeline, a group or an engine."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from fastapi import APIRouter, HTTPException, Request, Response
 
@@ -10,6 +9,7 @@ from lifecycles.pipeline.policy import DEFAULT_POLICY, Policy
 from lifecycles.pipeline.probes import Probe
 from lifecycles.selection import Selection
 from query_api.parameters import TIME_HELP, At, described, read_time, refuse_unknown_parameters
+from query_api.path_names import PathName
 from query_api.reader import Reader
 from query_api.responses import json_response
 from query_api.verdicts import Verdicts
@@ -23,7 +23,6 @@ _OVERRIDES = {
 }
 _PARAMETERS = {**_OVERRIDES, "at": f"The verdict at this time. {TIME_HELP}"}
 _NAME_FILTERS = {name: f"Leave it out to roll up over every {name}" for name in NAMES}
-_ANSWERS: dict[int | str, dict[str, Any]] = {503: {"description": "It fails"}, 404: {"description": "Never seen"}}
 
 
 def _never_seen(names: Mapping[str, str]) -> HTTPException:
@@ -65,7 +64,7 @@ def _add_probe(router: APIRouter, present: Reader, policies: Sequence[Policy], p
             body = verdicts.of_many(await _pipelines(reader, names), probe, overrides, names)
         return json_response(body, 200 if body["passed"] else 503)
 
-    async def by_path(request: Request, engine: str, group: str, pipeline: str) -> Response:
+    async def by_path(request: Request, engine: PathName, group: PathName, pipeline: PathName) -> Response:
         refuse_unknown_parameters(request, _PARAMETERS)
         return await answer(request, {"engine": engine, "group": group, "pipeline": pipeline})
 
@@ -79,7 +78,7 @@ def _add_probe(router: APIRouter, present: Reader, policies: Sequence[Policy], p
         (f"/pipelines/{{engine}}/{{group}}/{{pipeline}}/{probe}", by_path, f"pipeline_{probe}", _PARAMETERS),
         (f"/{probe}", by_query, f"rolled_up_{probe}", _NAME_FILTERS | _PARAMETERS),
     ):
-        router.add_api_route(path, route, name=name, responses=_ANSWERS, openapi_extra=described(parameters))
+        router.add_api_route(path, route, name=name, openapi_extra=described(parameters))
         router.add_api_route(path, route, methods=["HEAD"], include_in_schema=False)
 
 
@@ -89,7 +88,9 @@ def pipeline_routes(present: Reader, policies: Sequence[Policy]) -> APIRouter:
     _add_probe(router, present, policies, "readyz")
 
     @router.get("/pipelines/{engine}/{group}/{pipeline}")
-    async def get_pipeline(request: Request, engine: str, group: str, pipeline: str, at: At = None) -> Response:
+    async def get_pipeline(
+        request: Request, engine: PathName, group: PathName, pipeline: PathName, at: At = None
+    ) -> Response:
         """The aggregated phase, both verdicts, the conditions and every core."""
         refuse_unknown_parameters(request, {"at"})
         reader = await present.as_at(read_time("at", at))

@@ -5,6 +5,7 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from lifecycles.pod.lifecycle import POD
 from lifecycles.selection import Selection
 from query_api.parameters import At, read_time, refuse_unknown_parameters
+from query_api.path_names import PathName
 from query_api.reader import Reader
 from query_api.responses import json_response, show_with_retirement
 from schemas.times import format_time
@@ -17,7 +18,9 @@ def pod_routes(present: Reader) -> APIRouter:
     router = APIRouter(prefix="/api/v1", tags=["pods"])
 
     @router.get("/pods/{cluster}/{namespace}/{name}")
-    async def get_pod(request: Request, cluster: str, namespace: str, name: str, at: At = None) -> Response:
+    async def get_pod(
+        request: Request, cluster: PathName, namespace: PathName, name: PathName, at: At = None
+    ) -> Response:
         """The newest pod of that name, and in `others` the ones before it."""
         refuse_unknown_parameters(request, {"at"})
         reader = await present.as_at(read_time("at", at))

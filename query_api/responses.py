@@ -15,6 +15,8 @@ from query_api.parameters import write_cursor
 from schemas.errors import Unavailable, UserError
 from schemas.times import format_time
 
+PROBLEM = "application/problem+json"
+
 
 def json_response(body: object, status: int = 200) -> Response:
     return Response(msgspec.json.encode(body), status, {"cache-control": "no-store"}, "application/json")
@@ -45,7 +47,7 @@ def page(items: list[dict[str, Any]], resume_after: object | None, freshness: Fr
 
 def _problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
     body = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status, "detail": detail}
-    return Response(msgspec.json.encode(body), status, headers, "application/problem+json")
+    return Response(msgspec.json.encode(body), status, headers, PROBLEM)
 
 
 async def _as_problem(_: Request, error: Exception) -> Response:

@@ -130,6 +130,10 @@ class Verdicts:
         }
         return structs.replace(entity, fields=fields)
 
+    def is_active(self, stream: str, pipeline: Pipeline) -> bool:
+        """Whether it has or expects a core that is neither deleted nor retired."""
+        return self._verdict(stream, pipeline, self._policy(stream, pipeline)[0], "livez", "good").active > 0
+
     def listed(self, stream: str, pipeline: Pipeline) -> list[Entity]:
         standing = self.standing(stream_names(stream)[0], self.view.freshness())
         return [self.judged(stream, pipeline, standing)] if pipeline.aggregate else []

@@ -19,13 +19,15 @@ class Schema:
     id: int
     topic: str
     version: int
-    record_type: type[Record]
     text: str
-    parsed: Any
 
     @property
     def name(self) -> str:
         return f"{self.topic}.v{self.version}"
+
+    @cached_property
+    def parsed(self) -> Any:
+        return fastavro.parse_schema(json.loads(self.text))
 
     @cached_property
     def defaults(self) -> dict[str, Any]:
@@ -36,9 +38,17 @@ class Schema:
         return to_parsing_canonical_form(self.parsed)
 
 
-def _load(schema_id: int, record_type: type[Record], version: int) -> Schema:
-    text = (files("schemas") / "avro" / f"{record_type.topic}.v{version}.avsc").read_text("utf-8")
-    return Schema(schema_id, record_type.topic, version, record_type, text, fastavro.parse_schema(json.loads(text)))
+@dataclass(frozen=True)
+class EventSchema(Schema):
+    record_type: type[Record]
+
+
+def _text(folder: str, topic: str, version: int) -> str:
+    return (files("schemas") / folder / f"{topic}.v{version}.avsc").read_text("utf-8")
+
+
+def _load(schema_id: int, record_type: type[Record], version: int) -> EventSchema:
+    return EventSchema(schema_id, record_type.topic, version, _text("avro", record_type.topic, version), record_type)
 
 
 SCHEMAS = {
@@ -53,10 +63,15 @@ SCHEMAS = {
 }
 NEWEST = {schema.topic: schema for schema in SCHEMAS.values()}
 
+# Phaseline writes this one, and never reads it.
+TRANSITIONS = Schema(901, "transitions", 1, _text("outgoing", "transitions", 1))
+PUBLISHED = [*SCHEMAS.values(), TRANSITIONS]
+NEWEST_PUBLISHED = {schema.topic: schema for schema in PUBLISHED}
+
 
 def versions_of(topic: str) -> list[Schema]:
     """Oldest first."""
-    return [schema for schema in SCHEMAS.values() if schema.topic == topic]
+    return [schema for schema in PUBLISHED if schema.topic == topic]
 
 
 def same_encoding(text: str, topic: str) -> Schema | None:

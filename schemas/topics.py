@@ -5,7 +5,7 @@ from functools import cached_property, lru_cache
 
 from aiokafka.partitioner import murmur2
 
-from schemas.catalog import NEWEST
+from schemas.catalog import NEWEST, TRANSITIONS
 
 # In the changelog, a key with this mark holds how far a source topic's same-numbered partition is folded.
 CHECKPOINT_MARK = "#"
@@ -40,6 +40,10 @@ class Topics:
     @property
     def changelog(self) -> str:
         return f"{self.prefix}.changelog"
+
+    @property
+    def transitions(self) -> str:
+        return self.source(TRANSITIONS.topic)
 
     @property
     def group(self) -> str:

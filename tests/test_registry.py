@@ -16,7 +16,7 @@ from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerialize
 from confluent_kafka.serialization import MessageField, SerializationContext
 
 from schemas import wire
-from schemas.catalog import SCHEMAS
+from schemas.catalog import PUBLISHED, SCHEMAS
 from tests.support.events import START, admitted, avro, core_event, plugin_event
 from tests.support.schemas import TEXTS, changed, field
 from tests.support.servers import Server, command
@@ -82,7 +82,7 @@ def test_what_is_served_has_the_defaults_that_a_reader_needs(client):
 
 def test_browsing(client, server):
     assert client.get_subjects() == [
-        f"acme.ops.{name}-value" for name in ("pipeline", "plugin", "kubernetes", "emulator")
+        f"acme.ops.{name}-value" for name in ("pipeline", "plugin", "kubernetes", "emulator", "transitions")
     ]
     assert client.get_versions(SUBJECT) == [1, 2]
     assert client.get_version(SUBJECT, 1).schema_id == 201
@@ -137,7 +137,9 @@ def test_the_command_lists_prints_and_exports(tmp_path):
     assert command("schemas", "plugin").stdout == TEXTS["plugin.v2"]
     assert command("schemas", "201", "--json").stdout == TEXTS["plugin.v1"]
     items = json.loads(command("schemas", "--export", tmp_path / "new", "--json").stdout)
-    assert {file.stem: file.read_text() for file in (tmp_path / "new").iterdir()} == TEXTS
+    assert {file.stem: file.read_text() for file in (tmp_path / "new").iterdir()} == {
+        each.name: each.text for each in PUBLISHED
+    }
     assert items[0] == {
         "name": "pipeline.v1",
         "id": 101,

@@ -8,16 +8,16 @@ import typer
 
 from phaseline.commands.options import Json, Prefix
 from phaseline.settings import WrongCall, load_settings
-from schemas.catalog import NEWEST, SCHEMAS, Schema
+from schemas.catalog import NEWEST_PUBLISHED, PUBLISHED, Schema
 from schemas.errors import UserError
 from schemas.topics import Topics
 
 
 def _named(name: str) -> Schema:
-    known = NEWEST | {key: schema for schema in SCHEMAS.values() for key in (schema.name, str(schema.id))}
+    known = NEWEST_PUBLISHED | {key: schema for schema in PUBLISHED for key in (schema.name, str(schema.id))}
     if found := known.get(name.removesuffix(".avsc")):
         return found
-    raise WrongCall(f"there is no schema {name!r}; there are {', '.join(each.name for each in SCHEMAS.values())}")
+    raise WrongCall(f"there is no schema {name!r}; there are {', '.join(each.name for each in PUBLISHED)}")
 
 
 def _write(schema: Schema, folder: Path) -> Path:
@@ -39,7 +39,7 @@ def schemas(
     as_json: Json = False,
 ) -> None:
     """List, print or export the Avro schemas."""
-    chosen = list(SCHEMAS.values()) if name is None else [_named(name)]
+    chosen = PUBLISHED if name is None else [_named(name)]
     if name is not None and not export:
         print(chosen[0].text, end="")
         return

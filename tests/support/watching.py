@@ -3,6 +3,7 @@
 import asyncio
 
 import httpx
+from prometheus_client import CollectorRegistry
 
 from lifecycles.findings.config import read_findings
 from processors.folder import Folder
@@ -19,7 +20,9 @@ class Watcher:
     def __init__(self, database, setting=None):
         self.folder, self.view = Folder(database, {}, evict_after=0), LiveView()
         self.stopping = asyncio.Event()
-        self.app = query_app(Reader(self.view, database), [], read_findings(setting), self.stopping)
+        self.app = query_app(
+            Reader(self.view, database), [], read_findings(setting), self.stopping, CollectorRegistry()
+        )
 
     def send(self, *events):
         self.view.apply(self.folder.commit(map(admitted, events), [], 0))
