@@ -96,7 +96,7 @@ def _add_attributes(fields: dict[str, Any], extras: dict[str, Any]) -> None:
     _spend(extras, MAX_EVENT_BYTES)
     attributes = fields.setdefault("attributes", {})
     for name, value in extras.items():
-        plain = msgspec.to_builtins(mask_all(value))  # Bytes become base64.
+        plain = msgspec.to_builtins(mask_all(value))
         text = plain if type(plain) is str else json.dumps(plain, ensure_ascii=False)
         if attributes.setdefault(name, text) != text:
             raise BadRecord(f"an extra field would replace the attribute `{name[:100]}`")

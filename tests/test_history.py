@@ -26,14 +26,8 @@ def test_every_column_of_every_public_view_has_a_comment(database):
         "SELECT table, countIf(comment = '') FROM system.columns"
         " WHERE database = 'phaseline' AND table NOT LIKE 'private%' GROUP BY table ORDER BY table"
     )
-    assert rows == [
-        ("dead_letters", 0),
-        ("emulator_runs", 0),
-        ("entities", 0),
-        ("events", 0),
-        ("pod_runs", 0),
-        ("transitions", 0),
-    ]
+    views = ["dead_letters", "emulator_runs", "entities", "events", "intervals", "plugin_runs", "pod_runs"]
+    assert rows == [(view, 0) for view in [*views, "transitions"]]
 
 
 def test_a_large_commit_is_one_part_and_so_atomic(database):

@@ -45,7 +45,7 @@ def test_extra_fields_are_kept_as_attributes_and_masked():
         "load": ("double", 0.5, "0.5"),
         "spot": ("boolean", False, "false"),
         "tier": ({"type": "enum", "name": "Tier", "symbols": ["GOLD"]}, "GOLD", "GOLD"),
-        "trace": ("bytes", b"\xff\0", "/wA="),
+        "trace": ("bytes", b"\xff\0", "***"),
         "day": ({"type": "int", "logicalType": "date"}, 20_000, "20000"),
         "owner": (owner, {"team": "é", "token": "hunter2"}, '{"team": "é", "token": "***"}'),
         "db_password": ("string", "hunter2", "***"),
