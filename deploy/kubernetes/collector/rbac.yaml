@@ -1,0 +1,19 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: phaseline-collector
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: phaseline-collector
+rules:
+  - {apiGroups: [""], resources: [pods, events], verbs: [list, watch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: phaseline-collector
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: phaseline-collector}
+subjects:
+  - {kind: ServiceAccount, name: phaseline-collector}

@@ -1,0 +1,97 @@
+# promtool test rules alerts.test.yaml. Samples are a minute apart.
+rule_files: [alerts.yaml]
+tests:
+  - name: a failing pipeline alerts once for two replicas, after a brief dip did not, and then resolves
+    interval: 1m
+    input_series:
+      - {series: 'phaseline_pipeline_ready{instance="a",engine="e",group="g",pipeline="p"}', values: 0 0 1 0 0 0 1}
+      - {series: 'phaseline_pipeline_ready{instance="b",engine="e",group="g",pipeline="p"}', values: 0 0 1 0 0 0 1}
+      - {series: 'phaseline_pipeline_live{instance="a",engine="e",group="g",pipeline="p"}', values: 1 1 1 1 0 0 0}
+      - {series: 'phaseline_pipeline_stale{instance="a",engine="e",group="g",pipeline="p"}', values: 0x6}
+      - {series: 'phaseline_pipeline_stale{instance="b",engine="e",group="g",pipeline="p"}', values: 0x6}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: PipelineNotReady}
+      - eval_time: 5m
+        alertname: PipelineNotReady
+        exp_alerts:
+          - exp_labels: {severity: warning, engine: e, group: g, pipeline: p}
+            exp_annotations: {summary: e/g/p is not ready}
+      - {eval_time: 6m, alertname: PipelineNotReady}
+      - {eval_time: 5m, alertname: PipelineNotLive}
+      - eval_time: 6m
+        alertname: PipelineNotLive
+        exp_alerts:
+          - exp_labels: {severity: critical, engine: e, group: g, pipeline: p}
+            exp_annotations: {summary: e/g/p is not live}
+      - {eval_time: 6m, alertname: EngineUnobserved}
+
+  - name: a silent collector is blamed, and not its pipeline
+    interval: 1m
+    input_series:
+      - {series: 'phaseline_pipeline_ready{instance="a",engine="e",group="g",pipeline="p"}', values: 0x6}
+      - {series: 'phaseline_pipeline_live{instance="a",engine="e",group="g",pipeline="p"}', values: 0x6}
+      - {series: 'phaseline_pipeline_stale{instance="a",engine="e",group="g",pipeline="p"}', values: 1x6}
+      - {series: 'phaseline_stale{instance="a"}', values: 0x6}
+    alert_rule_test:
+      - {eval_time: 6m, alertname: PipelineNotReady}
+      - {eval_time: 6m, alertname: PipelineNotLive}
+      - {eval_time: 6m, alertname: PhaselineBehind}
+      - eval_time: 6m
+        alertname: EngineUnobserved
+        exp_alerts:
+          - exp_labels: {severity: warning, engine: e}
+            exp_annotations: {summary: "Nothing reports on e, so its verdicts are the last known"}
+
+  - name: an outage of ClickHouse is blamed, and not the engines
+    interval: 1m
+    input_series:
+      - {series: 'phaseline_pipeline_stale{instance="a",engine="e",group="g",pipeline="p"}', values: 1x6}
+      - {series: 'phaseline_stale{instance="a"}', values: 1x6}
+      - {series: 'phaseline_history_up{instance="a"}', values: 0x6}
+      - {series: 'phaseline_history_up{instance="b"}', values: 1x6}
+    alert_rule_test:
+      - {eval_time: 6m, alertname: EngineUnobserved}
+      - {eval_time: 6m, alertname: PhaselineDown}
+      - eval_time: 2m
+        alertname: PhaselineBehind
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations: {summary: a gives stale answers. Check the workers and Kafka}
+      - eval_time: 2m
+        alertname: PhaselineHistoryDown
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations: {summary: a gets no answer from ClickHouse}
+
+  - name: the last replica goes away
+    interval: 1m
+    input_series:
+      - {series: 'phaseline_stale{instance="a"}', values: 0 stale}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: PhaselineDown}
+      - eval_time: 6m
+        alertname: PhaselineDown
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: "No Phaseline API is being scraped, so no other alert of its can fire"}
+
+  - name: findings and dead letters are not added up over replicas
+    interval: 1m
+    input_series:
+      - {series: 'phaseline_findings{instance="a",rule="crash_loop"}', values: 2x5}
+      - {series: 'phaseline_findings{instance="b",rule="crash_loop"}', values: 2x5}
+      - {series: 'phaseline_findings{instance="a",rule="stuck"}', values: 0x5}
+      - {series: 'phaseline_dead_letters{instance="a",topic="plugin"}', values: 3x5}
+      - {series: 'phaseline_dead_letters{instance="b",topic="plugin"}', values: 3x5}
+      - {series: 'phaseline_dead_letters{instance="a",topic="pipeline"}', values: 0x5}
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: FindingsStand
+        exp_alerts:
+          - exp_labels: {severity: warning, rule: crash_loop}
+            exp_annotations: {summary: "crash_loop: 2 found. Run phaseline status"}
+      - eval_time: 5m
+        alertname: PhaselineDeadLetters
+        exp_alerts:
+          - exp_labels: {severity: warning, topic: plugin}
+            exp_annotations: {summary: "plugin: 3 not folded. Run phaseline dead-letters list"}
