@@ -18,10 +18,10 @@ test-clients: .venv/installed-dev
 test-install: .venv/installed-dev
 	$(BIN)/pytest -n 2 -m packaging
 
-# Servers that some tests need, and that pip cannot bring.
+# Programs that some tests need, and that pip cannot bring.
 test-programs: | $(BIN)/pip
 	micromamba create --quiet --yes -p $(CURDIR)/.venv/programs -c conda-forge \
-		kubernetes-server=1.34.3 etcd=3.4.16 temporalio-cli=1.7.0
+		kubernetes-server=1.34.3 etcd=3.4.16 temporalio-cli=1.7.0 kubernetes-client=1.34.3 docker-compose=5.5.1
 
 chaos: .venv/installed-dev
 	$(BIN)/python -m tests.chaos

@@ -6,9 +6,10 @@ import shutil
 import ssl
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import httpx
+import pytest
 
 from phaseline.ports import free_port
 from tests.support.servers import until
@@ -19,6 +20,14 @@ ADMIN_TOKEN, COLLECTOR_TOKEN = "admin-token", "collector-token-hunter2"
 def program(name):
     """From `make test-programs`, or else from the PATH."""
     return shutil.which(name, path=os.pathsep.join([f"{sys.prefix}/programs/bin", os.environ["PATH"]]))
+
+
+def needed(name):
+    """Skips the test if the program is missing."""
+    if not (path := program(name)):
+        assert not os.environ.get("PHASELINE_REQUIRE_SERVERS"), f"{name} is missing"
+        pytest.skip(f"needs {name}: see docs/development.md")
+    return path
 
 
 class Kube:
@@ -89,6 +98,18 @@ class Kube:
         grant = {"roleRef": {"kind": "Role", "name": name}, "subjects": [{"kind": "User", "name": "collector"}]}
         self.call("POST", f"{rbac}/rolebindings", {**named, **grant})
         return f"/api/v1/namespaces/{name}"
+
+
+@contextmanager
+def running_kube(folder):
+    for name in ("kube-apiserver", "etcd", "openssl"):
+        needed(name)
+    kube = Kube(folder)
+    try:
+        kube.start()
+        yield kube
+    finally:
+        kube.stop()
 
 
 def write_kubeconfig(path, url, token=COLLECTOR_TOKEN, authority=None):
