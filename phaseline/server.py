@@ -14,6 +14,7 @@ from ingest.simulator import simulate
 from phaseline import wiring
 from phaseline.access.browsers import ANSWER_HEADERS
 from phaseline.access.guard import Guard, refuse_exposure
+from phaseline.access.openapi import describe_tokens
 from phaseline.client import Client
 from phaseline.logs import announce, start_logging
 from phaseline.ports import bind
@@ -92,6 +93,7 @@ async def _start(settings: Settings, role: wiring.Role, parts: Supervisor) -> No
     refuse_exposure(settings, listener.getsockname()[0])
     sql_listener = _bind_sql_port(parts, settings)
     app = await wiring.start(parts, settings, role)
+    describe_tokens(app)
     if role == "worker":
         await _listen(parts, Guard(app, settings), listener)
     else:

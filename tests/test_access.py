@@ -8,14 +8,17 @@ import clickhouse_connect
 import httpx
 import pytest
 from confluent_kafka.schema_registry import SchemaRegistryClient, SchemaRegistryError
+from playwright.sync_api import expect
 
 from phaseline.ports import free_port
 from tests.support import listing_routes
+from tests.support.browser import chromium
 from tests.support.events import core_event
 from tests.support.infrastructure import clickhouse_server
 from tests.support.servers import Server, command
 
 READ, WRITE, SQL, WRONG = (f"hunter2-{each}" for each in ("read", "write", "sql", "wrong"))
+PATIENCE_MS = 60_000
 LISTING = [sys.executable, "-P", listing_routes.__file__]
 PUBLIC = {"/livez", "/readyz", "/", "/page/{name:path}"}
 
@@ -74,6 +77,15 @@ def test_each_token_does_its_own_work(server):
         assert "hunter2" not in f"{refusal.text} {refusal.headers}"
 
 
+def test_openapi_names_the_token_of_each_operation(server):
+    document = server.http.get("/openapi.json", headers=bearer(READ)).json()
+    paths = document["paths"]
+    assert document["components"]["securitySchemes"]["token"]["scheme"] == "bearer"
+    assert paths["/api/v1/pods"]["get"]["security"] == [{"token": ["read_token"]}]
+    assert paths["/api/v1/events/{topic}"]["post"]["security"] == [{"token": ["write_token"]}]
+    assert "security" not in paths["/livez"]["get"]
+
+
 def test_commands_send_the_token_and_say_why_they_were_refused(server, tmp_path):
     assert command("sql", "SELECT 7", "--json", "--url", server.url, PHASELINE_TOKEN=SQL).stdout == '{"7":7}\n'
     for arguments, token, words in (
@@ -121,3 +133,38 @@ def test_an_open_address_is_refused_before_anything_starts(tmp_path):
     result = command("up", "--host", "0.0.0.0", "--port", 0, "--data-dir", tmp_path / "data")
     assert result.returncode == 2 and "--allow-unauthenticated" in result.stderr
     assert not (tmp_path / "data").exists()
+
+
+@pytest.fixture(scope="module")
+def page():
+    with chromium() as browser:
+        page = browser.new_page()
+        page.set_default_timeout(PATIENCE_MS)
+        yield page
+
+
+def test_the_page_signs_in_and_out(server, page):
+    addresses, faults = [], []
+    page.on("request", lambda request: addresses.append(request.url))
+    page.on("pageerror", faults.append)
+    page.goto(f"{server.url}/#/pipelines")
+    for token, words in ((WRONG, "does not know this token"), (WRITE, "read_token"), (f" {READ} ", "guarded")):
+        page.get_by_label("Token").fill(token)
+        page.get_by_role("button", name="Sign in").click()
+        expect(page.get_by_role("main")).to_contain_text(words, timeout=PATIENCE_MS)
+    expect(page.locator(".connection")).to_contain_text("Live", timeout=PATIENCE_MS)
+    page.get_by_role("button", name="Sign out").click()
+    expect(page).to_have_title("Sign in · Phaseline", timeout=PATIENCE_MS)
+    assert page.evaluate("sessionStorage.length") == 0
+    assert not faults and "hunter2" not in str(addresses)
+
+
+def test_another_sites_page_can_neither_post_nor_frame(server, page):
+    page.goto(f"http://localhost:{server.port}/livez")  # To a browser, this is another site than 127.0.0.1.
+    page.set_content(f"<iframe src={server.url}/readyz></iframe>")
+    assert page.frames[1].url.startswith("chrome-error:")
+    form = f"<form method=post enctype=text/plain action={server.url}/api/v1/events/pipeline><button>Send</button>"
+    page.set_content(form)
+    with page.expect_response("**/events/pipeline") as answer:
+        page.get_by_role("button").click()
+    assert answer.value.status == 403  # and not 401, so a server without tokens would refuse it too
