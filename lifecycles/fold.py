@@ -13,7 +13,7 @@ from lifecycles.registry import LIFECYCLES, lifecycle_of
 from schemas.events import Event
 from schemas.keys import lifecycle_name
 
-SNAPSHOT_EVERY = 16
+SNAPSHOT_EVERY = 16  # a power of two
 MAX_STATE_BYTES = 8 << 20  # a quarter of what one message of the changelog may hold
 RULE_FAULTS: tuple[type[Exception], ...] = (Exception,)  # Tests empty this, so that a rule that raises fails them.
 
@@ -58,11 +58,7 @@ def order(lifecycle: Lifecycle[Any, Any], event: Event) -> tuple[int, int, int, 
 def _thinned(marks: tuple[tuple[int, int], ...], position: int) -> tuple[tuple[int, int], ...]:
     """Keep about two marks per doubling of age, so a refold reads at most a small multiple of what is late."""
 
-    def kept(marked: int) -> bool:
-        number = marked // SNAPSHOT_EVERY
-        return position // SNAPSHOT_EVERY - number < 4 * (number & -number)
-
-    return tuple(mark for mark in marks if kept(mark[0]))
+    return tuple([mark for mark in marks if position - mark[0] < 4 * (mark[0] & -mark[0])])
 
 
 def _applied(lifecycle: Lifecycle[Any, Any], before: Any, event: Event) -> tuple[Any, Effects]:

@@ -42,8 +42,8 @@ class Effects(Struct, gc=False):
     def changed(self, entity: Entity, before: tuple[str, str | None] | None) -> None:
         """Record an entity's new form, and a transition if its (state, reason) differs from `before`."""
         self.entities.append(entity)
-        if before != (entity.state, entity.reason):
-            previous = before[0] if before else None
+        previous, reason = before or (None, None)
+        if previous != entity.state or reason != entity.reason:
             self.transitions.append(Transition(entity.id, entity.since, previous, entity.state, entity.reason))
 
     def illegal(self, what: str) -> None:

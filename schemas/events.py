@@ -1,6 +1,5 @@
 """An event: a record that passed the checks, was masked, and has an identity."""
 
-from copy import copy
 from hashlib import blake2b
 from typing import Any
 
@@ -62,7 +61,7 @@ def admit(fields: object, topic: str, schema_version: int, arrival: int) -> Even
         record = msgspec.convert(fields, NEWEST[topic].record_type)
     except msgspec.ValidationError as error:
         raise _invalid(f"{topic} event", error, fields) from None
-    given = copy(record)
+    given = record.__copy__()  # type: ignore[attr-defined]
     record.mask_secrets()
     if record != given:
         try:  # Masking can lengthen a name, and a refold must be able to read what is stored.

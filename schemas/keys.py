@@ -7,9 +7,13 @@ from urllib.parse import unquote
 _UNSAFE = re.compile(r"[^A-Za-z0-9_-]")
 
 
+def _escaped(char: re.Match[str]) -> str:
+    return "".join(f"~{byte:02X}" for byte in char[0].encode())
+
+
 def escape(name: str) -> str:
     """Write each byte outside letters, digits, `_` and `-` as `~XX`."""
-    return _UNSAFE.sub(lambda char: "".join(f"~{byte:02X}" for byte in char[0].encode()), name)
+    return _UNSAFE.sub(_escaped, name)
 
 
 @lru_cache(maxsize=1 << 17)
@@ -22,7 +26,8 @@ def lifecycle_name(stream: str) -> str:
 
 
 def stream_names(stream: str) -> list[str]:
-    return [unquote(part.replace("~", "%")) for part in stream.split(".")[1:]]
+    parts = stream.split(".")[1:]
+    return [unquote(part.replace("~", "%")) for part in parts] if "~" in stream else parts
 
 
 def entity_id(stream: str, kind: str, local_name: str) -> str:

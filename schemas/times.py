@@ -5,15 +5,17 @@ from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 
 SECOND = 10**9
+_MINUTE = 60 * SECOND
 HOUR = 3600 * SECOND
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 _RFC3339 = re.compile(r"(\d{4}-\d\d-\d\d)[Tt ](\d\d:\d\d:\d\d)(?:\.(\d{1,9})\d{0,21})?([Zz]|[+-]\d\d:?\d\d)?", re.ASCII)
 _NOT_A_TIME = "is not an RFC 3339 time such as 2026-01-31T12:00:00.5Z"
 _AGO = re.compile(r"-(\d{1,9})([smhd])", re.ASCII)
-_UNIT = {"s": SECOND, "m": 60 * SECOND, "h": HOUR, "d": 24 * HOUR}
+_UNIT = {"s": SECOND, "m": _MINUTE, "h": HOUR, "d": 24 * HOUR}
 
 
+@lru_cache(maxsize=1 << 14)  # Each snapshot of a pod repeats its times, and the rules read them again.
 def parse_time(text: str) -> int:
     """Read RFC 3339 text. Raises ValueError, which quotes only what looks like a time: the rest may be secret."""
     match = _RFC3339.fullmatch(text)
@@ -57,11 +59,12 @@ def parse_query_time(text: str, now: int) -> int:
     return parse_time(text)
 
 
-@lru_cache(maxsize=4096)
-def _whole_seconds(seconds: int) -> str:
-    return (EPOCH + timedelta(seconds=seconds)).strftime("%Y-%m-%dT%H:%M:%S")
+@lru_cache(maxsize=1 << 14)
+def _minute(minutes: int) -> str:
+    return (EPOCH + timedelta(minutes=minutes)).strftime("%Y-%m-%dT%H:%M:")
 
 
 def format_time(time: int) -> str:
     """Write RFC 3339 in UTC. Always nine digits, so that text order is time order."""
-    return f"{_whole_seconds(time // SECOND)}.{time % SECOND:09d}Z"
+    digits = str(time % _MINUTE + 10**11)  # The leading 1 keeps the zeros, at a third of a format's cost.
+    return f"{_minute(time // _MINUTE)}{digits[1:3]}.{digits[3:]}Z"

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct
@@ -30,6 +31,10 @@ def _top_reason(cores: Sequence[Status], phase: str) -> str | None:
 
 def aggregate(cores: Sequence[Status], unheard: int = 0) -> Aggregate:
     """`unheard` cores are expected and have not reported. They count as Pending."""
+    return _remembered(tuple(cores), unheard) if len(cores) <= 16 else _aggregate(cores, unheard)
+
+
+def _aggregate(cores: Sequence[Status], unheard: int) -> Aggregate:
     count = [core.phase for core in cores].count
     active = len(cores) + unheard - count("Deleted")
     running = count("Running")
@@ -52,3 +57,6 @@ def aggregate(cores: Sequence[Status], unheard: int = 0) -> Aggregate:
         return Aggregate("Starting", {"pending": pending, "starting": starting})
     # Every other phase is spoken for, which is why StoppedPartial never occurs.
     return Aggregate("StoppedAll", {"stopped": active})
+
+
+_remembered = lru_cache(maxsize=1 << 12)(_aggregate)

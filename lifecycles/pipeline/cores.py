@@ -63,6 +63,15 @@ def advance(instance: Instance, core: int, record: PipelineRecord, effects: Effe
     return Instance(instance.generation, status, accepted, ready, time, error)
 
 
+def _since(before: Core | None, serving: Instance, time: int) -> int:
+    return before.since if before and before.serving.status[:2] == serving.status[:2] else time
+
+
+def with_sole(before: Core, serving: Instance, time: int) -> Core:
+    """What `settle` gives for a core of one instance."""
+    return Core(before.number, before.opened, _since(before, serving, time), serving, (), before.selected)
+
+
 def settle(before: Core | None, number: int, instances: dict[int, Instance], selected: int | None, time: int) -> Core:
     """Choose the serving instance: the selected generation, else the highest Running, else the highest."""
     serving = None if selected is None else instances.get(selected)
@@ -73,5 +82,5 @@ def settle(before: Core | None, number: int, instances: dict[int, Instance], sel
         others.sort(key=lambda each: (each.last_seen, each.generation))
         idle = [each for each in others if each.status.phase in _IDLE and each.generation != max(instances)]
         others = [each for each in others if each not in idle[:-KEPT_IDLE_INSTANCES]][-KEPT_OTHER_INSTANCES:]
-    since = before.since if before and before.serving.status[:2] == serving.status[:2] else time
+    since = _since(before, serving, time)
     return Core(number, before.opened if before else time, since, serving, tuple(others), selected)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from lifecycles.model import Effects, Entity, Kind, Lifecycle, clipped, ranked
 from lifecycles.pipeline import machine
 from lifecycles.pipeline.aggregate import AGGREGATED_PHASES, Aggregate, aggregate
-from lifecycles.pipeline.cores import Core, advance, new_instance, settle
+from lifecycles.pipeline.cores import Core, Instance, advance, new_instance, settle, with_sole
 from lifecycles.pipeline.policy import engine_policy
 from schemas.keys import stream_names
 from schemas.records import PipelineRecord
@@ -22,6 +22,7 @@ MAX_CORES = 1024
 _RANKS = ranked(
     ["InstanceReset", *machine.EVENT_TYPES, "PhaseObserved", "GenerationSelected", "PolicyObserved", "InstanceGone"]
 )
+_OF_INSTANCES = ("InstanceReset", "GenerationSelected", "InstanceGone")
 
 
 class Pipeline(Struct, frozen=True, array_like=True, gc=False):
@@ -44,6 +45,10 @@ def _names(stream: str) -> dict[str, Any]:
     return dict(zip(NAMES, stream_names(stream), strict=True))
 
 
+def _other_generation(other: Instance) -> dict[str, Any]:
+    return {"generation": other.generation, "state": other.status.phase, "reason": other.status.reason}
+
+
 def core_entity(stream: str, core: Core) -> Entity:
     serving = core.serving
     phase, reason, delete_pending = serving.status
@@ -52,10 +57,7 @@ def core_entity(stream: str, core: Core) -> Entity:
         "conditions": [serving.accepted.show("Accepted"), serving.ready.show("Ready")],
         "error": serving.error and msgspec.to_builtins(serving.error),
         "last_seen": format_time(serving.last_seen),
-        "other_generations": [
-            {"generation": other.generation, "state": other.status.phase, "reason": other.status.reason}
-            for other in core.others
-        ],
+        "other_generations": list(map(_other_generation, core.others)),
     }
     core_id = f"{stream}.core.{core.number}"
     return Entity("core", core_id, phase, reason, core.since, core.opened, phase == "Deleted", fields, detail)
@@ -76,6 +78,8 @@ def _entities(stream: str, pipeline: Pipeline) -> Iterator[Entity]:
 
 def _next_core(pipeline: Pipeline, number: int, record: PipelineRecord, effects: Effects) -> Core | None:
     core = pipeline.cores.get(number)
+    if core and not core.others and core.serving.generation == record.generation and record.type not in _OF_INSTANCES:
+        return with_sole(core, advance(core.serving, number, record, effects), record.time)  # nearly every event
     instances = core.instances() if core else {}
     selected = core.selected if core else pipeline.selected
     whole_pipeline = record.core is None

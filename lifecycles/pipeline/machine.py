@@ -1,5 +1,6 @@
 """The state machine of one instance: a pipeline on one core, in one generation."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 PHASES = (
@@ -66,6 +67,7 @@ class Status(NamedTuple):
         return f"{self.phase}({self.reason})" if self.reason else self.phase
 
 
+@lru_cache(maxsize=1 << 12)
 def step(status: Status, event: str) -> Status | None:
     """The status after an event, or None if the event is illegal there."""
     if event in _NO_OPS[status.phase]:

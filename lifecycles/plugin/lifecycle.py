@@ -52,7 +52,10 @@ class Plugin(Struct, frozen=True, array_like=True, gc=False):
 
     @property
     def open_run(self) -> Run | None:
-        return next((run for run in self.runs if run.is_open), None)
+        for run in self.runs:
+            if run.state in OPEN_STATES:
+                return run
+        return None
 
 
 @lru_cache(maxsize=1 << 16)
@@ -148,7 +151,7 @@ def _changed_runs(
     if state == "event":  # Only detail: it never opens or adopts a run.
         return [(run, replace(run, kubernetes_events=run.kubernetes_events + 1))] if run else []
     if run:
-        return [(run, advance(replace(run, key=run.key or record.run), state, record, effects))]
+        return [(run, advance(run if run.key else replace(run, key=record.run), state, record, effects))]
     changes: list[tuple[Run | None, Run]] = []
     if (older := plugin.open_run) and state in OPEN_STATES:
         changes.append((older, replace(older, state="unknown", reason="a newer run started", since=record.time)))
@@ -179,7 +182,7 @@ def _apply(stream: str, before: Plugin, record: PluginRecord) -> tuple[Plugin, E
     if summary != before.summary:
         was = (before.summary.state, before.summary.reason) if before.summary else None
         effects.changed(_plugin_entity(stream, summary), was)
-    return replace(after, summary=summary), effects
+    return Plugin(summary, after.runs, after.pruned_keys), effects
 
 
 PLUGIN = Lifecycle(

@@ -1,6 +1,6 @@
 """One run of a plugin: its states, and the facts that its records add up to."""
 
-from itertools import pairwise
+from operator import attrgetter
 from typing import Any
 
 from msgspec import Struct
@@ -17,6 +17,8 @@ ORDER = {state: rank for rank, state in enumerate((*OPEN_STATES, *END_STATES))}
 # The start of the scheduler's reason when a goal is removed or replaced. That is no fault of the plugin.
 _CANCELLATION = "Cleaning up the plugin"
 _FACTS = ("job", "image", "args", "selector", "device", "pod_name", "pod_uid", "return_code", "error_log")
+_facts_of = attrgetter(*_FACTS)
+_NO_FACTS = dict.fromkeys(_FACTS[1:])
 
 
 class Run(Struct, frozen=True, array_like=True, gc=False):
@@ -41,7 +43,7 @@ class Run(Struct, frozen=True, array_like=True, gc=False):
 
 def _facts(run: Run, record: PluginRecord, state: str) -> dict[str, Any]:
     """The latest value that is not empty counts, until the run has ended. After that, only gaps are filled."""
-    stated = {name: value for name in _FACTS if (value := getattr(record, name)) not in ("", None)}
+    stated = {name: value for name, value in zip(_FACTS, _facts_of(record), strict=True) if value or value == 0}
     if state in END_STATES and record.message:
         stated["message"] = record.message
     if stated.items() <= run.facts.items():
@@ -59,25 +61,31 @@ def advance(run: Run, state: str, record: PluginRecord, effects: Effects) -> Run
         return replace(run, facts={**facts, "later_end": later_end})
     if state in run.times:
         return replace(run, facts=facts)
-    if any(ORDER[reached] > ORDER[state] for reached in run.times):
+    if run.times and ORDER[next(reversed(run.times))] > ORDER[state]:
         effects.illegal(f"{state} in {run.state} (run {run.key or 'without a key'})")
         return run
-    run = replace(run, facts=facts, times={**run.times, state: time})
+    times = {**run.times, state: time}
     if run.state == "unknown" and state not in END_STATES:
-        return run  # A newer run has started, so only an end can settle this one.
-    return replace(run, state=state, reason=reason, since=time)
+        return replace(run, facts=facts, times=times)  # A newer run has started, so only an end can settle this one.
+    return Run(run.id, run.key, run.opened, state, reason, time, times, facts, run.kubernetes_events)
 
 
 def run_entity(names: dict[str, Any], run: Run) -> Entity:
     times, facts = run.times, run.facts
     end = times.get(run.state) if run.state in END_STATES else None
+    shown_times, phase_ns, left, entered = {}, {}, "", 0
+    for state, time in times.items():
+        shown_times[state] = format_time(time)
+        if left:
+            phase_ns[left] = time - entered
+        left, entered = state, time
     detail = {
-        **dict.fromkeys(_FACTS[1:]),
+        **_NO_FACTS,
         **facts,
         "interrupted": run.interrupted,
         "kubernetes_events": run.kubernetes_events,
-        "times": {state: format_time(time) for state, time in times.items()},
-        "phase_ns": {state: times[following] - times[state] for state, following in pairwise(times)},
+        "times": shown_times,
+        "phase_ns": phase_ns,
         "execution_ns": end - times["scheduled"] if end and "scheduled" in times else None,
         "runtime_ns": end - times["running"] if end and "running" in times else None,
     }

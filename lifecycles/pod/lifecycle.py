@@ -179,6 +179,7 @@ def _apply(stream: str, before: Pod, record: KubernetesRecord) -> tuple[Pod, Eff
         after = _gone(after, record.time, "Deleted") if record.type == "PodDeleted" else after
     if after != before:
         effects.entities += _entities(stream, after)
+    if record.type != "Event":
         reported = list(_transitions(stream, before))
         effects.transitions += [move for move in _transitions(stream, after) if move not in reported]
     return after, effects

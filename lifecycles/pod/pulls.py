@@ -2,6 +2,7 @@
 
 import re
 from fractions import Fraction
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -32,6 +33,7 @@ def go_duration(text: str | None) -> int | None:
     return total if text and total <= MAX_DURATION else None
 
 
+@lru_cache(maxsize=1 << 12)  # A pod is shown anew on each of its events.
 def read_pull(container: str, message: str) -> Pull:
     """Unknown wording gives a pull with no image and no duration."""
     if cached := _CACHED.search(message):

@@ -1,7 +1,6 @@
 """What one snapshot of a pod says, judged alone."""
 
 from collections.abc import Iterable
-from functools import lru_cache
 from typing import NamedTuple
 
 from schemas.pod_records import Attempt, Container, KubernetesRecord, PodCondition
@@ -19,7 +18,6 @@ class Entry(NamedTuple):
     estimated: bool = False
 
 
-@lru_cache(maxsize=1 << 14)
 def moment(text: str) -> int:
     """0 for a time that is absent."""
     return parse_time(text) if text else 0
