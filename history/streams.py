@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -19,6 +19,8 @@ _NEWEST = """
     SELECT stream, max(version), argMax(log.snapshot, version) AS snapshot FROM phaseline.private_log AS log
     WHERE {where} GROUP BY stream HAVING {having} ORDER BY stream {limit}
 """
+_KEY_BYTES_PER_QUERY = 4 << 20
+_MAX_TERMS = 16
 _EVICTED = "bitAnd(max(version), 1) = 1"
 
 
@@ -51,13 +53,31 @@ def _all_or_none(heads: dict[str, Head], damaged: list[str]) -> dict[str, Head]:
     return heads
 
 
+def _in_groups(streams: Iterable[str]) -> Iterator[list[str]]:
+    """Keys can be long, and a query's text is limited. Too long a query would fail on every retry."""
+    group, size = list[str](), 0
+    for stream in streams:
+        group.append(stream)
+        size += len(stream)
+        if size >= _KEY_BYTES_PER_QUERY:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
+
+
+def _named_heads(database: Database, streams: Collection[str]) -> tuple[dict[str, Head], list[str]]:
+    found = [_heads(database, "stream IN %(streams)s", streams=group) for group in _in_groups(streams)]
+    return {key: head for heads, _ in found for key, head in heads.items()}, [key for _, bad in found for key in bad]
+
+
 def readable_heads(database: Database, streams: Collection[str]) -> dict[str, Head]:
-    return _heads(database, "stream IN %(streams)s", streams=list(streams))[0] if streams else {}
+    return _named_heads(database, streams)[0]
 
 
 def heads_of(database: Database, streams: Collection[str]) -> dict[str, Head]:
     """Raises Damaged, so a stream that is left out is new."""
-    return _all_or_none(*_heads(database, "stream IN %(streams)s", streams=list(streams))) if streams else {}
+    return _all_or_none(*_named_heads(database, streams))
 
 
 def resident_heads(database: Database) -> dict[str, Head]:
@@ -132,10 +152,16 @@ def _slice(stream: str, mark: int, rows: list[tuple[str, int, int, str, int, str
 
 def slices(database: Database, marks: Mapping[str, tuple[int, int]]) -> dict[str, Slice]:
     """For each stream, what follows the snapshot at its (position, time), or else its base. Raises Damaged."""
-    # Streams that start together share a term: a long chain of ORs is slow.
-    by_time = defaultdict(list)
+    groups = ({stream: marks[stream] for stream in group} for group in _in_groups(marks))
+    return {stream: found for group in groups for stream, found in _slices(database, group).items()}
+
+
+def _slices(database: Database, marks: Mapping[str, tuple[int, int]]) -> dict[str, Slice]:
+    # Streams that start about together share a term: a long chain of ORs is slow.
+    by_time, newest = defaultdict(list), max(time for _, time in marks.values())
     for stream, (_, time) in marks.items():
-        by_time[time].append(stream)
+        rounded = max(0, newest - (1 << (newest - time).bit_length()))  # at most twice as far back
+        by_time[rounded if len(marks) > _MAX_TERMS else time].append(stream)
     parameters = {f"from{number}": streams for number, streams in enumerate(by_time.values())}
     terms = [f"(stream IN %({name})s AND time >= {time})" for name, time in zip(parameters, by_time, strict=True)]
     rows = defaultdict(list)

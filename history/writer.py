@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import accumulate, chain
-from operator import attrgetter
 from typing import Any
 
 import msgspec
 import pyarrow as pa
+from msgspec.structs import astuple
 
 from history.database import Database
 from lifecycles.fold import Folded, Point
@@ -31,13 +31,13 @@ _LETTER = {
 
 
 def _nested(prefix: str, types: Mapping[str, Any], rows: Sequence[Sequence[Any]]) -> dict[str, Any]:
-    """One array column for each attribute of the values in each row."""
+    """One array column for each field of the structs in each row. `types` has the fields in their order."""
     offsets = pa.array(accumulate(map(len, rows), initial=0), pa.int32())
-    flat = list(chain.from_iterable(rows))
+    # One pass over the objects, which are scattered in memory.
+    transposed = list(zip(*map(astuple, chain.from_iterable(rows)), strict=True)) or [()] * len(types)
     columns = {}
-    for name, arrow_type in types.items():
-        values = map(attrgetter(name), flat)
-        array = pa.array(list(map(_to_json, values) if arrow_type == pa.binary() else values), arrow_type)
+    for (name, arrow_type), values in zip(types.items(), transposed, strict=True):
+        array = pa.array(list(map(_to_json, values)) if arrow_type == pa.binary() else values, arrow_type)
         columns[f"{prefix}_{name}"] = pa.ListArray.from_arrays(
             offsets, array.fill_null("") if array.null_count else array
         )

@@ -1,10 +1,13 @@
 """The end of one stream in memory, where nearly all late and repeated events belong."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
-from lifecycles.fold import Folded, Point, order, replay
+from msgspec import Struct
+
+from lifecycles.fold import Folded, Point, advance, order
 from lifecycles.model import Lifecycle
 from schemas.dead_letters import CONFLICT, DeadLetter, refused
 from schemas.events import Event
@@ -12,11 +15,19 @@ from schemas.events import Event
 TAIL_EVENTS = 24
 
 
-@dataclass(slots=True)
-class Merged:
-    folded: list[Folded] = field(default_factory=list)  # the rows to write, new and rewritten
-    distinct: int = 0
-    conflicts: list[DeadLetter] = field(default_factory=list)
+class Merged(Struct, frozen=True, gc=False):
+    folded: Sequence[Folded]  # the rows to write, new and rewritten
+    distinct: int
+    conflicts: Sequence[DeadLetter]
+
+
+def _is_rising(events: list[Event]) -> bool:
+    last = 0
+    for event in events:
+        if event.time <= last:
+            return False
+        last = event.time
+    return True
 
 
 @dataclass(slots=True)
@@ -37,35 +48,40 @@ class Tail:
         return time > self.base.time
 
     def extend(self, events: Iterable[Event]) -> list[Folded]:
-        folded = list(replay(self.lifecycle, self.end, events))
-        for each in folded:
-            self.events.append(each.event)
-            self.points.append(each.point)
+        return self._append(sorted(events, key=partial(order, self.lifecycle)))
+
+    def _append(self, ordered: list[Event]) -> list[Folded]:
+        folded, point = [], self.end
+        for event in ordered:
+            folded.append(each := advance(self.lifecycle, point, event))
+            self.points.append(point := each.point)
+        self.events += ordered
         return folded
 
     def merge(self, arrived: list[Event], earliest: int) -> Merged:
         """Fold covered events in, refolding those that they precede. `earliest` is their lowest time."""
+        if earliest > self.end.time and _is_rising(arrived):  # nearly always
+            return Merged(self._append(arrived), len(arrived), ())
         cut = len(self.events)
         while cut and self.events[cut - 1].time >= earliest:
             cut -= 1
         standing = {(event.time, event.event_id): event for event in self.events[cut:]}
-        merged = Merged()
+        distinct, conflicts = 0, []
         for event in arrived:
             identity = (event.time, event.event_id)
             rival = standing.get(identity)
             if rival is None or event.digest < rival.digest:
                 standing[identity] = event
-                merged.distinct += 1
+                distinct += 1
             if rival is not None and event.digest != rival.digest:
-                merged.conflicts.append(refused(max(event, rival, key=lambda each: each.digest), CONFLICT))
-        if merged.distinct:
-            ordered = sorted(standing.values(), key=lambda event: order(self.lifecycle, event))
-            same = 0
-            while cut + same < len(self.events) and self.events[cut + same] is ordered[same]:
-                same += 1
-            del self.events[cut + same :], self.points[cut + same :]
-            merged.folded = self.extend(ordered[same:])
-        return merged
+                conflicts.append(refused(max(event, rival, key=lambda each: each.digest), CONFLICT))
+        if not distinct:
+            return Merged((), 0, conflicts)
+        ordered, same = sorted(standing.values(), key=partial(order, self.lifecycle)), 0
+        while cut + same < len(self.events) and self.events[cut + same] is ordered[same]:
+            same += 1
+        del self.events[cut + same :], self.points[cut + same :]
+        return Merged(self._append(ordered[same:]), distinct, conflicts)
 
     def trim(self) -> None:
         excess = len(self.events) - TAIL_EVENTS

@@ -133,6 +133,17 @@ def test_the_cost_of_a_late_event_follows_its_lateness(database, monkeypatch):
     assert differences(database, node) == []
 
 
+def test_a_batch_of_very_long_keys_fits_its_queries(database, monkeypatch):
+    monkeypatch.setattr(streams, "_KEY_BYTES_PER_QUERY", 5000)
+    sizes, rows = [], database.rows
+    monkeypatch.setattr(database, "rows", lambda *query: sizes.append(len(repr(query))) or rows(*query))
+    names = ["€" * 250 + str(number) for number in range(12)]
+    for second, event_type in [(1, "Ready"), (0, "Admitted")]:
+        (node := Node(database)).commit(*(core_event(second, event_type, engine=name) for name in names))
+    assert max(sizes) < 16_000
+    assert [state.aggregate.phase for state in map(node.view.state, node.view.heads)] == ["RunningAll"] * 12
+
+
 def test_a_repeat_writes_nothing(database):
     Node(database).commit(*churn(100))
     assert Node(database).folder.commit(map(admitted, churn(100)), [], 0) == {}

@@ -29,11 +29,13 @@ CREATE TABLE IF NOT EXISTS phaseline.private_log
     transition_state Array(LowCardinality(String)) CODEC(ZSTD(1)),
     transition_reason Array(String) CODEC(ZSTD(1)),
     transition_estimated Array(Bool) CODEC(ZSTD(1)),
-    transition_slot Array(LowCardinality(String)) CODEC(ZSTD(1))
+    transition_slot Array(LowCardinality(String)) CODEC(ZSTD(1)),
+    -- As the view `events` writes it, so that a filter on its time skips granules.
+    INDEX by_time fromUnixTimestamp64Nano(time, 'UTC') TYPE minmax GRANULARITY 1
 )
 ENGINE = ReplacingMergeTree(version)
 ORDER BY (role, stream, time, event_id)
-SETTINGS index_granularity = 1024, fsync_after_insert = 1, fsync_part_directory = 1,
+SETTINGS index_granularity = 256, fsync_after_insert = 1, fsync_part_directory = 1,
     min_rows_to_fsync_after_merge = 1;
 
 -- A letter that was dropped or redriven leaves its id, which outranks the letter if a replay writes that again.
