@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import socket
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -109,6 +110,7 @@ async def _start(settings: Settings, role: wiring.Role, parts: Supervisor) -> No
     # Folding makes many short-lived objects and no cycles, so frequent collections would be waste.
     gc.freeze()
     gc.set_threshold(50_000, 20, 100)
+    sys.setswitchinterval(0.001)  # A probe waits this long for the fold's thread at each read and write.
     announce(_greeting(settings, role, _url(settings, listener), sql_listener), settings.log_format)
     await asyncio.Future()
 

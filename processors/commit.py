@@ -16,7 +16,7 @@ from schemas.events import Event
 
 # An idle committer starts at once. A busy one groups what arrives, since every insert is a part to merge.
 MIN_INTERVAL = 0.05
-MAX_WAITING_EVENTS = 20_000
+MAX_WAITING_EVENTS = 40_000
 _HOUSEKEEPING_INTERVAL = 1.0
 
 T = TypeVar("T")
@@ -128,7 +128,7 @@ class Committer(Generic[T]):
             events = [event for each in deliveries for event in each.events]
             letters = [letter for each in deliveries for letter in each.letters]
             started, arrivals = time.monotonic(), [each.arrival for each in deliveries if each.arrival]
-            # 1. History: dead letters, then events and heads in one insert.
+            # 1. History: dead letters, then each stream's events and head in one insert.
             heads = await self._in_history(partial(self.folder.commit, events, letters), receipts)
             if heads is None:
                 return

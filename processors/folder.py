@@ -2,7 +2,7 @@
 
 import logging
 from collections import ChainMap, OrderedDict, defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, MutableMapping, Sequence
 from itertools import islice, takewhile
 
 from msgspec.structs import replace
@@ -16,6 +16,7 @@ from lifecycles import fold
 from lifecycles.head import UNSEEN, Head
 from lifecycles.registry import lifecycle_of
 from processors.outbox import Outbox
+from processors.parts import Part, store_in_turn
 from processors.rebuilding import Rebuilding
 from processors.retention import Expiring
 from processors.tail import Tail
@@ -25,6 +26,7 @@ from schemas.events import Event
 from schemas.topics import REWIND
 
 _log = logging.getLogger(__name__)
+ROWS_PER_PART = 8_000
 MAX_TAILS = 20_000
 _MAX_EVICTIONS = 5_000
 _BEYOND_REPAIR = "damaged: the base snapshot that retention left of this stream cannot be read; restore a backup"
@@ -90,32 +92,45 @@ class Folder:
             loaded, refusals = self._prepare(arrived, earliest)
             if self._outbox:
                 self._outbox.forget(loaded)
-            folded: list[fold.Folded] = []
-            written: dict[str, Head] = {}
-            for stream, since in earliest.items():
-                tail = self._tails[stream]
-                merged = tail.merge(arrived[stream], since)
-                if self._outbox:
-                    self._outbox.add(stream, since, tail, merged.folded)
-                tail.trim()
-                refusals += merged.conflicts
-                if merged.distinct:
-                    folded += merged.folded
-                    was, end = self._head(stream, loaded), tail.end
-                    closed = tail.lifecycle.closed(end.state)
-                    written[stream] = Head(was.rebuilds, was.seen + merged.distinct, False, closed, end.encode())
-            # Letters first: a body that a conflict replaces must never be in neither place.
-            write_dead_letters(self._database, [*letters, *refusals])
-            write_log(self._database, folded, written)
+            changed = loaded | store_in_turn(self._parts(arrived, earliest, loaded, [*letters, *refusals]), self._store)
         except BaseException:
             # The insert may or may not have landed. Forgetting makes the next batch ask history.
             self._forget(arrived)
             raise
-        changed = loaded | written
         self._keep(changed, now)
         while len(self._tails) > MAX_TAILS:
             self._tails.popitem(last=False)
         return changed
+
+    def _parts(
+        self,
+        arrived: dict[str, list[Event]],
+        earliest: dict[str, int],
+        loaded: dict[str, Head],
+        letters: list[DeadLetter],
+    ) -> Iterator[Part]:
+        part = Part(letters)
+        for stream, since in earliest.items():
+            tail = self._tails[stream]
+            merged = tail.merge(arrived[stream], since)
+            if self._outbox:
+                self._outbox.add(stream, since, tail, merged.folded)
+            tail.trim()
+            part.letters += merged.conflicts
+            if merged.distinct:
+                was, end = self._head(stream, loaded), tail.end
+                closed = tail.lifecycle.closed(end.state)
+                part.folded += merged.folded
+                part.heads[stream] = Head(was.rebuilds, was.seen + merged.distinct, False, closed, end.encode())
+            if len(part.folded) >= ROWS_PER_PART:
+                yield part
+                part = Part([])
+        yield part
+
+    def _store(self, part: Part) -> None:
+        # Letters first: a body that a conflict replaces must never be in neither place.
+        write_dead_letters(self._database, part.letters)
+        write_log(self._database, part.folded, part.heads)
 
     def evict(self, now: float) -> dict[str, Head]:
         """Let streams that have long been closed leave memory."""

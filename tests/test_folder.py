@@ -174,6 +174,27 @@ def test_an_evicted_stream_carries_on_where_it_stopped(database):
     assert node.view.state("plugin.N1.g.p").summary.consecutive_failures == 2
 
 
+def test_a_batch_that_fails_between_its_parts_reaches_readers_when_it_is_sent_again(database, monkeypatch):
+    monkeypatch.setattr(folder_module, "ROWS_PER_PART", 1)
+    node, write_log, writes = Node(database), folder_module.write_log, []
+    batch = [
+        core_event(second, name, engine=each) for each in "abc" for second, name in enumerate(["Admitted", "Ready"])
+    ]
+
+    def failing_once(*arguments):
+        writes.append(arguments)
+        if len(writes) == 2:
+            raise Unavailable("the connection broke")
+        write_log(*arguments)
+
+    monkeypatch.setattr(folder_module, "write_log", failing_once)
+    with pytest.raises(Unavailable):
+        node.commit(*batch)
+    assert database.rows("SELECT engine, count() FROM phaseline.events GROUP BY engine") == [("a", 2)]
+    node.commit(*batch)
+    assert (len(node.view.heads), differences(database, node)) == (3, [])
+
+
 @pytest.mark.parametrize("stored", [False, True])
 def test_a_failed_insert_can_be_sent_again(database, monkeypatch, stored):
     node, write_log = Node(database), folder_module.write_log

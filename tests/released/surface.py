@@ -58,7 +58,9 @@ def current(server):
         "SELECT table, name, type FROM system.columns WHERE database = 'phaseline' AND table NOT LIKE 'private%'"
     )
     # A parameterized view has no columns until it is called.
-    columns += [("state_at", name, kind) for name, kind, *_ in server.sql("DESCRIBE (SELECT * FROM state_at(t = now()))")]
+    columns += [
+        ("state_at", name, kind) for name, kind, *_ in server.sql("DESCRIBE (SELECT * FROM state_at(t = now()))")
+    ]
     topics = Topics("phaseline", 1)
     return {
         *_http(server.http.get("/openapi.json").json()),
@@ -68,7 +70,10 @@ def current(server):
         *(f"schema {id_} {sha256(json.dumps(json.loads(s.text)).encode()).hexdigest()}" for id_, s in SCHEMAS.items()),
         *(f"column {view}.{name} {sql_type}" for view, name, sql_type in columns),
         # test_metrics holds this page against the real names.
-        *(f"metric {name}" for name in re.findall(r"^\| `(phaseline_\w+)", (ROOT / "docs/metrics.md").read_text(), re.M)),
+        *(
+            f"metric {name}"
+            for name in re.findall(r"^\| `(phaseline_\w+)", (ROOT / "docs/metrics.md").read_text(), re.M)
+        ),
     }
 
 

@@ -1,0 +1,33 @@
+"""A large batch goes to history in parts, so that the engine stores one while the next is being folded."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+from lifecycles.fold import Folded
+from lifecycles.head import Head
+from schemas.dead_letters import DeadLetter
+
+
+@dataclass(slots=True)
+class Part:
+    """It holds all that the batch has for each of its streams, so a crash between parts leaves no stream half done."""
+
+    letters: list[DeadLetter]
+    folded: list[Folded] = field(default_factory=list)
+    heads: dict[str, Head] = field(default_factory=dict)
+
+
+def store_in_turn(parts: Iterable[Part], store: Callable[[Part], None]) -> dict[str, Head]:
+    """Gives the heads of all parts. Whether it returns or raises, no write is still under way."""
+    heads: dict[str, Head] = {}
+    storing: Future[None] | None = None
+    with ThreadPoolExecutor(1) as writer:
+        for part in parts:
+            if storing:
+                storing.result()
+            storing = writer.submit(store, part)
+            heads |= part.heads
+    if storing:
+        storing.result()
+    return heads
