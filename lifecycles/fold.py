@@ -13,7 +13,7 @@ from lifecycles.registry import LIFECYCLES, lifecycle_of
 from schemas.events import Event
 from schemas.keys import lifecycle_name
 
-SNAPSHOT_EVERY = 16  # a power of two
+SNAPSHOT_EVERY = 8  # a power of two. Stored rows depend on it
 MAX_STATE_BYTES = 8 << 20  # a quarter of what one message of the changelog may hold
 RULE_FAULTS: tuple[type[Exception], ...] = (Exception,)  # Tests empty this, so that a rule that raises fails them.
 

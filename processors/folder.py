@@ -92,7 +92,8 @@ class Folder:
             loaded, refusals = self._prepare(arrived, earliest)
             if self._outbox:
                 self._outbox.forget(loaded)
-            changed = loaded | store_in_turn(self._parts(arrived, earliest, loaded, [*letters, *refusals]), self._store)
+            first = Part([*letters, *refusals])
+            changed = loaded | store_in_turn(self._parts(arrived, earliest, loaded, first), self._store)
         except BaseException:
             # The insert may or may not have landed. Forgetting makes the next batch ask history.
             self._forget(arrived)
@@ -103,13 +104,8 @@ class Folder:
         return changed
 
     def _parts(
-        self,
-        arrived: dict[str, list[Event]],
-        earliest: dict[str, int],
-        loaded: dict[str, Head],
-        letters: list[DeadLetter],
+        self, arrived: dict[str, list[Event]], earliest: dict[str, int], loaded: dict[str, Head], part: Part
     ) -> Iterator[Part]:
-        part = Part(letters)
         for stream, since in earliest.items():
             tail = self._tails[stream]
             merged = tail.merge(arrived[stream], since)

@@ -177,9 +177,7 @@ def test_an_evicted_stream_carries_on_where_it_stopped(database):
 def test_a_batch_that_fails_between_its_parts_reaches_readers_when_it_is_sent_again(database, monkeypatch):
     monkeypatch.setattr(folder_module, "ROWS_PER_PART", 1)
     node, write_log, writes = Node(database), folder_module.write_log, []
-    batch = [
-        core_event(second, name, engine=each) for each in "abc" for second, name in enumerate(["Admitted", "Ready"])
-    ]
+    batch = [core_event(n, name, engine=each) for each in "abc" for n, name in enumerate(["Admitted", "Ready"])]
 
     def failing_once(*arguments):
         writes.append(arguments)

@@ -60,7 +60,7 @@ def _fill(server):
 
 
 def _unowned(entry):
-    return entry.replace(uid=0, gid=0, uname="", gname="")
+    return entry.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
 
 def _make(folder, stem):

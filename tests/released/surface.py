@@ -10,7 +10,7 @@ import typer
 
 from phaseline.cli import app
 from phaseline.settings import Settings
-from schemas.catalog import SCHEMAS
+from schemas.catalog import SCHEMAS, TRANSITIONS
 from schemas.topics import Topics
 from tests.support.servers import Server
 
@@ -58,22 +58,19 @@ def current(server):
         "SELECT table, name, type FROM system.columns WHERE database = 'phaseline' AND table NOT LIKE 'private%'"
     )
     # A parameterized view has no columns until it is called.
-    columns += [
-        ("state_at", name, kind) for name, kind, *_ in server.sql("DESCRIBE (SELECT * FROM state_at(t = now()))")
-    ]
-    topics = Topics("phaseline", 1)
+    described = server.sql("DESCRIBE (SELECT * FROM state_at(t = now()))")
+    columns += [("state_at", name, sql_type) for name, sql_type, *_ in described]
+    metrics = re.findall(r"^\| `(phaseline_\w+)", (ROOT / "docs/metrics.md").read_text(), re.MULTILINE)
+    topics, schemas = Topics("phaseline", 1), {**SCHEMAS, TRANSITIONS.id: TRANSITIONS}
     return {
         *_http(server.http.get("/openapi.json").json()),
         *_commands(typer.main.get_command(app), "phaseline"),
         *(f"setting {name}" for name in Settings.model_fields),
         *(f"topic {name}" for name in (*topics.sources, topics.transitions)),
-        *(f"schema {id_} {sha256(json.dumps(json.loads(s.text)).encode()).hexdigest()}" for id_, s in SCHEMAS.items()),
+        *(f"schema {id_} {sha256(json.dumps(json.loads(s.text)).encode()).hexdigest()}" for id_, s in schemas.items()),
         *(f"column {view}.{name} {sql_type}" for view, name, sql_type in columns),
-        # test_metrics holds this page against the real names.
-        *(
-            f"metric {name}"
-            for name in re.findall(r"^\| `(phaseline_\w+)", (ROOT / "docs/metrics.md").read_text(), re.M)
-        ),
+        # test_metrics holds that page against the real names.
+        *(f"metric {name}" for name in metrics),
     }
 
 
