@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any
 
-import msgspec
 from fastapi import APIRouter, Query, Request, Response
 
 from history.entities import select_dead_letters
@@ -27,7 +26,6 @@ from query_api.parameters import (
 )
 from query_api.reader import EntitiesOf, Reader
 from query_api.responses import page, show_with_retirement
-from schemas.times import format_time
 
 Presenter = Callable[[LiveView], EntitiesOf]
 
@@ -82,17 +80,7 @@ def list_routes(reader: Reader, presenters: Mapping[str, Presenter]) -> APIRoute
         before = read_cursor(cursor, tuple[int, str]) if cursor else (LATEST, "")
         freshness = reader.view.freshness()
         letters = await asyncio.to_thread(select_dead_letters, reader.database, before, limit + 1)
-        items = [
-            {
-                "id": letter.id,
-                "time": format_time(letter.time),
-                "topic": letter.topic,
-                "origin": letter.origin,
-                "cause": letter.cause,
-                "content": msgspec.Raw(letter.content) if letter.content else None,
-            }
-            for letter in letters[:limit]
-        ]
+        items = [letter.show() for letter in letters[:limit]]
         return page(items, (letters[limit - 1].time, items[-1]["id"]) if len(letters) > limit else None, freshness)
 
     return router

@@ -1,7 +1,6 @@
 """`collect kubernetes` against a real API server, under the least RBAC. A mock plays what that server will not do."""
 
 import json
-import os
 import signal
 import sqlite3
 import subprocess
@@ -13,7 +12,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from tests.support.events import at, unique
-from tests.support.kube import COLLECTOR_TOKEN, Kube, program, write_kubeconfig
+from tests.support.kube import COLLECTOR_TOKEN, running_kube, write_kubeconfig
 from tests.support.pods import changed, ended, pod, pod_status, running
 from tests.support.servers import PHASELINE, command, environment, until
 
@@ -22,15 +21,8 @@ ROWS = "SELECT count() FROM events WHERE type NOT IN ('Heartbeat', 'WatchGap')"
 
 @pytest.fixture(scope="module")
 def kube(tmp_path_factory):
-    if not all(map(program, ["kube-apiserver", "etcd", "openssl"])):
-        assert not os.environ.get("PHASELINE_REQUIRE_SERVERS"), "kube-apiserver, etcd or openssl is missing"
-        pytest.skip("needs kube-apiserver and etcd: see docs/development.md")
-    kube = Kube(tmp_path_factory.mktemp("kube"))
-    try:
-        kube.start()
-        yield kube
-    finally:
-        kube.stop()
+    with running_kube(tmp_path_factory.mktemp("kube")) as running:
+        yield running
 
 
 @pytest.fixture

@@ -47,7 +47,10 @@ def test_every_pod_meets_the_restricted_standard(kube):
 
 
 def test_the_collector_needs_its_role_and_nothing_more(kube, launch, tmp_path):
-    server = launch("up", "--data-dir", "data")
+    # The API's tokens, on a server that needs no Kafka and no ClickHouse.
+    tokens = {name: value for name, value in variables_of("phaseline-api", tmp_path).items() if "TOKEN" in name}
+    server = launch("up", "--data-dir", "data", **tokens)
+    server.http.headers["authorization"] = "Bearer the-read-token"
     kube.call("POST", "/api/v1/namespaces", {"metadata": {"name": "jobs"}})
     pod = {"metadata": {"name": "a"}, "spec": {"containers": [{"name": "app", "image": "example/app"}]}}
     uid = kube.call("POST", "/api/v1/namespaces/jobs/pods", pod).json()["metadata"]["uid"]

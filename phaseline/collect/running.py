@@ -124,7 +124,8 @@ def run_collectors(settings: Settings, collectors: Sequence[tuple[Sequence[objec
             sink = _KafkaSink(settings)
             parts.push_async_callback(sink.close)
         else:
-            sink = _HttpSink(await parts.enter_async_context(Client.of_url(settings.url or DEFAULT_URL)))
+            client = Client.of_url(settings.url or DEFAULT_URL, settings.token)
+            sink = _HttpSink(await parts.enter_async_context(client))
         outboxes, tasks = [], []
         for identity, collect in collectors:
             outboxes.append(Outbox(sink, parts.enter_context(closing(Position(_position_file(settings, identity))))))

@@ -20,7 +20,7 @@ from schemas.errors import Unavailable
 from tests.support import clickhouse_front
 from tests.support.servers import until
 
-CLICKHOUSE_IMAGE = "clickhouse/clickhouse-server:25.8"
+CLICKHOUSE_IMAGE = "clickhouse/clickhouse-server:26.11"
 
 
 @cache
