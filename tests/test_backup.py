@@ -117,9 +117,9 @@ def test_a_restore_that_stops_halfway_is_not_served(database, flags, file, monke
     assert (stored(database), cli("verify", *flags).status) == (expected, 0)
 
 
-def test_an_older_backup_goes_through_the_later_migrations(database, file, tmp_path, monkeypatch):
-    (tmp_path / "002.sql").write_text("ALTER TABLE phaseline.private_log ADD COLUMN added UInt8 DEFAULT 7")
-    monkeypatch.setitem(migrate._MIGRATIONS, migrate.FORMAT_VERSION + 1, tmp_path / "002.sql")
+def test_an_older_backup_goes_through_the_later_migrations(database, file, monkeypatch):
+    script = "ALTER TABLE phaseline.private_log ADD COLUMN added UInt8 DEFAULT 7"
+    monkeypatch.setitem(migrate._MIGRATIONS, migrate.FORMAT_VERSION + 1, script)
     monkeypatch.setattr(backup, "FORMAT_VERSION", migrate.FORMAT_VERSION + 1)
     backup.restore(database, BackupFile(file), replace=True)
     assert database.rows("SELECT min(added), count() FROM phaseline.private_log WHERE role = 'event'") == [(7, 71)]

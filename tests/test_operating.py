@@ -31,11 +31,11 @@ from tests.support.servers import until, until_folded
 TOPICS = ("pipeline", "plugin", "kubernetes", "emulator", "changelog")
 # Each adds a migration that must not run twice, and starts when its input closes.
 MIGRATING = """
-import pathlib, sys
+import sys
 from history import database, migrate
 from schemas.connections import HttpService
 migrate.FORMAT_VERSION += 1
-migrate._MIGRATIONS[migrate.FORMAT_VERSION] = pathlib.Path(sys.argv[2])
+migrate._MIGRATIONS[migrate.FORMAT_VERSION] = sys.argv[2]
 print(flush=True)
 sys.stdin.read()
 migrate.migrate(database.Database.remote(HttpService(sys.argv[1])))
@@ -70,9 +70,8 @@ def grow(kafka, topics, count):
         grown.result()
 
 
-def test_two_processes_that_start_together_migrate_once(history, clickhouse, tmp_path):
-    script = tmp_path / "next.sql"
-    script.write_text("SELECT sleep(0.5);\nCREATE TABLE phaseline.private_once (n UInt8) ENGINE = Null")
+def test_two_processes_that_start_together_migrate_once(history, clickhouse):
+    script = "SELECT sleep(0.5);\nCREATE TABLE phaseline.private_once (n UInt8) ENGINE = Null"
     line = [sys.executable, "-c", MIGRATING, clickhouse, script]
     processes = [subprocess.Popen(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE) for _ in range(2)]
     for process in processes:

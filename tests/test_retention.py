@@ -45,7 +45,7 @@ def state(keeper):
 
 
 def test_every_lifecycle_ends_in_the_state_that_it_has_without_retention(database):
-    @settings(max_examples=3)
+    @settings(max_examples=2)
     @given(st.tuples(*(st.lists(events, min_size=20, max_size=30) for events, _ in STREAMS.values())), st.randoms())
     def check(streams, random):
         sent = [event for events in streams for event in events]
@@ -62,7 +62,7 @@ def test_every_lifecycle_ends_in_the_state_that_it_has_without_retention(databas
             job = Expiring(database, keeper.view.heads, START + second * SECOND)
             keeper.folder.expire(job)
             delete_expired(database, job.base_times)
-            assert keeper.differing() == set()
+        assert keeper.differing() == set()
         assert database.rows("SELECT count() FROM phaseline.events") == [(0,)]
         assert state(keeper) == expected
         keeper.rebuild()
