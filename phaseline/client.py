@@ -98,7 +98,7 @@ class Client(httpx.AsyncClient):
             raise UserError(f"Phaseline rejected an event: {rejected[0]['cause']}")
 
 
-def simulate_at(url: str | None, seed: int, token: SecretStr | None = None) -> None:
+def simulate_at(url: str | None, seed: int, token: SecretStr | None) -> None:
     """Runs until Ctrl-C or SIGTERM."""
 
     async def main(parts: Supervisor) -> None:

@@ -60,5 +60,5 @@ def without_server(settings: Settings, work: Callable[[Supervisor], Awaitable[T]
         lock_folder(parts, settings)
         return await work(parts)
 
-    start_logging()
+    start_logging(settings.log_format)
     return cast(T, asyncio.run(Supervisor().run(main, catch_signals=False)))

@@ -15,6 +15,7 @@ from history.backup import back_up
 from history.migrate import remake_views
 from history.rebuilds import latest_rebuild, progress_of, request_rebuild
 from history.user_sql.runner import Query, QueryRunner
+from phaseline.access.guard import may_read_raw
 from phaseline.letter_routes import letter_routes
 from phaseline.redriving import Redriver
 from phaseline.verify import Report, verify
@@ -46,7 +47,7 @@ def sql_routes(runner: QueryRunner) -> APIRouter:
 
     @router.post("/sql")
     async def run_sql(asked: SqlRequest, request: Request) -> Response:
-        query = Query(asked.query, asked.format, from_command_line=True)
+        query = Query(asked.query, asked.format, from_command_line=True, may_read_private=may_read_raw(request.scope))
         return Response((await runner.run(query, until_abandoned=request.receive)).content)
 
     return router

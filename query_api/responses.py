@@ -45,21 +45,21 @@ def page(items: list[dict[str, Any]], resume_after: object | None, freshness: Fr
     return json_response({"items": items, "next": cursor, "freshness": freshness.show(), **more})
 
 
-def _problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
     body = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status, "detail": detail}
     return Response(msgspec.json.encode(body), status, headers, PROBLEM)
 
 
 async def _as_problem(_: Request, error: Exception) -> Response:
     if isinstance(error, RoutingError):
-        return _problem(error.status_code, error.detail, error.headers)
+        return problem(error.status_code, error.detail, error.headers)
     if isinstance(error, RequestValidationError):
-        return _problem(400, "; ".join(f"`{fault['loc'][-1]}`: {fault['msg']}" for fault in error.errors()))
+        return problem(400, "; ".join(f"`{fault['loc'][-1]}`: {fault['msg']}" for fault in error.errors()))
     if isinstance(error, Unavailable):
-        return _problem(503, str(error), {"retry-after": "1"})
+        return problem(503, str(error), {"retry-after": "1"})
     if isinstance(error, UserError):
-        return _problem(400, str(error))
-    return _problem(500, "Phaseline has a fault; its log has the details")
+        return problem(400, str(error))
+    return problem(500, "Phaseline has a fault; its log has the details")
 
 
 def answer_errors_as_problems(app: FastAPI) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 import sys
 
 import clickhouse_connect
@@ -15,7 +16,7 @@ from tests.support import listing_routes
 from tests.support.browser import chromium
 from tests.support.events import core_event
 from tests.support.infrastructure import clickhouse_server
-from tests.support.servers import Server, command
+from tests.support.servers import PHASELINE, Server, command, environment, until
 
 READ, WRITE, SQL, WRONG = (f"hunter2-{each}" for each in ("read", "write", "sql", "wrong"))
 PATIENCE_MS = 60_000
@@ -94,6 +95,21 @@ def test_commands_send_the_token_and_say_why_they_were_refused(server, tmp_path)
     ):
         result = command(*arguments, "--url", server.url, PHASELINE_TOKEN=token)
         assert result.returncode == 1 and re.fullmatch(f"phaseline: {server.url} refused: .*{words}.*\n", result.stderr)
+
+
+def test_a_collector_sends_the_token(server, tmp_path):
+    line = [*PHASELINE, "collect", "avdctl", "--command", "sh -c 'echo []'", "--url", server.url]
+    with subprocess.Popen([*line, "--data-dir", tmp_path], env=environment(PHASELINE_TOKEN=WRITE)) as collector:
+        try:
+            until(lambda: server.http.get("/api/v1/hosts", headers=bearer(READ)).json()["items"], "a snapshot")
+        finally:
+            collector.terminate()
+
+
+def test_the_sql_token_alone_reads_no_raw_bytes(server):
+    query = {"query": "SELECT raw FROM private_dead_letters", "format": "JSONEachRow"}
+    answer = server.http.post("/private/sql", json=query, headers={**bearer(SQL), "phaseline-client": "tests"})
+    assert "is not allowed" in answer.json()["detail"]
 
 
 def test_a_stock_registry_client_signs_in(server):

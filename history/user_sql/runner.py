@@ -42,7 +42,8 @@ class Query:
     settings: Mapping[str, str] = field(default_factory=dict)
     parameters: Mapping[str, str] = field(default_factory=dict)
     protocol_version: int = 0
-    from_command_line: bool = False  # It may read private tables, and may not choose a format in SQL.
+    from_command_line: bool = False  # It may not choose a format in SQL.
+    may_read_private: bool = False
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,7 @@ class QueryRunner:
                 # A ClickHouse server may be too old to give a syntax tree, so the embedded engine always does.
                 engine = Database.embedded(Path(":memory:")) if self._database.is_shared else self._database
                 self._parser = Parser(engine.connect(settings={"max_query_size": 1 << 26}))
-            guard = Guard(self._parser.functions, databases, views, may_read_private=query.from_command_line)
+            guard = Guard(self._parser.functions, databases, views, query.may_read_private)
             return checked_statement(query.text, query.parameters, self._parser, guard)
 
     def _execute(self, query: Query, tag: str) -> Result:

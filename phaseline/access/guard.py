@@ -9,10 +9,17 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ingest.user_registry import MEDIA_TYPE
 from phaseline.access.browsers import UNKNOWN_HOST, is_from_another_site, is_own_host, own_names
-from phaseline.access.routes import PUBLIC, REGISTRY, Need, need_of
+from phaseline.access.routes import PUBLIC, RAW, REGISTRY, Need, need_of
 from phaseline.access.tokens import Tokens, presented_token
 from phaseline.settings import Settings, WrongCall
-from query_api.responses import _problem
+from query_api.responses import problem
+
+_RIGHTS = "phaseline.rights"
+
+
+def may_read_raw(scope: Scope) -> bool:
+    """For a route that needs a token: a request has no rights noted only if the server has no tokens."""
+    return _RIGHTS not in scope or RAW.is_met_by(scope[_RIGHTS])
 
 
 def refuse_exposure(settings: Settings, bound_address: str) -> None:
@@ -33,24 +40,25 @@ class Guard:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         need, headers = need_of(scope["method"], scope["raw_path"]), dict(scope["headers"])
-        refusal = None if need is PUBLIC else self._refusal(scope["method"], headers, need)
+        refusal = None if need is PUBLIC else self._refusal(scope, headers, need)
         await (self._answer(*refusal, headers, need) if refusal else self._app)(scope, receive, send)
 
-    def _refusal(self, method: str, headers: Mapping[bytes, bytes], need: Need) -> tuple[int, str] | None:
-        if is_from_another_site(method, headers, self._origins):
+    def _refusal(self, scope: Scope, headers: Mapping[bytes, bytes], need: Need) -> tuple[int, str] | None:
+        if is_from_another_site(scope["method"], headers, self._origins):
             return 403, "a page of another site sent this request; to allow that site, add it to `cors_origins`"
         if not self._tokens:
             return (
                 None if is_own_host(headers.get(b"host", b"").decode("latin-1"), self._names) else (403, UNKNOWN_HOST)
             )
         # A browser sends no token when it asks what it may send. The CORS middleware answers that, never a route.
-        is_preflight = method == "OPTIONS" and b"access-control-request-method" in headers
+        is_preflight = scope["method"] == "OPTIONS" and b"access-control-request-method" in headers
         if need.opened_by in self._open_routes or (is_preflight and headers.get(b"origin") in self._origins):
             return None
         if not (token := presented_token(headers.get(b"authorization", b""), takes_basic=need is REGISTRY)):
             return 401, f"this needs a token that the server has in {need}, sent as `Authorization: Bearer TOKEN`"
         if not (rights := self._tokens.rights_of(token)):
             return 401, "the server does not know this token"
+        scope[_RIGHTS] = rights
         return None if need.is_met_by(rights) else (403, f"this needs a token that the server has in {need}")
 
     def _answer(self, status: int, cause: str, asked: Mapping[bytes, bytes], need: Need) -> Response:
@@ -61,4 +69,4 @@ class Guard:
             headers["access-control-allow-origin"] = asked[b"origin"].decode("latin-1")
         if need is REGISTRY:  # Its clients read errors in Confluent's shape only.
             return JSONResponse({"error_code": status, "message": cause}, status, headers, MEDIA_TYPE)
-        return _problem(status, cause, headers)
+        return problem(status, cause, headers)

@@ -20,6 +20,8 @@ class Need:
 
 PUBLIC = Need((Right(0),))
 REGISTRY = Need((Right.READ, Right.WRITE))
+# Raw bytes were never masked. Neither a dashboard's token nor a collector's is enough for them.
+RAW = Need((Right.READ | Right.WRITE,))
 _UNLISTED = Need((Right.READ | Right.WRITE | Right.SQL,))
 _LISTED = {
     rb"(GET|HEAD) /(livez|readyz|page/.*)?": PUBLIC,
@@ -28,8 +30,7 @@ _LISTED = {
     rb"(GET|HEAD) /(api/v1/.*|openapi\.json)|POST /private/(verify|dead-letters/list)": Need((Right.READ,)),
     rb"POST /(api/v1/events/[^/]+|private/(rebuild(/[^/]+)?|dead-letters/(redrive|drop)))": Need((Right.WRITE,)),
     rb"POST /private/sql": Need((Right.SQL,)),
-    # These give out raw bytes, which were never masked. Neither a dashboard's token nor a collector's is enough.
-    rb"POST /private/(backup|dead-letters/show)": Need((Right.READ | Right.WRITE,)),
+    rb"POST /private/(backup|dead-letters/show)": RAW,
     rb"[A-Z]+ /registry(/.*)?": REGISTRY,
 }
 _PATTERNS = [(re.compile(pattern), need) for pattern, need in _LISTED.items()]

@@ -116,7 +116,7 @@ def run_collector(settings: Settings, identity: Sequence[object], collect: Colle
 
 def run_collectors(settings: Settings, collectors: Sequence[tuple[Sequence[object], Collect]]) -> None:
     """Several at once, each with a position of its own."""
-    start_logging()
+    start_logging(settings.log_format)
 
     async def main(parts: Supervisor) -> int:
         sink: Sink

@@ -9,4 +9,4 @@ def simulate(seed: Seed = None, url: Url = None) -> None:
     """Send a simulated fleet's events to a running Phaseline until Ctrl-C."""
     settings = load_settings(url=url, seed=seed)
     print("Sending simulated events. Ctrl-C stops it.", flush=True)
-    simulate_at(settings.url, settings.seed)
+    simulate_at(settings.url, settings.seed, settings.token)

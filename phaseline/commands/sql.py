@@ -60,7 +60,7 @@ def _fetch(settings: Settings, query: str, engine_format: str) -> bytes:
 
     async def ask(parts: Supervisor) -> bytes:
         runner = await open_query_runner(parts, embedded)
-        return (await runner.run(Query(query, engine_format, from_command_line=True))).content
+        return (await runner.run(Query(query, engine_format, from_command_line=True, may_read_private=True))).content
 
     return without_server(embedded, ask)
 
