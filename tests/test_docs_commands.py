@@ -67,7 +67,8 @@ def folder(tmp_path_factory):
     (folder / "examples").symlink_to(ROOT / "examples")
     (folder / "export.ndjson.gz").write_bytes(gzip.compress(json.dumps(record(START, "queued")).encode()))
     (folder / "tables").mkdir()
-    (folder / "tables/runs.csv").write_text(f"timestamp,vsn,event,goal_id,plugin_name\n{at(1)},W1,queued,g,app\n")
+    row = f"{at(1)},W1,sys.scheduler.status.plugin.queued,g,app"
+    (folder / "tables/runs.csv").write_text(f"timestamp,vsn,event,goal_id,plugin_name\n{row}\n")
     core = {"phase": "running", "lastHeartbeatTime": at(1), "recentEvents": []}
     (folder / "status.json").write_text(
         json.dumps({"generatedAt": at(2), "pipelines": {"g:p": {"cores": {"0": core}}}})
