@@ -9,7 +9,7 @@ demo: .venv/installed
 	exec $(BIN)/phaseline up --demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n 2 --dist loadfile -m "not packaging and not clients"
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m "not packaging and not clients"
 
 # Other people's producers, and a real schema registry. Needs Go, Maven, a JDK and kcat.
 test-clients: .venv/installed-dev

@@ -72,6 +72,7 @@ def _greeting(settings: Settings, role: wiring.Role, url: str, sql_listener: soc
     if settings.demo:
         lines += [
             "A simulated fleet is reporting. None of its data is real. Open:",
+            f"  {url}/",
             f"  {url}/api/v1/pipelines",
             f"  {url}/api/v1/pipelines/sim-east/logs/ingest",
             f"  {url}/api/v1/readyz?engine=sim-east",
