@@ -9,9 +9,10 @@ from io import BytesIO
 import pytest
 
 from ingest.collectors.avdctl import take_snapshot
-from ingest.files import Names, Rejected, read_file
+from ingest.files import Names, Rejected
 from schemas.times import parse_time
 from tests.support.events import START, at
+from tests.support.files import read_file
 from tests.support.polling import collector
 from tests.support.servers import command, until
 

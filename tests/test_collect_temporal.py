@@ -14,9 +14,10 @@ from ingest.collectors.outbox import Outbox
 from ingest.collectors.position import Position
 from ingest.collectors.temporal import Poller, Scope, collect
 from ingest.collectors.temporal_api import Connection, Temporal
-from ingest.files import Names, read_file
+from ingest.files import Names
 from phaseline.ports import free_port
 from tests.support.events import anomalies, entities
+from tests.support.files import read_file
 from tests.support.kube import program
 from tests.support.polling import Crash, MemorySink, collector, run_until
 from tests.support.servers import command, until

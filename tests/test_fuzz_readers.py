@@ -12,7 +12,7 @@ import pytest
 import yaml
 from fastapi.testclient import TestClient
 
-from ingest.files import Names, Rejected, read_file
+from ingest.files import Names, Rejected
 from ingest.http_intake import intake_routes
 from lifecycles.fold import decode_point, fold_stream
 from query_api.app import bare_app
@@ -24,6 +24,7 @@ from schemas.times import format_time, parse_time
 from tests import test_temporal_translation as temporal
 from tests.support import pods
 from tests.support.events import at, avro
+from tests.support.files import read_file
 from tests.support.mutation import damaged, mutated, rounds
 from tests.support.otap_engine import Engine
 from tests.test_import_formats import LAYOUTS, container, joined

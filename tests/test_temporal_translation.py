@@ -6,9 +6,10 @@ from io import BytesIO
 
 import pytest
 
-from ingest.files import Names, Rejected, read_file
+from ingest.files import Names, Rejected
 from ingest.temporal import history_events
 from tests.support.events import anomalies, at, entities, fold
+from tests.support.files import read_file
 
 FAILURE = {"message": "outer", "cause": {"message": "broke", "applicationFailureInfo": {"type": "E1"}}}
 

@@ -6,10 +6,11 @@ from io import BytesIO, StringIO
 
 import pytest
 
-from ingest.files import Rejected, read_file
+from ingest.files import Rejected
 from ingest.waggle import translate
 from schemas.times import parse_time
 from tests.support.events import at
+from tests.support.files import read_file
 from tests.support.servers import command
 
 

@@ -33,7 +33,6 @@ _UNSUPPORTED = {
     b"\xfd7zXZ": "compressed with xz; decompress it first",
     b"BZh": "compressed with bzip2; decompress it first",
 }
-_NO_NAMES = Names()
 
 
 @dataclass(frozen=True)
@@ -108,7 +107,3 @@ def read_records(name: str, file: BinaryIO, names: Names) -> Iterator[tuple[str,
                 yield position, Rejected(name, position, mask(result.cause[:1000]))  # It may quote a key.
             else:
                 yield position, result
-
-
-def read_file(name: str, file: BinaryIO, names: Names = _NO_NAMES) -> Iterator[Event | Rejected | None]:
-    return (result for _, result in read_records(name, file, names))

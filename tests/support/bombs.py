@@ -13,7 +13,7 @@ import cramjam
 import psutil
 from fastapi.testclient import TestClient
 
-from ingest.files import Rejected, read_file
+from ingest.files import Rejected
 from ingest.http_intake import intake_routes
 from query_api.app import bare_app
 from schemas import wire
@@ -21,6 +21,7 @@ from schemas.catalog import SCHEMAS
 from schemas.errors import BadRecord
 from tests.support import pods
 from tests.support.events import START, at, avro, core_event
+from tests.support.files import read_file
 from tests.test_avro_reader import array, long, record
 from tests.test_import_formats import BOMB
 from tests.test_waggle_import import record as waggle_record
