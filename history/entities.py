@@ -1,4 +1,4 @@
-"""Read entities and dead letters for lists."""
+"""Read entities for lists."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +10,6 @@ from history.database import Database
 from history.stream_windows import in_stream_order
 from lifecycles.model import Entity
 from lifecycles.selection import Selection
-from schemas.dead_letters import DeadLetter
 
 _COLUMNS = "stream, fields, detail, kind, id, state, reason, since, opened, closed"
 
@@ -42,16 +41,3 @@ def select_entities(
 def entity_by_id(database: Database, stream: str, entity_id: str) -> Entity | None:
     query = f"SELECT {_COLUMNS} FROM phaseline.private_entities WHERE stream = %(stream)s AND id = %(id)s"
     return next((_entity(row)[1] for row in database.rows(query, {"stream": stream, "id": entity_id})), None)
-
-
-def select_dead_letters(database: Database, before: tuple[int, str], limit: int, cause: str = "") -> list[DeadLetter]:
-    """Newest first, from just before a (time, id). Raw bytes may hold secrets, and are left out."""
-    rows = database.rows(
-        f"""
-        SELECT id, time, topic, origin, cause, content FROM phaseline.private_dead_letters FINAL
-        WHERE fate = 0 AND (time, id) < (%(time)s, %(id)s) AND position(cause, %(cause)s) > 0
-        ORDER BY time DESC, id DESC LIMIT {limit}
-        """,
-        {"time": before[0], "id": before[1], "cause": cause},
-    )
-    return [DeadLetter(*row) for row in rows]

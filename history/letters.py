@@ -1,4 +1,4 @@
-"""Read single dead letters, and settle them."""
+"""Read dead letters, and settle them."""
 
 from collections.abc import Collection, Sequence
 from enum import IntEnum
@@ -14,6 +14,19 @@ class Fate(IntEnum):
     WAITING = 0
     DROPPED = 1
     REDRIVEN = 2
+
+
+def select_dead_letters(database: Database, before: tuple[int, str], limit: int, cause: str = "") -> list[DeadLetter]:
+    """Newest first, from just before a (time, id). Raw bytes may hold secrets, and are left out."""
+    rows = database.rows(
+        f"""
+        SELECT id, time, topic, origin, cause, content FROM phaseline.private_dead_letters FINAL
+        WHERE fate = 0 AND (time, id) < (%(time)s, %(id)s) AND position(cause, %(cause)s) > 0
+        ORDER BY time DESC, id DESC LIMIT {limit}
+        """,
+        {"time": before[0], "id": before[1], "cause": cause},
+    )
+    return [DeadLetter(*row) for row in rows]
 
 
 def fates_of(database: Database, ids: Collection[str]) -> dict[str, Fate]:

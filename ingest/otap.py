@@ -12,12 +12,11 @@ from lifecycles.pipeline.lifecycle import PIPELINE, Pipeline
 from schemas.errors import BadRecord
 from schemas.events import Event, from_json_object, to_json_object
 from schemas.records import PipelineRecord
-from schemas.times import format_time, parse_time
+from schemas.times import YEAR_2000, format_time
 
-__all__ = ["EARLIEST", "SOURCE", "Told", "is_status", "news", "pipeline_event", "snapshot_events"]
+__all__ = ["SOURCE", "Told", "is_status", "news", "pipeline_event", "snapshot_events"]
 
 SOURCE = "otap"
-EARLIEST = parse_time("2000-01-01T00:00:00Z")
 _ENDED = ("Stopped", "Rejected", "Failed", "Deleted")
 
 Names = tuple[str, str, str]  # engine, group and pipeline
@@ -118,7 +117,7 @@ class _Comparison:
 
     def _moment(self, core: int, generation: int) -> int:
         """The time of the instance's last event, unless something later has been said of its core."""
-        instance, said = self._polled.instances.get((core, generation)), self._told.latest.get(core, EARLIEST)
+        instance, said = self._polled.instances.get((core, generation)), self._told.latest.get(core, YEAR_2000)
         return instance.last_seen if instance and instance.last_seen > said else self.time
 
     def _observed(self, time: int, core: int, generation: int, even_if_right: bool = False) -> list[Json]:

@@ -9,7 +9,7 @@ import httpx
 
 from history.backup import Holdings, back_up, restore
 from history.backup_file import BackupFile
-from phaseline.client import Client, with_client
+from phaseline.client import PROBLEM, Client, with_client
 from phaseline.opening import open_history, without_server
 from phaseline.settings import Settings
 from phaseline.supervisor import Supervisor
@@ -19,19 +19,19 @@ _ROUTE = "/private/backup"
 
 
 async def _download(client: Client, out: IO[bytes]) -> None:
-    place = client.base_url.copy_with(userinfo=b"")
     try:
         async with client.stream("POST", _ROUTE) as response:
-            if response.headers.get("content-type") == "application/problem+json":
+            if response.headers.get("content-type") == PROBLEM:
                 await response.aread()
                 raise UserError(response.json()["detail"])
             if response.headers.get("content-type") != "application/gzip":
-                raise UserError(f"{place} answered {response.status_code}, and not as Phaseline does; check --url")
+                raise UserError(client.stranger(response))
             async for chunk in response.aiter_bytes():
                 out.write(chunk)
     except httpx.HTTPError as error:
         raise Unavailable(
-            f"no whole answer from Phaseline at {place} ({type(error).__name__}); correct --url, or give --data-dir"
+            f"no whole answer from Phaseline at {client.place} ({type(error).__name__});"
+            " correct --url, or give --data-dir"
         ) from error
 
 

@@ -16,7 +16,7 @@ from schemas.errors import Unavailable, UserError
 
 DEFAULT_URL = "http://127.0.0.1:8700"
 _HEADERS = {"phaseline-client": "cli"}
-_PROBLEM = "application/problem+json"
+PROBLEM = "application/problem+json"
 
 T = TypeVar("T")
 
@@ -45,17 +45,17 @@ class Client(httpx.AsyncClient):
         return cls(base_url=url, headers=_HEADERS, auth=auth, timeout=httpx.Timeout(None, connect=10))
 
     @property
-    def _place(self) -> httpx.URL:
+    def place(self) -> httpx.URL:
         return self.base_url.copy_with(userinfo=b"")
 
-    def _stranger(self, response: httpx.Response) -> str:
-        return f"{self._place} answered {response.status_code}, and not as Phaseline does; check --url"
+    def stranger(self, response: httpx.Response) -> str:
+        return f"{self.place} answered {response.status_code}, and not as Phaseline does; check --url"
 
     def _refusal(self, response: httpx.Response) -> str:
-        is_ours = response.headers.get("content-type") == _PROBLEM
+        is_ours = response.headers.get("content-type") == PROBLEM
         cause = response.json()["detail"] if is_ours else f"it answered {response.status_code}"
         advice = f"; {'check' if self.auth else 'set'} PHASELINE_TOKEN or PHASELINE_TOKEN_FILE"
-        return f"{self._place} refused: {cause}{advice if self.auth or response.status_code == 401 else ''}"
+        return f"{self.place} refused: {cause}{advice if self.auth or response.status_code == 401 else ''}"
 
     async def send(self, request: httpx.Request, **options: Any) -> httpx.Response:
         response = await super().send(request, **options)
@@ -72,21 +72,21 @@ class Client(httpx.AsyncClient):
             raise UserError("that name is too long") from None
         except httpx.HTTPError as error:
             raise Unavailable(
-                f"no answer from Phaseline at {self._place} ({type(error).__name__});"
+                f"no answer from Phaseline at {self.place} ({type(error).__name__});"
                 " start it with `phaseline up`, correct --url, or give --data-dir"
             ) from error
         failure = Unavailable if response.is_server_error or response.status_code in (408, 429) else UserError
-        if response.headers.get("content-type") == _PROBLEM:
+        if response.headers.get("content-type") == PROBLEM:
             raise (NotFound if response.status_code == 404 else failure)(response.json()["detail"])
         is_verdict = response.status_code == 503 and response.headers.get("content-type") == "application/json"
         if not (response.is_success or is_verdict) or response.headers.get("content-type", "").startswith("text/html"):
-            raise failure(self._stranger(response))
+            raise failure(self.stranger(response))
         return response
 
     async def page(self, route: str, parameters: dict[str, Any]) -> dict[str, Any]:
         response = await self.call(f"/api/v1/{route}", "GET", params=parameters)
         if response.headers.get("content-type") != "application/json" or b'"freshness"' not in response.content:
-            raise UserError(self._stranger(response))
+            raise UserError(self.stranger(response))
         return dict(response.json())
 
     async def post_events(self, topic: str, body: bytes) -> dict[str, Any]:
@@ -118,7 +118,8 @@ def with_client(settings: Settings, work: Callable[[Client], Awaitable[T]]) -> T
             from phaseline import wiring  # slow to import, and not needed over HTTP
 
             embedded = settings.model_copy(update={"kafka": None, "clickhouse": None})
-            client = Client.of_app(await wiring.start(parts, embedded, "client"))
+            app, _ = await wiring.start(parts, embedded, "client")
+            client = Client.of_app(app)
         return await work(await parts.enter_async_context(client))
 
     return cast(T, asyncio.run(Supervisor().run(main, catch_signals=False)))

@@ -8,8 +8,7 @@ from fastapi import APIRouter, Response
 from pydantic import Base64Bytes, BaseModel, Field
 
 from history.database import Database
-from history.entities import select_dead_letters
-from history.letters import Fate, fates_of, settle, waiting_letters
+from history.letters import Fate, fates_of, select_dead_letters, settle, waiting_letters
 from history.pages import END_OF_TIME
 from phaseline.redriving import Redriver
 from query_api.responses import json_response

@@ -28,7 +28,7 @@ class _JsonLines(logging.Formatter):
         return json.dumps(line)
 
 
-def start_logging(log_format: LogFormat = "text") -> None:
+def start_logging(log_format: LogFormat) -> None:
     handler = logging.StreamHandler()
     text = logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s")
     handler.setFormatter(_JsonLines() if log_format == "json" else text)

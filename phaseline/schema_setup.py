@@ -6,19 +6,12 @@ from ingest.registry_routes import closed_registry, registry_app
 from ingest.user_registry import UserRegistry
 from phaseline.securing import registry_of
 from phaseline.settings import Settings
-from phaseline.supervisor import Supervisor
-from processors.decoding import Decoder
-from processors.health import Health
 from schemas.topics import Topics
 
 
 def user_registry(settings: Settings, topics: Topics) -> UserRegistry | None:
     registry = registry_of(settings)
     return UserRegistry(registry, topics) if registry else None
-
-
-async def open_decoder(parts: Supervisor, settings: Settings, topics: Topics, health: Health) -> Decoder:
-    return Decoder(topics, health, user_registry(settings, topics))
 
 
 def serve_schemas(app: FastAPI, settings: Settings) -> None:

@@ -65,9 +65,8 @@ def brokers_of(settings: Settings) -> Brokers:
         _refuse_any(settings, _KAFKA_TLS, f"`kafka_security_protocol` is {protocol}; choose SSL or SASL_SSL")
     if not has_sasl:
         _refuse_any(settings, _KAFKA_SASL, f"`kafka_security_protocol` is {protocol}; choose SASL_SSL")
-    addresses = f"127.0.0.1:{settings.kafka_port}" if settings.kafka == LOCAL else str(settings.kafka)
     return Brokers(
-        tuple(addresses.split(",")),
+        tuple(settings.kafka_addresses.split(",")),
         _kafka_tls(settings) if has_tls else None,
         _kafka_sasl(settings) if has_sasl else None,
     )

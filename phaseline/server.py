@@ -63,8 +63,7 @@ def _url(settings: Settings, listener: socket.socket) -> str:
 def _greeting(settings: Settings, role: wiring.Role, url: str, sql_listener: socket.socket | None) -> str:
     lines = [f"Phaseline {'' if role == 'up' else role + ' '}is ready at {url}"]
     if settings.kafka:
-        brokers = f"127.0.0.1:{settings.kafka_port}" if settings.kafka == LOCAL else settings.kafka
-        lines.append(f"  Kafka      {brokers}, topics {settings.topic_prefix}.*")
+        lines.append(f"  Kafka      {settings.kafka_addresses}, topics {settings.topic_prefix}.*")
     if not settings.clickhouse:
         lines.append(f"  Data       {settings.data_folder}")
     if sql_listener:
@@ -94,12 +93,12 @@ async def _start(settings: Settings, role: wiring.Role, parts: Supervisor) -> No
     listener = parts.enter_context(bind(settings.host, settings.port, "--port"))
     refuse_exposure(settings, listener.getsockname()[0])
     sql_listener = _bind_sql_port(parts, settings)
-    app = await wiring.start(parts, settings, role)
+    app, database = await wiring.start(parts, settings, role)
     describe_tokens(app)
     if role == "worker":
         await _listen(parts, Guard(app, settings), listener)
     else:
-        runner = await open_query_runner(parts, settings)
+        runner = open_query_runner(parts, settings, database)
         app.include_router(sql_routes(runner))
         await _listen(parts, Guard(app, settings), listener)
         if sql_listener:

@@ -18,9 +18,9 @@ from phaseline.connection_settings import ConnectionSettings
 from phaseline.logs import LogFormat
 from phaseline.setting_sources import PREFIX, Variables, read_config, read_secret
 from schemas.errors import UserError
+from schemas.times import SECOND, UNITS
 
 LOCAL = "local"
-_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 _ADDRESSES = ("clickhouse", "url", "schema_registry", "maven_repository")  # each may hold a password
 _TOKEN = re.compile(r"[!-+\--~]+")  # what a header can carry, less the comma
 
@@ -40,7 +40,7 @@ def _retention(value: Any) -> int | None:
     match = re.fullmatch(r"([1-9][0-9]{0,4})([smhd])", str(value))
     if value is not None and not match:
         raise ValueError("write a number from 1 to 99999 and a unit, such as 90d, 12h, 30m or 45s")
-    return int(match[1]) * _UNIT_SECONDS[match[2]] if match else None
+    return int(match[1]) * UNITS[match[2]] // SECOND if match else None
 
 
 def _is_http_address(text: str) -> bool:
@@ -152,6 +152,10 @@ class Settings(ConnectionSettings):
         if not all(re.fullmatch(r"https?://[^/\s*]+", origin) for origin in origins):
             raise ValueError("write origins such as https://grafana.example:3000, with commas between")
         return origins
+
+    @property
+    def kafka_addresses(self) -> str:
+        return f"127.0.0.1:{self.kafka_port}" if self.kafka == LOCAL else self.kafka or ""
 
     @property
     def data_folder(self) -> Path:

@@ -16,10 +16,11 @@ from phaseline.kafka_setup import durable_producer, ensure_topics, ensure_transi
 from phaseline.opening import find_brokers, lock_folder, open_history
 from phaseline.private_routes import private_routes
 from phaseline.redriving import Redriver
-from phaseline.schema_setup import open_decoder, serve_schemas, user_registry
+from phaseline.schema_setup import serve_schemas, user_registry
 from phaseline.settings import LOCAL, Settings, WrongCall
 from phaseline.supervisor import Supervisor
 from processors.commit import Committer
+from processors.decoding import Decoder
 from processors.embedded import EmbeddedDriver
 from processors.health import Health
 from processors.transitions import TransitionTopic
@@ -75,7 +76,7 @@ async def _start_on_kafka(
     if role != "api":
         from processors.faust_worker import FaustWorker  # Faust takes a second to import
 
-        decoder = await open_decoder(parts, settings, topics, health)
+        decoder = Decoder(topics, health, user_registry(settings, topics))
         transitions = await _transition_topic(settings, brokers, topics) if settings.publish_transitions else None
         worker = FaustWorker(brokers, topics, producer, database, settings.evict_after, health, decoder, transitions)
         committing = _run_committer(parts, worker.committer, metrics)
@@ -102,7 +103,7 @@ def _when_stopping() -> asyncio.Event:
     return stopping
 
 
-async def start(parts: Supervisor, settings: Settings, role: Role) -> FastAPI:
+async def start(parts: Supervisor, settings: Settings, role: Role) -> tuple[FastAPI, Database]:
     """Start everything behind the HTTP port. Returns once it has caught up with history."""
     if settings.publish_transitions and not settings.kafka and role != "client":
         raise WrongCall("`publish_transitions` needs --kafka; without Kafka, read /api/v1/changes")
@@ -120,7 +121,7 @@ async def start(parts: Supervisor, settings: Settings, role: Role) -> FastAPI:
         parts.spawn(keep_stamping(settings.data_folder))
     if role == "worker":
         serve_metrics(app := bare_app(), metrics)
-        return with_service_probes(app, health.not_live, health.not_ready)
+        return with_service_probes(app, health.not_live, health.not_ready), database
     reader = Reader(view, database)
     app = query_app(reader, settings.policies, settings.findings, _when_stopping(), metrics)
     allow_origins(app, settings.cors_origins)
@@ -129,4 +130,6 @@ async def start(parts: Supervisor, settings: Settings, role: Role) -> FastAPI:
     app.include_router(private_routes(reader, Redriver(database, sink, registry)))
     serve_schemas(app, settings)
     # The API goes on answering through an outage, and says that it is stale.
-    return with_service_probes(app, health.not_live) if role == "up" and settings.kafka else with_service_probes(app)
+    if role == "up" and settings.kafka:
+        return with_service_probes(app, health.not_live), database
+    return with_service_probes(app), database

@@ -10,8 +10,8 @@ from lifecycles.findings.model import Finding
 from lifecycles.findings.plugins import NODE_KIND
 from lifecycles.findings.rules import RULES, Enabled, blind_spot, evaluate
 from lifecycles.model import Entity
-from lifecycles.registry import LIFECYCLES
 from query_api.evidence import gather
+from query_api.kinds import KINDS
 from query_api.parameters import (
     DEFAULT_LIMIT,
     At,
@@ -27,7 +27,7 @@ from query_api.responses import page
 from schemas.times import format_time
 
 _MAX_CITED = 100
-_KINDS = [*(kind.name for lifecycle in LIFECYCLES.values() for kind in lifecycle.kinds), NODE_KIND]
+_KINDS = [*KINDS, NODE_KIND]
 
 
 def _cite(entity: Entity) -> dict[str, Any]:

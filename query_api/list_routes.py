@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 
-from history.entities import select_dead_letters
+from history.letters import select_dead_letters
 from lifecycles.model import Kind, Lifecycle
 from lifecycles.registry import LIFECYCLES
 from lifecycles.selection import Selection

@@ -9,11 +9,10 @@ from schemas.catalog import NEWEST
 from schemas.errors import BadRecord
 from schemas.masking import mask, mask_all
 from schemas.records import Record
-from schemas.times import HOUR, SECOND, format_time, time_in
+from schemas.times import HOUR, YEAR_2000, format_time, time_in
 
 MAX_EVENT_BYTES = 1 << 20
 EVENT_TOO_LARGE = "the event is over the limit of 1 MiB"
-_YEAR_2000 = 946_684_800 * SECOND
 _canonical = msgspec.msgpack.Encoder(order="deterministic").encode
 _to_json = msgspec.json.Encoder().encode
 
@@ -40,10 +39,10 @@ def _identify(record: Record, schema_version: int) -> Event:
 
 
 def _time_fault(time: int, arrival: int) -> str:
-    if time >= _YEAR_2000:
+    if time >= YEAR_2000:
         return f"`time` {format_time(time)} is over an hour ahead of its arrival; check the producer's clock"
     for unit, scale in (("seconds", 10**9), ("milliseconds", 10**6), ("microseconds", 10**3)):
-        if _YEAR_2000 <= time * scale <= 2 * arrival:
+        if YEAR_2000 <= time * scale <= 2 * arrival:
             return f"`time` {time} is before 2000; it looks like {unit}, and the unit must be nanoseconds"
     return f"`time` {format_time(time)} is before 2000; the producer's clock is probably not set"
 
@@ -68,7 +67,7 @@ def admit(fields: object, topic: str, schema_version: int, arrival: int) -> Even
             msgspec.json.decode(_to_json(record), type=type(record))
         except msgspec.ValidationError as error:
             raise _invalid(f"{topic} event once its secrets are masked", error, fields) from None
-    if not _YEAR_2000 <= record.time <= arrival + HOUR:
+    if not YEAR_2000 <= record.time <= arrival + HOUR:
         raise BadRecord(_time_fault(record.time, arrival), _to_json(record).decode())
     return _identify(record, schema_version)
 

@@ -4,15 +4,17 @@ import re
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 
+MILLISECOND = 10**6
 SECOND = 10**9
-_MINUTE = 60 * SECOND
+MINUTE = 60 * SECOND
 HOUR = 3600 * SECOND
+YEAR_2000 = 946_684_800 * SECOND  # No event is older.
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 _RFC3339 = re.compile(r"(\d{4}-\d\d-\d\d)[Tt ](\d\d:\d\d:\d\d)(?:\.(\d{1,9})\d{0,21})?([Zz]|[+-]\d\d:?\d\d)?", re.ASCII)
 _NOT_A_TIME = "is not an RFC 3339 time such as 2026-01-31T12:00:00.5Z"
 _AGO = re.compile(r"-(\d{1,9})([smhd])", re.ASCII)
-_UNIT = {"s": SECOND, "m": _MINUTE, "h": HOUR, "d": 24 * HOUR}
+UNITS = {"s": SECOND, "m": MINUTE, "h": HOUR, "d": 24 * HOUR}
 
 
 @lru_cache(maxsize=1 << 14)  # Each snapshot of a pod repeats its times, and the rules read them again.
@@ -49,9 +51,9 @@ def check_times(**texts: str) -> None:
 def parse_query_time(text: str, now: int) -> int:
     """Read RFC 3339 text, epoch milliseconds, or an age such as -15m."""
     if ago := _AGO.fullmatch(text):
-        return now - int(ago[1]) * _UNIT[ago[2]]
+        return now - int(ago[1]) * UNITS[ago[2]]
     if text.isascii() and text.isdigit() and len(text) <= 13:
-        return int(text) * 10**6
+        return int(text) * MILLISECOND
     # An unescaped plus in a query string arrives as a space.
     text = re.sub(r" (?=\d\d:\d\d$)", "+", text)
     if not _RFC3339.fullmatch(text):
@@ -66,5 +68,5 @@ def _minute(minutes: int) -> str:
 
 def format_time(time: int) -> str:
     """Write RFC 3339 in UTC. Always nine digits, so that text order is time order."""
-    digits = str(time % _MINUTE + 10**11)  # The leading 1 keeps the zeros, at a third of a format's cost.
-    return f"{_minute(time // _MINUTE)}{digits[1:3]}.{digits[3:]}Z"
+    digits = str(time % MINUTE + 10**11)  # The leading 1 keeps the zeros, at a third of a format's cost.
+    return f"{_minute(time // MINUTE)}{digits[1:3]}.{digits[3:]}Z"

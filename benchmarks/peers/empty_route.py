@@ -18,5 +18,5 @@ async def empty() -> Response:
 
 
 if __name__ == "__main__":
-    with patch.object(wiring, "start", AsyncMock(return_value=app)):
+    with patch.object(wiring, "start", AsyncMock(return_value=(app, None))):  # It has no history.
         serve(Settings(port=int(sys.argv[2])), "api")

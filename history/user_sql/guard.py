@@ -8,11 +8,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from importlib.resources import files
 
+from history.migrate import PRIVATE
 from history.user_sql.errors import Cause, QueryError
 from history.user_sql.parser import Node, nodes
 
 DATABASE = "phaseline"
-PRIVATE = "private_"
 FUNCTIONS = frozenset(re.sub("#.*", "", (files(__package__) / "functions.txt").read_text("utf-8")).lower().split())
 
 _SUFFIXES = ("ornull", "orzero", "ordefault", "utf8", "caseinsensitive")

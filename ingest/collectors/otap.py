@@ -11,11 +11,11 @@ import msgspec
 
 from ingest.collectors.otap_api import REQUEST_SECONDS, Admin, NoAnswer, NotAnEngine, health_policy
 from ingest.collectors.outbox import Backoff, Outbox, heartbeat
-from ingest.otap import EARLIEST, SOURCE, Told, news, pipeline_event
+from ingest.otap import SOURCE, Told, news, pipeline_event
 from ingest.otap_status import Json, Snapshot
 from schemas.errors import UserError
 from schemas.keys import escape
-from schemas.times import HOUR
+from schemas.times import HOUR, YEAR_2000
 
 _log = logging.getLogger(__name__)
 TOPIC = "pipeline"
@@ -40,7 +40,7 @@ class Poller:
         except NoAnswer:  # One dropped connection should not fail a probe.
             snapshot = await self._admin.status()
         now = time.time_ns()
-        if not EARLIEST <= (snapshot.time or now) <= now + HOUR:
+        if not YEAR_2000 <= (snapshot.time or now) <= now + HOUR:
             raise NoAnswer("its clock is before 2000 or over an hour ahead, so its events would be rejected")
         return Snapshot(snapshot.time or now, snapshot.pipelines)
 

@@ -6,7 +6,7 @@ from lifecycles.model import Entity
 from lifecycles.table import Draft, stated
 from schemas.emulator_records import EmulatorRecord
 from schemas.keys import entity_id
-from schemas.times import format_time
+from schemas.times import MILLISECOND, format_time
 
 AVD_STATES = {
     "avd.cloned": "cloned",
@@ -38,7 +38,6 @@ _STEP_STATES = {
     "stop_failed": "retrying",
     "upload_failed": "retrying",
 }
-_MILLISECOND = 10**6
 
 
 def _find(draft: Draft, kind: str, record: EmulatorRecord) -> Entity | None:
@@ -78,7 +77,7 @@ def avd_changed(draft: Draft, stream: str, record: EmulatorRecord) -> Entity | N
         return avd
     facts = stated(error=record.message, attempts=record.attempts or None)
     if state == "ready" and not avd.detail["ready_at"]:
-        boot_ms = (record.time - avd.since) // _MILLISECOND if avd.state == "booting" else None
+        boot_ms = (record.time - avd.since) // MILLISECOND if avd.state == "booting" else None
         facts |= {"ready_at": format_time(record.time), "boot_ms": boot_ms}
     avd = draft.note(avd, stated(host=record.host, serial=record.serial, name=record.name), **facts)
     _drive_step(draft, stream, record, "stop-emulator", avd)

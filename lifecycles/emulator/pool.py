@@ -7,10 +7,9 @@ from lifecycles.model import Effects, Entity, Kind, Lifecycle, ranked
 from lifecycles.table import Draft, Entities, all_entities, stated
 from schemas.emulator_records import EmulatorRecord
 from schemas.keys import entity_id
-from schemas.times import format_time, parse_time
+from schemas.times import MILLISECOND, format_time, parse_time
 
 KEPT_CLOSED_LEASES = 32
-_MILLISECOND = 10**6
 _POOL_STATES = {"pool.started": "open", "pool.paused": "paused", "pool.resumed": "open", "pool.closed": "closed"}
 _RANKS = ranked(
     [
@@ -48,14 +47,14 @@ def _end(draft: Draft, pool: Entity, lease: Entity, outcome: str, reason: str, i
 
 def _renew(draft: Draft, pool: Entity, lease: Entity) -> None:
     timeout = pool.detail["lease_timeout_ms"]
-    expires_at = format_time(draft.time + timeout * _MILLISECOND) if timeout else None
+    expires_at = format_time(draft.time + timeout * MILLISECOND) if timeout else None
     draft.note(lease, last_heartbeat=format_time(draft.time), expires_at=expires_at)
 
 
 def _grant(draft: Draft, pool: Entity, lease: Entity) -> None:
     if not draft.move(LEASE, lease, "active") or lease.detail["granted"]:
         return
-    wait_ms = (draft.time - lease.since) // _MILLISECOND if lease.state == "queued" else None
+    wait_ms = (draft.time - lease.since) // MILLISECOND if lease.state == "queued" else None
     draft.note(lease, granted=format_time(draft.time), wait_ms=wait_ms)
     _renew(draft, pool, lease)
     # Expiry writes no event. A grant that needs an overdue lease's slot is what shows it.

@@ -8,7 +8,7 @@ from lifecycles.model import Effects, Entity, Kind, Lifecycle, ranked
 from lifecycles.table import Draft, Entities, all_entities, stated
 from schemas.emulator_records import EmulatorRecord
 from schemas.keys import entity_id
-from schemas.times import format_time
+from schemas.times import MILLISECOND, format_time
 
 KEPT_SETTLED_RUNS = 2
 _RANKS = ranked(
@@ -55,7 +55,7 @@ def _enter(draft: Draft, run: Entity, state: str, reason: str | None = None) -> 
     if not draft.move(RUN, run, state, reason):
         return False
     if run.state == "queued" and state != "queued":
-        draft.note(run, queue_wait_ms=(run.detail["queue_wait_ms"] or 0) + (draft.time - run.since) // 10**6)
+        draft.note(run, queue_wait_ms=(run.detail["queue_wait_ms"] or 0) + (draft.time - run.since) // MILLISECOND)
     return True
 
 

@@ -4,12 +4,11 @@ import re
 from collections.abc import Mapping
 
 from lifecycles.findings.general import STUCK
-from lifecycles.findings.model import MINUTE, Limits, Rule
+from lifecycles.findings.model import Limits, Rule
 from lifecycles.findings.rules import RULES, Enabled
 from lifecycles.registry import LIFECYCLES
-from schemas.times import HOUR, SECOND
+from schemas.times import UNITS
 
-_UNITS = {"s": SECOND, "m": MINUTE, "h": HOUR, "d": 24 * HOUR}
 _PART = re.compile(r"(\d{1,9})([smhd])", re.ASCII)
 
 
@@ -21,7 +20,7 @@ def _duration(place: str, value: object) -> int:
     text = str(value)
     if text != "0" and (not text or _PART.sub("", text)):
         raise ValueError(f"`{place}`: {text[:40]!r} is not a duration such as 90s, 2m, 1h30m or 7d")
-    return sum(int(number) * _UNITS[unit] for number, unit in _PART.findall(text))
+    return sum(int(number) * UNITS[unit] for number, unit in _PART.findall(text))
 
 
 def _count(place: str, value: object) -> int:

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from lifecycles.findings.facts import Facts
-from lifecycles.findings.model import MINUTE, Limits, Rule, Suspicion
+from lifecycles.findings.model import Limits, Rule, Suspicion
 from lifecycles.model import Entity
 from lifecycles.registry import stream_of
 from lifecycles.source import Source, next_word_due
 from schemas.keys import stream_names
-from schemas.times import SECOND, format_time, parse_time
+from schemas.times import MINUTE, SECOND, format_time, parse_time
 
 # Only states that end by themselves. A plugin may rightly stay queued or running for weeks.
 _STUCK_MINUTES = {

@@ -7,9 +7,9 @@ from lifecycles.emulator.host import host_id, is_device
 from lifecycles.emulator.machines import BOOTING
 from lifecycles.findings.facts import Facts
 from lifecycles.findings.joins import emulator_name, run_of, workflow_name
-from lifecycles.findings.model import MINUTE, Limits, Rule, Suspicion
+from lifecycles.findings.model import Limits, Rule, Suspicion
 from lifecycles.model import Entity
-from schemas.times import parse_time
+from schemas.times import MINUTE, parse_time
 
 _Device = dict[str, Any]
 

@@ -6,9 +6,6 @@ from typing import Any
 
 from lifecycles.findings.facts import Facts
 from lifecycles.model import Entity
-from schemas.times import SECOND
-
-MINUTE = 60 * SECOND
 
 Limits = Mapping[str, int]  # one rule's, by name. Durations are in nanoseconds
 

@@ -6,13 +6,13 @@ from itertools import chain
 
 from lifecycles.findings.facts import Facts
 from lifecycles.findings.general import described
-from lifecycles.findings.model import MINUTE, Limits, Rule, Suspicion
+from lifecycles.findings.model import Limits, Rule, Suspicion
 from lifecycles.links import run_key
 from lifecycles.model import Entity
 from lifecycles.registry import stream_of
 from lifecycles.source import EVERY_SUBJECT
 from schemas.keys import stream_key
-from schemas.times import HOUR, parse_time
+from schemas.times import HOUR, MINUTE, parse_time
 
 NODE_KIND = "node"  # only a finding has it: a node is no stream
 

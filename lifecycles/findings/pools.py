@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from lifecycles.emulator.host import host_id
 from lifecycles.findings.facts import Facts
 from lifecycles.findings.joins import leaks_on_purpose, leases_by_emulator, run_of, workflow_name
-from lifecycles.findings.model import MINUTE, Limits, Rule, Suspicion
+from lifecycles.findings.model import Limits, Rule, Suspicion
 from lifecycles.model import Entity
 from lifecycles.registry import stream_of
-from schemas.times import SECOND, parse_time
+from schemas.times import MINUTE, SECOND, parse_time
 
 
 def _lease_name(lease: Entity) -> str:

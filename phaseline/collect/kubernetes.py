@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from phaseline.collect.running import PositionDir, Prefix, ToKafka, ToUrl, collector_settings, run_collector
+from phaseline.collect.running import PositionDir, ToKafka, ToUrl, collector_settings, run_collector
+from phaseline.commands.options import Prefix
 from phaseline.settings import WrongCall
 
 

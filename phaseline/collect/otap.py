@@ -8,7 +8,8 @@ import typer
 
 from ingest.collectors.otap import collect
 from phaseline.collect.arguments import check_interval, service_url
-from phaseline.collect.running import PositionDir, Prefix, ToKafka, ToUrl, collector_settings, run_collectors
+from phaseline.collect.running import PositionDir, ToKafka, ToUrl, collector_settings, run_collectors
+from phaseline.commands.options import Prefix
 from phaseline.settings import WrongCall
 
 

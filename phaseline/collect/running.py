@@ -34,7 +34,6 @@ Collect = Callable[[Outbox], Coroutine[Any, Any, None]]
 
 ToUrl = Annotated[str | None, typer.Option("--url", help="Publish to this Phaseline.", show_default=DEFAULT_URL)]
 ToKafka = Annotated[str | None, typer.Option("--kafka", help="Publish to these brokers instead.")]
-Prefix = Annotated[str | None, typer.Option(help="What topic names start with.", show_default="phaseline")]
 PositionDir = Annotated[Path | None, typer.Option(help="Where to save the position.", show_default="per user")]
 
 
@@ -95,7 +94,7 @@ def collector_settings(url: str | None, kafka: str | None, topic_prefix: str | N
     if url:
         settings.kafka = None
     elif settings.kafka == LOCAL:
-        settings.kafka = f"127.0.0.1:{settings.kafka_port}"
+        settings.kafka = settings.kafka_addresses
     return settings
 
 

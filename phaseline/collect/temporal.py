@@ -11,7 +11,8 @@ import typer
 
 from ingest.avdctl import DEFAULT_HOST
 from phaseline.collect.arguments import check_interval
-from phaseline.collect.running import PositionDir, Prefix, ToKafka, ToUrl, collector_settings, run_collector
+from phaseline.collect.running import PositionDir, ToKafka, ToUrl, collector_settings, run_collector
+from phaseline.commands.options import Prefix
 from phaseline.settings import WrongCall
 
 _KEY_VARIABLE = "TEMPORAL_API_KEY"  # as for Temporal's own command line

@@ -10,11 +10,10 @@ import typer
 from ingest.collectors.waggle import Scope, collect
 from ingest.collectors.waggle_api import QUERY_ROUTE, STREAM_ROUTE
 from phaseline.collect.arguments import check_interval, service_url
-from phaseline.collect.running import PositionDir, Prefix, ToKafka, ToUrl, collector_settings, run_collector
+from phaseline.collect.running import PositionDir, ToKafka, ToUrl, collector_settings, run_collector
+from phaseline.commands.options import Prefix
 from phaseline.settings import WrongCall
-from schemas.times import SECOND, parse_query_time, parse_time
-
-_YEAR_2000 = parse_time("2000-01-01T00:00:00Z")
+from schemas.times import SECOND, YEAR_2000, parse_query_time
 
 
 def _time(flag: str, text: str, now: int) -> int:
@@ -22,7 +21,7 @@ def _time(flag: str, text: str, now: int) -> int:
         moment = parse_query_time(f"{text}T00:00:00Z" if re.fullmatch(r"\d{4}-\d\d-\d\d", text) else text, now)
     except ValueError as error:
         raise WrongCall(f"{flag}: {error}; a date or an age such as -6h also works") from None
-    if moment < _YEAR_2000:
+    if moment < YEAR_2000:
         raise WrongCall(f"{flag} is before 2000; write a date, an RFC 3339 time or an age such as -6h")
     return moment
 

@@ -11,6 +11,7 @@ import typer
 from phaseline.client import Client, with_client
 from phaseline.commands.fetching import Item
 from phaseline.commands.options import IdleDataDir, Json, Url, client_settings
+from phaseline.commands.plain_text import printable
 from phaseline.settings import WrongCall
 from schemas.errors import UserError
 from schemas.events import MAX_EVENT_BYTES
@@ -27,8 +28,7 @@ dead_letters = typer.Typer(no_args_is_help=True, help="Records that were acknowl
 
 
 def _print_plain(line: str) -> None:
-    """A producer's control characters are not passed on."""
-    print("".join(char if char.isprintable() else "?" for char in line))
+    print(printable(line))
 
 
 async def _pages(client: Client, cause: str | None, size: int) -> AsyncIterator[list[Item]]:

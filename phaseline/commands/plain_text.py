@@ -22,9 +22,13 @@ def span(seconds: float) -> str:
     return "".join(f"{number}{unit}" for number, unit in parts[first : first + 2])
 
 
+def printable(text: str) -> str:
+    return "".join(char if char.isprintable() else "?" for char in text)
+
+
 def wrapped(text: str, width: int, indent: int, lead: str = "") -> list[str]:
     """`lead` stands in the first line's indent."""
-    plain = "".join(char if char.isprintable() else "?" for char in " ".join(text.split()))
+    plain = printable(" ".join(text.split()))
     plain = plain if len(plain) <= _MAX_TEXT else f"{plain[:_MAX_TEXT]}..."
     first, hanging = lead.ljust(indent), " " * (indent + 2 if indent < 4 else indent)
     return textwrap.wrap(plain, width, initial_indent=first, subsequent_indent=hanging, break_on_hyphens=False)

@@ -53,13 +53,13 @@ def _fetch(settings: Settings, query: str, engine_format: str) -> bytes:
         return with_client(settings, lambda client: client.call("/private/sql", json=request)).content
     # Slow to import, and not needed over HTTP.
     from history.user_sql.runner import Query
-    from phaseline.opening import without_server
+    from phaseline.opening import open_history, without_server
     from phaseline.sql_setup import open_query_runner
 
     embedded = settings.model_copy(update={"kafka": None, "clickhouse": None})
 
     async def ask(parts: Supervisor) -> bytes:
-        runner = await open_query_runner(parts, embedded)
+        runner = open_query_runner(parts, embedded, await open_history(parts, embedded))
         return (await runner.run(Query(query, engine_format, from_command_line=True, may_read_private=True))).content
 
     return without_server(embedded, ask)
