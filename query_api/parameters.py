@@ -3,6 +3,7 @@
 import base64
 import time
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -10,7 +11,7 @@ from fastapi import HTTPException, Query, Request
 
 from schemas.times import parse_query_time
 
-T = TypeVar("T")
+T = TypeVar("T", bound=tuple[int | str, ...])
 
 Limit = Annotated[int, Query(ge=1, le=10_000)]
 Several = Annotated[list[str] | None, Query(description="One or more, joined by commas")]
@@ -50,10 +51,11 @@ def write_cursor(resume_after: object) -> str:
 
 
 def read_cursor(cursor: str, shape: type[T]) -> T:
-    try:
-        return msgspec.json.decode(base64.urlsafe_b64decode(cursor + "=="), type=shape)
-    except (ValueError, msgspec.DecodeError):
-        raise HTTPException(400, "`cursor` is not the `next` of an earlier page") from None
+    with suppress(ValueError, msgspec.DecodeError):
+        place = msgspec.json.decode(base64.urlsafe_b64decode(cursor + "=="), type=shape)
+        if all(abs(part) <= LATEST for part in place if isinstance(part, int)):
+            return place
+    raise HTTPException(400, "`cursor` is not the `next` of an earlier page")
 
 
 def refuse_unknown_parameters(request: Request, known: Collection[str]) -> None:

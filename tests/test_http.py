@@ -7,6 +7,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from query_api.kinds import KINDS
+from query_api.parameters import write_cursor
 from schemas.keys import stream_key
 from tests.support.events import at, core_event, plugin_event
 from tests.support.exploring import explore, send_one_of_each_kind
@@ -178,6 +179,11 @@ def test_a_timeline_pages_through_many_events_of_one_instant(server, order):
         body = server.get("timeline", **asked).json()
         seen, asked["cursor"] = seen + [item.get("sequence", 0) for item in body["items"]], body["next"]
     assert seen == sorted(range(50), reverse=order == "desc")
+
+
+def test_a_cursor_with_a_number_that_history_cannot_hold_is_refused(server):
+    for route, place in (("dead-letters", [10**400, ""]), ("intervals", ["", "", 0, -(10**400)])):
+        assert server.get(route, cursor=write_cursor(place)).status_code == 400
 
 
 def test_schemathesis_finds_no_server_error_and_no_answer_outside_the_document(server):
