@@ -41,7 +41,7 @@ class Feed:
         streams = [stream async for each in in_turns(self._by_lifecycle.values()) for stream in each.among(outdated)]
         async for stream in in_turns(sorted(streams)):
             self._compare(stream, difference)
-        why = difference.freshness.stale_because or await self._unwatched(difference.freshness.as_of)
+        why = difference.freshness.stale_because or await self.unwatched(difference.freshness.as_of)
         difference.freshness = replace(difference.freshness, stale_because=why)
         return difference
 
@@ -60,7 +60,7 @@ class Feed:
         elif not self._told[owner]:
             del self._told[owner]
 
-    async def _unwatched(self, now: int) -> str | None:
+    async def unwatched(self, now: int) -> str | None:
         """By the rule of the lists. One stream can stand for all that have its owner."""
         samples = defaultdict(list)
         async for streams in in_turns(self._told.values()):
@@ -68,7 +68,7 @@ class Feed:
             samples[lifecycle_name(stream)].append((stream, items[0].entity))
         for name, selection in self._by_lifecycle.items():
             async for start in in_turns(range(0, len(samples[name]) + 1, _OWNERS_PER_TURN)):
-                if why := self._reader._unwatched(selection, samples[name][start : start + _OWNERS_PER_TURN], now):
+                if why := self._reader.unwatched(selection, samples[name][start : start + _OWNERS_PER_TURN], now):
                     return why
         return None
 

@@ -150,10 +150,10 @@ class Reader:
                 raise
             found = await self._from_states(selection, limit, entities_of, with_evicted=False)
             freshness = replace(freshness, stale_because="history is not answering, so closed entities may be missing")
-        why = freshness.stale_because or self._unwatched(selection, found, freshness.as_of)
+        why = freshness.stale_because or self.unwatched(selection, found, freshness.as_of)
         return found, replace(freshness, stale_because=why)
 
-    def _unwatched(self, selection: Selection, found: list[tuple[str, Entity]], now: int) -> str | None:
+    def unwatched(self, selection: Selection, found: list[tuple[str, Entity]], now: int) -> str | None:
         """Why changes to these entities may be going unreported."""
         lifecycle = selection.lifecycle
         if lifecycle.topic is None:
