@@ -1,4 +1,7 @@
-"""Write the Table's changelog, and whatever else a commit sends. Faust's own way costs about 160 microseconds a key and ignores failures."""
+"""Write the Table's changelog, and whatever else a commit sends.
+
+Faust's own way costs about 160 microseconds a key and ignores failures.
+"""
 
 import asyncio
 from collections import defaultdict

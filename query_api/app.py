@@ -22,7 +22,7 @@ from query_api.metrics import serve_metrics
 from query_api.openapi import with_types
 from query_api.page import page_routes
 from query_api.path_names import KeepEscapedSlashes
-from query_api.pipeline_routes import pipeline_routes
+from query_api.pipeline_routes import pipeline_routes, serve_probes
 from query_api.pod_routes import pod_routes
 from query_api.reader import Reader
 from query_api.responses import answer_errors_as_problems
@@ -71,6 +71,7 @@ def query_app(
     """Change feeds end once `stopping` is set. `metrics` has what the process measures elsewhere."""
     app, verdicts = bare_app(), Verdicts(reader.view, policies)
     feeds = Feeds(reader, verdicts)
+    serve_probes(app, reader, policies)
     app.include_router(pipeline_routes(reader, policies))
     app.include_router(pod_routes(reader))
     app.include_router(timeline_routes(reader))

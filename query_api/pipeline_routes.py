@@ -1,8 +1,9 @@
 """One pipeline's state, and probes for a pipeline, a group or an engine."""
 
 from collections.abc import Mapping, Sequence
+from urllib.parse import unquote
 
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import APIRouter, FastAPI, HTTPException, Request, Response
 
 from lifecycles.pipeline.lifecycle import NAMES, PIPELINE, Pipeline
 from lifecycles.pipeline.policy import DEFAULT_POLICY, Policy
@@ -22,6 +23,7 @@ _OVERRIDES = {
     "ready_quorum": "All, AtLeast(2) or Percent(80)",
 }
 _PARAMETERS = {**_OVERRIDES, "at": f"The verdict at this time. {TIME_HELP}"}
+_IN_PATH = {"in": "path", "required": True, "schema": {"type": "string"}}
 _NAME_FILTERS = {name: f"Leave it out to roll up over every {name}" for name in NAMES}
 
 
@@ -47,7 +49,7 @@ async def _pipelines(reader: Reader, names: Mapping[str, str]) -> dict[str, Pipe
     raise _never_seen(names)
 
 
-def _add_probe(router: APIRouter, present: Reader, policies: Sequence[Policy], probe: Probe) -> None:
+def _add_probe(app: FastAPI, present: Reader, policies: Sequence[Policy], probe: Probe) -> None:
     async def answer(request: Request, names: Mapping[str, str]) -> Response:
         overrides = {name: value for name, value in request.query_params.items() if name in _OVERRIDES}
         try:
@@ -64,9 +66,9 @@ def _add_probe(router: APIRouter, present: Reader, policies: Sequence[Policy], p
             body = verdicts.of_many(await _pipelines(reader, names), probe, overrides, names)
         return json_response(body, 200 if body["passed"] else 503)
 
-    async def by_path(request: Request, engine: PathName, group: PathName, pipeline: PathName) -> Response:
+    async def by_path(request: Request) -> Response:
         refuse_unknown_parameters(request, _PARAMETERS)
-        return await answer(request, {"engine": engine, "group": group, "pipeline": pipeline})
+        return await answer(request, {name: unquote(value) for name, value in request.path_params.items()})
 
     async def by_query(request: Request) -> Response:
         refuse_unknown_parameters(request, _PARAMETERS | _NAME_FILTERS)
@@ -78,14 +80,21 @@ def _add_probe(router: APIRouter, present: Reader, policies: Sequence[Policy], p
         (f"/pipelines/{{engine}}/{{group}}/{{pipeline}}/{probe}", by_path, f"pipeline_{probe}", _PARAMETERS),
         (f"/{probe}", by_query, f"rolled_up_{probe}", _NAME_FILTERS | _PARAMETERS),
     ):
-        router.add_api_route(path, route, name=name, openapi_extra=described(parameters))
-        router.add_api_route(path, route, methods=["HEAD"], include_in_schema=False)
+        documented = described(parameters)
+        documented["parameters"][:0] = [{"name": part, **_IN_PATH} for part in NAMES if f"{{{part}}}" in path]
+        # FastAPI's own work would be most of a probe's cost, so a plain route answers, and its twin is for OpenAPI.
+        app.add_route(f"/api/v1{path}", route, ["GET", "HEAD"])
+        app.add_api_route(f"/api/v1{path}", route, name=name, tags=["pipelines"], openapi_extra=documented)
+
+
+def serve_probes(app: FastAPI, present: Reader, policies: Sequence[Policy]) -> None:
+    """Call it first, since routes are tried in order."""
+    _add_probe(app, present, policies, "readyz")
+    _add_probe(app, present, policies, "livez")
 
 
 def pipeline_routes(present: Reader, policies: Sequence[Policy]) -> APIRouter:
     router = APIRouter(prefix="/api/v1", tags=["pipelines"])
-    _add_probe(router, present, policies, "livez")
-    _add_probe(router, present, policies, "readyz")
 
     @router.get("/pipelines/{engine}/{group}/{pipeline}")
     async def get_pipeline(
