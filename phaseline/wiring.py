@@ -115,10 +115,11 @@ async def start(parts: Supervisor, settings: Settings, role: Role) -> tuple[Fast
         database, sink = await _start_on_kafka(parts, settings, view, role, health, metrics)
     else:
         database, sink = await _start_embedded(parts, settings, view, metrics)
-    if role == "up" and settings.kafka in (None, LOCAL):
+    if role in ("up", "client") and settings.kafka in (None, LOCAL):
         if stopped := last_served(settings.data_folder):
             view.outage = (stopped, time.time_ns())
-        parts.spawn(keep_stamping(settings.data_folder))
+        if role == "up":
+            parts.spawn(keep_stamping(settings.data_folder))
     if role == "worker":
         serve_metrics(app := bare_app(), metrics)
         return with_service_probes(app, health.not_live, health.not_ready), database

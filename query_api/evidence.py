@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from history import evidence as stored
 from history.database import Database
+from history.past import refuse_forgotten
 from lifecycles.findings.facts import Facts
 from lifecycles.findings.needs import OPEN_WHILE_EVICTED, UNSETTLED_STATES, is_current, lookups
 from lifecycles.findings.rules import Enabled
@@ -56,9 +57,10 @@ async def gather(reader: Reader, enabled: Enabled, at: int | None) -> tuple[Fact
     view, database, freshness = reader.view, reader.database, reader.view.freshness()
     now = freshness.as_of
     if at is not None:
+        await asyncio.to_thread(refuse_forgotten, database, at)
         current = await asyncio.to_thread(stored.open_entities, database, at, UNSETTLED_STATES)
         facts = await asyncio.to_thread(_completed, database, current, enabled, min(at, now), at, view.outage)
-        return facts, freshness
+        return facts, freshness.at(at)
     try:
         facts = await asyncio.to_thread(_completed, database, await _current(reader), enabled, now, LATEST, view.outage)
     except Unavailable:

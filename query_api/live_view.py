@@ -24,6 +24,10 @@ class Freshness:
     lag: int = 0  # offsets not yet folded
     stale_because: str | None = None
 
+    def at(self, time: int) -> "Freshness":
+        """Of an answer for that time, which is complete once the view has passed it."""
+        return Freshness(time) if time <= self.as_of else self
+
     def show(self) -> dict[str, Any]:
         stale = self.stale_because is not None
         return {"as_of": format_time(self.as_of), "lag": self.lag, "stale": stale, "reason": self.stale_because}

@@ -61,7 +61,7 @@ class Reader:
         heads = {stream: head for stream, head in self._heads.items() if stream.startswith(_BACKGROUND)}
         states = await asyncio.to_thread(_states_at, self.database, heads, time)
         past.apply({key: Head(0, 0, False, False, Point(0, 0, (), state).encode()) for key, state in states.items()})
-        past.outage, past.freshness = self.view.outage, lambda: Freshness(time) if time <= now.as_of else now
+        past.outage, past.freshness = self.view.outage, lambda: now.at(time)
         return Reader(past, self.database, time, self.view)
 
     async def state(self, stream: str) -> Any:

@@ -100,7 +100,7 @@ def emulators():
         *run("login-test", phase(96, "queued"), phase(101, "booting"), *boot(102, "b"), phase(NOW - 60, "recording")),
         *lease("late-test", (200, "requested")),
         *run("late-test", phase(199, "queued")),
-        *lease("new-test", (NOW - 5, "requested")),
+        *lease("new-test", ((time.time_ns() - START) // SECOND, "requested")),  # NOW may be ten minutes old
         host_snapshot(50, "a", "gone"),
         host_snapshot(300, "a", "b"),
         host_snapshot(400, ok=False),

@@ -11,9 +11,11 @@ from hypothesis import strategies as st
 from history import stream_windows
 from lifecycles import fold as folding
 from lifecycles.registry import lifecycle_of
+from query_api.live_view import Freshness
 from schemas.times import SECOND, format_time
 from tests.support import pods
-from tests.support.events import START, admitted, at, core_event, fold, plugin_event
+from tests.support.events import START, admitted, at, core_event, fold, plugin_event, pool_event
+from tests.support.keeping import Keeper
 from tests.support.streams import STREAMS
 from tests.support.watching import Watcher
 
@@ -103,6 +105,24 @@ def test_a_late_event_corrects_the_past(database):
     assert rows(watcher, "state", "duration_ns", kind="core", core="0") == [
         ("Starting", SECOND), ("Running", 4 * SECOND), ("Failed", None)
     ]  # fmt: skip
+
+
+@pytest.mark.parametrize("route", ["findings", "cores"])
+def test_an_answer_for_a_time_is_as_of_then_or_refused(database, route):
+    watcher = Watcher(database)
+    watcher.send(core_event(0, "Admitted"), core_event(5, "Ready"))
+    assert watcher.get(route, 9, "behind", at=at(2)).json()["freshness"] == Freshness(START + 2 * SECOND).show()
+    assert watcher.get(route, 9, "behind", at=at(10)).json()["freshness"]["as_of"] == at(9)
+    Keeper(database).catch_up(retention=60)
+    assert "retention has deleted" in watcher.get(route, at=at(2)).text
+
+
+def test_what_opened_again_was_closed_meanwhile(database):
+    watcher = Watcher(database)
+    watcher.send(pool_event(0, "pool.started"), pool_event(2, "pool.closed"), pool_event(4, "pool.started"))
+    for second, closed in [(1, False), (3, True), (5, False)]:
+        assert [pool["closed"] for pool in listed(watcher, "pools", at=at(second))] == [closed]
+        assert database.rows(f"SELECT closed FROM phaseline.state_at(t = '{at(second)}')") == [(closed,)]
 
 
 def test_one_late_snapshot_gives_a_pod_its_whole_past(database):

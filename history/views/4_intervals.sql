@@ -2,11 +2,13 @@
 CREATE OR REPLACE VIEW phaseline.private_intervals AS
 SELECT
     stream, kind, id, entry.1 AS start, if(number < total, next, NULL) AS end, tie, entry.4 AS state,
-    nullIf(entry.5, '') AS reason, entry.6 AS estimated, toBool(number = total AND is_closed) AS closed, fields
+    nullIf(entry.5, '') AS reason, entry.6 AS estimated, toBool(number = total AND is_closed) AS closed,
+    -- A pipeline or a pool can open again. A pod cannot, and one snapshot reports states that precede its end.
+    toBool(closed OR (number < total AND entry.2 = '' AND entry.7)) AS had_ended, fields
 FROM
 (
     WITH
-        (move_time, move_slot, position, move_state, move_reason, move_estimated) AS move,
+        (move_time, move_slot, position, move_state, move_reason, move_estimated, entity_closed[place]) AS move,
         groupArrayIf(move, role = 'event' AND move_slot = '') AS plain,
         arrayReverseSort(each -> each.3, groupArrayIf(move, move_slot != '')) AS slotted,
         arrayFilter((each, nth) -> nth = 1, slotted, arrayEnumerateUniq(slotted.2)) AS standing,
@@ -73,6 +75,8 @@ CREATE OR REPLACE VIEW phaseline.state_at
     stream String COMMENT 'The stream that holds the entity. Filter by it, or by kind, for speed'
 ) AS
 WITH parseDateTime64BestEffort({t:String}, 9, 'UTC') AS instant
-SELECT kind, id, state, reason, start AS since, closed, $name_values, fields, stream
-FROM phaseline.intervals
-WHERE start <= instant AND ifNull(end > instant, true);
+SELECT
+    kind, id, state, reason, fromUnixTimestamp64Nano(start, 'UTC') AS since, had_ended AS closed,
+    $name_values, fields, stream
+FROM phaseline.private_intervals
+WHERE since <= instant AND ifNull(fromUnixTimestamp64Nano(end, 'UTC') > instant, true);

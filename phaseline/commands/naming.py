@@ -19,8 +19,9 @@ _NAMED_BY = {
 }
 
 
-def no_such_name(name: str) -> UserError:
-    return UserError(f"{name!r} is no known id, pipeline, plugin, pod, workflow, run, ticket, emulator or host")
+def no_such_name(name: str, at: str | None = None) -> UserError:
+    cause = f"{name!r} is no known id, pipeline, plugin, pod, workflow, run, ticket, emulator or host"
+    return UserError(f"{cause}, or had not begun by --at {at}" if at else cause)
 
 
 async def named(fetcher: Fetcher, name: str) -> list[Item]:

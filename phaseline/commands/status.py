@@ -92,7 +92,7 @@ async def _status(client: Client, name: str | None, at: str | None) -> tuple[Sec
     ids = [each["id"] for items in sections.values() for each in items]
     findings = [each for each in findings if each["id"] == name or _concerns(each, ids, name)]
     if not ids and not findings:
-        raise no_such_name(name)
+        raise no_such_name(name, at)
     return {"findings": findings, **sections}, fetcher.freshness
 
 
