@@ -113,6 +113,7 @@ def _rebalance(cluster, random):
 def _restart_broker(cluster, random):
     cluster.broker.close()
     cluster.broker.start()
+    cluster.kafka = Kafka(cluster.broker.address, cluster.kafka.prefix)  # Its admin client can stay stuck after that.
 
 
 def _break_clickhouse(mode, cluster, random):

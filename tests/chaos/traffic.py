@@ -11,8 +11,8 @@ import msgspec
 from schemas import wire
 from schemas.times import format_time
 
-_TRICKLE = 20  # records in each turn while no burst is due
-_TURN_SECONDS = 0.1
+_TRICKLE = 60  # records in each turn while no burst is due
+_TURN_SECONDS = 0.4
 _BATCH = 1000
 
 

@@ -107,6 +107,7 @@ def group_members(kafka):
         [described] = kafka.admin.describe_consumer_groups([f"{kafka.prefix}.workers"], request_timeout=5).values()
         group = described.result()
     except KafkaException:
+        del kafka.admin  # so that the next try has a new connection
         return None
     return len(group.members) if group.state == ConsumerGroupState.STABLE else None
 
