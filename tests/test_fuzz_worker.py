@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 from fastapi.testclient import TestClient
 from msgspec import inspect
+from prometheus_client import CollectorRegistry
 
 from lifecycles import fold as folding
 from lifecycles.findings.config import read_findings
@@ -95,7 +96,8 @@ def commit(node, topic, messages):
 
 def check_answers(database, node):
     assert asyncio.run(verify(database, node.view)).differences == []
-    with TestClient(query_app(Reader(node.view, database), [], read_findings(None))) as client:
+    app = query_app(Reader(node.view, database), [], read_findings(None), asyncio.Event(), CollectorRegistry())
+    with TestClient(app) as client:
 
         def get(path, **parameters):
             answer = client.get(f"/api/v1/{path}", params=parameters)
