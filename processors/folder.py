@@ -195,10 +195,17 @@ class Folder:
                     raise stored.Damaged(headless)
                 # A stream that the table lacks may be evicted rather than new.
                 lacking = [stream for stream in earliest if stream not in self._table and stream not in loaded]
-                loaded |= stored.heads_of(self._database, lacking)
+                self._adopt(stored.heads_of(self._database, lacking), loaded)
                 cut = self._load_tails(earliest, loaded)
                 break
             except stored.Damaged as damaged:
+                # Another owner's refold moves the snapshots that our older head points to. That is no damage.
+                heads = stored.readable_heads(self._database, set(damaged.streams) - self._headless.keys())
+                if newer := {
+                    key: head for key, head in heads.items() if head.version > self._head(key, loaded).version
+                }:
+                    self._adopt(newer, loaded)
+                    continue
                 hopeless = mended.intersection(damaged.streams)
                 loaded |= self._mend(set(damaged.streams) - hopeless)
                 mended.update(damaged.streams)
@@ -211,6 +218,12 @@ class Folder:
             arrived[stream] = [event for event in new if event.time > base_time]
             earliest[stream] = base_time + 1
         return loaded, refusals
+
+    def _adopt(self, heads: dict[str, Head], loaded: dict[str, Head]) -> None:
+        """A tail that was made before these heads were read would lack their events, and take their version."""
+        loaded |= heads
+        for stream in heads:
+            self._tails.pop(stream, None)
 
     def _mend(self, streams: set[str]) -> dict[str, Head]:
         """Rebuild what an event has found damaged. Otherwise that event would stop the worker again and again."""
@@ -239,8 +252,7 @@ class Folder:
             for stream, found in slices.items():
                 if found.head != self._head(stream, loaded):
                     # A former owner wrote late. Its events are in history and not in our state: start from its head.
-                    loaded[stream] = found.head
-                    del self._tails[stream]
+                    self._adopt({stream: found.head}, loaded)
                     short.append(stream)
                 else:
                     tail = self._tails[stream] = _tail_from(stream, found.start)

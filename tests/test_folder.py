@@ -144,6 +144,22 @@ def test_a_batch_of_very_long_keys_fits_its_queries(database, monkeypatch):
     assert [state.aggregate.phase for state in map(node.view.state, node.view.heads)] == ["RunningAll"] * 12
 
 
+def test_a_former_owner_follows_heads_that_move_while_it_prepares(database, monkeypatch, caplog):
+    Node(database).commit(*churn(20))
+    former, owner, slices = Node(database), Node(database), streams.slices
+    story = [core_event(n, name, engine="new") for n, name in enumerate(["Admitted", "Ready", "UpdateAdmitted"])]
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(streams, "slices", slices)
+        owner.commit(*story, *(core_event(n + 0.5, "Ready") for n in range(12)))  # which moves every snapshot
+        return slices(*arguments)
+
+    monkeypatch.setattr(streams, "slices", overtaken)
+    former.commit(story[0], churn(20)[17])
+    assert differences(database, Node(database)) == []
+    assert "rebuilt" not in caplog.text
+
+
 def test_a_repeat_writes_nothing(database):
     Node(database).commit(*churn(100))
     assert Node(database).folder.commit(map(admitted, churn(100)), [], 0) == {}
