@@ -27,6 +27,10 @@ _SETTINGS = {
     "max_insert_block_size": 1 << 31,
     "min_insert_block_size_rows": 1 << 31,
     "min_insert_block_size_bytes": 0,
+    # A fifth of a small insert's time. No row leaves out a value, and the first merge builds the indexes.
+    "input_format_defaults_for_omitted_fields": 0,
+    "input_format_null_as_default": 0,
+    "materialize_skip_indexes_on_insert": 0,
 }
 _BINARY_COLUMNS: dict[str, Any] = {"snapshot": "bytes", "raw": "bytes"}
 _CHUNK_BYTES = 1 << 20
@@ -85,6 +89,12 @@ class Database:
     def rows(self, sql: str, parameters: Mapping[str, Any] | None = None) -> Sequence[Sequence[Any]]:
         with self._client() as client:
             return client.query(sql, dict(parameters or {}), column_formats=_BINARY_COLUMNS).result_rows
+
+    def table(self, sql: str, parameters: Mapping[str, Any]) -> pa.Table:
+        """All text comes as bytes, so a damaged row can be read too."""
+        with self._client() as client:
+            answer = client.raw_query(sql, dict(parameters), {"output_format_arrow_string_as_string": 0}, "ArrowStream")
+        return pa.ipc.open_stream(answer).read_all()
 
     def insert(self, table: str, batch: pa.RecordBatch) -> None:
         sink = pa.BufferOutputStream()

@@ -2,8 +2,10 @@
 
 import asyncio
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import msgspec
@@ -12,8 +14,7 @@ from msgspec.structs import astuple
 from history import audit
 from history.database import Database
 from history.streams import readable_head
-from history.writer import log_rows
-from lifecycles.fold import Folded, Point, decode_point, replay, start
+from lifecycles.fold import Folded, decode_point, replay, start
 from lifecycles.head import Head, decode_snapshot
 from lifecycles.model import Entity
 from lifecycles.registry import lifecycle_of
@@ -25,7 +26,7 @@ MAX_REPORTED = 100
 _PATIENCE_SECONDS = 10.0
 _VIEWS = ("events", "transitions", "entities")
 _UNREADABLE = (ValueError, KeyError)
-_ENTITY_COLUMNS = [f"entity_{name}" for name in Entity.__struct_fields__]
+_PLACE = itemgetter(0, 1)
 _as_json = msgspec.json.encode
 
 
@@ -47,14 +48,15 @@ class _Finding:
     faults: list[tuple[str, str]]  # where, and what
     expired: int = 0  # how many events retention has replaced by a base
     kept: list[Entity] = field(default_factory=list)  # what those events left, oldest first
+    pairs: list[tuple[audit.Row, Folded]] = field(default_factory=list)  # each event as stored, and as refolded
     moved: bool = False  # a commit landed while it was being read
 
-    @property
+    @cached_property
     def entities(self) -> dict[str, Entity]:
         reported = (entity for each in self.folded for entity in each.effects.entities)
         return {entity.id: entity for entity in (*self.kept, *reported)}
 
-    @property
+    @cached_property
     def transitions(self) -> list[tuple[Any, ...]]:
         """Those that no later one supersedes, each after its event's position."""
         moves = [(each.point.position, move) for each in self.folded for move in each.effects.transitions]
@@ -62,62 +64,42 @@ class _Finding:
         return [(position, *astuple(move)[:-1]) for position, move in standing.values()]
 
 
-def _text(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_text(each) for each in value]
-    return value.decode(errors="replace") if isinstance(value, bytes) else value
-
-
-def _row_faults(stream: str, rows: list[audit.Row], folded: list[Folded], head: Head, base: Point) -> Iterator[str]:
-    stored = {(row["time"], row["event_id"]): row for row in rows}
-    for expected in log_rows(folded, {stream: head}).to_pylist()[:-1]:
-        row = stored.pop((expected["time"], expected["event_id"]), None)
-        if row is None:
-            continue
-        for column, value in expected.items():
-            if column not in ("role", "version") and _text(row[column]) != _text(value):
-                yield f"event {row['event_id']} has {column} {row[column]!r:.200}; the fold gives {value!r:.200}"
-        if row["version"] > head.version:
-            yield f"event {row['event_id']} is newer than the stream's head"
-    for _, event_id in stored:
-        yield f"event {event_id} does not match its record"
-    end = folded[-1].point if folded else base
-    if decode_point(stream, head.point) != end or head.closed != lifecycle_of(stream).closed(end.state):
-        yield "the stream's head is not the fold of its events"
-
-
-def _kept_entities(rows: list[audit.Row]) -> Iterator[Entity]:
-    for row in sorted(rows, key=lambda row: row["position"]):
-        forms = zip(*(row[column] for column in _ENTITY_COLUMNS), strict=True)
-        for kind, id_, state, reason, since, opened, closed, *texts in forms:
-            yield Entity(kind, id_, state, reason or None, since, opened, closed, *map(msgspec.json.decode, texts))
-
-
 def _unreadable(what: str) -> _Finding:
     return _Finding([], None, [("history", what)])
 
 
-def _refold(stream: str, rows: list[audit.Row]) -> _Finding:
-    newest = {row["role"]: row for row in sorted(rows, key=lambda row: row["version"])}
-    head = readable_head(stream, newest["head"]["version"], newest["head"]["snapshot"]) if "head" in newest else None
+def _refold(stream: str, stored: audit.StoredRows) -> _Finding:
+    rows = stored.by_stream[stream]
+    newest = {row.role: row for row in sorted(rows, key=attrgetter("version"))}
+    head = readable_head(stream, newest["head"].version, newest["head"].snapshot) if "head" in newest else None
     if head is None:
         return _unreadable("its head is missing or cannot be read")
     lifecycle = lifecycle_of(stream)
-    base = decode_snapshot(stream, newest["base"]["snapshot"]) if "base" in newest else start(lifecycle)
+    base = decode_snapshot(stream, newest["base"].snapshot) if "base" in newest else start(lifecycle)
     if base is None:
         return _unreadable("the base snapshot that retention left cannot be read")
     # Events that the base stands for may not have been deleted yet.
-    stored = [row for row in rows if row["role"] == "event" and (row["time"] > base.time or not base.position)]
+    unmatched = {
+        (row.time, row.event_id): row
+        for row in rows
+        if row.role == "event" and (row.time > base.time or not base.position)
+    }
+    kept_rows = sorted((row for row in rows if row.role == "kept"), key=attrgetter("position"))
     try:
-        events = [from_stored(row["topic"], row["schema_version"], row["record"]) for row in stored]
-        kept = list(_kept_entities([row for row in rows if row["role"] == "kept"]))
+        events = [from_stored(row.topic, row.schema_version, row.record) for row in unmatched.values()]
+        kept = [entity for row in kept_rows for entity in stored.entities(row)]
     except _UNREADABLE as error:
         return _unreadable(f"a row cannot be read: {error}")
     if any(event.stream != stream for event in events):
         return _unreadable("it holds another stream's event")
     folded = list(replay(lifecycle, base, events))
-    faults = [("history", fault) for fault in _row_faults(stream, stored, folded, head, base)]
-    return _Finding(folded, head, faults, base.position, kept)
+    pairs = [(row, each) for each in folded if (row := unmatched.pop((each.event.time, each.event.event_id), None))]
+    faults = [f"event {row.event_id} is newer than the stream's head" for row, _ in pairs if row.version > head.version]
+    faults += [f"event {row.event_id} does not match its record" for row in unmatched.values()]
+    end = folded[-1].point if folded else base
+    if decode_point(stream, head.point) != end or head.closed != lifecycle.closed(end.state):
+        faults.append("the stream's head is not the fold of its events")
+    return _Finding(folded, head, [("history", fault) for fault in faults], base.position, kept, pairs)
 
 
 def _expected_rows(finding: _Finding) -> dict[str, Iterable[tuple[Any, ...]]]:
@@ -136,7 +118,9 @@ def _expected_rows(finding: _Finding) -> dict[str, Iterable[tuple[Any, ...]]]:
     }
 
 
-def _view_fault(shown: Iterable[tuple[Any, ...]], expected: Iterable[tuple[Any, ...]]) -> str | None:
+def _view_fault(shown: list[tuple[Any, ...]], expected: list[tuple[Any, ...]]) -> str | None:
+    if sorted(shown, key=_PLACE) == sorted(expected, key=_PLACE):  # nearly always, and quick
+        return None
     got, wanted = sorted(map(repr, shown)), sorted(map(repr, expected))
     if got == wanted:
         return None
@@ -151,12 +135,16 @@ def _check_views(database: Database, findings: dict[str, _Finding]) -> None:
         finding.moved = not finding.head or versions.get(stream) != (finding.head.version, finding.expired)
         for view, expected in () if finding.moved else _expected_rows(finding).items():
             shown = [row for row in views[view][stream] if view == "entities" or row[0] > finding.expired]
-            if fault := _view_fault(shown, expected):
+            if fault := _view_fault(shown, list(expected)):
                 finding.faults.append((f"view {view}", fault))
 
 
 def _check_history(database: Database, streams: Sequence[str]) -> dict[str, _Finding]:
-    findings = {stream: _refold(stream, rows) for stream, rows in audit.stored_rows(database, streams).items() if rows}
+    stored = audit.StoredRows(database, streams)
+    findings = {stream: _refold(stream, stored) for stream in streams if stream in stored.by_stream}
+    for row, column, found, wanted in stored.differences([pair for each in findings.values() for pair in each.pairs]):
+        fault = f"event {row.event_id} has {column} {found!r:.200}; the fold gives {wanted!r:.200}"
+        findings[row.stream].faults.append(("history", fault))
     try:
         _check_views(database, {stream: finding for stream, finding in findings.items() if finding.head})
     except Unavailable:  # A corrupted row can make a view fail.
