@@ -12,6 +12,11 @@ from lifecycles.model import Entity
 from lifecycles.selection import Selection
 
 _COLUMNS = "stream, fields, detail, kind, id, state, reason, since, opened, closed"
+# As the index `by_run` has it. Without FINAL it may name a stream too many, which the other terms leave out.
+_WITH_RUN = """stream IN (
+    SELECT stream FROM phaseline.private_log WHERE role IN ('kept', 'event') AND startsWith(stream, {})
+        AND has(arrayMap(each -> JSONExtractString(each, 'run'), entity_fields), {})
+)"""
 
 
 def _entity(row: Sequence[Any]) -> tuple[str, Entity]:
@@ -33,9 +38,15 @@ def select_entities(
         conditions.add("(NOT closed OR since >= {})", selection.start)
     if selection.end is not None:
         conditions.add("opened < {}", selection.end)
+    if run := selection.fields.get("run"):
+        conditions.add(_WITH_RUN, selection.prefix, run)
     view = "private_entities" if at is None else f"private_entities_at(until = {at})"
     query = f"SELECT {_COLUMNS} FROM phaseline.{view} WHERE {conditions.sql} AND {{window}} ORDER BY stream, id"
-    return list(map(_entity, in_stream_order(database, selection, query, conditions.parameters, limit)))
+    if run:  # It has few streams, so windows would only repeat the search.
+        rows = database.rows(f"{query.format(window='true')} LIMIT {limit}", conditions.parameters)
+    else:
+        rows = in_stream_order(database, selection, query, conditions.parameters, limit)
+    return list(map(_entity, rows))
 
 
 def entity_by_id(database: Database, stream: str, entity_id: str) -> Entity | None:

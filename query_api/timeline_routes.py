@@ -7,12 +7,11 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
-from history.database import Database
 from history.entities import entity_by_id, select_entities
 from history.timeline import Span, Step, select_steps
 from lifecycles.links import aliases, linked
 from lifecycles.model import Entity
-from lifecycles.registry import stream_of
+from lifecycles.registry import lifecycle_of, stream_of
 from lifecycles.retirement import RETIREMENT, Retirements, lineage
 from query_api.joins import joined
 from query_api.parameters import (
@@ -35,14 +34,22 @@ _LIKELY_TIES = 16
 _Mark = tuple[int, str, str]  # an event's time, stream and id. A late event would change its position
 
 
-def _story(database: Database, entity_id: str) -> list[tuple[str, Entity]]:
+async def _find(reader: Reader, stream: str, entity_id: str) -> Entity | None:
+    state = reader.view.state(stream)
+    in_memory = () if state is None else lifecycle_of(stream).entities(stream, state)
+    found = next((entity for entity in in_memory if entity.id == entity_id), None)
+    return found or await asyncio.to_thread(entity_by_id, reader.database, stream, entity_id)
+
+
+async def _story(reader: Reader, entity_id: str) -> list[tuple[str, Entity]]:
     """The entity and those linked to it, each with its stream."""
     stream = stream_of(entity_id)
-    entity = entity_by_id(database, stream, entity_id) if stream else None
+    entity = await _find(reader, stream, entity_id) if stream else None
     if not stream or not entity:
         raise HTTPException(404, f"no entity has the id {entity_id!r}")
-    others = linked(entity)
-    return [(stream, entity), *(select_entities(database, others, _MAX_LINKED) if others else ())]
+    wanted = linked(entity)
+    others = await asyncio.to_thread(select_entities, reader.database, wanted, _MAX_LINKED) if wanted else []
+    return [(stream, entity), *others]
 
 
 def _retirement_streams(retirements: Retirements, entity: Entity) -> list[str]:
@@ -111,7 +118,7 @@ def timeline_routes(reader: Reader) -> APIRouter:
         span = Span((read_time("from", start) or 0, "", 0), (LATEST if last is None else last, "", 0), order == "desc")
         after = read_cursor(cursor, tuple[int, str, str]) if cursor else None
         types, freshness = event_type.split(",") if event_type else [], reader.view.freshness()
-        story = await asyncio.to_thread(_story, reader.database, entity_id)
+        story = await _story(reader, entity_id)
         streams = {entity.id: stream for stream, entity in story}
         streams |= {alias: alias for _, entity in story for alias in aliases(entity)}
         streams |= {stream: stream for stream in _retirement_streams(reader.view.retirements, story[0][1])}

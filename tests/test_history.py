@@ -3,6 +3,10 @@ import asyncio
 import pytest
 
 from history import migrate
+from history.entities import select_entities
+from history.writer import write_log
+from lifecycles.head import UNSEEN
+from lifecycles.model import Transition
 from lifecycles.plugin.lifecycle import PLUGIN
 from lifecycles.selection import Selection
 from processors.folder import Folder
@@ -10,7 +14,7 @@ from query_api import reader as reader_module
 from query_api.live_view import LiveView
 from query_api.reader import Reader
 from schemas.errors import Unavailable, UserError
-from tests.support.events import admitted, plugin_event
+from tests.support.events import admitted, at, fold, plugin_event
 
 
 def test_migrating_again_changes_nothing_and_a_newer_format_is_refused(database):
@@ -64,3 +68,31 @@ def test_lists_include_evicted_streams_and_say_when_they_cannot(reader, monkeypa
     monkeypatch.setattr(reader.database, "rows", down)
     listed, why = nodes(reader, kind)
     assert listed == "02468" and "history is not answering" in why
+
+
+def test_a_filter_on_time_spares_the_transitions_view_most_rows(database):
+    events = [plugin_event(n, "completed", f"r{n}") for n in range(5_000)]
+    Folder(database, {}, 0).commit(map(admitted, events), [], 0)
+    database.command("OPTIMIZE TABLE phaseline.private_log FINAL")
+    query = f"SELECT id FROM phaseline.transitions WHERE time = parseDateTime64BestEffort('{at(2_500)}', 9)"
+    assert database.rows(query) == [("plugin.N1.g.p.run.r2500",)]
+    assert 0 < sum(row[3] for row in database.rows(f"EXPLAIN ESTIMATE {query}")) < 3_000
+
+
+def test_a_transition_keeps_a_time_that_is_not_its_events(database):
+    [folded] = fold(plugin_event(9, "running", "r"))
+    run = folded.effects.entities[0]
+    folded.effects.transitions[:] = [Transition(run.id, run.since - n, None, "running", None) for n in (2, 1, 0)]
+    write_log(database, [folded], {folded.event.stream: UNSEEN})
+    stored = database.rows("SELECT toUnixTimestamp64Nano(time) FROM phaseline.transitions ORDER BY time")
+    assert stored == [(run.since - n,) for n in (2, 1, 0)]
+
+
+def test_a_run_is_found_by_its_key_whatever_that_holds(database):
+    keys = ["plain", 'a","run":"plain', "back\\", "\x00\n\u2028", "名前 😀", "{} %s {window}"]
+    events = [plugin_event(n, "completed", key, node=f"N{n % 2}") for n, key in enumerate(keys)]
+    Folder(database, {}, 0).commit(map(admitted, events), [], 0)
+    database.command("OPTIMIZE TABLE phaseline.private_log FINAL")
+    for key in keys:
+        found = select_entities(database, Selection(PLUGIN, PLUGIN.kind("plugin_run"), {"run": key}), 10)
+        assert [entity.fields["run"] for _, entity in found] == [key]

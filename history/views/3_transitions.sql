@@ -13,11 +13,14 @@ SELECT
     entity_fields[indexOf(entity_id, transition_id)] AS fields,
     toString(type) AS event_type,
     event_id,
-    position
-FROM phaseline.private_log FINAL
+    position,
+    nth,
+    log.time AS event_time,
+    in_hindsight
+FROM phaseline.private_log AS log FINAL
 ARRAY JOIN
     transition_id, transition_slot, transition_time, transition_previous,
-    transition_state, transition_reason, transition_estimated
+    transition_state, transition_reason, transition_estimated, arrayEnumerate(transition_slot) AS nth
 WHERE role = 'event';
 
 CREATE OR REPLACE VIEW phaseline.transitions
@@ -37,14 +40,20 @@ CREATE OR REPLACE VIEW phaseline.transitions
     position UInt64 COMMENT 'The place of that event in the stream. Orders transitions that share a time'
 ) AS
 SELECT
-    fromUnixTimestamp64Nano(move.time, 'UTC') AS time,
-    kind, id, nullIf(move.previous, '') AS previous, state, nullIf(move.reason, '') AS reason, estimated,
+    time, kind, id, nullIf(move.previous, '') AS previous, state, nullIf(move.reason, '') AS reason, estimated,
     $name_values,
     fields, event_type, event_id, stream, position
 FROM
 (
-    SELECT * FROM phaseline.private_moves WHERE slot = ''
+    -- Most have the time of their event, and giving that lets a filter on time reach the table.
+    SELECT
+        fromUnixTimestamp64Nano(event_time, 'UTC') AS time, stream, kind, id,
+        previous, state, reason, estimated, fields, event_type, event_id, position
+    FROM phaseline.private_moves WHERE NOT in_hindsight
     UNION ALL
-    SELECT stream, kind, id, slot, * EXCEPT (stream, kind, id, slot) APPLY (x -> argMax(x, position))
-    FROM phaseline.private_moves WHERE slot != '' GROUP BY stream, kind, id, slot
+    SELECT
+        fromUnixTimestamp64Nano(argMax(time, position), 'UTC'), stream, kind, id,
+        COLUMNS(previous, state, reason, estimated, fields, event_type, event_id, position) APPLY (x -> argMax(x, position))
+    FROM phaseline.private_moves WHERE in_hindsight
+    GROUP BY stream, kind, id, slot, if(slot = '', (position, nth), (0, 0))
 ) AS move;
