@@ -49,7 +49,7 @@ class ChangelogFollower:
         self._committed: tuple[Offsets, Mapping[TopicPartition, int]] | None = None
         self._samples: deque[_Sample] = deque(maxlen=3600)
         self._ends: Offsets = {}
-        self._as_of = self._read_up_to = self._sampled_at = 0
+        self._as_of = self._read_up_to = self._sampled_at = self._lag = 0
 
     async def start(self, database: Database) -> None:
         """Catch up. History is written before the changelog, so it holds all that is before these offsets."""
@@ -142,10 +142,10 @@ class ChangelogFollower:
         while self._samples and self._reached(self._samples[0].ends):
             sample = self._samples.popleft()
             self._as_of, self._read_up_to = max(self._as_of, sample.read_up_to), sample.time
+        self._lag = sum(max(0, end - self._folded.get(source, 0)) for source, end in self._ends.items())
 
     def _freshness(self) -> Freshness:
-        lag = sum(max(0, end - self._folded.get(source, 0)) for source, end in self._ends.items())
-        limit = time.time_ns() - self._stale_after * SECOND
+        lag, limit = self._lag, time.time_ns() - self._stale_after * SECOND
         if self._sampled_at < limit:
             return Freshness(self._as_of, lag, "Kafka is not answering")
         return Freshness(self._as_of, lag, "the workers are behind" if self._as_of < limit else None)

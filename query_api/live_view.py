@@ -45,6 +45,7 @@ class LiveView:
         self.retirements: dict[str, Retirement] = {}  # by the id that was retired
         self.on_change: Callable[[str], None] | None = None  # is told of each stream that changes or leaves
         self._states: dict[str, Any] = {}
+        self._memos: dict[str, dict[Any, Any]] = defaultdict(dict)
         self._families: dict[str, set[str]] = defaultdict(set)
 
     def apply(self, heads: Mapping[str, Head]) -> None:
@@ -53,6 +54,7 @@ class LiveView:
             if known and known.version >= head.version:
                 continue  # a replay, or a former owner's late write
             self._states.pop(stream, None)
+            self._memos.pop(stream, None)
             if self.on_change:
                 self.on_change(stream)
             if not head.evicted:
@@ -61,6 +63,7 @@ class LiveView:
                     self._families[_family(stream)].add(stream)
                 if stream.startswith(_RETIREMENTS):
                     self.retirements[stream_names(stream)[0]] = self.state(stream)
+                    self._memos.clear()
             elif known:
                 del self.heads[stream]
                 family = self._families[_family(stream)]
@@ -75,6 +78,10 @@ class LiveView:
                 return None
             self._states[stream] = decode_point(stream, self.heads[stream].point).state
         return self._states[stream]
+
+    def memo(self, stream: str, state: Any) -> dict[Any, Any]:
+        """A place for what follows from this state. It is emptied when the stream or any retirement changes."""
+        return self._memos[stream] if self._states.get(stream) is state else {}
 
     def contact(self, topic: str, subject: str, as_of: int) -> tuple[Source | None, Contact]:
         """How an engine, a node or a cluster is heard of: by a source that is in touch, or else by the latest.

@@ -4,6 +4,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterator
 from copy import copy
 from dataclasses import dataclass
+from functools import cache
 from http import HTTPMethod
 
 from fastapi import FastAPI, Response
@@ -19,12 +20,13 @@ Measure = Callable[[], Awaitable[list[Metric]]]
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 _SAMPLES_PER_TURN = 200
+_METHODS = frozenset(HTTPMethod)
 
 
 @dataclass
 class _Timed:
     app: ASGIApp
-    durations: Histogram
+    durations: Callable[[str, str, int], Histogram]  # by route, method and status
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started, root, has_answered = time.perf_counter(), scope.get("root_path", ""), False
@@ -33,8 +35,8 @@ class _Timed:
             # A caller chooses the path and the method, so only what the routes know becomes a label.
             mount = scope.get("root_path", "").removeprefix(root)
             route = mount or getattr(scope.get("route"), "path_format", "other")
-            method = scope["method"] if scope["method"] in HTTPMethod.__members__ else "other"
-            self.durations.labels(route, method, status).observe(time.perf_counter() - started)
+            method = scope["method"] if scope["method"] in _METHODS else "other"
+            self.durations(route, method, status).observe(time.perf_counter() - started)
 
         async def send_timed(message: Message) -> None:
             nonlocal has_answered
@@ -79,7 +81,7 @@ def serve_metrics(app: FastAPI, registry: CollectorRegistry, measure: Measure | 
         buckets=_SECONDS,
         registry=registry,
     )
-    app.add_middleware(_Timed, durations)
+    app.add_middleware(_Timed, cache(durations.labels))
 
     @app.get("/metrics", tags=["service"], response_class=PlainTextResponse)
     async def get_metrics() -> Response:

@@ -50,14 +50,14 @@ async def _pipelines(reader: Reader, names: Mapping[str, str]) -> dict[str, Pipe
 
 
 def _add_probe(app: FastAPI, present: Reader, policies: Sequence[Policy], probe: Probe) -> None:
-    async def answer(request: Request, names: Mapping[str, str]) -> Response:
-        overrides = {name: value for name, value in request.query_params.items() if name in _OVERRIDES}
+    async def answer(asked: Mapping[str, str], names: Mapping[str, str]) -> Response:
+        overrides = {name: value for name, value in asked.items() if name in _OVERRIDES}
         try:
             if overrides:
                 DEFAULT_POLICY.overridden(overrides)
         except ValueError as error:
             raise HTTPException(400, str(error)) from None
-        at = request.query_params.get("at")
+        at = asked.get("at")
         reader = present if at is None else await present.as_at(read_time("at", at))
         verdicts = Verdicts(reader.view, policies)
         if len(names) == len(NAMES):
@@ -67,14 +67,16 @@ def _add_probe(app: FastAPI, present: Reader, policies: Sequence[Policy], probe:
         return json_response(body, 200 if body["passed"] else 503)
 
     async def by_path(request: Request) -> Response:
+        names = {name: unquote(value) for name, value in request.path_params.items()}
+        if not request.scope["query_string"]:  # Even an empty one is slow to parse.
+            return await answer({}, names)
         refuse_unknown_parameters(request, _PARAMETERS)
-        return await answer(request, {name: unquote(value) for name, value in request.path_params.items()})
+        return await answer(request.query_params, names)
 
     async def by_query(request: Request) -> Response:
         refuse_unknown_parameters(request, _PARAMETERS | _NAME_FILTERS)
-        return await answer(
-            request, {name: request.query_params[name] for name in NAMES if name in request.query_params}
-        )
+        asked = request.query_params
+        return await answer(asked, {name: asked[name] for name in NAMES if name in asked})
 
     for path, route, name, parameters in (
         (f"/pipelines/{{engine}}/{{group}}/{{pipeline}}/{probe}", by_path, f"pipeline_{probe}", _PARAMETERS),

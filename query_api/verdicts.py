@@ -70,6 +70,22 @@ class Verdicts:
         self, stream: str, pipeline: Pipeline, probe: Probe, overrides: Mapping[str, str], freshness: Freshness
     ) -> tuple[dict[str, Any], Freshness]:
         contact, freshness = self._contact(stream_names(stream)[0], freshness)
+        # Most probes ask again about a pipeline that has not changed.
+        memo = {} if overrides else self.view.memo(stream, pipeline)
+        question = (probe, contact, not freshness.stale_because)
+        if question not in memo:
+            memo[question] = self._answer(stream, pipeline, probe, overrides, contact, freshness)
+        return memo[question], freshness
+
+    def _answer(
+        self,
+        stream: str,
+        pipeline: Pipeline,
+        probe: Probe,
+        overrides: Mapping[str, str],
+        contact: Contact,
+        freshness: Freshness,
+    ) -> dict[str, Any]:
         policy, origin = self._policy(stream, pipeline)
         verdict = self._verdict(stream, pipeline, policy.overridden(overrides) if overrides else policy, probe, contact)
         provenance: dict[str, Any] = {"policy": origin}
@@ -78,7 +94,7 @@ class Verdicts:
         # Liveness keeps its code when the engine is out of sight, but it is no longer known.
         status = "unknown" if probe == "livez" and contact != "good" else _status(verdict.passed, freshness)
         names = dict(zip(NAMES, stream_names(stream), strict=True))
-        return {"probe": probe, **names, "status": status, **_explained(stream, verdict, provenance)}, freshness
+        return {"probe": probe, **names, "status": status, **_explained(stream, verdict, provenance)}
 
     def of_pipeline(
         self, stream: str, pipeline: Pipeline, probe: Probe, overrides: Mapping[str, str]
