@@ -102,7 +102,7 @@ def durable_producer(brokers: Brokers) -> AIOKafkaProducer:
         **brokers.client_options(),
         acks="all",
         enable_idempotence=True,
-        compression_type="lz4",
+        compression_type="zstd",  # aiokafka runs lz4 at a slow, high level
         max_batch_size=1 << 19,
         max_request_size=2 * MAX_EVENT_BYTES,
     )

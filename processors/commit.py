@@ -17,6 +17,7 @@ from schemas.events import Event
 # An idle committer starts at once. A busy one groups what arrives, since every insert is a part to merge.
 MIN_INTERVAL = 0.05
 MAX_WAITING_EVENTS = 40_000
+_FEW_EVENTS = 2_000
 _HOUSEKEEPING_INTERVAL = 1.0
 
 T = TypeVar("T")
@@ -82,8 +83,16 @@ class Committer(Generic[T]):
         self._waiting.append(delivery)
         self._arrived.set()
 
+    def _records_waiting(self) -> int:
+        return sum(len(each.events) + len(each.letters) for each in self._waiting)
+
+    async def let_a_trickle_gather(self) -> None:
+        """Many tiny fetches would only slow the commit that they wait for."""
+        if self._busy.locked() and self._records_waiting() < _FEW_EVENTS:
+            await asyncio.sleep(2 * MIN_INTERVAL)
+
     async def wait_for_room(self) -> None:
-        while sum(len(each.events) + len(each.letters) for each in self._waiting) >= MAX_WAITING_EVENTS:
+        while self._records_waiting() >= MAX_WAITING_EVENTS:
             self._room.clear()
             await self._room.wait()
 

@@ -60,21 +60,19 @@ class _HeadTable(faust.Table[str, Head]):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._recovered: dict[str, Head | None] = {}
+        self._recovered: dict[bytes | None, bytes | None] = {}  # Most are superseded, so decoding waits too.
 
     def apply_changelog_batch(self, batch: Iterable[EventT[Any]]) -> None:
         for message in batch:
-            for record in cast(Fetch, message.value).records:
-                key = changelog_key(record.key)
-                if not key.startswith(CHECKPOINT_MARK):
-                    # The takeover brings from history whatever cannot be read here.
-                    self._recovered[key] = decode_head(record.value or b"")
+            self._recovered |= {record.key: record.value for record in cast(Fetch, message.value).records}
 
     def adopt_recovered(self) -> None:
-        for stream, head in self._recovered.items():
-            if head:
+        for key, value in self._recovered.items():
+            if (stream := changelog_key(key)).startswith(CHECKPOINT_MARK):
+                continue
+            if head := decode_head(value or b""):
                 self.data[stream] = head
-            else:
+            else:  # The takeover brings from history whatever cannot be read here.
                 self.data.pop(stream, None)
         self._recovered.clear()
 
@@ -165,6 +163,7 @@ class FaustWorker:
 
     async def _wait_for_room(self) -> None:
         await self._decoder.wait_for_registry()
+        await self.committer.let_a_trickle_gather()
         await self.committer.wait_for_room()
 
     async def _take_over(self, partitions: set[int]) -> None:

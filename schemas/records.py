@@ -160,7 +160,6 @@ class PluginRecord(Record, kw_only=True):
 
     def mask_secrets(self) -> None:
         Record.mask_secrets(self)
-        self.args = mask(self.args)
-        self.image = mask(self.image)
-        self.reason = mask(self.reason)
-        self.error_log = mask(self.error_log)
+        self.args, self.image = mask(self.args), mask(self.image)
+        if self.reason or self.error_log:
+            self.reason, self.error_log = mask(self.reason), mask(self.error_log)

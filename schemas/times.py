@@ -66,6 +66,7 @@ def _minute(minutes: int) -> str:
     return (EPOCH + timedelta(minutes=minutes)).strftime("%Y-%m-%dT%H:%M:")
 
 
+@lru_cache(maxsize=1 << 12)  # Each event of a run or a core shows the times of those before it again.
 def format_time(time: int) -> str:
     """Write RFC 3339 in UTC. Always nine digits, so that text order is time order."""
     digits = str(time % MINUTE + 10**11)  # The leading 1 keeps the zeros, at a third of a format's cost.
