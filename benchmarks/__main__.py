@@ -55,7 +55,13 @@ def _options() -> argparse.Namespace:
     add("--faust-events", type=_positive, metavar="N", help="a shorter workload for the slowest peer")
     add("--peer", dest="peers", action="append", choices=[*PEERS, "none"], help="may be repeated (default: all)")
     add("--peak", type=_positive, metavar="RATE", help="events a second, instead of measuring the peak")
-    add("--evict-after", type=float, default=10, metavar="SECONDS", help="Phaseline's setting (default: 10)")
+    add(
+        "--evict-after",
+        type=float,
+        default=10,
+        metavar="SECONDS",
+        help="Phaseline's setting for a backlog (default: 10)",
+    )
     add("--no-verify", dest="verify", action="store_false", help="only count the events that Phaseline stored")
     add(
         "--reuse", choices=["never", "same-code", "always"], default="same-code", help="saved runs (default: same-code)"

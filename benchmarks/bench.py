@@ -47,7 +47,10 @@ class Bench:
             self._kafka = Kafka((await self._resources.enter_async_context(broker)).address)
         return self._kafka
 
-    def phaseline(self, kafka: Kafka, prefix: str, data: Path) -> AbstractAsyncContextManager[Server]:
+    def phaseline(
+        self, kafka: Kafka, prefix: str, data: Path, live: bool = False
+    ) -> AbstractAsyncContextManager[Server]:
+        """A backlog is read far quicker than it happened, so closed streams must leave sooner than `live`."""
         flags = ["--kafka", kafka.address, "--topic-prefix", prefix, "--data-dir", data]
-        log, evict_after = self.path("logs", f"{data.name}.log"), str(self.options.evict_after)
-        return serving(log, "phaseline", "up", *flags, PHASELINE_EVICT_AFTER=evict_after)
+        settings = {} if live else {"PHASELINE_EVICT_AFTER": str(self.options.evict_after)}
+        return serving(self.path("logs", f"{data.name}.log"), "phaseline", "up", *flags, **settings)

@@ -20,7 +20,7 @@ from benchmarks.processes import Server
 from schemas.topics import Topics
 
 T = TypeVar("T")
-_TICK_SECONDS = 0.02
+_TICK_SECONDS = 0.1  # The broker shares the machine, and syncs each batch.
 _WARM_UP_PER_STREAM = 10
 _CATCH_UP_SECONDS = 600
 
@@ -94,7 +94,7 @@ async def live_phaseline(bench: Bench) -> AsyncIterator[Live]:
     topics = await kafka.topics(f"bench-live-{uuid.uuid4().hex[:8]}")
     try:
         async with (
-            bench.phaseline(kafka, topics.prefix, data) as server,
+            bench.phaseline(kafka, topics.prefix, data, live=True) as server,
             kafka.producer() as producer,
             kafka.gauge(topics, topics.group) as committed,
         ):

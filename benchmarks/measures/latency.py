@@ -9,7 +9,7 @@ import time
 from collections import deque
 from collections.abc import AsyncIterator
 from random import Random
-from typing import Any
+from typing import Any, NamedTuple
 
 from aiokafka import AIOKafkaProducer
 
@@ -21,8 +21,17 @@ from benchmarks.runs import peak_rate
 from schemas.records import PipelineRecord
 from schemas.times import SECOND, parse_time
 
-_POLL_SECONDS, _PATIENCE = 0.005, 120 * SECOND
-_IDLE_GAP, _BUSY_GAP = (0.15, 0.25), (0.02, 0.08)  # seconds between markers
+_PATIENCE = 120 * SECOND
+
+
+class _Pace(NamedTuple):
+    """In seconds."""
+
+    between_markers: tuple[float, float]
+    between_polls: float
+
+
+_IDLE, _BUSY = _Pace((0.15, 0.25), 0.005), _Pace((0.02, 0.08), 0.02)
 
 
 class _Markers:
@@ -44,11 +53,11 @@ class _Markers:
         response = await self._live.server.http.get("/api/v1/pipelines/marker/g/p")
         return parse_time(response.json()["cores"][0]["detail"]["last_seen"]) if response.is_success else 0
 
-    async def delays(self, seconds: float, gap: tuple[float, float]) -> list[float]:
+    async def delays(self, seconds: float, pace: _Pace) -> list[float]:
         """In milliseconds."""
-        publishing, delays = asyncio.create_task(self._publish(seconds, gap)), []
+        publishing, delays = asyncio.create_task(self._publish(seconds, pace.between_markers)), []
         while self._unseen or not publishing.done():
-            await asyncio.sleep(_POLL_SECONDS)
+            await asyncio.sleep(pace.between_polls)
             newest = await self._newest_visible() if self._unseen else 0
             while self._unseen and self._unseen[0] <= newest:
                 delays.append((time.time_ns() - self._unseen.popleft()) / 1e6)
@@ -71,9 +80,9 @@ async def measure(bench: Bench) -> AsyncIterator[Line]:
     # Markers have a producer of their own, or they would queue behind the load before they reach Kafka.
     async with live_phaseline(bench) as live, (await bench.kafka()).producer() as producer:
         messages, markers = await live.warmed_up(bench, rate), _Markers(live, producer)
-        await markers.delays(1, _IDLE_GAP)
-        for line in _figures("idle", [await markers.delays(seconds, _IDLE_GAP) for _ in runs], 100):
+        await markers.delays(1, _IDLE)
+        for line in _figures("idle", [await markers.delays(seconds, _IDLE) for _ in runs], 100):
             yield line
-        busy = [await live.under_load(messages, rate, seconds, markers.delays(seconds, _BUSY_GAP)) for _ in runs]
+        busy = [await live.under_load(messages, rate, seconds, markers.delays(seconds, _BUSY)) for _ in runs]
     for line in [*_figures("a fifth of the peak", [run.result for run in busy], 500), *load_figures(rate, busy)]:
         yield line
