@@ -44,7 +44,7 @@ class Share:
     is_current: Callable[[], bool]  # false as soon as another process may have them
 
     def owns(self, stream: str) -> bool:
-        return self.partition_of(stream) in self.owned
+        return len(self.owned) == self.partitions or self.partition_of(stream) in self.owned  # Hashing is slow.
 
 
 class ShareEnded(Exception):

@@ -40,7 +40,7 @@ class Pipeline(Struct, frozen=True, array_like=True, gc=False):
         return max(0, max(self.expected_cores, 0 if deleted else at_least) - len(self.cores))
 
 
-@lru_cache(maxsize=1 << 16)
+@lru_cache(maxsize=1 << 17)
 def _names(stream: str) -> dict[str, Any]:
     return dict(zip(NAMES, stream_names(stream), strict=True))
 

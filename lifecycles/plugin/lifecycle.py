@@ -58,7 +58,7 @@ class Plugin(Struct, frozen=True, array_like=True, gc=False):
         return None
 
 
-@lru_cache(maxsize=1 << 16)
+@lru_cache(maxsize=1 << 17)
 def _names(stream: str) -> dict[str, Any]:
     return dict(zip(NAMES, stream_names(stream), strict=True))
 
