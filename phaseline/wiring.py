@@ -10,13 +10,14 @@ from prometheus_client import CollectorRegistry
 from history.database import Database
 from ingest.http_intake import intake_routes
 from ingest.publisher import KafkaPublisher, Sink
+from ingest.registry_routes import closed_registry, registry_app
 from phaseline.attaching import attach_topics, watch_attachment
 from phaseline.data_folder import keep_stamping, last_served
 from phaseline.kafka_setup import durable_producer, ensure_topics, ensure_transitions_topic, stop_in_time
 from phaseline.opening import find_brokers, lock_folder, open_history
 from phaseline.private_routes import private_routes
 from phaseline.redriving import Redriver
-from phaseline.schema_setup import serve_schemas, user_registry
+from phaseline.schema_setup import user_registry
 from phaseline.settings import LOCAL, Settings, WrongCall
 from phaseline.supervisor import Supervisor
 from processors.commit import Committer
@@ -127,9 +128,10 @@ async def start(parts: Supervisor, settings: Settings, role: Role) -> tuple[Fast
     app = query_app(reader, settings.policies, settings.findings, _when_stopping(), metrics)
     allow_origins(app, settings.cors_origins)
     app.include_router(intake_routes(sink))
-    registry = user_registry(settings, Topics(settings.topic_prefix, settings.partitions))
+    topics = Topics(settings.topic_prefix, settings.partitions)
+    registry = user_registry(settings, topics)
     app.include_router(private_routes(reader, Redriver(database, sink, registry)))
-    serve_schemas(app, settings)
+    app.mount("/registry", closed_registry() if registry else registry_app(topics))
     # The API goes on answering through an outage, and says that it is stale.
     if role == "up" and settings.kafka:
         return with_service_probes(app, health.not_live), database
