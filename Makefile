@@ -16,7 +16,7 @@ test-clients: .venv/installed-dev
 	$(BIN)/pytest -m clients
 
 test-install: .venv/installed-dev
-	$(BIN)/pytest -n 2 -m packaging
+	$(BIN)/pytest -m packaging
 
 # Programs that some tests need, and that pip cannot bring.
 test-programs: | $(BIN)/pip

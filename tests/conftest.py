@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -19,6 +20,10 @@ settings.register_profile(
     "seeded", phases=_UNSHRUNK, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+# A shell's background job ignores Ctrl-C, and so would every process that a test starts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_report_header():

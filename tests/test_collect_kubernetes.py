@@ -3,7 +3,6 @@
 import json
 import signal
 import sqlite3
-import subprocess
 import threading
 from contextlib import ExitStack, closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -14,7 +13,7 @@ import pytest
 from tests.support.events import at, unique
 from tests.support.kube import COLLECTOR_TOKEN, running_kube, write_kubeconfig
 from tests.support.pods import changed, ended, pod, pod_status, running
-from tests.support.servers import PHASELINE, command, environment, until
+from tests.support.servers import PHASELINE, command, until, until_killed
 
 ROWS = "SELECT count() FROM events WHERE type NOT IN ('Heartbeat', 'WatchGap')"
 
@@ -28,14 +27,13 @@ def kube(tmp_path_factory):
 @pytest.fixture
 def collector(tmp_path):
     """Starts collectors that share a position and a log."""
-    with ExitStack() as started, (tmp_path / "collector.log").open("ab") as log:
+    (tmp_path / "collector.log").touch()
+    with ExitStack() as started:
 
         def start(*arguments):
             line = [*PHASELINE, "collect", "kubernetes", "--cluster", "lab", "--data-dir", tmp_path / "position"]
             line += ["--kubeconfig", tmp_path / "kubeconfig", *arguments]
-            process = started.enter_context(subprocess.Popen(line, stdout=log, stderr=log, env=environment()))
-            started.callback(process.kill)
-            return process
+            return started.enter_context(until_killed(line, tmp_path / "collector.log"))
 
         yield start
     output = (tmp_path / "collector.log").read_text()

@@ -1,14 +1,13 @@
 """What the tests of the polling collectors share: a loopback server, a sink in memory, and the command itself."""
 
 import asyncio
-import subprocess
 import threading
 from collections import defaultdict
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from lifecycles.fold import fold_stream
-from tests.support.servers import PHASELINE, environment
+from tests.support.servers import PHASELINE, until_killed
 
 ROWS = "SELECT count() FROM events WHERE type != 'Heartbeat'"
 
@@ -88,13 +87,7 @@ def run_until(collecting, *steps):
 def collector(folder, *arguments):
     """A process that ends by `kill -9`. Those of one folder share a position and a log."""
     line = [*PHASELINE, "collect", *arguments, "--data-dir", folder / "position"]
-    with (
-        (folder / "collector.log").open("ab") as log,
-        subprocess.Popen(line, stdout=log, stderr=log, env=environment()) as process,
-    ):
-        try:
-            yield process
-        finally:
-            process.kill()
+    with until_killed(line, folder / "collector.log") as process:
+        yield process
     output = (folder / "collector.log").read_text()
     assert "Traceback" not in output and "hunter2" not in output, output

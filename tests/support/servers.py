@@ -6,8 +6,11 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import httpx
 from confluent_kafka import Producer
@@ -16,6 +19,7 @@ from confluent_kafka.admin import AdminClient
 from phaseline.ports import free_port
 from schemas.times import format_time
 from tests.support.events import avro, topic_of
+from tests.support.forking import Forked, can_fork
 
 PHASELINE = [sys.executable, "-m", "phaseline"]
 _KEPT_VARIABLES = ("PHASELINE_CACHE_DIR", "PHASELINE_MAVEN_REPOSITORY")
@@ -36,7 +40,36 @@ def until(condition, what, seconds=90):
 
 def command(*arguments, stdin=None, **variables):
     line = [*PHASELINE, *map(str, arguments)]
-    return subprocess.run(line, capture_output=True, text=True, input=stdin, env=environment(**variables), timeout=180)
+    env = environment(**variables)
+    if not can_fork(line, variables):
+        return subprocess.run(line, capture_output=True, text=True, input=stdin, env=env, timeout=180)
+    with TemporaryDirectory() as folder:
+        given, *written = files = [Path(folder, name) for name in ("stdin", "stdout", "stderr")]
+        given.write_text(stdin or "")
+        process = Forked(line, Path.cwd(), env, files)
+        try:
+            return subprocess.CompletedProcess(line, process.wait(180), *(file.read_text() for file in written))
+        finally:
+            process.kill()
+
+
+def start(line, log, folder=".", **variables):
+    """A process in a session of its own, which adds all its output to `log`."""
+    env = environment(**variables)
+    with log.open("ab") as output:
+        if can_fork(line, variables):
+            return Forked(line, Path(folder).absolute(), env, [os.devnull, log.absolute(), log.absolute()])
+        return subprocess.Popen(line, stdout=output, stderr=output, cwd=folder, env=env, start_new_session=True)
+
+
+@contextmanager
+def until_killed(line, log):
+    process = start(line, log)
+    try:
+        yield process
+    finally:
+        process.kill()
+        process.wait(90)
 
 
 class Server:
@@ -46,11 +79,8 @@ class Server:
         self.url = f"http://127.0.0.1:{port}"
         self.http = httpx.Client(base_url=self.url, timeout=90, trust_env=False)
         self._log = folder / f"server-{port}.log"
-        with self._log.open("wb") as log:
-            line = [*program, *map(str, arguments), "--port", str(port)]
-            self.process = subprocess.Popen(
-                line, stdout=log, stderr=log, cwd=folder, env=environment(**variables), start_new_session=True
-            )
+        self._log.write_bytes(b"")
+        self.process = start([*program, *map(str, arguments), "--port", str(port)], self._log, folder, **variables)
 
     @property
     def output(self):
