@@ -27,17 +27,13 @@ from tests.support.apicurio import QUICK_JAVA, apicurio
 from tests.support.events import START, admitted, avro, core_event, plugin_event
 from tests.support.faults import unreliable
 from tests.support.infrastructure import clickhouse_server
+from tests.support.programs import needs
 from tests.support.schemas import TEXTS, changed, field
 from tests.support.servers import command, until, until_folded
 
 pytestmark = pytest.mark.clients
 EXAMPLES = Path(__file__).parents[1] / "examples"
 KEY = "pipeline.edge.logs.main"
-
-
-def needs(*programs):
-    if missing := [name for name in programs if not shutil.which(name)]:
-        (pytest.fail if os.environ.get("PHASELINE_REQUIRE_SERVERS") else pytest.skip)(f"no {', '.join(missing)}")
 
 
 def run(*line, **variables):

@@ -1,7 +1,6 @@
 """`phaseline collect temporal` against a real Temporal dev server."""
 
 import asyncio
-import os
 import time
 from collections import Counter
 from contextlib import closing
@@ -18,8 +17,8 @@ from ingest.files import Names
 from phaseline.ports import free_port
 from tests.support.events import anomalies, entities
 from tests.support.files import read_file
-from tests.support.kube import program
 from tests.support.polling import Crash, MemorySink, collector, run_until
+from tests.support.programs import needs
 from tests.support.servers import command, until
 from tests.support.temporal import Pipeline, Pool, dev_server, self_signed
 
@@ -29,9 +28,7 @@ POOL = {"payload": {"config": {"max_concurrent_emulators": 2}}}
 
 @pytest.fixture(scope="module")
 def temporal(tmp_path_factory):
-    if not all(map(program, ["temporal", "openssl"])):
-        assert not os.environ.get("PHASELINE_REQUIRE_SERVERS"), "temporal or openssl is missing"
-        pytest.skip("needs Temporal's command line: see docs/development.md")
+    needs("temporal", "openssl")
     with dev_server(
         tmp_path_factory.mktemp("temporal"), ["killed", "growing", "rolling", "crashing", "quiet"]
     ) as server:

@@ -18,7 +18,7 @@ import typer
 from phaseline.cli import app
 from phaseline.settings import load_settings
 from tests.support.deployment import DEPLOY, ROOT, UNIT, phaseline_container, pod_specs, run, variables_of
-from tests.support.kube import needed
+from tests.support.programs import needed
 
 COMPOSE = ["--file", DEPLOY / "compose/compose.yaml", "--env-file", os.devnull, "config", "--format", "json"]
 DOCKERFILE = (DEPLOY / "Dockerfile").read_text()
@@ -44,6 +44,7 @@ def test_the_check_notices_a_misspelling(arguments, variables):
 
 @pytest.fixture(scope="module")
 def secrets(tmp_path_factory):
+    needed("docker-compose")
     folder = tmp_path_factory.mktemp("compose")
     script = shutil.copy(DEPLOY / "compose/make-secrets", folder)
     subprocess.run([script], check=True)

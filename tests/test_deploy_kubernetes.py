@@ -7,7 +7,8 @@ import pytest
 
 from tests.support.deployment import KUSTOMIZATIONS, phaseline_container, pod_specs, run, variables_of
 from tests.support.events import at
-from tests.support.kube import ADMIN_TOKEN, needed, running_kube, write_kubeconfig
+from tests.support.kube import ADMIN_TOKEN, running_kube, write_kubeconfig
+from tests.support.programs import needed
 from tests.support.servers import PHASELINE, environment, until
 
 SPACE = "/api/v1/namespaces/phaseline"

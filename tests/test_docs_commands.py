@@ -14,8 +14,8 @@ import pytest
 from phaseline.ports import free_port
 from schemas.times import SECOND
 from tests.support.events import START, at, core_event, emulator_event, plugin_event, unique
-from tests.support.kube import needed
 from tests.support.manual import MAKE_TARGETS, PAGES, ROOT, examples, shell_commands, subcommand
+from tests.support.programs import needs
 from tests.support.sage_api import record
 from tests.support.servers import PHASELINE, Kafka, Server, environment, until, until_folded
 
@@ -118,8 +118,7 @@ class Reader:
 @pytest.fixture(scope="module")
 def reader(folder, broker):
     """One who has been through the README, as the other pages assume."""
-    for program in ("bash", "curl", "jq", "openssl"):
-        needed(program)
+    needs("bash", "curl", "jq", "openssl")
     kafka, sql_port = Kafka(broker, unique("manual")), free_port()
     server = Server(folder, "up", *kafka.flags, "--sql-port", sql_port, "--data-dir", "served")
     try:

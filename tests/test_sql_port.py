@@ -24,8 +24,8 @@ from phaseline.ports import free_port
 from phaseline.settings import WrongCall
 from schemas.errors import UserError
 from tests.support.events import at, core_event, plugin_event
+from tests.support.programs import needed, needs
 from tests.support.servers import Server, until
-from tests.test_clients import needs
 
 FORMULA, ESCAPES = '=HYPERLINK("x")', "\x1b[2J\x9b31m\x07\r\u202e日本"
 RUNS = "SELECT node, reason, return_code, ended_at FROM plugin_runs ORDER BY node"
@@ -101,7 +101,7 @@ def test_clickhouse_connect_understands_a_refusal(client):
 
 def test_curl(server):
     def curl(*arguments, path=""):
-        line = ["curl", "-gsS", "--noproxy", "*", *arguments, f"http://127.0.0.1:{server.sql_port}/{path}"]
+        line = [needed("curl"), "-gsS", "--noproxy", "*", *arguments, f"http://127.0.0.1:{server.sql_port}/{path}"]
         return subprocess.run(line, capture_output=True, text=True, check=True).stdout
 
     assert curl() == curl(path="ping") == "Ok.\n"

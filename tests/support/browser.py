@@ -1,15 +1,14 @@
 """Headless Chromium, and a reverse proxy that can fail between it and Phaseline."""
 
-import os
 import re
-import shutil
 import socket
 import socketserver
 import threading
 from contextlib import contextmanager, suppress
 
-import pytest
 from playwright.sync_api import sync_playwright
+
+from tests.support.programs import needed
 
 PREFIX = "/ops/phaseline"
 _REQUEST_LINE = re.compile(rb"(GET|POST) (\S+) HTTP/1\.1\r\n")
@@ -17,10 +16,7 @@ _REQUEST_LINE = re.compile(rb"(GET|POST) (\S+) HTTP/1\.1\r\n")
 
 @contextmanager
 def chromium():
-    program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-    if not program:
-        assert not os.environ.get("PHASELINE_REQUIRE_SERVERS"), "chromium is missing"
-        pytest.skip("needs chromium on PATH: see docs/page.md")
+    program = needed("chromium", "chromium-browser", "google-chrome")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
         try:

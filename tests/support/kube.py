@@ -1,33 +1,17 @@
 """A real kube-apiserver and etcd. There is no kubelet, so tests write pod statuses themselves."""
 
 import json
-import os
-import shutil
 import ssl
 import subprocess
-import sys
 from contextlib import contextmanager, suppress
 
 import httpx
-import pytest
 
 from phaseline.ports import free_port
+from tests.support.programs import needed
 from tests.support.servers import until
 
 ADMIN_TOKEN, COLLECTOR_TOKEN = "admin-token", "collector-token-hunter2"
-
-
-def program(name):
-    """From `make test-programs`, or else from the PATH."""
-    return shutil.which(name, path=os.pathsep.join([f"{sys.prefix}/programs/bin", os.environ["PATH"]]))
-
-
-def needed(name):
-    """Skips the test if the program is missing."""
-    if not (path := program(name)):
-        assert not os.environ.get("PHASELINE_REQUIRE_SERVERS"), f"{name} is missing"
-        pytest.skip(f"needs {name}: see docs/development.md")
-    return path
 
 
 class Kube:
@@ -38,7 +22,7 @@ class Kube:
         (folder / "tokens.csv").write_text(f"{ADMIN_TOKEN},admin,1,system:masters\n{COLLECTOR_TOKEN},collector,2\n")
 
     def _run(self, name, **flags):
-        line = [program(name), *(f"--{flag.replace('_', '-')}={value}" for flag, value in flags.items())]
+        line = [needed(name), *(f"--{flag.replace('_', '-')}={value}" for flag, value in flags.items())]
         with (self.folder / f"{name}.log").open("ab") as log:
             self._processes[name] = subprocess.Popen(line, cwd=self.folder, stdout=log, stderr=log)
 

@@ -15,7 +15,7 @@ from temporalio.service import RPCError
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from phaseline.ports import free_port
-from tests.support.kube import program
+from tests.support.programs import needed
 from tests.support.servers import until
 
 QUEUE = "stand-ins"
@@ -98,7 +98,7 @@ class DevServer:
             self.call(worker.shutdown())
 
     def export(self, handle, namespace):
-        line = [program("temporal"), "workflow", "show", "-o", "json", "--address", self.address, "-n", namespace]
+        line = [needed("temporal"), "workflow", "show", "-o", "json", "--address", self.address, "-n", namespace]
         return subprocess.run([*line, "-w", handle.id], check=True, capture_output=True).stdout
 
     @contextmanager
@@ -140,7 +140,7 @@ class DevServer:
 @contextmanager
 def dev_server(folder, namespaces):
     port, loop = free_port(), asyncio.new_event_loop()
-    line = [program("temporal"), "server", "start-dev", "--headless", "--ip=127.0.0.1", f"--port={port}"]
+    line = [needed("temporal"), "server", "start-dev", "--headless", "--ip=127.0.0.1", f"--port={port}"]
     line += [f"--namespace={name}" for name in namespaces]
     with (folder / "temporal.log").open("ab") as log, subprocess.Popen(line, stdout=log, stderr=log) as process:
         threading.Thread(target=loop.run_forever, daemon=True).start()
