@@ -18,16 +18,10 @@ from phaseline.ports import free_port
 from phaseline.settings import WrongCall, load_settings
 from schemas.errors import UserError
 from schemas.times import SECOND, format_time
-from tests.support import forking
 from tests.support.events import admitted, anomalies, core_event
 from tests.support.infrastructure import is_listening
 from tests.support.keeping import cli
 from tests.support.servers import PHASELINE, Kafka, Server, command, environment, until
-
-
-@pytest.fixture(autouse=True)
-def fresh_interpreters(monkeypatch):
-    monkeypatch.setattr(forking, "ENABLED", False)
 
 
 def assert_one_line(result, status, *words):

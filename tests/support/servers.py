@@ -9,8 +9,6 @@ import time
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import httpx
 from confluent_kafka import Producer
@@ -19,7 +17,6 @@ from confluent_kafka.admin import AdminClient
 from phaseline.ports import free_port
 from schemas.times import format_time
 from tests.support.events import avro, topic_of
-from tests.support.forking import Forked, can_fork
 
 PHASELINE = [sys.executable, "-m", "phaseline"]
 _KEPT_VARIABLES = ("PHASELINE_CACHE_DIR", "PHASELINE_MAVEN_REPOSITORY")
@@ -40,25 +37,13 @@ def until(condition, what, seconds=90):
 
 def command(*arguments, stdin=None, **variables):
     line = [*PHASELINE, *map(str, arguments)]
-    env = environment(**variables)
-    if not can_fork(line, variables):
-        return subprocess.run(line, capture_output=True, text=True, input=stdin, env=env, timeout=180)
-    with TemporaryDirectory() as folder:
-        given, *written = files = [Path(folder, name) for name in ("stdin", "stdout", "stderr")]
-        given.write_text(stdin or "")
-        process = Forked(line, Path.cwd(), env, files)
-        try:
-            return subprocess.CompletedProcess(line, process.wait(180), *(file.read_text() for file in written))
-        finally:
-            process.kill()
+    return subprocess.run(line, capture_output=True, text=True, input=stdin, env=environment(**variables), timeout=180)
 
 
 def start(line, log, folder=".", **variables):
     """A process in a session of its own, which adds all its output to `log`."""
     env = environment(**variables)
     with log.open("ab") as output:
-        if can_fork(line, variables):
-            return Forked(line, Path(folder).absolute(), env, [os.devnull, log.absolute(), log.absolute()])
         return subprocess.Popen(line, stdout=output, stderr=output, cwd=folder, env=env, start_new_session=True)
 
 
