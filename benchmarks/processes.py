@@ -88,7 +88,8 @@ class Server:
     http: httpx.AsyncClient
 
     async def until_ready(self) -> None:
-        while time.monotonic() < self.process.started + _START_SECONDS:
+        deadline = time.monotonic() + _START_SECONDS
+        while time.monotonic() < deadline:
             self.process.check_running()
             try:
                 if (await self.http.get("/readyz")).is_success:

@@ -1,12 +1,18 @@
 """The benchmark harness still runs. Nothing here depends on a time."""
 
+import asyncio
 import json
 import subprocess
 import sys
+import time
+from types import SimpleNamespace
+
+import httpx
 
 from benchmarks.draining import Reading, timed_span
 from benchmarks.figures import figure, percentile, ratio
 from benchmarks.messages import ROOT
+from benchmarks.processes import Server
 
 
 def test_the_clock_leaves_out_start_up_and_the_wait_for_the_last_commit():
@@ -24,6 +30,14 @@ def test_a_ratio_is_of_medians_and_has_the_widest_spread():
         False,
     )
     assert percentile(range(1, 201), 99) == 198
+
+
+def test_a_server_that_has_run_for_hours_is_still_asked_whether_it_is_ready():
+    statuses = [503, 200]
+    answers = httpx.MockTransport(lambda _: httpx.Response(statuses.pop(0)))
+    process = SimpleNamespace(started=time.monotonic() - 10_000, check_running=lambda: None, log="log")
+    asyncio.run(Server(process, 0, httpx.AsyncClient(base_url="http://server", transport=answers)).until_ready())
+    assert statuses == []
 
 
 def test_a_workload_is_loaded_verified_and_measured(broker, tmp_path):
