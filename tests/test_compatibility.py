@@ -20,7 +20,8 @@ def test_the_public_surface_is_what_was_promised(launch):
 def test_stored_data_of_each_format_opens_whole_and_carries_on(launch, tmp_path, number, form):
     if form == "folder":
         with tarfile.open(stored.HERE / f"format-{number}.tar.xz") as archive:
-            archive.extractall(tmp_path, filter="data")
+            archive.extraction_filter = getattr(tarfile, "data_filter", None)  # Debian 12's Python has none.
+            archive.extractall(tmp_path)
     else:
         restored = command("restore", stored.HERE / f"format-{number}.backup", "--data-dir", tmp_path / "data")
         assert restored.returncode == 0, restored.stderr

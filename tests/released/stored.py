@@ -60,7 +60,8 @@ def _fill(server):
 
 
 def _unowned(entry):
-    return entry.replace(uid=0, gid=0, uname="", gname="", deep=False)
+    entry.uid, entry.gid, entry.uname, entry.gname = 0, 0, "", ""
+    return entry
 
 
 def _make(folder, stem):
