@@ -14,6 +14,7 @@ from query_api import reader as reader_module
 from query_api.live_view import LiveView
 from query_api.reader import Reader
 from schemas.errors import Unavailable, UserError
+from tests.support import pods
 from tests.support.events import admitted, at, fold, plugin_event
 
 
@@ -79,13 +80,13 @@ def test_a_filter_on_time_spares_the_transitions_view_most_rows(database):
     assert 0 < sum(row[3] for row in database.rows(f"EXPLAIN ESTIMATE {query}")) < 3_000
 
 
-def test_a_transition_keeps_a_time_that_is_not_its_events(database):
-    [folded] = fold(plugin_event(9, "running", "r"))
-    run = folded.effects.entities[0]
-    folded.effects.transitions[:] = [Transition(run.id, run.since - n, None, "running", None) for n in (2, 1, 0)]
+def test_a_pods_transition_keeps_a_time_that_is_not_its_events(database):
+    [folded] = fold(*pods.as_events(pods.changed("ADDED", pods.pod(9, "Pending", []))))
+    pod = folded.effects.entities[0]
+    folded.effects.transitions[:] = [Transition(pod.id, pod.since - n, None, "running", None) for n in (2, 1, 0)]
     write_log(database, [folded], {folded.event.stream: UNSEEN})
     stored = database.rows("SELECT toUnixTimestamp64Nano(time) FROM phaseline.transitions ORDER BY time")
-    assert stored == [(run.since - n,) for n in (2, 1, 0)]
+    assert stored == [(pod.since - n,) for n in (2, 1, 0)]
 
 
 def test_a_run_is_found_by_its_key_whatever_that_holds(database):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from history import stream_windows
 from lifecycles import fold as folding
-from lifecycles.registry import lifecycle_of
+from lifecycles.registry import LIFECYCLES, lifecycle_of
 from query_api.live_view import Freshness
 from schemas.times import SECOND, format_time
 from tests.support import pods
@@ -181,3 +181,16 @@ def test_a_timeline_can_be_read_backwards_and_by_type(database):
     first = watcher.get("timeline", **asked).json()
     rest = listed(watcher, "timeline", **asked, cursor=first["next"])
     assert [event["time"] for event in first["items"] + rest] == [at(5), at(3), at(1)]
+
+
+@pytest.mark.parametrize("name", [name for name in STREAMS if not LIFECYCLES[name].in_hindsight])
+def test_without_hindsight_a_transition_has_its_events_time_and_stands(name):
+    """The view `transitions` relies on it."""
+
+    @settings(max_examples=50)
+    @given(st.lists(STREAMS[name][0], min_size=10, max_size=40).map(as_sent))
+    def check(sent):
+        for each in fold(*sent):
+            assert {(move.time, move.slot) for move in each.effects.transitions} <= {(each.event.time, "")}
+
+    check()

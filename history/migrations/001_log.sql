@@ -30,10 +30,6 @@ CREATE TABLE IF NOT EXISTS phaseline.private_log
     transition_reason Array(String) CODEC(ZSTD(1)),
     transition_estimated Array(Bool) CODEC(ZSTD(1)),
     transition_slot Array(LowCardinality(String)) CODEC(ZSTD(1)),
-    -- Whether it reports a transition that has another time, or that a later event may correct.
-    in_hindsight Bool MATERIALIZED
-        arrayExists((slot, at) -> slot != '' OR at != time, transition_slot, transition_time) CODEC(ZSTD(1)),
-    INDEX by_hindsight in_hindsight TYPE minmax GRANULARITY 8,
     -- As the views write it, so that a filter on their time skips granules.
     INDEX by_time fromUnixTimestamp64Nano(time, 'UTC') TYPE minmax GRANULARITY 1,
     -- No stream's key says which run a pod belongs to.

@@ -15,8 +15,7 @@ SELECT
     event_id,
     position,
     nth,
-    log.time AS event_time,
-    in_hindsight
+    log.time AS event_time
 FROM phaseline.private_log AS log FINAL
 ARRAY JOIN
     transition_id, transition_slot, transition_time, transition_previous,
@@ -49,11 +48,11 @@ FROM
     SELECT
         fromUnixTimestamp64Nano(event_time, 'UTC') AS time, stream, kind, id,
         previous, state, reason, estimated, fields, event_type, event_id, position
-    FROM phaseline.private_moves WHERE NOT in_hindsight
+    FROM phaseline.private_moves WHERE NOT ($in_hindsight)
     UNION ALL
     SELECT
         fromUnixTimestamp64Nano(argMax(time, position), 'UTC'), stream, kind, id,
         COLUMNS(previous, state, reason, estimated, fields, event_type, event_id, position) APPLY (x -> argMax(x, position))
-    FROM phaseline.private_moves WHERE in_hindsight
+    FROM phaseline.private_moves WHERE $in_hindsight
     GROUP BY stream, kind, id, slot, if(slot = '', (position, nth), (0, 0))
 ) AS move;

@@ -3,6 +3,8 @@
 from importlib.resources import files
 from string import Template
 
+from lifecycles.registry import LIFECYCLES
+
 # The naming fields that several views have as columns.
 _NAMES = {
     "engine": ("String", "Pipelines and cores: the engine"),
@@ -32,6 +34,10 @@ def _value(name: str, sql_type: str) -> str:
 def views_script() -> str:
     scripts = {each.name: each for each in files(__name__).iterdir() if each.name.endswith(".sql")}
     return Template("".join(scripts[name].read_text("utf-8") for name in sorted(scripts))).substitute(
+        # Told by the key, since FINAL reads nearly all the granules that a skip index leaves out.
+        in_hindsight=" OR ".join(
+            f"startsWith(stream, '{name}.')" for name, lifecycle in LIFECYCLES.items() if lifecycle.in_hindsight
+        ),
         name_columns=", ".join(f"`{name}` {sql_type} COMMENT '{text}'" for name, (sql_type, text) in _NAMES.items()),
         name_values=", ".join(f"{_value(name, sql_type)} AS `{name}`" for name, (sql_type, _) in _NAMES.items()),
     )
