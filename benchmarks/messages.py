@@ -11,9 +11,9 @@ import msgspec
 
 from benchmarks import workload
 from benchmarks.figures import progress
-from schemas import wire
-from schemas.records import Record
+from schemas.records.base import Record
 from schemas.topics import Topics
+from schemas.wire import framing
 
 ROOT = Path(__file__).parent.parent
 PARTITIONS = 8
@@ -33,7 +33,7 @@ def encoded(records: Iterable[Record]) -> Iterator[Message]:
     topics = Topics("", PARTITIONS)
     for record in records:
         stream = record.stream()
-        yield record.topic, topics.partition(stream), stream, wire.encode(record)
+        yield record.topic, topics.partition(stream), stream, framing.encode(record)
 
 
 @dataclass(frozen=True)

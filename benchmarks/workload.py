@@ -11,9 +11,11 @@ from random import Random
 from typing import Any
 from uuid import UUID
 
-from schemas.emulator_records import EmulatorRecord
-from schemas.pod_records import Attempt, Container, KubernetesRecord, PodCondition
-from schemas.records import PipelineRecord, PluginRecord, Record
+from schemas.records.base import Record
+from schemas.records.emulator import EmulatorRecord
+from schemas.records.kubernetes import Attempt, Container, KubernetesRecord, PodCondition
+from schemas.records.pipeline import PipelineRecord
+from schemas.records.plugin import PluginRecord
 from schemas.times import HOUR, format_time, parse_time
 
 START = parse_time("2025-01-01T00:00:00Z")

@@ -11,7 +11,7 @@ from fastapi import APIRouter, HTTPException, Request
 
 from ingest.json_events import read_events
 from ingest.publisher import Sink
-from schemas.catalog import NEWEST
+from schemas.versions import NEWEST
 
 MAX_BODY_BYTES = 64 << 20
 _TOO_LARGE = "the body is over the limit of 64 MiB; send it in parts"

@@ -11,7 +11,7 @@ from lifecycles.pipeline.cores import Instance
 from lifecycles.pipeline.lifecycle import PIPELINE, Pipeline
 from schemas.errors import BadRecord
 from schemas.events import Event, from_json_object, to_json_object
-from schemas.records import PipelineRecord
+from schemas.records.pipeline import PipelineRecord
 from schemas.times import YEAR_2000, format_time
 
 __all__ = ["SOURCE", "Told", "is_status", "news", "pipeline_event", "snapshot_events"]

@@ -9,7 +9,8 @@ from msgspec import Struct
 from lifecycles.pipeline import machine
 from lifecycles.pipeline.machine import Status
 from schemas.errors import BadRecord
-from schemas.records import Count, ErrorSummary
+from schemas.records.base import Count
+from schemas.records.pipeline import ErrorSummary
 from schemas.times import check_times, parse_time
 
 Json = dict[str, Any]

@@ -8,11 +8,11 @@ from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 
 from ingest.user_registry import UserRegistry
-from schemas import wire
-from schemas.catalog import NEWEST
 from schemas.errors import Unavailable
 from schemas.events import Event
 from schemas.topics import Topics
+from schemas.versions import NEWEST
+from schemas.wire import framing
 
 _SEND_SECONDS = 30
 Offsets = Mapping[tuple[str, int], int]
@@ -43,13 +43,13 @@ class KafkaPublisher:
     async def send(self, events: list[Event], wait: bool) -> None:
         topics = self._topics
         ids = {topic: await self._schema_id(topic) for topic in {event.record.topic for event in events}}
-        headers = [] if self._registry else [wire.FIXED_IDS]
+        headers = [] if self._registry else [framing.FIXED_IDS]
         try:
             async with asyncio.timeout(_SEND_SECONDS):  # An idempotent producer retries for ever.
                 sends = [
                     await self.producer.send(
                         topics.source(event.record.topic),
-                        wire.encode(event.record, ids[event.record.topic]),
+                        framing.encode(event.record, ids[event.record.topic]),
                         key=event.stream.encode(),
                         partition=topics.partition(event.stream),
                         headers=headers,

@@ -7,8 +7,8 @@ from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException as RoutingError
 
 from ingest.user_registry import MEDIA_TYPE, NO_SCHEMA, NO_SUBJECT
-from schemas.catalog import NEWEST_PUBLISHED, PUBLISHED, Schema, same_encoding, versions_of
 from schemas.topics import Topics
+from schemas.versions import NEWEST_PUBLISHED, PUBLISHED, Schema, same_encoding, versions_of
 
 _NO_VERSION, _INVALID_SCHEMA, _NOT_PERMITTED = 40402, 42201, 42205
 _MAX_BODY_BYTES = 1 << 20

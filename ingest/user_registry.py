@@ -6,12 +6,12 @@ from typing import Annotated, Any, TypeVar
 import httpx
 import msgspec
 
-from schemas.catalog import Schema
 from schemas.connections import HttpService, tls_fault
 from schemas.errors import Unavailable
-from schemas.resolution import refusing, writer_for
 from schemas.topics import Topics
-from schemas.wire import Writer
+from schemas.versions import Schema
+from schemas.wire.framing import Writer
+from schemas.wire.user_schemas import refusing, writer_for
 
 MEDIA_TYPE = "application/vnd.schemaregistry.v1+json"
 NO_SUBJECT, NO_SCHEMA = 40401, 40403

@@ -7,9 +7,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from lifecycles.model import Effects, Entity, Kind, Lifecycle, clipped
-from schemas.emulator_records import HOST_LIFECYCLE, HOST_SUBJECT
 from schemas.keys import stream_names
-from schemas.records import SOURCE_LIFECYCLE, WATCH_GAP, Record
+from schemas.records.base import SOURCE_LIFECYCLE, WATCH_GAP, Record
+from schemas.records.emulator import HOST_LIFECYCLE, HOST_SUBJECT
 from schemas.times import SECOND, format_time, parse_time
 
 DEFAULT_TTL = 60

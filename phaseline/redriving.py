@@ -11,12 +11,12 @@ from history.streams import bases_of
 from ingest.json_events import parse_json
 from ingest.publisher import Sink
 from ingest.user_registry import UserRegistry
-from schemas import wire
-from schemas.catalog import NEWEST
 from schemas.dead_letters import CONFLICT, DeadLetter, expired
 from schemas.errors import BadRecord
 from schemas.events import Event, from_json_object, from_stored
 from schemas.times import format_time
+from schemas.versions import NEWEST
+from schemas.wire import framing
 
 _NOT_FOLDED = "the fold did not take it; see the newest dead letters"
 
@@ -58,11 +58,11 @@ class Redriver:
         self._database, self._sink, self._registry = database, sink, registry
 
     async def _read_raw(self, value: bytes, topic: str) -> Event:
-        writers: wire.Writers | None = None
-        if self._registry and (schema_id := wire.id_in(value)) is not None:
+        writers: framing.Writers | None = None
+        if self._registry and (schema_id := framing.id_in(value)) is not None:
             writer = await self._registry.writer(schema_id, topic)
-            writers = {wire.prefix(schema_id): writer} if writer else {}
-        return wire.decode(value, topic, time.time_ns(), writers)
+            writers = {framing.prefix(schema_id): writer} if writer else {}
+        return framing.decode(value, topic, time.time_ns(), writers)
 
     async def _event(self, letter: DeadLetter, body: bytes | None) -> Event:
         if letter.topic not in NEWEST:

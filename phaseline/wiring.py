@@ -31,9 +31,9 @@ from query_api.follower import ChangelogFollower
 from query_api.live_view import LiveView
 from query_api.metrics import serve_metrics
 from query_api.reader import Reader
-from schemas.catalog import TRANSITIONS
 from schemas.connections import Brokers
 from schemas.topics import Topics
+from schemas.versions import TRANSITIONS
 
 Role = Literal["up", "worker", "api", "client"]
 

@@ -10,12 +10,12 @@ from typing import Any, Protocol, TypeVar
 
 from processors.changelog import Outgoing
 from processors.health import Health
-from schemas import other_framings, wire
-from schemas.catalog import NEWEST, Schema
 from schemas.dead_letters import DeadLetter, letter_id
 from schemas.errors import BadRecord, Unavailable
 from schemas.events import Event
 from schemas.topics import Topics
+from schemas.versions import NEWEST, Schema
+from schemas.wire import diagnosis, framing
 
 _log = logging.getLogger(__name__)
 _REGISTRY = "the schema registry"
@@ -27,7 +27,7 @@ T = TypeVar("T")
 class Registry(Protocol):
     """The user's own. Both methods raise Unavailable."""
 
-    async def writer(self, schema_id: int, topic: str) -> wire.Writer | None:
+    async def writer(self, schema_id: int, topic: str) -> framing.Writer | None:
         """None if the registry says that there is no such id."""
 
     async def id_of(self, schema: Schema) -> int: ...
@@ -64,12 +64,12 @@ class Decoder:
                 self._health.no_longer_waits_for(_REGISTRY)
                 return answer
 
-    async def _writers(self, registry: Registry, topic: str, records: Sequence[Any]) -> wire.Writers:
-        values = (record.value for record in records if record.value and wire.FIXED_IDS not in record.headers)
+    async def _writers(self, registry: Registry, topic: str, records: Sequence[Any]) -> framing.Writers:
+        values = (record.value for record in records if record.value and framing.FIXED_IDS not in record.headers)
         return {
             start: writer
-            for start in {value[: wire.PREFIX_BYTES] for value in values}
-            if (schema_id := wire.id_in(start)) is not None
+            for start in {value[: framing.PREFIX_BYTES] for value in values}
+            if (schema_id := framing.id_in(start)) is not None
             and (writer := await self._patiently(partial(registry.writer, schema_id, topic)))
         }
 
@@ -88,14 +88,14 @@ class Decoder:
         for record in records:
             # The broker's stamp, unlike our clock, gives the same verdict on a replay.
             arrival = record.timestamp * 10**6 if record.timestamp_type == 1 else time.time_ns()
-            writers = None if registered is None or wire.FIXED_IDS in record.headers else registered
+            writers = None if registered is None or framing.FIXED_IDS in record.headers else registered
             try:
-                event = wire.decode(record.value, topic, arrival, writers)
+                event = framing.decode(record.value, topic, arrival, writers)
             except BadRecord as bad:
                 origin = f"{kafka_topic} partition {partition} offset {record.offset}"
                 raw = b"" if bad.masked_content else record.value or b""
                 letter = letter_id(origin, record.timestamp)
-                cause = (None if bad.masked_content else other_framings.in_headers(record.headers)) or bad.cause
+                cause = (None if bad.masked_content else diagnosis.in_headers(record.headers)) or bad.cause
                 decoded.letters.append(DeadLetter(letter, arrival, topic, origin, cause, bad.masked_content, raw))
                 continue
             home = partition_of(event.stream)
@@ -103,7 +103,7 @@ class Decoder:
                 decoded.events.append(event)
             elif registry and writers is None:  # A forwarded record has no headers, so it needs the registry's id.
                 schema_id = await self._patiently(partial(registry.id_of, NEWEST[topic]))
-                decoded.misplaced.append((home, event.stream, wire.encode(event.record, schema_id)))
+                decoded.misplaced.append((home, event.stream, framing.encode(event.record, schema_id)))
             else:
                 decoded.misplaced.append((home, event.stream, record.value))
         return decoded

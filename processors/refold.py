@@ -7,8 +7,8 @@ from contextlib import suppress
 from history.pages import StoredEvent
 from lifecycles import fold
 from lifecycles.registry import lifecycle_of
-from schemas.catalog import NEWEST
 from schemas.events import Event, from_stored
+from schemas.versions import NEWEST
 
 
 def event_in(row: StoredEvent, topic: str) -> Event | None:

@@ -12,9 +12,9 @@ from lifecycles.fold import Folded
 from lifecycles.model import Transition
 from processors.changelog import Outgoing
 from processors.outbox import Outbox
-from schemas import wire
-from schemas.catalog import TRANSITIONS
 from schemas.topics import Topics
+from schemas.versions import TRANSITIONS
+from schemas.wire import framing
 
 _encode = msgspec.json.Encoder().encode
 
@@ -57,7 +57,7 @@ class TransitionTopic:
         for each in self.outbox.take():
             for fields in _described(each):
                 out = BytesIO()
-                out.write(wire.prefix(self.schema_id))
+                out.write(framing.prefix(self.schema_id))
                 schemaless_writer(out, TRANSITIONS.parsed, fields)
                 records.append((self.topics.partition(each.event.stream), each.event.stream, out.getvalue()))
         return records

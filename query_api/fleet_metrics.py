@@ -22,9 +22,9 @@ from query_api.live_view import Freshness
 from query_api.reader import Reader
 from query_api.turns import in_turns
 from query_api.verdicts import Verdicts
-from schemas.catalog import NEWEST
 from schemas.errors import Unavailable
 from schemas.times import SECOND
+from schemas.versions import NEWEST
 
 _HISTORY_SECONDS = 2.0
 _VERDICTS = {

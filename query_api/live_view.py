@@ -12,7 +12,7 @@ from lifecycles.model import Entity
 from lifecycles.retirement import RETIREMENT, Retirement, covering, retirement_of
 from lifecycles.source import Contact, Source, standing_for
 from schemas.keys import stream_key, stream_names
-from schemas.records import SOURCE_LIFECYCLE
+from schemas.records.base import SOURCE_LIFECYCLE
 from schemas.times import format_time
 
 _RETIREMENTS = f"{RETIREMENT.name}."

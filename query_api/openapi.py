@@ -15,9 +15,9 @@ from query_api.kinds import KINDS
 from query_api.live_view import LiveView
 from query_api.responses import PROBLEM, show_with_retirement
 from query_api.verdicts import Verdicts
-from schemas.catalog import NEWEST, Schema
 from schemas.events import from_json_object
 from schemas.times import format_time
+from schemas.versions import NEWEST, Schema
 
 _API = "/api/v1/"
 _JSON = "application/json"

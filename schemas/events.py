@@ -5,11 +5,11 @@ from typing import Any
 
 import msgspec
 
-from schemas.catalog import NEWEST
 from schemas.errors import BadRecord
 from schemas.masking import mask, mask_all
-from schemas.records import Record
+from schemas.records.base import Record
 from schemas.times import HOUR, YEAR_2000, format_time, time_in
+from schemas.versions import NEWEST
 
 MAX_EVENT_BYTES = 1 << 20
 EVENT_TOO_LARGE = "the event is over the limit of 1 MiB"

@@ -5,7 +5,7 @@ from functools import cached_property, lru_cache
 
 from aiokafka.partitioner import murmur2
 
-from schemas.catalog import NEWEST, TRANSITIONS
+from schemas.versions import NEWEST, TRANSITIONS
 
 # In the changelog, a key with this mark holds how far a source topic's same-numbered partition is folded.
 CHECKPOINT_MARK = "#"

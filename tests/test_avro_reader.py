@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from schemas.avro_reader import compile_reader
-from schemas.catalog import SCHEMAS
 from schemas.errors import BadRecord
+from schemas.versions import SCHEMAS
+from schemas.wire.avro_reader import compile_reader
 
 TEXT = st.text(max_size=4) | st.text(st.sampled_from("aé"), min_size=60, max_size=70)
 PRIMITIVES = {

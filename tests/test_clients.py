@@ -20,9 +20,9 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 from ingest.publisher import KafkaPublisher
 from ingest.user_registry import UserRegistry
 from phaseline.kafka_setup import durable_producer, ensure_topics
-from schemas import wire
 from schemas.connections import Brokers, HttpService
 from schemas.topics import Topics
+from schemas.wire import framing
 from tests.support.apicurio import QUICK_JAVA, apicurio
 from tests.support.events import START, admitted, avro, core_event, plugin_event
 from tests.support.faults import unreliable
@@ -202,7 +202,7 @@ def test_what_phaseline_writes_is_readable_through_the_users_registry(kafka, reg
     messages = consumer.consume(5, timeout=60)
     consumer.close()
     [fixed] = [message for message in messages if message.headers()]
-    assert (fixed.headers(), wire.id_in(fixed.value())) == ([wire.FIXED_IDS], 101)
+    assert (fixed.headers(), framing.id_in(fixed.value())) == ([framing.FIXED_IDS], 101)
     read = AvroDeserializer(registry)
     types = [
         read(m.value(), SerializationContext(m.topic(), MessageField.VALUE))["type"] for m in messages if m is not fixed

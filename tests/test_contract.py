@@ -15,13 +15,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lifecycles.fold import fold_stream
-from schemas import wire
-from schemas.catalog import NEWEST, SCHEMAS
 from schemas.errors import BadRecord
 from schemas.events import from_json_object, from_stored
 from schemas.keys import stream_key, stream_names
 from schemas.times import SECOND, format_time, parse_query_time, parse_time
 from schemas.topics import Topics
+from schemas.versions import NEWEST, SCHEMAS
+from schemas.wire import framing
 from tests.support.events import START, admitted, anomalies, avro, core_event, emulator_event, plugin_event
 
 NOW = time.time_ns()
@@ -54,7 +54,7 @@ def test_the_typed_record_has_the_newest_schemas_fields_and_defaults(schema):
 def test_each_versions_examples_fold_to_an_end(schema):
     name = schema.name
     lines = (files("schemas") / "examples" / f"{name}.jsonl").read_text().splitlines()
-    events = [wire.decode(avro(json.loads(line), name), schema.topic, 2**62) for line in lines]
+    events = [framing.decode(avro(json.loads(line), name), schema.topic, 2**62) for line in lines]
     folded = fold_stream(events[0].stream, events)
     assert {event.schema_version for event in events} == {schema.version}
     assert not anomalies(folded)
@@ -94,9 +94,9 @@ def test_an_event_has_one_identity_in_every_form():
     event = admitted(fields)
     forms = [
         admitted({**fields, "attributes": {"a": "2", "b": "1"}, "args": "--password other"}),
-        wire.decode(avro(fields, "plugin.v1"), "plugin", NOW),
-        wire.decode(avro(fields, "plugin.v2"), "plugin", NOW),
-        wire.decode(wire.encode(event.record), "plugin", NOW),
+        framing.decode(avro(fields, "plugin.v1"), "plugin", NOW),
+        framing.decode(avro(fields, "plugin.v2"), "plugin", NOW),
+        framing.decode(framing.encode(event.record), "plugin", NOW),
         from_stored("plugin", 2, event.to_json()),
     ]
     assert {(form.stream, form.time, form.event_id) for form in forms} == {("plugin.N1.g.p", START, event.event_id)}
@@ -141,14 +141,14 @@ def test_an_event_has_one_identity_in_every_form():
 )
 def test_a_bad_message_names_its_cause(value, cause):
     with pytest.raises(BadRecord, match=cause):
-        wire.decode(value, "pipeline", NOW)
+        framing.decode(value, "pipeline", NOW)
 
 
 @settings(max_examples=500)
 @given(st.integers(5, len(GOOD) - 1), st.binary(max_size=12), st.integers(0, 3))
 def test_damaged_bytes_give_a_cause_or_an_event_that_can_be_stored(place, junk, dropped):
     try:
-        event = wire.decode(GOOD[:place] + junk + GOOD[place + dropped :], "pipeline", NOW)
+        event = framing.decode(GOOD[:place] + junk + GOOD[place + dropped :], "pipeline", NOW)
     except BadRecord as bad:
         assert bad.cause
     else:

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from phaseline import redriving
 from processors.folder import Folder
-from schemas import wire
-from schemas.catalog import NEWEST
 from schemas.dead_letters import DeadLetter
 from schemas.errors import Unavailable
+from schemas.versions import NEWEST
+from schemas.wire import framing
 from tests.support.events import START, admitted, avro, core_event
 from tests.support.keeping import Keeper, cli, folder_of, shown
 
@@ -66,13 +66,13 @@ def test_redriven_events_take_their_place_and_the_others_stay(letters, database)
 def test_raw_bytes_are_read_by_the_users_registry(database):
     class Registry:
         async def writer(self, schema_id, topic):
-            return wire.fixed_writer(NEWEST[topic]) if schema_id == 7 else None
+            return framing.fixed_writer(NEWEST[topic]) if schema_id == 7 else None
 
     class Folding:
         async def send(self, events, wait):
             Folder(database, {}, 0).commit(events, [], 0)
 
-    theirs = replace(LETTERS[2], id="theirs", raw=wire.prefix(7) + LETTERS[2].raw[5:])
+    theirs = replace(LETTERS[2], id="theirs", raw=framing.prefix(7) + LETTERS[2].raw[5:])
     failed = asyncio.run(redriving.Redriver(database, Folding(), Registry()).redrive([LETTERS[2], theirs]))
     assert list(failed) == ["later"] and "does not exist in the schema registry" in failed["later"]
     assert database.rows("SELECT type FROM phaseline.events") == [("Drained",)]

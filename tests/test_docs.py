@@ -9,7 +9,7 @@ import pytest
 
 from lifecycles.pipeline.policy import Policy
 from phaseline.settings import SECRETS, Settings, load_settings
-from schemas.records import Record
+from schemas.records.base import Record
 from tests.support.diagrams import DIAGRAM, diagrams, redrawn
 from tests.support.events import at
 from tests.support.manual import (

@@ -7,8 +7,8 @@ from itertools import combinations
 
 import pytest
 
-from schemas.catalog import NEWEST, SCHEMAS, versions_of
-from schemas.resolution import incompatibilities
+from schemas.versions import NEWEST, SCHEMAS, versions_of
+from schemas.wire.user_schemas import incompatibilities
 from tests.support.schemas import TEXTS, changed, field
 
 # Add a line for a new version, and never edit one. These hash the text: Avro's own fingerprint ignores defaults.

@@ -16,11 +16,11 @@ from ingest.files import Names, Rejected
 from ingest.http_intake import intake_routes
 from lifecycles.fold import decode_point, fold_stream
 from query_api.app import bare_app
-from schemas import wire
-from schemas.catalog import SCHEMAS
 from schemas.errors import BadRecord
 from schemas.events import from_stored
 from schemas.times import format_time, parse_time
+from schemas.versions import SCHEMAS
+from schemas.wire import framing
 from tests import test_temporal_translation as temporal
 from tests.support import pods
 from tests.support.events import at, avro
@@ -110,7 +110,7 @@ FILES = {
 def check_event(event):
     topic = event.record.topic
     assert from_stored(topic, event.schema_version, event.to_json()) == event
-    assert wire.decode(wire.encode(event.record), topic, time.time_ns()).record == event.record
+    assert framing.decode(framing.encode(event.record), topic, time.time_ns()).record == event.record
     [folded] = fold_stream(event.stream, [event])
     assert decode_point(event.stream, folded.point.encode()) == folded.point
 
@@ -158,7 +158,7 @@ def test_a_flag_that_is_not_unicode_is_a_cause():
 
 def check_message(value, topic):
     try:
-        event = wire.decode(value, topic, time.time_ns())
+        event = framing.decode(value, topic, time.time_ns())
     except BadRecord as bad:
         check_cause(bad.cause)
         assert not bad.masked_content or json.loads(bad.masked_content)

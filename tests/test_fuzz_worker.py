@@ -16,11 +16,11 @@ from lifecycles.registry import LIFECYCLES
 from phaseline.verify import verify
 from query_api.app import query_app
 from query_api.reader import Reader
-from schemas import wire
-from schemas.catalog import NEWEST
 from schemas.dead_letters import DeadLetter
 from schemas.errors import BadRecord
 from schemas.times import SECOND
+from schemas.versions import NEWEST
+from schemas.wire import framing
 from tests.support import pods
 from tests.support.events import START, anomalies, at, avro, core_event, fold
 from tests.support.mutation import ODD_NUMBERS, ODD_TEXT, rounds
@@ -87,7 +87,7 @@ def commit(node, topic, messages):
     events, letters = [], []
     for message in messages:
         try:
-            events.append(wire.decode(message, topic, time.time_ns()))
+            events.append(framing.decode(message, topic, time.time_ns()))
         except BadRecord as bad:
             letters.append(DeadLetter(str(hash(message)), START, topic, "", bad.cause, bad.masked_content))
     node.view.apply(node.folder.commit(events, letters, 0))
@@ -173,5 +173,5 @@ def test_a_pod_keeps_a_bounded_part_of_its_containers_labels_and_pulls():
 )
 def test_a_record_that_masking_would_make_unreadable_is_a_dead_letter(fields):
     with pytest.raises(BadRecord, match="once its secrets are masked") as refused:
-        wire.decode(avro(fields), "pipeline", START)
+        framing.decode(avro(fields), "pipeline", START)
     assert "pw=***" in refused.value.masked_content

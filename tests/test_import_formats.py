@@ -10,8 +10,8 @@ import yaml
 
 from ingest.files import Names, Rejected
 from ingest.files.lines import MAX_RECORD
-from schemas.catalog import SCHEMAS
 from schemas.times import parse_time
+from schemas.versions import SCHEMAS
 from tests.support.events import admitted, at, core_event, entities, fold, plugin_event
 from tests.support.files import read_file
 

@@ -15,8 +15,8 @@ from confluent_kafka.schema_registry import (
 from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
-from schemas import wire
-from schemas.catalog import PUBLISHED, SCHEMAS
+from schemas.versions import PUBLISHED, SCHEMAS
+from schemas.wire import framing
 from tests.support.events import START, admitted, avro, core_event, plugin_event
 from tests.support.schemas import TEXTS, changed, field
 from tests.support.servers import Server, command
@@ -56,8 +56,8 @@ def client(server):
 )
 def test_confluents_serializer_writes_what_the_worker_and_its_deserializer_read(client, server, config, schema_id):
     value = AvroSerializer(client, TEXTS["plugin.v1"], conf=config)({**EVENT, "time": START}, VALUE)
-    assert wire.id_in(value) == schema_id
-    assert wire.decode(value, "plugin", time.time_ns()).record == admitted(EVENT).record
+    assert framing.id_in(value) == schema_id
+    assert framing.decode(value, "plugin", time.time_ns()).record == admitted(EVENT).record
     with SchemaRegistryClient({"url": f"{server.url}/registry/"}) as reader:
         assert AvroDeserializer(reader)(value, VALUE).items() >= {**EVENT, "time": START}.items()
 
@@ -72,7 +72,7 @@ def test_the_schema_of_a_generated_java_class_matches(client):
 def test_a_writers_own_default_is_what_is_read(client):
     schema = changed("plugin.v2", field("source", "string", default="mine"))
     value = AvroSerializer(client, schema)({**EVENT, "time": START}, VALUE)
-    assert wire.decode(value, "plugin", time.time_ns()).record.source == "mine"
+    assert framing.decode(value, "plugin", time.time_ns()).record.source == "mine"
 
 
 def test_what_is_served_has_the_defaults_that_a_reader_needs(client):

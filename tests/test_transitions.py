@@ -19,10 +19,10 @@ from benchmarks.workload import records
 from processors import folder as folder_module
 from processors.folder import Folder
 from processors.transitions import TransitionTopic
-from schemas import wire
-from schemas.catalog import TRANSITIONS
 from schemas.errors import Unavailable
 from schemas.topics import Topics
+from schemas.versions import TRANSITIONS
+from schemas.wire import framing
 from tests.support.events import START, admitted, core_event, plugin_event
 from tests.support.faults import SABOTAGED, sabotage
 from tests.support.servers import command, until, until_folded
@@ -100,7 +100,7 @@ def test_an_insert_that_landed_and_then_failed_is_sent_when_it_is_tried_again(da
 
 def test_whatever_batches_are_lost_to_crashes_all_of_history_is_sent(database):
     random, worker, sent, crashes = Random(3), Worker(database), [], 0
-    log = [wire.decode(wire.encode(each), each.topic, 2**62) for each in records(700, 10, deep=0.5)]
+    log = [framing.decode(framing.encode(each), each.topic, 2**62) for each in records(700, 10, deep=0.5)]
     committed = 0
     while committed < len(log):
         batch = list(islice(log, committed, committed + random.randint(1, 140)))

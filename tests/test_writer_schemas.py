@@ -13,12 +13,12 @@ import pytest
 from ingest.user_registry import UserRegistry
 from processors.decoding import Decoder
 from processors.health import Health
-from schemas import wire
-from schemas.catalog import NEWEST
 from schemas.connections import HttpService
 from schemas.errors import BadRecord, Unavailable
-from schemas.resolution import writer_for
 from schemas.topics import Topics
+from schemas.versions import NEWEST
+from schemas.wire import framing
+from schemas.wire.user_schemas import writer_for
 from tests.support.events import START, admitted, avro, core_event, plugin_event, topic_of
 from tests.support.polling import Handler, serving
 from tests.support.schemas import TEXTS, changed, field
@@ -35,7 +35,7 @@ def read(text, event, **fields):
 
 
 def read_body(text, body, topic="pipeline"):
-    return wire.decode(wire.prefix(7) + body, topic, time.time_ns(), {wire.prefix(7): writer_for(text, topic)})
+    return framing.decode(framing.prefix(7) + body, topic, time.time_ns(), {framing.prefix(7): writer_for(text, topic)})
 
 
 def test_extra_fields_are_kept_as_attributes_and_masked():
@@ -146,7 +146,8 @@ def registry():
 def records(*schema_ids, headers=()):
     stamps = {"timestamp": START // 10**6, "timestamp_type": 1, "headers": headers}
     return [
-        SimpleNamespace(value=wire.prefix(n) + avro(READY)[5:], offset=at, **stamps) for at, n in enumerate(schema_ids)
+        SimpleNamespace(value=framing.prefix(n) + avro(READY)[5:], offset=at, **stamps)
+        for at, n in enumerate(schema_ids)
     ]
 
 
@@ -213,7 +214,7 @@ def test_other_kinds_of_schema_are_named(registry, more, cause):
 
 
 def test_the_header_keeps_a_fixed_id_apart_from_the_registrys(registry):
-    marked = records(101, headers=(wire.FIXED_IDS,))
+    marked = records(101, headers=(framing.FIXED_IDS,))
     registry.answers += [(200, {"schema": '"string"'}), (200, {"id": 8})]
     decoded = decode(registry, records(101) + marked)
     assert (decoded.events, len(decoded.letters)) == ([admitted(READY)], 1)

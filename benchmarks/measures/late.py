@@ -19,8 +19,8 @@ from history.database import Database
 from history.migrate import migrate
 from processors.folder import Folder
 from processors.tail import TAIL_EVENTS
-from schemas import wire
 from schemas.events import Event
+from schemas.wire import framing
 
 _SHORT, _BATCH, _TRIALS = 1_000, 20_000, 7
 _LATENESS = {"within the tail": min(8, TAIL_EVENTS - 1), "beyond the tail": max(250, 2 * TAIL_EVENTS)}
@@ -36,7 +36,7 @@ class _Stream:
 
     def _next(self, wanted: int) -> list[Event]:
         self._length += wanted
-        return [wire.decode(wire.encode(each), each.topic, each.time) for each in islice(self._records, wanted)]
+        return [framing.decode(framing.encode(each), each.topic, each.time) for each in islice(self._records, wanted)]
 
     def cost_of_late(self, behind: int) -> Cost:
         late, *later = self._next(1 + behind)

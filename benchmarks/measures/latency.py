@@ -18,7 +18,7 @@ from benchmarks.figures import Failed, Line, figure, percentile
 from benchmarks.live import Live, live_phaseline, load_figures
 from benchmarks.messages import encoded
 from benchmarks.runs import peak_rate
-from schemas.records import PipelineRecord
+from schemas.records.pipeline import PipelineRecord
 from schemas.times import SECOND, parse_time
 
 _PATIENCE = 120 * SECOND

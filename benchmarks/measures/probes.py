@@ -11,7 +11,7 @@ from benchmarks.live import live_phaseline
 from benchmarks.messages import encoded
 from benchmarks.processes import Server, serving
 from benchmarks.workload import START
-from schemas.records import PipelineRecord
+from schemas.records.pipeline import PipelineRecord
 
 _CORES = 4
 

@@ -11,8 +11,8 @@ from aiokafka import AIOKafkaConsumer
 from fastavro import schemaless_reader
 
 from benchmarks.messages import FRAMING_BYTES, PARTITIONS
-from schemas.catalog import SCHEMAS
 from schemas.topics import Topics
+from schemas.versions import SCHEMAS
 
 _COMMIT_MS = 500
 

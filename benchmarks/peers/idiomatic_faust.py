@@ -16,8 +16,8 @@ import uvloop
 from benchmarks.messages import PARTITIONS
 from benchmarks.peers.rows import Step, open_history, step, write_steps
 from history.database import Database
-from schemas import wire
 from schemas.topics import Topics
+from schemas.wire import framing
 
 
 async def work(broker: str, prefix: str, group: str, folder: str, database: Database) -> None:
@@ -38,7 +38,7 @@ async def work(broker: str, prefix: str, group: str, folder: str, database: Data
     @app.agent(app.topic(*topics.sources, value_type=bytes, key_serializer="raw", value_serializer="raw"))
     async def agent(stream: Any) -> None:
         async for message in stream.events():
-            event = wire.decode(message.value, topics.sources[message.message.topic], time.time_ns())
+            event = framing.decode(message.value, topics.sources[message.message.topic], time.time_ns())
             steps.append(step(event, table.get(event.stream)))
             table[event.stream] = steps[-1][1]
 

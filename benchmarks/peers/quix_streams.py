@@ -13,8 +13,8 @@ from quixstreams.sinks import BaseSink
 from benchmarks.messages import PARTITIONS
 from benchmarks.peers.rows import Step, open_history, step, write_steps
 from history.database import Database
-from schemas import wire
 from schemas.topics import Topics
+from schemas.wire import framing
 
 
 class HistorySink(BaseSink):
@@ -35,7 +35,7 @@ class HistorySink(BaseSink):
 
 def _fold(topic: str, value: bytes, state: State) -> Step:
     """The state belongs to the message's key, which is its stream."""
-    folded, encoded = step(wire.decode(value, topic, time.time_ns()), state.get_bytes("point"))
+    folded, encoded = step(framing.decode(value, topic, time.time_ns()), state.get_bytes("point"))
     state.set_bytes("point", encoded)
     return folded, encoded
 

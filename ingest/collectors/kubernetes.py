@@ -16,7 +16,7 @@ from ingest import kubernetes
 from ingest.collectors.kubernetes_api import Cluster, Credentials, Json, Refused, Resource
 from ingest.collectors.outbox import Backoff, Outbox, heartbeat
 from schemas.errors import BadRecord, UserError
-from schemas.records import WATCH_GAP
+from schemas.records.base import WATCH_GAP
 from schemas.times import SECOND, format_time
 
 TOPIC = "kubernetes"

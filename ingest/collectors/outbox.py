@@ -11,7 +11,7 @@ from ingest.collectors.position import Position
 from ingest.publisher import Sink
 from schemas.errors import BadRecord, Unavailable
 from schemas.events import Event, from_json_object
-from schemas.records import HEARTBEAT
+from schemas.records.base import HEARTBEAT
 from schemas.times import format_time
 
 _log = logging.getLogger(__name__)

@@ -8,11 +8,11 @@ from typing import Any
 import cramjam
 
 from ingest.files.lines import MAX_RECORD, READ_ERRORS, Found, Source
-from schemas.avro_reader import Reader, compile_reader
-from schemas.avro_values import read_long
-from schemas.catalog import NEWEST, Schema
 from schemas.errors import BadRecord
 from schemas.events import EVENT_TOO_LARGE, MAX_EVENT_BYTES, admit, to_json_object
+from schemas.versions import NEWEST, Schema
+from schemas.wire.avro_reader import Reader, compile_reader
+from schemas.wire.avro_values import read_long
 
 MAGIC = b"Obj\x01"
 _MARKER_BYTES = 16

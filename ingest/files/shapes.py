@@ -7,9 +7,9 @@ from typing import Any
 
 from ingest import avdctl, kubernetes, otap, temporal, waggle
 from ingest.files import waggle_rows
-from schemas.catalog import NEWEST
 from schemas.errors import BadRecord
 from schemas.events import admit, check_text, to_json_object
+from schemas.versions import NEWEST
 
 DEFAULT_CLUSTER = "default"
 

@@ -5,8 +5,8 @@ from typing import Any
 from lifecycles.emulator.machines import LETTER, RECORDING, STEP
 from lifecycles.model import Entity
 from lifecycles.table import Draft, stated
-from schemas.emulator_records import EmulatorRecord
 from schemas.keys import entity_id
+from schemas.records.emulator import EmulatorRecord
 from schemas.times import format_time
 
 LETTER_STATES = {

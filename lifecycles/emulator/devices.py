@@ -4,8 +4,8 @@ from lifecycles.emulator.cleanups import run_names, step_reached
 from lifecycles.emulator.machines import AVD, RECORDING
 from lifecycles.model import Entity
 from lifecycles.table import Draft, stated
-from schemas.emulator_records import EmulatorRecord
 from schemas.keys import entity_id
+from schemas.records.emulator import EmulatorRecord
 from schemas.times import MILLISECOND, format_time
 
 AVD_STATES = {

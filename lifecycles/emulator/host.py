@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from lifecycles.emulator.machines import BOOTING, HOST
 from lifecycles.model import Effects, Entity, Kind, Lifecycle
 from lifecycles.table import Draft, Entities, all_entities, stated
-from schemas.emulator_records import HOST_LIFECYCLE, EmulatorRecord
 from schemas.keys import stream_key
+from schemas.records.emulator import HOST_LIFECYCLE, EmulatorRecord
 from schemas.times import format_time, parse_time
 
 _KEPT_DEPARTURES = 64

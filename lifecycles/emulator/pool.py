@@ -5,8 +5,8 @@ from typing import Any
 from lifecycles.emulator.machines import LEASE, POOL
 from lifecycles.model import Effects, Entity, Kind, Lifecycle, ranked
 from lifecycles.table import Draft, Entities, all_entities, stated
-from schemas.emulator_records import EmulatorRecord
 from schemas.keys import entity_id
+from schemas.records.emulator import EmulatorRecord
 from schemas.times import MILLISECOND, format_time, parse_time
 
 KEPT_CLOSED_LEASES = 32

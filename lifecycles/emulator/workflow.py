@@ -6,8 +6,8 @@ from lifecycles.emulator import cleanups, devices
 from lifecycles.emulator.machines import AVD, LETTER, OUTCOMES, RECORDING, RUN, STEP
 from lifecycles.model import Effects, Entity, Kind, Lifecycle, ranked
 from lifecycles.table import Draft, Entities, all_entities, stated
-from schemas.emulator_records import EmulatorRecord
 from schemas.keys import entity_id
+from schemas.records.emulator import EmulatorRecord
 from schemas.times import MILLISECOND, format_time
 
 KEPT_SETTLED_RUNS = 2

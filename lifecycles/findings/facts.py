@@ -9,8 +9,8 @@ from lifecycles.model import Entity
 from lifecycles.registry import lifecycle_of
 from lifecycles.retirement import Retirement, retirement_of
 from lifecycles.source import standing_for, subject_of
-from schemas.emulator_records import HOST_SUBJECT
 from schemas.keys import stream_names
+from schemas.records.emulator import HOST_SUBJECT
 from schemas.times import parse_time
 
 

@@ -7,7 +7,7 @@ from lifecycles.model import Effects, clipped
 from lifecycles.pipeline import conditions, machine
 from lifecycles.pipeline.conditions import Condition
 from lifecycles.pipeline.machine import Status
-from schemas.records import ErrorSummary, PipelineRecord
+from schemas.records.pipeline import ErrorSummary, PipelineRecord
 
 # Enough for a rollout and its rollback. Older ones are dropped so that a crash loop cannot grow the state.
 KEPT_IDLE_INSTANCES = 2

@@ -14,7 +14,7 @@ from lifecycles.pipeline.aggregate import AGGREGATED_PHASES, Aggregate, aggregat
 from lifecycles.pipeline.cores import Core, Instance, advance, new_instance, settle, with_sole
 from lifecycles.pipeline.policy import engine_policy
 from schemas.keys import stream_names
-from schemas.records import PipelineRecord
+from schemas.records.pipeline import PipelineRecord
 from schemas.times import format_time
 
 NAMES = ("engine", "group", "pipeline")

@@ -11,7 +11,7 @@ from lifecycles.model import Effects, Entity, Kind, Lifecycle, clipped, ranked
 from lifecycles.plugin.runs import END_STATES, OPEN_STATES, ORDER, Run, advance, run_entity
 from schemas.events import digest_of
 from schemas.keys import entity_id, stream_names
-from schemas.records import PluginRecord
+from schemas.records.plugin import PluginRecord
 from schemas.times import SECOND, format_time
 
 NAMES = ("node", "goal", "plugin")

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from lifecycles.model import Effects, Entity, clipped
-from schemas.records import PluginRecord
+from schemas.records.plugin import PluginRecord
 from schemas.times import format_time
 
 OPEN_STATES = ("queued", "selected", "scheduled", "initializing", "running")

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from lifecycles.model import clipped
 from lifecycles.pod.snapshot import moment
-from schemas.pod_records import Attempt, Container
+from schemas.records.kubernetes import Attempt, Container
 
 _KEPT_EXITS = 16
 

@@ -12,7 +12,7 @@ from lifecycles.pod.attempts import ContainerFacts
 from lifecycles.pod.notes import Notes
 from lifecycles.pod.snapshot import Entry, moment
 from schemas.keys import stream_names
-from schemas.pod_records import KubernetesRecord
+from schemas.records.kubernetes import KubernetesRecord
 from schemas.times import format_time
 
 NAMES = ("cluster", "uid")

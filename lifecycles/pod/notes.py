@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from lifecycles.model import clipped
 from lifecycles.pod.pulls import MAX_DURATION, Pull, read_pull
 from lifecycles.pod.snapshot import moment
-from schemas.pod_records import KubernetesRecord
+from schemas.records.kubernetes import KubernetesRecord
 from schemas.times import format_time
 
 KEPT_NOTES = 24

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from schemas.pod_records import Attempt, Container, KubernetesRecord, PodCondition
+from schemas.records.kubernetes import Attempt, Container, KubernetesRecord, PodCondition
 from schemas.times import parse_time
 
 _NO_TROUBLE = ("", "ContainerCreating", "PodInitializing")

@@ -13,10 +13,10 @@ from phaseline.client import Client, with_client
 from phaseline.commands.fetching import Fetcher, Item
 from phaseline.commands.options import IdleDataDir, Json, Url, client_settings
 from phaseline.settings import WrongCall
-from schemas.emulator_records import HOST_SUBJECT
 from schemas.errors import UserError
 from schemas.keys import stream_names
-from schemas.records import RETIRED
+from schemas.records.base import RETIRED
+from schemas.records.emulator import HOST_SUBJECT
 from schemas.times import format_time, parse_time
 
 

@@ -8,9 +8,9 @@ import typer
 
 from phaseline.commands.options import Json, Prefix
 from phaseline.settings import WrongCall, load_settings
-from schemas.catalog import NEWEST_PUBLISHED, PUBLISHED, Schema
 from schemas.errors import UserError
 from schemas.topics import Topics
+from schemas.versions import NEWEST_PUBLISHED, PUBLISHED, Schema
 
 
 def _named(name: str) -> Schema:

@@ -6,8 +6,8 @@ from itertools import islice
 
 from lifecycles.fold import fold_stream
 from lifecycles.registry import LIFECYCLES
-from schemas import wire
 from schemas.times import format_time
+from schemas.wire import framing
 
 _STREAMS_PER_QUERY = 500
 _NEVER_EARLY = 2**62
@@ -52,13 +52,13 @@ class Ledger:
         self.records = self.unreadable = 0
 
     def acknowledged(self, record, value=None):
-        self.streams[record.stream()].append((record.topic, value or wire.encode(record)))
+        self.streams[record.stream()].append((record.topic, value or framing.encode(record)))
         self.records += 1
 
     def _expected(self, streams, by_kind):
         rows = {view: Counter() for view in _QUERIES}
         for stream in streams:
-            events = (wire.decode(value, topic, _NEVER_EARLY) for topic, value in self.streams[stream])
+            events = (framing.decode(value, topic, _NEVER_EARLY) for topic, value in self.streams[stream])
             folded = fold_stream(stream, {(event.time, event.event_id): event for event in events}.values())
             rows["events"].update((stream, each.event.time, each.event.event_id) for each in folded)
             moves = [move for each in folded for move in each.effects.transitions]

@@ -8,8 +8,8 @@ from random import Random
 import httpx
 import msgspec
 
-from schemas import wire
 from schemas.times import format_time
+from schemas.wire import framing
 
 _TRICKLE = 60  # records in each turn while no burst is due
 _TURN_SECONDS = 0.4
@@ -50,7 +50,7 @@ class Traffic(threading.Thread):
         producer.produce(f"{self._kafka.prefix}.{topic}", value, key, on_delivery=delivered)
 
     def _send(self, producer, record):
-        value = wire.encode(record)
+        value = framing.encode(record)
         self._produce(producer, record.topic, value, record.stream(), lambda: self._ledger.acknowledged(record, value))
 
     def _count_unreadable(self):

@@ -10,8 +10,8 @@ import typer
 
 from phaseline.cli import app
 from phaseline.settings import Settings
-from schemas.catalog import SCHEMAS, TRANSITIONS
 from schemas.topics import Topics
+from schemas.versions import SCHEMAS, TRANSITIONS
 from tests.support.servers import Server
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")

@@ -16,9 +16,9 @@ from fastapi.testclient import TestClient
 from ingest.files import Rejected
 from ingest.http_intake import intake_routes
 from query_api.app import bare_app
-from schemas import wire
-from schemas.catalog import SCHEMAS
 from schemas.errors import BadRecord
+from schemas.versions import SCHEMAS
+from schemas.wire import framing
 from tests.support import pods
 from tests.support.events import START, at, avro, core_event
 from tests.support.files import read_file
@@ -66,7 +66,7 @@ def as_json(value):
 
 def message(value):
     try:
-        return repr(wire.decode(value, "pipeline", START))
+        return repr(framing.decode(value, "pipeline", START))
     except BadRecord as bad:
         return bad.cause
 

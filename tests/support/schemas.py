@@ -2,7 +2,7 @@
 
 import json
 
-from schemas.catalog import SCHEMAS
+from schemas.versions import SCHEMAS
 
 TEXTS = {schema.name: schema.text for schema in SCHEMAS.values()}
 

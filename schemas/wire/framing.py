@@ -7,12 +7,12 @@ from typing import NamedTuple
 import msgspec
 from fastavro import schemaless_writer
 
-from schemas import other_framings
-from schemas.avro_reader import Reader, compile_reader
-from schemas.catalog import NEWEST, SCHEMAS, Schema, versions_of
 from schemas.errors import BadRecord
 from schemas.events import MAX_EVENT_BYTES, Event, admit
-from schemas.records import Record
+from schemas.records.base import Record
+from schemas.versions import NEWEST, SCHEMAS, Schema, versions_of
+from schemas.wire import diagnosis
+from schemas.wire.avro_reader import Reader, compile_reader
 
 PREFIX_BYTES = 5
 # A Kafka header. It says that the id is one of Phaseline's, even where a user's registry gives the others.
@@ -65,7 +65,7 @@ def _why_unreadable(value: bytes | None, topic: str, fixed_ids: bool) -> str:
     if len(value) > MAX_EVENT_BYTES:
         return f"the message has {len(value)} bytes, over the limit of 1 MiB"
     if value[0] != 0:
-        found = other_framings.identify(value, fixed_writer(NEWEST[topic]).read)
+        found = diagnosis.identify(value, fixed_writer(NEWEST[topic]).read)
         return f"not Confluent framing, which starts with a zero byte: found {found}"
     schema_id = id_in(value)
     if schema_id is None:
@@ -77,7 +77,7 @@ def _why_unreadable(value: bytes | None, topic: str, fixed_ids: bool) -> str:
     else:
         known = ", ".join(str(schema.id) for schema in versions_of(topic))
         cause = f"unknown schema id {schema_id}: this topic takes {known}, or with --schema-registry your own ids"
-    look_alike = other_framings.look_alike(schema_id, value[PREFIX_BYTES:])
+    look_alike = diagnosis.look_alike(schema_id, value[PREFIX_BYTES:])
     return f"{cause}; it looks like {look_alike}" if look_alike else cause
 
 

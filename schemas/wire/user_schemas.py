@@ -10,12 +10,12 @@ import msgspec
 from avro.compatibility import ReaderWriterCompatibilityChecker, SchemaCompatibilityType
 from avro.schema import ArraySchema, MapSchema, RecordSchema, UnionSchema
 
-from schemas.avro_reader import compile_reader
-from schemas.catalog import NEWEST, same_encoding, versions_of
 from schemas.errors import BadRecord
 from schemas.events import MAX_EVENT_BYTES
 from schemas.masking import mask_all
-from schemas.wire import Writer, fixed_writer
+from schemas.versions import NEWEST, same_encoding, versions_of
+from schemas.wire.avro_reader import compile_reader
+from schemas.wire.framing import Writer, fixed_writer
 
 _EXTRA = "extra."
 

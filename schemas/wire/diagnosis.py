@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError
 
-from schemas.avro_reader import Reader
 from schemas.errors import BadRecord
+from schemas.wire.avro_reader import Reader
 
 _BY_START = {
     b"\xc3\x01": "Avro single-object encoding",

@@ -6,7 +6,7 @@ from msgspec import Meta, Struct, to_builtins
 
 from schemas.keys import stream_key
 from schemas.masking import mask
-from schemas.records import HEARTBEAT, SOURCE_LIFECYCLE, WATCH_GAP, Count, Name, Record
+from schemas.records.base import HEARTBEAT, SOURCE_LIFECYCLE, WATCH_GAP, Count, Name, Record
 
 HOST_LIFECYCLE = "host"
 # Hosts and namespaces share a topic, and both are often called `default`. This goes before a host's name as a subject.

@@ -9,9 +9,9 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from schemas import avro_values as values
-from schemas.avro_values import MAX_DEPTH, MAX_VALUES, PRIMITIVES, ValueReader
 from schemas.errors import BadRecord
+from schemas.wire import avro_values as values
+from schemas.wire.avro_values import MAX_DEPTH, MAX_VALUES, PRIMITIVES, ValueReader
 
 Reader = Callable[[bytes, int], tuple[dict[str, Any], int]]
 

@@ -9,9 +9,11 @@ from typing import Any
 import fastavro
 from fastavro.schema import to_parsing_canonical_form
 
-from schemas.emulator_records import EmulatorRecord
-from schemas.pod_records import KubernetesRecord
-from schemas.records import PipelineRecord, PluginRecord, Record
+from schemas.records.base import Record
+from schemas.records.emulator import EmulatorRecord
+from schemas.records.kubernetes import KubernetesRecord
+from schemas.records.pipeline import PipelineRecord
+from schemas.records.plugin import PluginRecord
 
 
 @dataclass(frozen=True)

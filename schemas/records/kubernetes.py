@@ -6,7 +6,7 @@ from msgspec import Struct, to_builtins
 from msgspec.structs import replace
 
 from schemas.masking import mask, mask_attributes
-from schemas.records import Count, Long, Name, Record, RequiredName
+from schemas.records.base import Count, Long, Name, Record, RequiredName
 from schemas.times import check_times
 
 

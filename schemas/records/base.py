@@ -1,0 +1,71 @@
+"""The fields that the records of all topics share."""
+
+from typing import Annotated, ClassVar
+
+from msgspec import Meta, Struct
+
+from schemas.keys import stream_key
+from schemas.masking import mask, mask_attributes
+
+HEARTBEAT = "Heartbeat"
+WATCH_GAP = "WatchGap"
+_ABOUT_THE_SOURCE = (HEARTBEAT, WATCH_GAP)
+SOURCE_LIFECYCLE = "source"
+RETIRED = "Retired"
+RETIREMENT_LIFECYCLE = "retirement"
+_MAX_ID_LENGTH = 16_384
+
+Name = Annotated[str, Meta(max_length=256)]
+RequiredName = Annotated[str, Meta(min_length=1, max_length=256)]
+Long = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
+Int = Annotated[int, Meta(ge=-(2**31), le=2**31 - 1)]
+Count = Annotated[int, Meta(ge=0, le=2**31 - 1)]
+
+
+class Record(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+    """The fields of every event."""
+
+    topic: ClassVar[str]
+
+    time: Long
+    type: RequiredName
+    event_id: Name = ""
+    sequence: Long = 0
+    source: Name = ""
+    message: str = ""
+    attributes: dict[str, str] = {}
+    ttl: Count = 0
+    reachable: bool = True
+
+    def lifecycle(self) -> str:
+        return self.topic
+
+    def names(self) -> tuple[str, ...]:
+        """What names this record's stream. The first is the system that a heartbeat speaks for."""
+        raise NotImplementedError
+
+    def stream(self) -> str:
+        if self.type in _ABOUT_THE_SOURCE:
+            return stream_key(SOURCE_LIFECYCLE, self.topic, self.names()[0], self.source)
+        if self.type == RETIRED and self._retires():
+            return stream_key(RETIREMENT_LIFECYCLE, self.attributes["id"])
+        return stream_key(self.lifecycle(), *self.names())
+
+    def content(self) -> tuple[object, ...]:
+        """What a derived id hashes. Frozen: a later field may join only where it is not at its default."""
+        return (self.time, self.type, self.sequence, self.message, self.attributes, self.ttl, self.reachable)
+
+    def mask_secrets(self) -> None:
+        if self.message:
+            self.message = mask(self.message)
+        if self.attributes:
+            self.attributes = mask_attributes(self.attributes)
+
+    def _retires(self) -> bool:
+        """An id has a lifecycle and a name at least, so no one event can retire a whole lifecycle."""
+        entity_id = self.attributes.get("id", "")
+        return self.type == RETIRED and "." in entity_id and len(entity_id) <= _MAX_ID_LENGTH
+
+    def _require(self, name: str) -> None:
+        if self.type not in _ABOUT_THE_SOURCE and not self._retires():
+            raise ValueError(f"`{name}` is missing or empty; only a Heartbeat may leave it out")

@@ -1,0 +1,1 @@
+"""Events as bytes on Kafka: the framing, Avro, and users' own schemas."""
