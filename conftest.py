@@ -1,6 +1,6 @@
 import pytest
 
-from lifecycles import fold
+from lifecycles.engine import fold
 
 
 @pytest.fixture(autouse=True, scope="session")

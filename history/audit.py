@@ -11,9 +11,9 @@ import pyarrow as pa
 from history.database import Database
 from history.pages import grouped, stream_sizes
 from history.writer import log_rows
-from lifecycles.fold import Folded
-from lifecycles.head import UNSEEN
-from lifecycles.model import Entity
+from lifecycles.engine.fold import Folded
+from lifecycles.engine.head import UNSEEN
+from lifecycles.engine.model import Entity
 
 _EVENTS_PER_GROUP = 20_000
 _LOG_COLUMNS = log_rows([], {}).schema.names

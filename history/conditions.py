@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from lifecycles.selection import Selection
+from lifecycles.engine.selection import Selection
 
 
 @dataclass

@@ -8,8 +8,8 @@ import msgspec
 from history.conditions import of_names
 from history.database import Database
 from history.stream_windows import in_stream_order
-from lifecycles.model import Entity
-from lifecycles.selection import Selection
+from lifecycles.engine.model import Entity
+from lifecycles.engine.selection import Selection
 
 _COLUMNS = "stream, fields, detail, kind, id, state, reason, since, opened, closed"
 # As the index `by_run` has it. Without FINAL it may name a stream too many, which the other terms leave out.

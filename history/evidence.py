@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 
 from history.database import Database
+from lifecycles.engine.model import Entity
 from lifecycles.findings.facts import IllegalEvent
-from lifecycles.links import Lookup
-from lifecycles.model import Entity
+from lifecycles.plugin.links import Lookup
 
 # `where` applies to each form of an entity, so that only the wanted ones are grouped.
 _NEWEST_FORMS = """

@@ -8,7 +8,7 @@ import msgspec
 from history.conditions import of_names
 from history.database import Database
 from history.stream_windows import in_stream_order
-from lifecycles.selection import Selection
+from lifecycles.engine.selection import Selection
 
 Place = tuple[str, str, int, int]  # stream, id, start, and the number among those that start then
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from history.database import Database
 from history.streams import Damaged, bases_of
-from lifecycles import fold
-from lifecycles.head import decode_snapshot
-from lifecycles.registry import lifecycle_of
+from lifecycles.catalog import lifecycle_of
+from lifecycles.engine import fold
+from lifecycles.engine.head import decode_snapshot
 from schemas.errors import UserError
 from schemas.events import from_stored
 from schemas.times import HOUR, format_time

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from history.database import Database
-from lifecycles.head import MAX_REBUILDS, REBUILDS_SHIFT
+from lifecycles.engine.head import MAX_REBUILDS, REBUILDS_SHIFT
 from schemas.dead_letters import FROM_HISTORY
 from schemas.errors import UserError
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from history.conditions import of_streams
 from history.database import Database
-from lifecycles.selection import Selection
+from lifecycles.engine.selection import Selection
 
 _FIRST_WINDOW = 64  # streams
 _GROWTH = 16

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from history.database import Database
-from lifecycles.fold import Point
-from lifecycles.head import REBUILDS_SHIFT, Head, decode_head, decode_snapshot
+from lifecycles.engine.fold import Point
+from lifecycles.engine.head import REBUILDS_SHIFT, Head, decode_head, decode_snapshot
 from schemas.errors import Unavailable
 from schemas.events import Event, from_stored
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from history.database import Database
-from lifecycles.model import Transition
+from lifecycles.engine.model import Transition
 
 Place = tuple[int, str, int]  # time, stream and position: the order of a timeline
 

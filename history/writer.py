@@ -9,8 +9,8 @@ import pyarrow as pa
 from msgspec.structs import astuple
 
 from history.database import Database
-from lifecycles.fold import Folded, Point
-from lifecycles.head import Head, encode_head
+from lifecycles.engine.fold import Folded, Point
+from lifecycles.engine.head import Head, encode_head
 from schemas.dead_letters import DeadLetter
 
 _to_json = msgspec.json.Encoder().encode

@@ -6,7 +6,7 @@ from typing import cast
 from msgspec import Struct
 
 from ingest.otap_status import Json, PolledPipeline, Reported, is_status, read_status
-from lifecycles.fold import order
+from lifecycles.engine.fold import order
 from lifecycles.pipeline.cores import Instance
 from lifecycles.pipeline.lifecycle import PIPELINE, Pipeline
 from schemas.errors import BadRecord

@@ -14,10 +14,10 @@ from msgspec.structs import astuple
 from history import audit
 from history.database import Database
 from history.streams import readable_head
-from lifecycles.fold import Folded, decode_point, replay, start
-from lifecycles.head import Head, decode_snapshot
-from lifecycles.model import Entity
-from lifecycles.registry import lifecycle_of
+from lifecycles.catalog import lifecycle_of
+from lifecycles.engine.fold import Folded, decode_point, replay, start
+from lifecycles.engine.head import Head, decode_snapshot
+from lifecycles.engine.model import Entity
 from query_api.live_view import LiveView
 from schemas.errors import Unavailable
 from schemas.events import from_stored

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 
 from aiokafka import AIOKafkaProducer
 
-from lifecycles.head import Head, encode_head
+from lifecycles.engine.head import Head, encode_head
 from schemas.topics import CHECKPOINT_MARK, Topics
 
 Outgoing = tuple[int, str, bytes | None]  # partition, key, value

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Generic, Protocol, TypeVar
 
-from lifecycles.head import Head
+from lifecycles.engine.head import Head
 from processors.commit_metrics import CommitMetrics, observe_ages
 from processors.folder import Folder
 from schemas.dead_letters import DeadLetter

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 
 from history.database import Database
-from lifecycles.head import Head
+from lifecycles.engine.head import Head
 from processors.commit import Committer, Delivery, Share
 from processors.folder import Folder
 from schemas.errors import Unavailable

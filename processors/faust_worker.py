@@ -15,7 +15,7 @@ from aiokafka.errors import KafkaError, KafkaTimeoutError
 from faust.types import EventT
 
 from history.database import Database
-from lifecycles.head import Head, decode_head
+from lifecycles.engine.head import Head, decode_head
 from processors import changelog
 from processors.commit import Committer, Delivery, Share
 from processors.decoding import Decoder

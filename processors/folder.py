@@ -12,9 +12,9 @@ from history.database import Database
 from history.pages import END_OF_TIME
 from history.rebuilds import Rebuild, latest_rebuild
 from history.writer import write_dead_letters, write_log
-from lifecycles import fold
-from lifecycles.head import UNSEEN, Head
-from lifecycles.registry import lifecycle_of
+from lifecycles.catalog import lifecycle_of
+from lifecycles.engine import fold
+from lifecycles.engine.head import UNSEEN, Head
 from processors.outbox import Outbox
 from processors.parts import Part, store_in_turn
 from processors.rebuilding import Rebuilding

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from itertools import chain
 
-from lifecycles.fold import Folded, replay
+from lifecycles.engine.fold import Folded, replay
 from processors.tail import Tail
 
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-from lifecycles.fold import Folded
-from lifecycles.head import Head
+from lifecycles.engine.fold import Folded
+from lifecycles.engine.head import Head
 from schemas.dead_letters import DeadLetter
 
 

@@ -9,9 +9,9 @@ from history.database import Database
 from history.pages import END_OF_TIME, StoredEvent, read_page
 from history.removal import delete_events, delete_heads
 from history.writer import rewrite_events, write_dead_letters, write_log
-from lifecycles.fold import Point
-from lifecycles.head import UNSEEN, Head
-from lifecycles.registry import lifecycle_of
+from lifecycles.catalog import lifecycle_of
+from lifecycles.engine.fold import Point
+from lifecycles.engine.head import UNSEEN, Head
 from processors.refold import event_in, refold
 from schemas.dead_letters import FROM_HISTORY, DeadLetter, letter_id
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from history.pages import StoredEvent
-from lifecycles import fold
-from lifecycles.registry import lifecycle_of
+from lifecycles.catalog import lifecycle_of
+from lifecycles.engine import fold
 from schemas.events import Event, from_stored
 from schemas.versions import NEWEST
 

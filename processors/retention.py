@@ -7,7 +7,7 @@ from history import streams as stored
 from history.database import Database
 from history.pages import read_page
 from history.writer import write_bases
-from lifecycles.fold import Folded
+from lifecycles.engine.fold import Folded
 from processors.refold import refold
 
 _log = logging.getLogger(__name__)

@@ -7,8 +7,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from lifecycles.fold import Folded, Point, advance, order
-from lifecycles.model import Lifecycle
+from lifecycles.engine.fold import Folded, Point, advance, order
+from lifecycles.engine.model import Lifecycle
 from schemas.dead_letters import CONFLICT, DeadLetter, refused
 from schemas.events import Event
 

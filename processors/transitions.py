@@ -8,8 +8,8 @@ from io import BytesIO
 import msgspec
 from fastavro import schemaless_writer
 
-from lifecycles.fold import Folded
-from lifecycles.model import Transition
+from lifecycles.engine.fold import Folded
+from lifecycles.engine.model import Transition
 from processors.changelog import Outgoing
 from processors.outbox import Outbox
 from schemas.topics import Topics

@@ -10,7 +10,7 @@ from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CollectorRegistry
 
-from lifecycles.findings.rules import Enabled
+from lifecycles.findings.evaluation import Enabled
 from lifecycles.pipeline.policy import Policy
 from query_api.change_routes import change_routes
 from query_api.feeds import Feeds

@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator, Iterator, Sequence
 import msgspec
 from fastapi import APIRouter, Request, Response
 
-from lifecycles.selection import Selection
+from lifecycles.engine.selection import Selection
 from query_api.event_stream import EventStream
 from query_api.feeds import Difference, Feeds
 from query_api.kinds import EVERY_FIELD, FIELD_PARAMETERS, selections_of

@@ -7,11 +7,11 @@ from dataclasses import replace
 from history import evidence as stored
 from history.database import Database
 from history.past import refuse_forgotten
+from lifecycles.catalog import lifecycle_of, stream_of
+from lifecycles.engine.model import Entity
+from lifecycles.findings.evaluation import Enabled
 from lifecycles.findings.facts import Facts
-from lifecycles.findings.needs import OPEN_WHILE_EVICTED, UNSETTLED_STATES, is_current, lookups
-from lifecycles.findings.rules import Enabled
-from lifecycles.model import Entity
-from lifecycles.registry import lifecycle_of, stream_of
+from lifecycles.findings.lookups import OPEN_WHILE_EVICTED, UNSETTLED_STATES, is_current, lookups
 from query_api.live_view import Freshness, LiveView
 from query_api.parameters import LATEST
 from query_api.reader import Reader

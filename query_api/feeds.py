@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
-from lifecycles.selection import Selection
+from lifecycles.engine.selection import Selection
 from query_api.live_view import Freshness
 from query_api.reader import Reader
 from query_api.shown import Item, Shown, owner_of

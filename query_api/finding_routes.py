@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
+from lifecycles.engine.model import Entity
+from lifecycles.findings.evaluation import RULES, Enabled, blind_spot, evaluate
 from lifecycles.findings.model import Finding
-from lifecycles.findings.plugins import NODE_KIND
-from lifecycles.findings.rules import RULES, Enabled, blind_spot, evaluate
-from lifecycles.model import Entity
+from lifecycles.plugin.findings import NODE_KIND
 from query_api.evidence import gather
 from query_api.kinds import KINDS
 from query_api.parameters import (

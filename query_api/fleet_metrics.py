@@ -10,10 +10,10 @@ from functools import cache, partial
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from history.counts import dead_letters_by_topic
-from lifecycles.findings.rules import Enabled, evaluate
-from lifecycles.model import Entity
+from lifecycles.catalog import lifecycle_of
+from lifecycles.engine.model import Entity
+from lifecycles.findings.evaluation import Enabled, evaluate
 from lifecycles.pipeline.lifecycle import NAMES, PIPELINE
-from lifecycles.registry import lifecycle_of
 from query_api.evidence import from_memory, gather
 from query_api.feeds import Feeds
 from query_api.joins import joined

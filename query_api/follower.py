@@ -11,7 +11,7 @@ from aiokafka.errors import KafkaError
 
 from history.database import Database
 from history.streams import resident_heads
-from lifecycles.head import decode_head
+from lifecycles.engine.head import decode_head
 from query_api.live_view import Freshness, LiveView
 from schemas.connections import Brokers
 from schemas.errors import Unavailable

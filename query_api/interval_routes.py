@@ -8,8 +8,8 @@ from fastapi import APIRouter, Query, Request, Response
 
 from history.database import Database
 from history.intervals import Interval, Place, select_intervals
-from lifecycles.registry import stream_of
-from lifecycles.selection import Selection
+from lifecycles.catalog import stream_of
+from lifecycles.engine.selection import Selection
 from query_api.kinds import EVERY_FIELD, FIELD_PARAMETERS, selections_of
 from query_api.parameters import (
     DEFAULT_LIMIT,

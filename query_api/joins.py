@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from lifecycles.builtin.heartbeats import SOURCE
+from lifecycles.builtin.retirement import RETIREMENT
 from lifecycles.emulator.host import HOSTS, as_seen_on, host_id
-from lifecycles.model import Entity
-from lifecycles.retirement import RETIREMENT
-from lifecycles.source import SOURCE
+from lifecycles.engine.model import Entity
 from query_api.live_view import LiveView
 from schemas.times import parse_time
 

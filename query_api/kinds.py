@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from fastapi import HTTPException
 
-from lifecycles.registry import LIFECYCLES
-from lifecycles.selection import Selection
+from lifecycles.catalog import LIFECYCLES
+from lifecycles.engine.selection import Selection
 from query_api.parameters import choose, described
 
 KINDS = {kind.name: (lifecycle, kind) for lifecycle in LIFECYCLES.values() for kind in lifecycle.kinds}

@@ -7,9 +7,9 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request, Response
 
 from history.letters import select_dead_letters
-from lifecycles.model import Kind, Lifecycle
-from lifecycles.registry import LIFECYCLES
-from lifecycles.selection import Selection
+from lifecycles.catalog import LIFECYCLES
+from lifecycles.engine.model import Kind, Lifecycle
+from lifecycles.engine.selection import Selection
 from query_api.live_view import LiveView
 from query_api.parameters import (
     DEFAULT_LIMIT,

@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from lifecycles.fold import decode_point
-from lifecycles.head import Head
-from lifecycles.model import Entity
-from lifecycles.retirement import RETIREMENT, Retirement, covering, retirement_of
-from lifecycles.source import Contact, Source, standing_for
+from lifecycles.builtin.heartbeats import Contact, Source, standing_for
+from lifecycles.builtin.retirement import RETIREMENT, Retirement, covering, retirement_of
+from lifecycles.engine.fold import decode_point
+from lifecycles.engine.head import Head
+from lifecycles.engine.model import Entity
 from schemas.keys import stream_key, stream_names
 from schemas.records.base import SOURCE_LIFECYCLE
 from schemas.times import format_time

@@ -7,9 +7,9 @@ from typing import Any
 
 import msgspec
 
-from lifecycles.fold import fold_stream
-from lifecycles.head import Head
-from lifecycles.registry import lifecycle_of
+from lifecycles.catalog import lifecycle_of
+from lifecycles.engine.fold import fold_stream
+from lifecycles.engine.head import Head
 from query_api import shapes
 from query_api.kinds import KINDS
 from query_api.live_view import LiveView

@@ -5,10 +5,10 @@ from urllib.parse import unquote
 
 from fastapi import APIRouter, FastAPI, HTTPException, Request, Response
 
+from lifecycles.engine.selection import Selection
 from lifecycles.pipeline.lifecycle import NAMES, PIPELINE, Pipeline
 from lifecycles.pipeline.policy import DEFAULT_POLICY, Policy
 from lifecycles.pipeline.probes import Probe
-from lifecycles.selection import Selection
 from query_api.parameters import TIME_HELP, At, described, read_time, refuse_unknown_parameters
 from query_api.path_names import PathName
 from query_api.reader import Reader

@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter, HTTPException, Request, Response
 
-from lifecycles.pod.lifecycle import POD
-from lifecycles.selection import Selection
+from lifecycles.engine.selection import Selection
+from lifecycles.kubernetes.pod import POD
 from query_api.parameters import At, read_time, refuse_unknown_parameters
 from query_api.path_names import PathName
 from query_api.reader import Reader

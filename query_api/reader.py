@@ -12,12 +12,12 @@ from history import streams as stored
 from history.database import Database
 from history.entities import select_entities
 from history.past import refuse_forgotten, states_at
-from lifecycles.fold import Point, decode_point
-from lifecycles.head import Head
-from lifecycles.model import Entity
-from lifecycles.registry import lifecycle_of
-from lifecycles.selection import Selection
-from lifecycles.source import EVERY_SUBJECT, is_overdue, subject_of
+from lifecycles.builtin.heartbeats import EVERY_SUBJECT, is_overdue, subject_of
+from lifecycles.catalog import lifecycle_of
+from lifecycles.engine.fold import Point, decode_point
+from lifecycles.engine.head import Head
+from lifecycles.engine.model import Entity
+from lifecycles.engine.selection import Selection
 from query_api.joins import BACKGROUND, JOINS, joined
 from query_api.live_view import Freshness, LiveView
 from schemas.errors import Unavailable

@@ -9,7 +9,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException as RoutingError
 
-from lifecycles.model import Entity
+from lifecycles.engine.model import Entity
 from query_api.live_view import Freshness, LiveView
 from query_api.parameters import write_cursor
 from schemas.errors import Unavailable, UserError

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal
 
 from msgspec import NODEFAULT, UNSET, Meta, Struct, UnsetType, defstruct
 
-from lifecycles.findings.rules import RULES
-from lifecycles.model import Kind, Lifecycle
+from lifecycles.engine.model import Kind, Lifecycle
+from lifecycles.findings.evaluation import RULES
 from query_api.kinds import EVERY_FIELD, KINDS
 
 _ID = "pipeline.edge-1.logs.main"

@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from lifecycles.model import Entity
+from lifecycles.builtin.retirement import RETIREMENT
+from lifecycles.catalog import lifecycle_of
+from lifecycles.engine.model import Entity
 from lifecycles.pipeline.lifecycle import PIPELINE
-from lifecycles.registry import lifecycle_of
-from lifecycles.retirement import RETIREMENT
 from query_api.joins import JOINS, joined
 from query_api.live_view import Freshness
 from query_api.responses import show_with_retirement

@@ -9,10 +9,10 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 
 from history.entities import entity_by_id, select_entities
 from history.timeline import Span, Step, select_steps
-from lifecycles.links import aliases, linked
-from lifecycles.model import Entity
-from lifecycles.registry import lifecycle_of, stream_of
-from lifecycles.retirement import RETIREMENT, Retirements, lineage
+from lifecycles.builtin.retirement import RETIREMENT, Retirements, lineage
+from lifecycles.catalog import lifecycle_of, stream_of
+from lifecycles.engine.model import Entity
+from lifecycles.plugin.links import aliases, linked
 from query_api.joins import joined
 from query_api.parameters import (
     DEFAULT_LIMIT,

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 from msgspec import structs
 
-from lifecycles.model import Entity
+from lifecycles.builtin.heartbeats import Contact
+from lifecycles.builtin.retirement import covering
+from lifecycles.engine.model import Entity
 from lifecycles.pipeline.lifecycle import NAMES, Pipeline, core_entity
 from lifecycles.pipeline.policy import Origin, Policy, policy_for
 from lifecycles.pipeline.probes import Probe, Verdict, entity_under, judge, pipeline_conditions
-from lifecycles.retirement import covering
-from lifecycles.source import Contact
 from query_api.live_view import Freshness, LiveView
 from query_api.responses import show_entity, show_with_retirement
 from schemas.keys import stream_names

@@ -11,7 +11,7 @@ import pytest
 import uvicorn
 
 from benchmarks.workload import records
-from lifecycles.registry import stream_of
+from lifecycles.catalog import stream_of
 from phaseline.ports import bind
 from query_api import event_stream, turns
 from query_api.feeds import Feeds

@@ -14,7 +14,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lifecycles.fold import fold_stream
+from lifecycles.engine.fold import fold_stream
 from schemas.errors import BadRecord
 from schemas.events import from_json_object, from_stored
 from schemas.keys import stream_key, stream_names

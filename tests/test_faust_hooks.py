@@ -9,7 +9,7 @@ import pytest
 from aiokafka.errors import CommitFailedError
 from faust.types import TP
 
-from lifecycles.head import Head, encode_head
+from lifecycles.engine.head import Head, encode_head
 from processors import faust_hooks, faust_worker
 from processors.faust_hooks import Fetch
 from processors.health import Health

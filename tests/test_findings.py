@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from lifecycles.findings.config import read_findings
-from lifecycles.findings.rules import RULES
+from lifecycles.findings.evaluation import RULES
 from phaseline.settings import WrongCall, load_settings
 from schemas.errors import Unavailable
 from tests.support import pods

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from history import streams
-from lifecycles import fold as folding
-from lifecycles.registry import lifecycle_of
+from lifecycles.catalog import lifecycle_of
+from lifecycles.engine import fold as folding
 from phaseline.verify import verify
 from processors import folder as folder_module
 from processors import tail

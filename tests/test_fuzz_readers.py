@@ -14,7 +14,7 @@ from fastapi.testclient import TestClient
 
 from ingest.files import Names, Rejected
 from ingest.http_intake import intake_routes
-from lifecycles.fold import decode_point, fold_stream
+from lifecycles.engine.fold import decode_point, fold_stream
 from query_api.app import bare_app
 from schemas.errors import BadRecord
 from schemas.events import from_stored

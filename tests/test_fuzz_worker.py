@@ -9,10 +9,10 @@ from fastapi.testclient import TestClient
 from msgspec import inspect
 from prometheus_client import CollectorRegistry
 
-from lifecycles import fold as folding
+from lifecycles.catalog import LIFECYCLES
+from lifecycles.engine import fold as folding
 from lifecycles.findings.config import read_findings
 from lifecycles.pipeline.cores import advance
-from lifecycles.registry import LIFECYCLES
 from phaseline.verify import verify
 from query_api.app import query_app
 from query_api.reader import Reader

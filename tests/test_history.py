@@ -5,10 +5,10 @@ import pytest
 from history import migrate
 from history.entities import select_entities
 from history.writer import write_log
-from lifecycles.head import UNSEEN
-from lifecycles.model import Transition
+from lifecycles.engine.head import UNSEEN
+from lifecycles.engine.model import Transition
+from lifecycles.engine.selection import Selection
 from lifecycles.plugin.lifecycle import PLUGIN
-from lifecycles.selection import Selection
 from processors.folder import Folder
 from query_api import reader as reader_module
 from query_api.live_view import LiveView

@@ -1,9 +1,10 @@
 import pytest
 
+from lifecycles.engine.quorum import parse_quorum
 from lifecycles.pipeline import cores
 from lifecycles.pipeline.aggregate import aggregate
 from lifecycles.pipeline.machine import Status
-from lifecycles.pipeline.policy import DEFAULT_POLICY, parse_quorum, policy_for
+from lifecycles.pipeline.policy import DEFAULT_POLICY, policy_for
 from lifecycles.pipeline.probes import entity_under, judge, pipeline_conditions
 from tests.support.events import START, anomalies, core_event, entities, fold
 

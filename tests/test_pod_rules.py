@@ -3,7 +3,7 @@ import json
 import pytest
 
 from ingest.kubernetes import translate
-from lifecycles.pod.pulls import read_pull
+from lifecycles.kubernetes.pulls import read_pull
 from schemas.errors import BadRecord
 from schemas.times import SECOND, parse_time
 from tests.support.events import START, admitted, at, entities, fold

@@ -9,7 +9,7 @@ from history import pages
 from history.rebuilds import latest_rebuild, report_rebuilt, request_rebuild
 from history.streams import heads_of
 from history.writer import write_log
-from lifecycles import fold
+from lifecycles.engine import fold
 from processors import rebuilding
 from processors.folder import Folder
 from processors.rebuilding import Rebuilding

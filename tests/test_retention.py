@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from history import pages
 from history.evidence import open_entities
 from history.removal import delete_expired
-from lifecycles import fold
+from lifecycles.engine import fold
 from phaseline.settings import WrongCall, load_settings
 from processors.retention import Expiring
 from schemas.times import SECOND

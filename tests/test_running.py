@@ -11,7 +11,7 @@ import pytest
 
 from history.migrate import FORMAT_VERSION
 from ingest.simulator import deliveries
-from lifecycles.fold import fold_stream
+from lifecycles.engine.fold import fold_stream
 from phaseline.broker import jars
 from phaseline.data_folder import locked_data_folder
 from phaseline.ports import free_port

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from history import stream_windows
-from lifecycles import fold as folding
-from lifecycles.registry import LIFECYCLES, lifecycle_of
+from lifecycles.catalog import LIFECYCLES, lifecycle_of
+from lifecycles.engine import fold as folding
 from query_api.live_view import Freshness
 from schemas.times import SECOND, format_time
 from tests.support import pods

@@ -6,9 +6,9 @@ from pathlib import Path
 from history.database import Database
 from history.migrate import migrate
 from history.writer import write_log
-from lifecycles import fold
-from lifecycles.head import Head
-from lifecycles.registry import lifecycle_of
+from lifecycles.catalog import lifecycle_of
+from lifecycles.engine import fold
+from lifecycles.engine.head import Head
 from schemas.events import Event
 
 Step = tuple[fold.Folded, bytes]  # with the stream's new state, encoded

@@ -3,7 +3,7 @@
 from importlib.resources import files
 from string import Template
 
-from lifecycles.registry import LIFECYCLES
+from lifecycles.catalog import LIFECYCLES
 
 # The naming fields that several views have as columns.
 _NAMES = {

@@ -17,7 +17,7 @@ from ingest import waggle
 from ingest.collectors.outbox import Backoff, Outbox, heartbeat
 from ingest.collectors.waggle_api import DataApi, NoAnswer, Refused
 from ingest.json_events import parse_json
-from lifecycles.source import EVERY_SUBJECT
+from lifecycles.builtin.heartbeats import EVERY_SUBJECT
 from schemas.errors import BadRecord, UserError
 from schemas.times import HOUR, SECOND, parse_time
 

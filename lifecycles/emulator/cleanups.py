@@ -3,8 +3,8 @@
 from typing import Any
 
 from lifecycles.emulator.machines import LETTER, RECORDING, STEP
-from lifecycles.model import Entity
-from lifecycles.table import Draft, stated
+from lifecycles.engine.model import Entity
+from lifecycles.engine.state_machine import Draft, stated
 from schemas.keys import entity_id
 from schemas.records.emulator import EmulatorRecord
 from schemas.times import format_time

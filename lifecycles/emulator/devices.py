@@ -2,8 +2,8 @@
 
 from lifecycles.emulator.cleanups import run_names, step_reached
 from lifecycles.emulator.machines import AVD, RECORDING
-from lifecycles.model import Entity
-from lifecycles.table import Draft, stated
+from lifecycles.engine.model import Entity
+from lifecycles.engine.state_machine import Draft, stated
 from schemas.keys import entity_id
 from schemas.records.emulator import EmulatorRecord
 from schemas.times import MILLISECOND, format_time

@@ -5,8 +5,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from lifecycles.emulator.machines import BOOTING, HOST
-from lifecycles.model import Effects, Entity, Kind, Lifecycle
-from lifecycles.table import Draft, Entities, all_entities, stated
+from lifecycles.engine.model import Effects, Entity, Kind, Lifecycle
+from lifecycles.engine.state_machine import Draft, Entities, all_entities, stated
 from schemas.keys import stream_key
 from schemas.records.emulator import HOST_LIFECYCLE, EmulatorRecord
 from schemas.times import format_time, parse_time

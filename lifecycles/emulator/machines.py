@@ -1,6 +1,6 @@
 """The states of each kind, and which may follow which."""
 
-from lifecycles.table import Machine
+from lifecycles.engine.state_machine import Machine
 
 OUTCOMES = ("completed", "failed", "canceled", "terminated", "timed_out")
 _WORKING = ("running", "queued", "booting", "recording")

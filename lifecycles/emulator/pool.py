@@ -3,8 +3,8 @@
 from typing import Any
 
 from lifecycles.emulator.machines import LEASE, POOL
-from lifecycles.model import Effects, Entity, Kind, Lifecycle, ranked
-from lifecycles.table import Draft, Entities, all_entities, stated
+from lifecycles.engine.model import Effects, Entity, Kind, Lifecycle, ranked
+from lifecycles.engine.state_machine import Draft, Entities, all_entities, stated
 from schemas.keys import entity_id
 from schemas.records.emulator import EmulatorRecord
 from schemas.times import MILLISECOND, format_time, parse_time

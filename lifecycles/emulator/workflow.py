@@ -4,8 +4,8 @@ from typing import Any
 
 from lifecycles.emulator import cleanups, devices
 from lifecycles.emulator.machines import AVD, LETTER, OUTCOMES, RECORDING, RUN, STEP
-from lifecycles.model import Effects, Entity, Kind, Lifecycle, ranked
-from lifecycles.table import Draft, Entities, all_entities, stated
+from lifecycles.engine.model import Effects, Entity, Kind, Lifecycle, ranked
+from lifecycles.engine.state_machine import Draft, Entities, all_entities, stated
 from schemas.keys import entity_id
 from schemas.records.emulator import EmulatorRecord
 from schemas.times import MILLISECOND, format_time

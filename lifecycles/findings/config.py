@@ -3,10 +3,10 @@
 import re
 from collections.abc import Mapping
 
-from lifecycles.findings.general import STUCK
+from lifecycles.catalog import LIFECYCLES
+from lifecycles.findings.evaluation import RULES, Enabled
+from lifecycles.findings.generic import STUCK
 from lifecycles.findings.model import Limits, Rule
-from lifecycles.findings.rules import RULES, Enabled
-from lifecycles.registry import LIFECYCLES
 from schemas.times import UNITS
 
 _PART = re.compile(r"(\d{1,9})([smhd])", re.ASCII)

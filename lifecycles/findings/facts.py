@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from lifecycles.builtin.heartbeats import standing_for, subject_of
+from lifecycles.builtin.retirement import Retirement, retirement_of
+from lifecycles.catalog import lifecycle_of
 from lifecycles.emulator.host import HOSTS, as_seen_on, host_id
-from lifecycles.model import Entity
-from lifecycles.registry import lifecycle_of
-from lifecycles.retirement import Retirement, retirement_of
-from lifecycles.source import standing_for, subject_of
+from lifecycles.engine.model import Entity
 from schemas.keys import stream_names
 from schemas.records.emulator import HOST_SUBJECT
 from schemas.times import parse_time

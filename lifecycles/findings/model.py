@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from lifecycles.engine.model import Entity
 from lifecycles.findings.facts import Facts
-from lifecycles.model import Entity
 
 Limits = Mapping[str, int]  # one rule's, by name. Durations are in nanoseconds
 

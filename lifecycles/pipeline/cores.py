@@ -3,7 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 
-from lifecycles.model import Effects, clipped
+from lifecycles.engine.model import Effects, clipped
 from lifecycles.pipeline import conditions, machine
 from lifecycles.pipeline.conditions import Condition
 from lifecycles.pipeline.machine import Status

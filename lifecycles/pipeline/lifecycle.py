@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from lifecycles.model import Effects, Entity, Kind, Lifecycle, clipped, ranked
+from lifecycles.engine.model import Effects, Entity, Kind, Lifecycle, clipped, ranked
 from lifecycles.pipeline import machine
 from lifecycles.pipeline.aggregate import AGGREGATED_PHASES, Aggregate, aggregate
 from lifecycles.pipeline.cores import Core, Instance, advance, new_instance, settle, with_sole

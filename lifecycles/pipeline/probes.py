@@ -5,13 +5,14 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from lifecycles.model import Entity
+from lifecycles.builtin.heartbeats import Contact
+from lifecycles.engine.model import Entity
+from lifecycles.engine.quorum import Quorum
 from lifecycles.pipeline.aggregate import aggregate
 from lifecycles.pipeline.conditions import Condition
 from lifecycles.pipeline.cores import Core
 from lifecycles.pipeline.lifecycle import Pipeline, pipeline_entity
-from lifecycles.pipeline.policy import Policy, Quorum
-from lifecycles.source import Contact
+from lifecycles.pipeline.policy import Policy
 
 Probe = Literal["livez", "readyz"]
 

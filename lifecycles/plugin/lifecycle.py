@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from lifecycles.model import Effects, Entity, Kind, Lifecycle, clipped, ranked
+from lifecycles.engine.model import Effects, Entity, Kind, Lifecycle, clipped, ranked
 from lifecycles.plugin.runs import END_STATES, OPEN_STATES, ORDER, Run, advance, run_entity
 from schemas.events import digest_of
 from schemas.keys import entity_id, stream_names

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from lifecycles.model import Effects, Entity, clipped
+from lifecycles.engine.model import Effects, Entity, clipped
 from schemas.records.plugin import PluginRecord
 from schemas.times import format_time
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lifecycles.registry import lifecycle_of
+from lifecycles.catalog import lifecycle_of
 from phaseline.client import Client, NotFound
 from schemas.times import format_time, parse_time
 

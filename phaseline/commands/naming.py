@@ -1,7 +1,7 @@
 """Find what a user means by a name."""
 
+from lifecycles.catalog import stream_of
 from lifecycles.pipeline.lifecycle import NAMES as PIPELINE_NAMES
-from lifecycles.registry import stream_of
 from phaseline.commands.fetching import Fetcher, Item
 from schemas.errors import UserError
 

@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
+from lifecycles.catalog import LIFECYCLES, lifecycle_of
 from lifecycles.emulator.host import HOSTS
-from lifecycles.registry import LIFECYCLES, lifecycle_of
 from phaseline.client import Client, with_client
 from phaseline.commands.fetching import Fetcher, Item
 from phaseline.commands.options import IdleDataDir, Json, Url, client_settings

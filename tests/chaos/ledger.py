@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from itertools import islice
 
-from lifecycles.fold import fold_stream
-from lifecycles.registry import LIFECYCLES
+from lifecycles.catalog import LIFECYCLES
+from lifecycles.engine.fold import fold_stream
 from schemas.times import format_time
 from schemas.wire import framing
 

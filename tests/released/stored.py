@@ -14,7 +14,7 @@ from pathlib import Path
 
 from benchmarks import workload
 from history.migrate import FORMAT_VERSION
-from lifecycles.registry import LIFECYCLES
+from lifecycles.catalog import LIFECYCLES
 from schemas.times import format_time
 from tests.chaos.traffic import as_json
 from tests.support.events import at, core_event, host_snapshot, pool_event

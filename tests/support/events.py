@@ -8,7 +8,7 @@ from itertools import count
 
 import fastavro
 
-from lifecycles.fold import fold_stream
+from lifecycles.engine.fold import fold_stream
 from schemas.events import from_json_object
 from schemas.times import SECOND, format_time, parse_time
 

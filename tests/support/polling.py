@@ -6,7 +6,7 @@ from collections import defaultdict
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from lifecycles.fold import fold_stream
+from lifecycles.engine.fold import fold_stream
 from tests.support.servers import PHASELINE, until_killed
 
 ROWS = "SELECT count() FROM events WHERE type != 'Heartbeat'"

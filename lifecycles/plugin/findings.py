@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain
 
+from lifecycles.builtin.heartbeats import EVERY_SUBJECT
+from lifecycles.catalog import stream_of
+from lifecycles.engine.model import Entity
 from lifecycles.findings.facts import Facts
-from lifecycles.findings.general import described
+from lifecycles.findings.generic import described
 from lifecycles.findings.model import Limits, Rule, Suspicion
-from lifecycles.links import run_key
-from lifecycles.model import Entity
-from lifecycles.registry import stream_of
-from lifecycles.source import EVERY_SUBJECT
+from lifecycles.plugin.links import run_key
 from schemas.keys import stream_key
 from schemas.times import HOUR, MINUTE, parse_time
 

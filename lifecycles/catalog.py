@@ -2,15 +2,15 @@
 
 from typing import Any
 
+from lifecycles.builtin.heartbeats import SOURCE
+from lifecycles.builtin.retirement import RETIREMENT
 from lifecycles.emulator.host import HOSTS
 from lifecycles.emulator.pool import POOLS
 from lifecycles.emulator.workflow import WORKFLOW
-from lifecycles.model import Lifecycle
+from lifecycles.engine.model import Lifecycle
+from lifecycles.kubernetes.pod import POD
 from lifecycles.pipeline.lifecycle import PIPELINE
 from lifecycles.plugin.lifecycle import PLUGIN
-from lifecycles.pod.lifecycle import POD
-from lifecycles.retirement import RETIREMENT
-from lifecycles.source import SOURCE
 from schemas.keys import lifecycle_name
 
 _ALL: list[Lifecycle[Any, Any]] = [PIPELINE, PLUGIN, POD, WORKFLOW, POOLS, HOSTS, SOURCE, RETIREMENT]

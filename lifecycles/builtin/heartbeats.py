@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from lifecycles.model import Effects, Entity, Kind, Lifecycle, clipped
+from lifecycles.engine.model import Effects, Entity, Kind, Lifecycle, clipped
 from schemas.keys import stream_names
 from schemas.records.base import SOURCE_LIFECYCLE, WATCH_GAP, Record
 from schemas.records.emulator import HOST_LIFECYCLE, HOST_SUBJECT

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from lifecycles.model import Effects, Entity, Kind, Lifecycle, Transition, clipped
+from lifecycles.engine.model import Effects, Entity, Kind, Lifecycle, Transition, clipped
 from schemas.keys import stream_names
 from schemas.records.base import RETIREMENT_LIFECYCLE, Record
 from schemas.times import format_time, parse_time

@@ -6,11 +6,11 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from lifecycles.model import Effects, Entity, Kind, Lifecycle, Transition, clipped, ranked
-from lifecycles.pod import attempts, notes, snapshot
-from lifecycles.pod.attempts import ContainerFacts
-from lifecycles.pod.notes import Notes
-from lifecycles.pod.snapshot import Entry, moment
+from lifecycles.engine.model import Effects, Entity, Kind, Lifecycle, Transition, clipped, ranked
+from lifecycles.kubernetes import attempts, pod_events, snapshot
+from lifecycles.kubernetes.attempts import ContainerFacts
+from lifecycles.kubernetes.pod_events import PodEvents
+from lifecycles.kubernetes.snapshot import Entry, moment
 from schemas.keys import stream_names
 from schemas.records.kubernetes import KubernetesRecord
 from schemas.times import format_time
@@ -35,7 +35,7 @@ class Pod(Struct, frozen=True, array_like=True, gc=False):
     facts: dict[str, Any] = {}
     entries: dict[str, Entry] = {}
     containers: dict[str, ContainerFacts] = {}
-    notes: Notes = Notes()
+    events: PodEvents = PodEvents()
     reason: str | None = None
     disruption: str | None = None
     disrupted_at_end: bool = False
@@ -83,7 +83,7 @@ def _entities(stream: str, pod: Pod) -> Iterator[Entity]:
         },
         "timeline": [{"state": state, "at": format_time(at), "estimated": guess} for state, at, guess in timeline],
         "containers": [container.show(name) for name, container in pod.containers.items()],
-        **notes.show(pod.notes),
+        **pod_events.show(pod.events),
     }
     fields = {**dict(zip(NAMES, stream_names(stream), strict=True)), **pod.fields}
     yield Entity("pod", stream, now.state, pod.reason, now.time, timeline[0].time, pod.closed, fields, detail)
@@ -171,7 +171,7 @@ def _apply(stream: str, before: Pod, record: KubernetesRecord) -> tuple[Pod, Eff
         effects.unknown_type(record.type)
         return before, effects
     if record.type == "Event":
-        after = replace(before, notes=notes.with_event(before.notes, record))
+        after = replace(before, events=pod_events.with_event(before.events, record))
     elif record.type == "PodVanished":
         after = _gone(before, record.time, "Vanished") if before.version else before
     else:

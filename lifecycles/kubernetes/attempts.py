@@ -4,8 +4,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from lifecycles.model import clipped
-from lifecycles.pod.snapshot import moment
+from lifecycles.engine.model import clipped
+from lifecycles.kubernetes.snapshot import moment
 from schemas.records.kubernetes import Attempt, Container
 
 _KEPT_EXITS = 16

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Any
 
-from lifecycles.model import Entity, Kind, Lifecycle
+from lifecycles.engine.model import Entity, Kind, Lifecycle
 from schemas.keys import escape, stream_key
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from lifecycles.model import Effects, Entity, clipped
+from lifecycles.engine.model import Effects, Entity, clipped
 
 MAX_ENTITIES = 2_000
 

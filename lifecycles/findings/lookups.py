@@ -2,18 +2,18 @@
 
 from collections.abc import Iterable, Iterator
 
+from lifecycles.emulator.findings.joins import leases_by_emulator, run_id_of, workflow_stream
 from lifecycles.emulator.host import host_id, is_device
 from lifecycles.emulator.pool import POOLS
 from lifecycles.emulator.workflow import WORKFLOW
+from lifecycles.engine.model import Entity
+from lifecycles.engine.selection import Selection
+from lifecycles.findings.evaluation import Enabled
 from lifecycles.findings.facts import Facts
-from lifecycles.findings.joins import leases_by_emulator, run_id_of, workflow_stream
-from lifecycles.findings.plugins import last_success
-from lifecycles.findings.rules import Enabled
-from lifecycles.links import Lookup, run_key
-from lifecycles.model import Entity
+from lifecycles.kubernetes.pod import POD
+from lifecycles.plugin.findings import last_success
 from lifecycles.plugin.lifecycle import PLUGIN
-from lifecycles.pod.lifecycle import POD
-from lifecycles.selection import Selection
+from lifecycles.plugin.links import Lookup, run_key
 from schemas.times import parse_time
 
 UNSETTLED_STATES = ("abandoned",)  # closed, and still waiting for someone

@@ -3,7 +3,7 @@
 import msgspec
 from msgspec import Struct
 
-from lifecycles.fold import Point, decode_point
+from lifecycles.engine.fold import Point, decode_point
 
 REBUILDS_SHIFT = 48
 MAX_REBUILDS = (1 << 16) - 1

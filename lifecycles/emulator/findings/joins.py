@@ -3,8 +3,8 @@
 from collections import defaultdict
 
 from lifecycles.emulator.workflow import WORKFLOW
+from lifecycles.engine.model import Entity
 from lifecycles.findings.facts import Facts
-from lifecycles.model import Entity
 from schemas.keys import entity_id, stream_key
 
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 
-from lifecycles.findings import general, hosts, plugins, pools, runs
+from lifecycles.builtin.heartbeats import is_overdue
+from lifecycles.emulator.findings import hosts, pools, runs
+from lifecycles.findings import generic
 from lifecycles.findings.facts import Facts
 from lifecycles.findings.model import Finding, Limits
-from lifecycles.source import is_overdue
+from lifecycles.plugin import findings
 
-RULES = {rule.name: rule for module in (general, plugins, runs, pools, hosts) for rule in module.RULES}
+RULES = {rule.name: rule for module in (generic, findings, runs, pools, hosts) for rule in module.RULES}
 
 Enabled = Mapping[str, Limits]  # the rules that are on, each with its limits
 
@@ -30,7 +32,7 @@ def blind_spot(facts: Facts) -> str | None:
     """Why findings may be missing, or may have cleared unseen."""
     for source in facts.all("source"):
         if source.state != "reachable" or is_overdue(source, facts.now):
-            return f"{general.described(source)} is out of touch; see /api/v1/sources"
+            return f"{generic.described(source)} is out of touch; see /api/v1/sources"
     for host in facts.all("host"):
         if host.state != "ok":
             return f"the last snapshot of host {host.fields['host']} failed"

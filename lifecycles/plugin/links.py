@@ -3,10 +3,10 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from lifecycles.model import Entity
+from lifecycles.engine.model import Entity
+from lifecycles.engine.selection import Selection
+from lifecycles.kubernetes.pod import POD
 from lifecycles.plugin.lifecycle import PLUGIN
-from lifecycles.pod.lifecycle import POD
-from lifecycles.selection import Selection
 from schemas.keys import stream_key
 
 _RUN_NAMES = ("goal", "plugin", "run")

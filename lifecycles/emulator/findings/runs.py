@@ -2,11 +2,17 @@
 
 from collections.abc import Iterator
 
+from lifecycles.emulator.findings.joins import (
+    emulator_name,
+    leaks_on_purpose,
+    leases_by_emulator,
+    run_of,
+    workflow_name,
+)
 from lifecycles.emulator.host import host_id, is_device, up_since
+from lifecycles.engine.model import Entity
 from lifecycles.findings.facts import Facts
-from lifecycles.findings.joins import emulator_name, leaks_on_purpose, leases_by_emulator, run_of, workflow_name
 from lifecycles.findings.model import Limits, Rule, Suspicion
-from lifecycles.model import Entity
 from schemas.times import MINUTE, parse_time
 
 _NOTHING_TO_UPLOAD = ("starting", "start_failed", "uploaded")

@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from lifecycles.model import Effects, Lifecycle
-from lifecycles.registry import LIFECYCLES, lifecycle_of
+from lifecycles.catalog import LIFECYCLES, lifecycle_of
+from lifecycles.engine.model import Effects, Lifecycle
 from schemas.events import Event
 from schemas.keys import lifecycle_name
 

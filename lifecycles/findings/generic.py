@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from lifecycles.builtin.heartbeats import Source, next_word_due
+from lifecycles.catalog import stream_of
+from lifecycles.engine.model import Entity
 from lifecycles.findings.facts import Facts
 from lifecycles.findings.model import Limits, Rule, Suspicion
-from lifecycles.model import Entity
-from lifecycles.registry import stream_of
-from lifecycles.source import Source, next_word_due
 from schemas.keys import stream_names
 from schemas.times import MINUTE, SECOND, format_time, parse_time
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
+from lifecycles.emulator.findings.joins import emulator_name, run_of, workflow_name
 from lifecycles.emulator.host import host_id, is_device
 from lifecycles.emulator.machines import BOOTING
+from lifecycles.engine.model import Entity
 from lifecycles.findings.facts import Facts
-from lifecycles.findings.joins import emulator_name, run_of, workflow_name
 from lifecycles.findings.model import Limits, Rule, Suspicion
-from lifecycles.model import Entity
 from schemas.times import MINUTE, parse_time
 
 _Device = dict[str, Any]

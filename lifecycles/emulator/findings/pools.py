@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from lifecycles.catalog import stream_of
+from lifecycles.emulator.findings.joins import leaks_on_purpose, leases_by_emulator, run_of, workflow_name
 from lifecycles.emulator.host import host_id
+from lifecycles.engine.model import Entity
 from lifecycles.findings.facts import Facts
-from lifecycles.findings.joins import leaks_on_purpose, leases_by_emulator, run_of, workflow_name
 from lifecycles.findings.model import Limits, Rule, Suspicion
-from lifecycles.model import Entity
-from lifecycles.registry import stream_of
 from schemas.times import MINUTE, SECOND, parse_time
 
 

@@ -1,0 +1,1 @@
+"""The lifecycles that every catalog has: heartbeats and retirements."""

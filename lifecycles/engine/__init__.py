@@ -1,0 +1,1 @@
+"""What every lifecycle is made of, and the fold that runs it. Nothing here names a domain."""
