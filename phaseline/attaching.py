@@ -8,9 +8,9 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.admin import NewPartitions
 from aiokafka.errors import KafkaError
 
-from history.attachments import Attachment, attach, attachment_of
-from history.backup import NOTICE_SECONDS
 from history.database import Database
+from history.maintenance.backup import NOTICE_SECONDS
+from history.maintenance.topic_bindings import Binding, binding_of, record_binding
 from phaseline.kafka_setup import connected_admin, create_missing_topics, durable_producer
 from processors.changelog import send_all
 from schemas.connections import Brokers
@@ -35,13 +35,13 @@ async def _has_been_read(brokers: Brokers, topics: Topics) -> bool:
         raise Unavailable(f"Kafka did not give the offsets of {topics.group}: {error!r}") from error
 
 
-async def _recorded(brokers: Brokers, topics: Topics, database: Database) -> Attachment | None:
+async def _recorded(brokers: Brokers, topics: Topics, database: Database) -> Binding | None:
     """None for topics that no worker has read."""
-    found = await asyncio.to_thread(attachment_of, database, topics.prefix)
+    found = await asyncio.to_thread(binding_of, database, topics.prefix)
     if found or not await _has_been_read(brokers, topics):
         return found
     # A process that started with this one may have attached them, and begun to read, since the first look.
-    if found := await asyncio.to_thread(attachment_of, database, topics.prefix):
+    if found := await asyncio.to_thread(binding_of, database, topics.prefix):
         return found
     raise UserError(
         f"the workers' offsets in {topics.prefix}.* are ahead of the history in {database.place}, which is new or"
@@ -49,11 +49,11 @@ async def _recorded(brokers: Brokers, topics: Topics, database: Database) -> Att
     )
 
 
-async def attach_topics(brokers: Brokers, topics: Topics, database: Database) -> Attachment:
+async def bind_topics(brokers: Brokers, topics: Topics, database: Database) -> Binding:
     found = await _recorded(brokers, topics, database)
     if not found:
-        found = Attachment(topics.partitions, 0)
-        await asyncio.to_thread(attach, database, topics.prefix, found)
+        found = Binding(topics.partitions, 0)
+        await asyncio.to_thread(record_binding, database, topics.prefix, found)
     if found.partitions != topics.partitions:
         raise UserError(
             f"the topics {topics.prefix}.* had {found.partitions} partitions and now have {topics.partitions},"
@@ -62,12 +62,12 @@ async def attach_topics(brokers: Brokers, topics: Topics, database: Database) ->
     return found
 
 
-async def watch_attachment(database: Database, topics: Topics, attachment: Attachment) -> None:
+async def watch_binding(database: Database, topics: Topics, binding: Binding) -> None:
     """End a process that was left running. What it has in memory no longer matches history."""
     while True:
         await asyncio.sleep(NOTICE_SECONDS / 3)
         with suppress(Unavailable):
-            if await asyncio.to_thread(attachment_of, database, topics.prefix) != attachment:
+            if await asyncio.to_thread(binding_of, database, topics.prefix) != binding:
                 raise UserError("history was restored, or its topics were rewound or repartitioned; start this again")
 
 
@@ -124,13 +124,13 @@ async def _rewind_group(brokers: Brokers, topics: Topics) -> None:
         await group.commit(dict.fromkeys(_sources(topics), 0))
 
 
-async def reattach(
+async def rebind(
     brokers: Brokers, wanted: Topics, database: Database, rewind: bool, partitions: int | None = None
 ) -> Topics:
     """History is told last, so after a crash the servers go on refusing until this has been run again."""
     existing = Topics(wanted.prefix, min((await create_missing_topics(brokers, wanted)).values()))
     await _refuse_running_workers(brokers, existing)
-    before = await asyncio.to_thread(attachment_of, database, wanted.prefix)
+    before = await asyncio.to_thread(binding_of, database, wanted.prefix)
     if not rewind:  # This must not pass off a restored history as up to date.
         await _recorded(brokers, existing, database)
     try:
@@ -141,5 +141,5 @@ async def reattach(
     except (KafkaError, TimeoutError) as error:
         raise Unavailable(f"Kafka failed ({error!r}); run this again") from error
     resets = max(time.time_ns(), before.resets + 1 if before else 0)
-    await asyncio.to_thread(attach, database, topics.prefix, Attachment(topics.partitions, resets))
+    await asyncio.to_thread(record_binding, database, topics.prefix, Binding(topics.partitions, resets))
     return topics

@@ -7,8 +7,8 @@ from typing import IO
 
 import httpx
 
-from history.backup import Holdings, back_up, restore
-from history.backup_file import BackupFile
+from history.maintenance.backup import Holdings, back_up, restore
+from history.maintenance.backup_file import BackupFile
 from phaseline.client import PROBLEM, Client, with_client
 from phaseline.opening import open_history, without_server
 from phaseline.settings import Settings

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from history.migrate import FORMAT_VERSION, refuse_newer
+from history.schema.migrate import FORMAT_VERSION, refuse_newer
 from schemas.errors import UserError
 
 _STAMP = "phaseline.served"

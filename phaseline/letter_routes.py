@@ -8,8 +8,8 @@ from fastapi import APIRouter, Response
 from pydantic import Base64Bytes, BaseModel, Field
 
 from history.database import Database
-from history.letters import Fate, fates_of, select_dead_letters, settle, waiting_letters
-from history.pages import END_OF_TIME
+from history.dead_letters import Fate, fates_of, select_dead_letters, settle, waiting_letters
+from history.read.chunks import END_OF_TIME
 from phaseline.redriving import Redriver
 from query_api.responses import json_response
 from schemas.errors import UserError

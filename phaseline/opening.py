@@ -6,7 +6,7 @@ from contextlib import closing
 from typing import TypeVar, cast
 
 from history.database import Database
-from history.migrate import migrate, refuse_half_restored
+from history.schema.migrate import migrate, refuse_half_restored
 from phaseline.data_folder import locked_data_folder
 from phaseline.logs import start_logging
 from phaseline.securing import brokers_of, clickhouse_of

@@ -11,9 +11,9 @@ from fastapi import APIRouter, Depends, Header, HTTPException, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
 
-from history.backup import back_up
-from history.migrate import remake_views
-from history.rebuilds import latest_rebuild, progress_of, request_rebuild
+from history.maintenance.backup import back_up
+from history.maintenance.rebuild_requests import latest_rebuild, progress_of, request_rebuild
+from history.schema.migrate import remake_views
 from history.user_sql.runner import Query, QueryRunner
 from phaseline.access.guard import may_read_raw
 from phaseline.letter_routes import letter_routes

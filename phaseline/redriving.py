@@ -6,8 +6,8 @@ import time
 from collections.abc import Mapping, Sequence
 
 from history.database import Database
-from history.letters import Fate, settle, stored_twins
-from history.streams import bases_of
+from history.dead_letters import Fate, settle, stored_twins
+from history.read.streams import bases_of
 from ingest.json_events import parse_json
 from ingest.publisher import Sink
 from ingest.user_registry import UserRegistry

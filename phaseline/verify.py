@@ -11,9 +11,9 @@ from typing import Any
 import msgspec
 from msgspec.structs import astuple
 
-from history import audit
 from history.database import Database
-from history.streams import readable_head
+from history.read import audit
+from history.read.streams import readable_head
 from lifecycles.catalog import lifecycle_of
 from lifecycles.engine.fold import Folded, decode_point, replay, start
 from lifecycles.engine.head import Head, decode_snapshot

@@ -11,7 +11,7 @@ from history.database import Database
 from ingest.http_intake import intake_routes
 from ingest.publisher import KafkaPublisher, Sink
 from ingest.registry_routes import closed_registry, registry_app
-from phaseline.attaching import attach_topics, watch_attachment
+from phaseline.attaching import bind_topics, watch_binding
 from phaseline.data_folder import keep_stamping, last_served
 from phaseline.kafka_setup import durable_producer, ensure_topics, ensure_transitions_topic, stop_in_time
 from phaseline.opening import find_brokers, lock_folder, open_history
@@ -68,9 +68,9 @@ async def _start_on_kafka(
     brokers = await find_brokers(parts, settings)
     topics = await ensure_topics(brokers, Topics(settings.topic_prefix, settings.partitions))
     database = await open_history(parts, settings)
-    attachment = await attach_topics(brokers, topics, database)
+    binding = await bind_topics(brokers, topics, database)
     if database.is_shared:
-        parts.spawn(watch_attachment(database, topics, attachment))
+        parts.spawn(watch_binding(database, topics, binding))
     producer = durable_producer(brokers)
     parts.push_async_callback(stop_in_time, producer.stop)
     await producer.start()

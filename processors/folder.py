@@ -7,10 +7,10 @@ from itertools import islice, takewhile
 
 from msgspec.structs import replace
 
-from history import streams as stored
 from history.database import Database
-from history.pages import END_OF_TIME
-from history.rebuilds import Rebuild, latest_rebuild
+from history.maintenance.rebuild_requests import Rebuild, latest_rebuild
+from history.read import streams as stored
+from history.read.chunks import END_OF_TIME
 from history.writer import write_dead_letters, write_log
 from lifecycles.catalog import lifecycle_of
 from lifecycles.engine import fold

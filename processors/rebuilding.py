@@ -4,10 +4,10 @@ import time
 from collections import deque
 from collections.abc import Collection, Mapping
 
-from history import streams as stored
 from history.database import Database
-from history.pages import END_OF_TIME, StoredEvent, read_page
-from history.removal import delete_events, delete_heads
+from history.maintenance.deletes import delete_events, delete_heads
+from history.read import streams as stored
+from history.read.chunks import END_OF_TIME, StoredEvent, read_chunk
 from history.writer import rewrite_events, write_dead_letters, write_log
 from lifecycles.catalog import lifecycle_of
 from lifecycles.engine.fold import Point
@@ -15,7 +15,7 @@ from lifecycles.engine.head import UNSEEN, Head
 from processors.refold import event_in, refold
 from schemas.dead_letters import FROM_HISTORY, DeadLetter, letter_id
 
-_REMEMBERED_PAGES = 16
+_REMEMBERED_CHUNKS = 16
 
 
 def _set_aside(row: StoredEvent, rebuilds: int) -> DeadLetter:
@@ -29,9 +29,9 @@ def _set_aside(row: StoredEvent, rebuilds: int) -> DeadLetter:
 
 
 class Rebuilding:
-    """One page a step. Commits may come between steps, and a step that failed may be taken again.
+    """One chunk a step. Commits may come between steps, and a step that failed may be taken again.
 
-    A stream gets its new rebuild count with its last page. Until then its rows keep the old version, so that a
+    A stream gets its new rebuild count with its last chunk. Until then its rows keep the old version, so that a
     commit outranks them whether or not this ever finishes.
     """
 
@@ -39,15 +39,15 @@ class Rebuilding:
         """With no `number`, each stream's own count goes up by one."""
         self._database, self._number = database, number
         self.waiting = sorted(streams)
-        self._page_ends: deque[Point] = deque(maxlen=_REMEMBERED_PAGES)  # in the first waiting stream
+        self._chunk_ends: deque[Point] = deque(maxlen=_REMEMBERED_CHUNKS)  # in the first waiting stream
         self._counts: dict[str, stored.Counts] | None = None
 
     def disturb(self, earliest: Mapping[str, int]) -> None:
         """These streams are about to change, from these times on."""
         if not earliest.keys().isdisjoint(self.waiting):
             self._counts = None
-            while self._page_ends and earliest.get(self.waiting[0], END_OF_TIME) <= self._page_ends[-1].time:
-                self._page_ends.pop()
+            while self._chunk_ends and earliest.get(self.waiting[0], END_OF_TIME) <= self._chunk_ends[-1].time:
+                self._chunk_ends.pop()
 
     def step(self, table: Mapping[str, Head]) -> dict[str, Head]:
         """Returns the new heads."""
@@ -58,35 +58,35 @@ class Rebuilding:
             return {}
         # Counts are read before events, so what a former owner writes here never outranks what it did not see.
         self._counts = self._counts or stored.counts_of(database, self.waiting)
-        if self._page_ends:
-            starts[self.waiting[0]] = self._page_ends[-1]
+        if self._chunk_ends:
+            starts[self.waiting[0]] = self._chunk_ends[-1]
         first = starts.get(self.waiting[0])
-        page = read_page(database, self.waiting, first.time if first else None, END_OF_TIME)
-        folded, strays = refold(page.events, starts)
-        unfinished = folded.pop(page.unfinished, []) if page.unfinished else []
+        chunk = read_chunk(database, self.waiting, first.time if first else None, END_OF_TIME)
+        folded, strays = refold(chunk.events, starts)
+        unfinished = folded.pop(chunk.unfinished, []) if chunk.unfinished else []
         heads = {
             stream: self._head(stream, folded[stream][-1].point if stream in folded else starts.get(stream), table)
             for stream in self.waiting
-            if page.unfinished is None or stream < page.unfinished
+            if chunk.unfinished is None or stream < chunk.unfinished
         }
 
         write_dead_letters(database, [_set_aside(row, self._counts_of(row.stream, table).rebuilds) for row in strays])
         delete_events(database, strays)
         delete_heads(database, [stream for stream, head in heads.items() if not head.point])
-        if page.unfinished and unfinished:
-            counts = self._counts_of(page.unfinished, table)
+        if chunk.unfinished and unfinished:
+            counts = self._counts_of(chunk.unfinished, table)
             rewrite_events(database, unfinished, Head(*counts, closed=False, point=b"").version)
         rows = [each for stream in folded for each in folded[stream]]
         write_log(database, rows, {stream: head for stream, head in heads.items() if head.point})
 
         self._finish(heads)
         if unfinished:
-            self._page_ends.append(unfinished[-1].point)
+            self._chunk_ends.append(unfinished[-1].point)
         return heads
 
     def _finish(self, streams: Collection[str]) -> None:
         if self.waiting[0] in streams:
-            self._page_ends.clear()
+            self._chunk_ends.clear()
         self.waiting = [stream for stream in self.waiting if stream not in streams]
 
     def _counts_of(self, stream: str, table: Mapping[str, Head]) -> stored.Counts:

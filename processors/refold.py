@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
-from history.pages import StoredEvent
+from history.read.chunks import StoredEvent
 from lifecycles.catalog import lifecycle_of
 from lifecycles.engine import fold
 from schemas.events import Event, from_stored

@@ -3,9 +3,9 @@
 import logging
 from collections.abc import Collection
 
-from history import streams as stored
 from history.database import Database
-from history.pages import read_page
+from history.read import streams as stored
+from history.read.chunks import read_chunk
 from history.writer import write_bases
 from lifecycles.engine.fold import Folded
 from processors.refold import refold
@@ -20,7 +20,7 @@ def _last_reports(folded: list[Folded]) -> list[Folded]:
 
 
 class Expiring:
-    """One page a step. The bases are all its progress, so it may stop anywhere.
+    """One chunk a step. The bases are all its progress, so it may stop anywhere.
 
     It folds the events afresh rather than take a stored snapshot: a fault in a base could never be mended.
     """
@@ -35,8 +35,8 @@ class Expiring:
     def step(self) -> None:
         bases = stored.bases_of(self._database, self.waiting)
         first = bases.get(self.waiting[0])
-        page = read_page(self._database, self.waiting, first.time if first else None, self._until)
-        folded, strays = refold(page.events, bases)
+        chunk = read_chunk(self._database, self.waiting, first.time if first else None, self._until)
+        folded, strays = refold(chunk.events, bases)
         damaged = {row.stream for row in strays} | {stream for stream, base in bases.items() if base is None}
         if damaged:
             _log.error("retention keeps some events: %s", stored.Damaged(damaged))
@@ -44,6 +44,6 @@ class Expiring:
         moved = {stream: found[-1].point for stream, found in folded.items()}
         write_bases(self._database, [each for found in folded.values() for each in _last_reports(found)], moved)
         self.base_times = {stream: base.time for stream, base in {**bases, **moved}.items() if base}
-        self.expired = len(page.events)
-        rest = self.waiting[self.waiting.index(page.unfinished) :] if page.unfinished else []
+        self.expired = len(chunk.events)
+        rest = self.waiting[self.waiting.index(chunk.unfinished) :] if chunk.unfinished else []
         self.waiting = [stream for stream in rest if stream not in damaged]

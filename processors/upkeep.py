@@ -8,10 +8,10 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
-from history import pages
 from history.database import Database
-from history.rebuilds import latest_rebuild, report_rebuilt
-from history.removal import delete_expired, reclaim_disk
+from history.maintenance.deletes import delete_expired, reclaim_disk
+from history.maintenance.rebuild_requests import latest_rebuild, report_rebuilt
+from history.read import chunks
 from processors.commit import Committer, Share, ShareEnded
 from processors.rebuilding import Rebuilding
 from processors.retention import Expiring
@@ -22,7 +22,7 @@ _log = logging.getLogger(__name__)
 _POLL_SECONDS = 1.0
 _SWEEPS_PER_RETENTION = 10
 _MAX_SWEEP_INTERVAL = 3600.0
-# Each deletion reads the keys of every part that it touches, so it takes many pages at once.
+# Each deletion reads the keys of every part that it touches, so it takes many chunks at once.
 _EVENTS_PER_DELETION = 1_000_000
 _STREAMS_PER_DELETION = 10_000
 
@@ -79,8 +79,10 @@ class Upkeep:
 
     async def _groups(self, share: Share, until: int | None) -> AsyncIterator[list[str]]:
         after = ""
-        while sizes := await self._in_history(pages.stream_sizes, after, until):
-            for group in pages.grouped(((each, size) for each, size in sizes if share.owns(each)), pages.PAGE_EVENTS):
+        while sizes := await self._in_history(chunks.stream_sizes, after, until):
+            for group in chunks.grouped(
+                ((each, size) for each, size in sizes if share.owns(each)), chunks.CHUNK_EVENTS
+            ):
                 yield group
             after = sizes[-1][0]
 
@@ -93,7 +95,7 @@ class Upkeep:
         await self._between_commits(share, self._folder.begin_rebuild, number)
         async for group in self._groups(share, None):
             await remake(group)
-        for group in pages.grouped(((stream, 1) for stream in sorted(self._folder.not_rebuilt)), pages.PAGE_EVENTS):
+        for group in chunks.grouped(((stream, 1) for stream in sorted(self._folder.not_rebuilt)), chunks.CHUNK_EVENTS):
             await remake(group)
         await self._in_history(report_rebuilt, number, share.owned, share.partitions)
 

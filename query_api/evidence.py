@@ -4,9 +4,9 @@ import asyncio
 from contextlib import aclosing
 from dataclasses import replace
 
-from history import evidence as stored
 from history.database import Database
-from history.past import refuse_forgotten
+from history.read import evidence as stored
+from history.read.past import refuse_forgotten
 from lifecycles.catalog import lifecycle_of, stream_of
 from lifecycles.engine.model import Entity
 from lifecycles.findings.evaluation import Enabled

@@ -9,7 +9,7 @@ from functools import cache, partial
 
 from prometheus_client.core import GaugeMetricFamily, Metric
 
-from history.counts import dead_letters_by_topic
+from history.dead_letters import dead_letters_by_topic
 from lifecycles.catalog import lifecycle_of
 from lifecycles.engine.model import Entity
 from lifecycles.findings.evaluation import Enabled, evaluate

@@ -10,7 +10,7 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError
 
 from history.database import Database
-from history.streams import resident_heads
+from history.read.streams import resident_heads
 from lifecycles.engine.head import decode_head
 from query_api.live_view import Freshness, LiveView
 from schemas.connections import Brokers

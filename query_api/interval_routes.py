@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request, Response
 
 from history.database import Database
-from history.intervals import Interval, Place, select_intervals
+from history.read.intervals import Interval, Place, select_intervals
 from lifecycles.catalog import stream_of
 from lifecycles.engine.selection import Selection
 from query_api.kinds import EVERY_FIELD, FIELD_PARAMETERS, selections_of

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 
-from history.letters import select_dead_letters
+from history.dead_letters import select_dead_letters
 from lifecycles.catalog import LIFECYCLES
 from lifecycles.engine.model import Kind, Lifecycle
 from lifecycles.engine.selection import Selection

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
-from history import streams as stored
 from history.database import Database
-from history.entities import select_entities
-from history.past import refuse_forgotten, states_at
+from history.read import streams as stored
+from history.read.entities import select_entities
+from history.read.past import refuse_forgotten, states_at
 from lifecycles.builtin.heartbeats import EVERY_SUBJECT, is_overdue, subject_of
 from lifecycles.catalog import lifecycle_of
 from lifecycles.engine.fold import Point, decode_point

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
-from history.entities import entity_by_id, select_entities
-from history.timeline import Span, Step, select_steps
+from history.read.entities import entity_by_id, select_entities
+from history.read.timeline import Span, Step, select_steps
 from lifecycles.builtin.retirement import RETIREMENT, Retirements, lineage
 from lifecycles.catalog import lifecycle_of, stream_of
 from lifecycles.engine.model import Entity

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, settings
 
 from history.database import Database
-from history.migrate import migrate
+from history.schema.migrate import migrate
 from schemas.errors import UserError
 from tests.support import infrastructure
 from tests.support.events import unique

@@ -5,9 +5,10 @@ from itertools import count
 
 import pytest
 
-from history import backup, migrate
-from history.backup_file import BackupFile
-from history.letters import Fate, settle
+from history.dead_letters import Fate, settle
+from history.maintenance import backup
+from history.maintenance.backup_file import BackupFile
+from history.schema import migrate
 from history.writer import log_rows
 from schemas.dead_letters import DeadLetter
 from schemas.errors import UserError

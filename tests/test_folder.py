@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from history import streams
+from history.read import streams
 from lifecycles.catalog import lifecycle_of
 from lifecycles.engine import fold as folding
 from phaseline.verify import verify

@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from history import migrate
-from history.entities import select_entities
+from history.read.entities import select_entities
+from history.schema import migrate
 from history.writer import write_log
 from lifecycles.engine.head import UNSEEN
 from lifecycles.engine.model import Transition

@@ -13,7 +13,7 @@ import pytest
 import yaml
 from fastapi import FastAPI
 
-from history.migrate import migrate
+from history.schema.migrate import migrate
 from ingest.files import Names
 from ingest.http_intake import intake_routes
 from phaseline.client import Client

@@ -12,9 +12,9 @@ import httpx
 import pytest
 from confluent_kafka.admin import NewPartitions
 
-from history import lock
 from history.database import Database
-from history.migrate import migrate
+from history.schema import lock
+from history.schema.migrate import migrate
 from phaseline import server as serving
 from phaseline.ports import free_port
 from phaseline.settings import load_settings

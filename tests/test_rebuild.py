@@ -5,9 +5,9 @@ from itertools import count
 import pytest
 from msgspec.structs import replace
 
-from history import pages
-from history.rebuilds import latest_rebuild, report_rebuilt, request_rebuild
-from history.streams import heads_of
+from history.maintenance.rebuild_requests import latest_rebuild, report_rebuilt, request_rebuild
+from history.read import chunks
+from history.read.streams import heads_of
 from history.writer import write_log
 from lifecycles.engine import fold
 from processors import rebuilding
@@ -98,12 +98,12 @@ def test_an_event_that_meets_damage_mends_its_stream(database):
 
 
 def test_a_long_stream_goes_page_by_page_while_late_events_arrive(database, monkeypatch):
-    monkeypatch.setattr(pages, "PAGE_EVENTS", 9)
-    keeper, sizes, read_page = Keeper(database), [], pages.read_page
+    monkeypatch.setattr(chunks, "PAGE_EVENTS", 9)
+    keeper, sizes, read_chunk = Keeper(database), [], chunks.read_chunk
     keeper.commit(*life("a", 3), *life(length=60), *(core_event(20, "Admitted", core) for core in range(1, 4)))
     plant(database, WRONG_STATES, "role = 'event'")
     monkeypatch.setattr(
-        rebuilding, "read_page", lambda *given: sizes.append(len((page := read_page(*given)).events)) or page
+        rebuilding, "read_page", lambda *given: sizes.append(len((page := read_chunk(*given)).events)) or page
     )
     job, arrivals = Rebuilding(database, ["pipeline.a.g.p", STREAM], 1), [70, 40.5, 2.5, 71]
     while job.waiting:
@@ -115,7 +115,7 @@ def test_a_long_stream_goes_page_by_page_while_late_events_arrive(database, monk
 
 
 def test_a_crash_after_any_write_loses_nothing_and_the_next_start_finishes(database, monkeypatch):
-    monkeypatch.setattr(pages, "PAGE_EVENTS", 5)
+    monkeypatch.setattr(chunks, "PAGE_EVENTS", 5)
     rivals = sorted(
         (core_event(0.5, "Ready", event_id="same", message=str(number)) for number in range(9)),
         key=lambda event: admitted(event).digest,

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from history import pages
-from history.evidence import open_entities
-from history.removal import delete_expired
+from history.maintenance.deletes import delete_expired
+from history.read import chunks
+from history.read.evidence import open_entities
 from lifecycles.engine import fold
 from phaseline.settings import WrongCall, load_settings
 from processors.retention import Expiring
@@ -39,7 +39,7 @@ def runs(number):
 
 
 def state(keeper):
-    current = sorted(map(repr, open_entities(keeper.database, pages.END_OF_TIME, [])))
+    current = sorted(map(repr, open_entities(keeper.database, chunks.END_OF_TIME, [])))
     last = sorted(keeper.database.rows("SELECT id, state, since, closed FROM phaseline.state_at(t = now())"))
     return shown(keeper.database, "entities"), last, current, {s: head.point for s, head in keeper.view.heads.items()}
 
@@ -106,7 +106,7 @@ def test_refolds_start_at_the_base_and_an_older_event_is_a_dead_letter(database)
 
 
 def test_a_crash_after_any_write_changes_no_state_and_the_disk_is_freed_in_the_end(database, monkeypatch):
-    monkeypatch.setattr(pages, "PAGE_EVENTS", 4)
+    monkeypatch.setattr(chunks, "PAGE_EVENTS", 4)
     keeper = Keeper(database)
     keeper.commit(*runs(20))
     expected = state(keeper)

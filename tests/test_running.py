@@ -9,7 +9,7 @@ import time
 import psutil
 import pytest
 
-from history.migrate import FORMAT_VERSION
+from history.schema.migrate import FORMAT_VERSION
 from ingest.simulator import deliveries
 from lifecycles.engine.fold import fold_stream
 from phaseline.broker import jars

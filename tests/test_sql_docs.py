@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from history.migrate import migrate
+from history.schema.migrate import migrate
 from history.user_sql.runner import Query, QueryRunner
 from history.user_sql.settings import Limits
 from processors.folder import Folder

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from history import stream_windows
+from history.read import stream_windows
 from lifecycles.catalog import LIFECYCLES, lifecycle_of
 from lifecycles.engine import fold as folding
 from query_api.live_view import Freshness

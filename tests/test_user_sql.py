@@ -12,10 +12,10 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from history.migrate import migrate
+from history.schema.migrate import migrate
+from history.user_sql.allow_list import FUNCTIONS, AllowList
 from history.user_sql.errors import QueryError
 from history.user_sql.formats import without_formulas
-from history.user_sql.guard import FUNCTIONS, Guard
 from history.user_sql.parser import Parser
 from history.user_sql.runner import CONCURRENT_QUERIES, Query, QueryRunner
 from history.user_sql.settings import CLIENT_SETTINGS, Limits
@@ -242,13 +242,13 @@ def test_the_lists_name_what_the_engine_has_and_let_in_nothing_more(history):
         known = parser.functions
     assert FUNCTIONS - set(known.values()) == {"lambda", "exists", "grouping", "untuple"}  # These are syntax.
     assert {name for (name,) in history.rows("SELECT name FROM system.settings")} >= CLIENT_SETTINGS
-    guard = Guard(known, [], [], may_read_private=False)
+    allow_list = AllowList(known, [], [], may_read_private=False)
     outward = history.rows(
         "SELECT name FROM system.functions"
         " WHERE categories IN ('AI', 'Dictionary', 'Embedded Dictionary', 'Introspection', 'Machine Learning')"
     )
     assert len(outward) > 50
-    assert [name for (name,) in outward if guard.allows_function(name)] == []
+    assert [name for (name,) in outward if allow_list.allows_function(name)] == []
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from benchmarks.figures import Failed, Line, figure, ratio
 from benchmarks.processes import in_own_process
 from benchmarks.workload import in_order
 from history.database import Database
-from history.migrate import migrate
+from history.schema.migrate import migrate
 from processors.folder import Folder
 from processors.tail import TAIL_EVENTS
 from schemas.events import Event

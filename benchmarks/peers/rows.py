@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from history.database import Database
-from history.migrate import migrate
+from history.schema.migrate import migrate
 from history.writer import write_log
 from lifecycles.catalog import lifecycle_of
 from lifecycles.engine import fold

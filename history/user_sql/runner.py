@@ -17,9 +17,9 @@ from clickhouse_connect.driver.client import Client
 from clickhouse_connect.driver.exceptions import ClickHouseError, OperationalError
 
 from history.database import Database, first_line
+from history.user_sql.allow_list import DATABASE, AllowList
 from history.user_sql.errors import Cause, QueryError, as_query_error
 from history.user_sql.formats import CSV, known_format, without_formulas
-from history.user_sql.guard import DATABASE, Guard
 from history.user_sql.native import native_blocks
 from history.user_sql.parser import Parser
 from history.user_sql.settings import Limits, session_settings
@@ -105,8 +105,8 @@ class QueryRunner:
                 # A ClickHouse server may be too old to give a syntax tree, so the embedded engine always does.
                 engine = Database.embedded(Path(":memory:")) if self._database.is_shared else self._database
                 self._parser = Parser(engine.connect(settings={"max_query_size": 1 << 26}))
-            guard = Guard(self._parser.functions, databases, views, query.may_read_private)
-            return checked_statement(query.text, query.parameters, self._parser, guard)
+            allow_list = AllowList(self._parser.functions, databases, views, query.may_read_private)
+            return checked_statement(query.text, query.parameters, self._parser, allow_list)
 
     def _execute(self, query: Query, tag: str) -> Result:
         try:

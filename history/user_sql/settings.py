@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from clickhouse_connect.driver.binding import format_str
 
-from history.migrate import PRIVATE
+from history.schema.migrate import PRIVATE
+from history.user_sql.allow_list import DATABASE
 from history.user_sql.errors import Cause, QueryError
-from history.user_sql.guard import DATABASE
 
 _LOWERED = ("max_execution_time", "max_memory_usage", "max_result_rows", "max_threads")
 _PASSED_ON = {

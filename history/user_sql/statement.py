@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from history.user_sql.allow_list import AllowList, name_parts
 from history.user_sql.errors import Cause, QueryError
-from history.user_sql.guard import Guard, name_parts
 from history.user_sql.parser import Node, Parser, nodes
 from history.user_sql.settings import CLIENT_SETTINGS
 
@@ -61,7 +61,7 @@ def _rewrite(tree: Node, parser: Parser, parameters: Mapping[str, str]) -> None:
             node["subquery"] = {**stand_in, "alias": table.get("alias", "settings")}
 
 
-def checked_statement(query: str, parameters: Mapping[str, str], parser: Parser, guard: Guard) -> Statement:
+def checked_statement(query: str, parameters: Mapping[str, str], parser: Parser, allow_list: AllowList) -> Statement:
     tidy = parser.tidied(query)
     inspection = _INSPECTION.match(tidy)
     if not inspection and not _QUERY.match(tidy):
@@ -73,7 +73,7 @@ def checked_statement(query: str, parameters: Mapping[str, str], parser: Parser,
     output_format, settings = tree.pop("format_ast", {}).get("name"), _take_settings(tree)
     _rewrite(tree, parser, parameters)
     text = parser.text(tree)
-    guard.check(parser.tree(text))  # Parsed anew, so that what is checked is the very text that runs.
+    allow_list.check(parser.tree(text))  # Parsed anew, so that what is checked is the very text that runs.
     if inspection:
         text = inspection[0] + text.removeprefix(_AS_SELECT)
     return Statement(text, not inspection and tree["type"] == "SelectWithUnionQuery", output_format, settings)

@@ -16,8 +16,8 @@ Brokers = Annotated[str | None, typer.Option(help="`local`, or your brokers.")]
 topics = typer.Typer(no_args_is_help=True, help="Make Kafka's topics fit history again, with every server stopped.")
 
 
-def _reattach(rewind: bool, config: Path | None, as_json: bool, partitions: int | None = None, **flags: Any) -> None:
-    from phaseline.attaching import reattach  # slow to import
+def _rebind(rewind: bool, config: Path | None, as_json: bool, partitions: int | None = None, **flags: Any) -> None:
+    from phaseline.attaching import rebind  # slow to import
     from phaseline.opening import find_brokers, open_history, without_server
 
     settings = load_settings(config, partitions=partitions, **flags)
@@ -27,7 +27,7 @@ def _reattach(rewind: bool, config: Path | None, as_json: bool, partitions: int 
 
     async def work(parts: Supervisor) -> Topics:
         database, wanted = await open_history(parts, settings), Topics(settings.topic_prefix, settings.partitions)
-        return await reattach(await find_brokers(parts, settings), wanted, database, rewind, partitions)
+        return await rebind(await find_brokers(parts, settings), wanted, database, rewind, partitions)
 
     found = without_server(settings, work)
     if as_json:
@@ -48,7 +48,7 @@ def rewind(
     as_json: Json = False,
 ) -> None:
     """Have the workers fold again all that Kafka still has, as after restoring an older backup."""
-    _reattach(True, **locals())
+    _rebind(True, **locals())
 
 
 @topics.command()
@@ -65,4 +65,4 @@ def repartition(
     as_json: Json = False,
 ) -> None:
     """Give all topics one partition count, and accept it."""
-    _reattach(False, **locals())
+    _rebind(False, **locals())

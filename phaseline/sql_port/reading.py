@@ -7,8 +7,8 @@ from fastapi import Request
 from python_multipart.exceptions import FormParserError
 from starlette.formparsers import MultiPartException, MultiPartParser
 
+from history.user_sql.allow_list import DATABASE
 from history.user_sql.errors import Cause, QueryError
-from history.user_sql.guard import DATABASE
 from history.user_sql.runner import Query
 
 MAX_BODY_BYTES = 1 << 18  # ClickHouse's own limit for a query

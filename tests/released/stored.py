@@ -13,7 +13,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from benchmarks import workload
-from history.migrate import FORMAT_VERSION
+from history.schema.migrate import FORMAT_VERSION
 from lifecycles.catalog import LIFECYCLES
 from schemas.times import format_time
 from tests.chaos.traffic import as_json

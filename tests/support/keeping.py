@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from history.database import Database
-from history.rebuilds import progress_of, request_rebuild
+from history.maintenance.rebuild_requests import progress_of, request_rebuild
 from phaseline.cli import main
 from phaseline.verify import verify
 from processors.embedded import EmbeddedDriver

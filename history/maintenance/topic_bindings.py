@@ -5,21 +5,21 @@ from typing import NamedTuple
 from history.database import Database
 
 
-class Attachment(NamedTuple):
+class Binding(NamedTuple):
     partitions: int
     resets: int  # rises whenever the topics are made to fit history again
 
 
-def attachment_of(database: Database, prefix: str) -> Attachment | None:
+def binding_of(database: Database, prefix: str) -> Binding | None:
     rows = database.rows(
         "SELECT partitions, resets FROM phaseline.private_attachments FINAL WHERE prefix = %(prefix)s",
         {"prefix": prefix},
     )
-    return Attachment(*rows[0]) if rows else None
+    return Binding(*rows[0]) if rows else None
 
 
-def attach(database: Database, prefix: str, attachment: Attachment) -> None:
+def record_binding(database: Database, prefix: str, binding: Binding) -> None:
     database.command(
         "INSERT INTO phaseline.private_attachments (prefix, partitions, resets) VALUES %(row)s",
-        {"row": (prefix, *attachment)},
+        {"row": (prefix, *binding)},
     )

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from history.conditions import of_streams
 from history.database import Database
+from history.read.filters import of_streams
 from lifecycles.engine.selection import Selection
 
 _FIRST_WINDOW = 64  # streams

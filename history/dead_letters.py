@@ -61,3 +61,8 @@ def stored_twins(database: Database, events: Sequence[Event]) -> dict[tuple[str,
         {"keys": [(event.stream, event.time, event.event_id) for event in events]},
     )
     return {(stream, time, event_id): (topic, version, raw) for stream, time, event_id, topic, version, raw in rows}
+
+
+def dead_letters_by_topic(database: Database) -> dict[str, int]:
+    rows = database.rows("SELECT topic, count() FROM phaseline.dead_letters GROUP BY topic")
+    return {topic: int(count) for topic, count in rows}

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from history.conditions import of_names
 from history.database import Database
-from history.stream_windows import in_stream_order
+from history.read.filters import of_names
+from history.read.stream_windows import in_stream_order
 from lifecycles.engine.selection import Selection
 
 Place = tuple[str, str, int, int]  # stream, id, start, and the number among those that start then
@@ -28,23 +28,23 @@ def select_intervals(
     database: Database, selection: Selection, ids: Sequence[str], after: Place, limit: int
 ) -> list[Interval]:
     """Those that overlap the selection's range. The state that ended a life counts as an instant."""
-    conditions = of_names(selection)
-    conditions.add("(stream, id, start, tie) > {}", after)
+    where = of_names(selection)
+    where.add("(stream, id, start, tie) > {}", after)
     if ids:
-        conditions.add("id IN {}", list(ids))
+        where.add("id IN {}", list(ids))
     if selection.states:
-        conditions.add("state IN {}", list(selection.states))
+        where.add("state IN {}", list(selection.states))
     if selection.start is not None:
-        conditions.add("(start >= {0} OR ifNull(end > {0}, NOT closed))", selection.start)
+        where.add("(start >= {0} OR ifNull(end > {0}, NOT closed))", selection.start)
     if selection.end is not None:
-        conditions.add("start < {}", selection.end)
+        where.add("start < {}", selection.end)
     query = (
         "SELECT stream, id, start, tie, kind, end, state, reason, estimated, closed, fields"
-        f" FROM phaseline.private_intervals WHERE {conditions.sql} AND {{window}} ORDER BY stream, id, start, tie"
+        f" FROM phaseline.private_intervals WHERE {where.sql} AND {{window}} ORDER BY stream, id, start, tie"
     )
     return [
         Interval((stream, id_, start, tie), kind, end, state, reason, estimated, closed, msgspec.json.decode(fields))
         for stream, id_, start, tie, kind, end, state, reason, estimated, closed, fields in in_stream_order(
-            database, selection, query, conditions.parameters, limit
+            database, selection, query, where.parameters, limit
         )
     ]

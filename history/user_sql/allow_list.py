@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from importlib.resources import files
 
-from history.migrate import PRIVATE
+from history.schema.migrate import PRIVATE
 from history.user_sql.errors import Cause, QueryError
 from history.user_sql.parser import Node, nodes
 
@@ -42,7 +42,7 @@ def name_parts(identifier: Node) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Guard:
+class AllowList:
     functions: Mapping[str, str]  # every name that the engine knows, to the main one
     databases: Collection[str]
     views: Collection[str]

@@ -13,7 +13,7 @@ from typing import Annotated
 
 import msgspec
 
-from history.migrate import FORMAT_VERSION, refuse_newer
+from history.schema.migrate import FORMAT_VERSION, refuse_newer
 from schemas.errors import Unavailable, UserError
 from schemas.times import format_time
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import msgspec
 
-from history.conditions import of_names
 from history.database import Database
-from history.stream_windows import in_stream_order
+from history.read.filters import of_names
+from history.read.stream_windows import in_stream_order
 from lifecycles.engine.model import Entity
 from lifecycles.engine.selection import Selection
 
@@ -28,24 +28,24 @@ def select_entities(
     database: Database, selection: Selection, limit: int, at: int | None = None
 ) -> list[tuple[str, Entity]]:
     """The first entities of a selection, each with its stream. With `at`, as the events up to then left them."""
-    conditions = of_names(selection)
-    conditions.add("(stream, id) > {}", selection.after)
+    where = of_names(selection)
+    where.add("(stream, id) > {}", selection.after)
     if selection.states:
-        conditions.add("(state IN {} OR ({} AND NOT closed))", list(selection.states), selection.also_open)
+        where.add("(state IN {} OR ({} AND NOT closed))", list(selection.states), selection.also_open)
     if selection.closed is not None:
-        conditions.add("(closed = {} OR ({} AND NOT closed))", selection.closed, selection.also_open)
+        where.add("(closed = {} OR ({} AND NOT closed))", selection.closed, selection.also_open)
     if selection.start is not None:
-        conditions.add("(NOT closed OR since >= {})", selection.start)
+        where.add("(NOT closed OR since >= {})", selection.start)
     if selection.end is not None:
-        conditions.add("opened < {}", selection.end)
+        where.add("opened < {}", selection.end)
     if run := selection.fields.get("run"):
-        conditions.add(_WITH_RUN, selection.prefix, run)
+        where.add(_WITH_RUN, selection.prefix, run)
     view = "private_entities" if at is None else f"private_entities_at(until = {at})"
-    query = f"SELECT {_COLUMNS} FROM phaseline.{view} WHERE {conditions.sql} AND {{window}} ORDER BY stream, id"
+    query = f"SELECT {_COLUMNS} FROM phaseline.{view} WHERE {where.sql} AND {{window}} ORDER BY stream, id"
     if run:  # It has few streams, so windows would only repeat the search.
-        rows = database.rows(f"{query.format(window='true')} LIMIT {limit}", conditions.parameters)
+        rows = database.rows(f"{query.format(window='true')} LIMIT {limit}", where.parameters)
     else:
-        rows = in_stream_order(database, selection, query, conditions.parameters, limit)
+        rows = in_stream_order(database, selection, query, where.parameters, limit)
     return list(map(_entity, rows))
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from history.database import Database
 
-PAGE_EVENTS = 5_000
+CHUNK_EVENTS = 5_000
 END_OF_TIME = 2**63 - 1
 _STREAMS_PER_GROUP = 2_000
 
@@ -21,7 +21,7 @@ class StoredEvent(NamedTuple):
 
 
 @dataclass
-class Page:
+class Chunk:
     events: list[StoredEvent]
     unfinished: str | None  # the last stream in it, if that or a later one may have more
 
@@ -50,10 +50,10 @@ def grouped(sizes: Iterable[tuple[str, int]], rows: int) -> Iterator[list[str]]:
         yield group
 
 
-def read_page(database: Database, streams: Sequence[str], after: int | None, until: int) -> Page:
+def read_chunk(database: Database, streams: Sequence[str], after: int | None, until: int) -> Chunk:
     """The first events of sorted streams, up to a time. `after` applies to the first stream.
 
-    Events that share a time fold in an order that the table does not know, so a page never parts them.
+    Events that share a time fold in an order that the table does not know, so a chunk never parts them.
     """
     where = f"role = 'event' AND stream IN %(streams)s AND time <= {until}"
     if after is not None:
@@ -62,7 +62,7 @@ def read_page(database: Database, streams: Sequence[str], after: int | None, unt
     # With FINAL, a LIMIT would not keep the engine from reading the whole stream. So find the end first.
     ends = database.rows(
         f"SELECT stream, time FROM phaseline.private_log WHERE {where}"
-        f" ORDER BY role, stream, time LIMIT 1 OFFSET {PAGE_EVENTS}",
+        f" ORDER BY role, stream, time LIMIT 1 OFFSET {CHUNK_EVENTS}",
         parameters,
     )
     last, time = ends[0] if ends else (streams[-1], until)
@@ -71,4 +71,4 @@ def read_page(database: Database, streams: Sequence[str], after: int | None, unt
         f" WHERE {where} AND (stream < %(last)s OR (stream = %(last)s AND time <= {time}))",
         {**parameters, "last": last},
     )
-    return Page([StoredEvent(*row) for row in rows], last if ends else None)
+    return Chunk([StoredEvent(*row) for row in rows], last if ends else None)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from history.database import Database
-from history.pages import StoredEvent
+from history.read.chunks import StoredEvent
 
 _DELETE = "DELETE FROM phaseline.private_log WHERE"
 _ROW = "cityHash64(stream, time, event_id, version)"

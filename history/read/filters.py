@@ -7,7 +7,7 @@ from lifecycles.engine.selection import Selection
 
 
 @dataclass
-class Conditions:
+class Filter:
     terms: list[str] = field(default_factory=list)
     parameters: dict[str, Any] = field(default_factory=dict)
 
@@ -22,18 +22,18 @@ class Conditions:
         return " AND ".join(self.terms)
 
 
-def of_streams(selection: Selection) -> Conditions:
-    conditions = Conditions()
-    conditions.add("startsWith(stream, {}) AND stream >= {}", selection.prefix, selection.after[0])
+def of_streams(selection: Selection) -> Filter:
+    where = Filter()
+    where.add("startsWith(stream, {}) AND stream >= {}", selection.prefix, selection.after[0])
     for place, part in selection.key_parts.items():
-        conditions.add(f"splitByChar('.', stream)[{place + 1}] = {{}}", part)
-    return conditions
+        where.add(f"splitByChar('.', stream)[{place + 1}] = {{}}", part)
+    return where
 
 
-def of_names(selection: Selection) -> Conditions:
+def of_names(selection: Selection) -> Filter:
     """For rows that have `stream`, `kind` and `fields`."""
-    conditions = of_streams(selection)
-    conditions.add("kind = {}", selection.kind.name)
+    where = of_streams(selection)
+    where.add("kind = {}", selection.kind.name)
     for name, value in selection.fields.items():
-        conditions.add("JSONExtractString(fields, {}) = {}", name, value)
-    return conditions
+        where.add("JSONExtractString(fields, {}) = {}", name, value)
+    return where

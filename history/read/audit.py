@@ -9,7 +9,7 @@ import msgspec
 import pyarrow as pa
 
 from history.database import Database
-from history.pages import grouped, stream_sizes
+from history.read.chunks import grouped, stream_sizes
 from history.writer import log_rows
 from lifecycles.engine.fold import Folded
 from lifecycles.engine.head import UNSEEN

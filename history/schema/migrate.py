@@ -3,15 +3,15 @@
 from importlib.resources import files
 
 from history.database import Database
-from history.lock import tables_locked
-from history.views import views_script
+from history.schema.lock import tables_locked
+from history.schema.views import views_script
 from schemas.errors import UserError
 
 PRIVATE = "private_"
 SWAPPING = "private_swapping"  # exists while a restore exchanges the tables
 _MIGRATIONS = {
     int(script.name.partition("_")[0]): script.read_text("utf-8")
-    for script in (files("history") / "migrations").iterdir()
+    for script in (files("history.schema") / "migrations").iterdir()
     if script.name.endswith(".sql")
 }
 FORMAT_VERSION = max(_MIGRATIONS)

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-from history.backup_file import ROW_FORMAT, BackupFile, Title, encode_backup
 from history.database import Database
-from history.lock import tables_locked
-from history.migrate import FORMAT_VERSION, PRIVATE, SWAPPING, migrate_copies
+from history.maintenance.backup_file import ROW_FORMAT, BackupFile, Title, encode_backup
+from history.schema.lock import tables_locked
+from history.schema.migrate import FORMAT_VERSION, PRIVATE, SWAPPING, migrate_copies
 from schemas.errors import Unavailable, UserError
 
-NOTICE_SECONDS = 5.0  # within which a running server sees that its attachment has gone, and stops
+NOTICE_SECONDS = 5.0  # within which a running server sees that its topic binding has gone, and stops
 _STAGED = "private_staged_"
 _NOT_COPIED = ("migrations", "attachments")  # They describe a database, not its history.
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from history.database import Database
-from history.streams import Damaged, bases_of
+from history.read.streams import Damaged, bases_of
 from lifecycles.catalog import lifecycle_of
 from lifecycles.engine import fold
 from lifecycles.engine.head import decode_snapshot

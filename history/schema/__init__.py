@@ -1,0 +1,1 @@
+"""The tables and views, and how a database is brought up to date."""
