@@ -12,7 +12,7 @@ from history.database import Database
 from history.maintenance.backup import NOTICE_SECONDS
 from history.maintenance.topic_bindings import Binding, binding_of, record_binding
 from phaseline.kafka_setup import connected_admin, create_missing_topics, durable_producer
-from processors.changelog import send_all
+from processors.kafka.changelog import send_all
 from schemas.connections import Brokers
 from schemas.errors import Unavailable, UserError
 from schemas.topics import CHECKPOINT_MARK, REPARTITION, REWIND, Topics, changelog_key

@@ -21,11 +21,11 @@ from phaseline.schema_setup import user_registry
 from phaseline.settings import LOCAL, Settings, WrongCall
 from phaseline.supervisor import Supervisor
 from processors.commit import Committer
-from processors.decoding import Decoder
-from processors.embedded import EmbeddedDriver
+from processors.embedded_driver import EmbeddedDriver
 from processors.health import Health
-from processors.transitions import TransitionTopic
-from processors.upkeep import Upkeep
+from processors.kafka.decoding import Decoder
+from processors.kafka.transitions_topic import TransitionTopic
+from processors.maintenance.scheduler import Scheduler
 from query_api.app import allow_origins, bare_app, query_app, with_service_probes
 from query_api.follower import ChangelogFollower
 from query_api.live_view import LiveView
@@ -52,7 +52,7 @@ async def _start_embedded(
     driver = EmbeddedDriver(database, settings.evict_after, view.apply)
     await driver.start()
     _run_committer(parts, driver.committer, metrics)
-    parts.spawn(Upkeep(database, driver.committer, settings.retention).run())
+    parts.spawn(Scheduler(database, driver.committer, settings.retention).run())
     return database, driver
 
 
@@ -75,7 +75,7 @@ async def _start_on_kafka(
     parts.push_async_callback(stop_in_time, producer.stop)
     await producer.start()
     if role != "api":
-        from processors.faust_worker import FaustWorker  # Faust takes a second to import
+        from processors.kafka.driver import FaustWorker  # Faust takes a second to import
 
         decoder = Decoder(topics, health, user_registry(settings, topics))
         transitions = await _transition_topic(settings, brokers, topics) if settings.publish_transitions else None
@@ -86,7 +86,7 @@ async def _start_on_kafka(
         await worker.ready.wait()
         health.progressed()
         parts.spawn(worker.check_progress())
-        parts.spawn(Upkeep(database, worker.committer, settings.retention).run())
+        parts.spawn(Scheduler(database, worker.committer, settings.retention).run())
     follower = ChangelogFollower(brokers, topics, view, settings.stale_after)
     parts.push_async_callback(stop_in_time, follower.stop)
     if role != "worker":

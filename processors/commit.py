@@ -9,7 +9,7 @@ from typing import Generic, Protocol, TypeVar
 
 from lifecycles.engine.head import Head
 from processors.commit_metrics import CommitMetrics, observe_ages
-from processors.folder import Folder
+from processors.fold.batch import BatchFold
 from schemas.dead_letters import DeadLetter
 from schemas.errors import Unavailable
 from schemas.events import Event
@@ -69,8 +69,8 @@ class Driver(Protocol[T_contra]):
 
 
 class Committer(Generic[T]):
-    def __init__(self, folder: Folder, driver: Driver[T]) -> None:
-        self.folder = folder
+    def __init__(self, fold: BatchFold, driver: Driver[T]) -> None:
+        self.fold = fold
         self.share: Share | None = None
         self.metrics = CommitMetrics()
         self._driver = driver
@@ -113,7 +113,7 @@ class Committer(Generic[T]):
         async with self._busy:
             self.share = None
             load_table()
-            await self._driver.publish(await self._in_history(partial(self.folder.reconcile, share.owns), []) or {})
+            await self._driver.publish(await self._in_history(partial(self.fold.reconcile, share.owns), []) or {})
             self.share = share
 
     async def between_commits(self, share: Share, work: Callable[[], dict[str, Head] | None]) -> None:
@@ -138,7 +138,7 @@ class Committer(Generic[T]):
             letters = [letter for each in deliveries for letter in each.letters]
             started, arrivals = time.monotonic(), [each.arrival for each in deliveries if each.arrival]
             # 1. History: dead letters, then each stream's events and head in one insert.
-            heads = await self._in_history(partial(self.folder.commit, events, letters), receipts)
+            heads = await self._in_history(partial(self.fold.commit, events, letters), receipts)
             if heads is None:
                 return
             observe_ages(self.metrics.durable, arrivals)
@@ -158,7 +158,7 @@ class Committer(Generic[T]):
     async def _evict(self) -> None:
         async with self._busy:
             if self.share and self.share.is_current():
-                await self._driver.publish(await self._in_history(self.folder.evict, []) or {})
+                await self._driver.publish(await self._in_history(self.fold.evict, []) or {})
 
     async def run(self) -> None:
         """Runs until it is cancelled or fails. Flush before cancelling."""

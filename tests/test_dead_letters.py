@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from phaseline import redriving
-from processors.folder import Folder
+from processors.fold.batch import BatchFold
 from schemas.dead_letters import DeadLetter
 from schemas.errors import Unavailable
 from schemas.versions import NEWEST
@@ -70,7 +70,7 @@ def test_raw_bytes_are_read_by_the_users_registry(database):
 
     class Folding:
         async def send(self, events, wait):
-            Folder(database, {}, 0).commit(events, [], 0)
+            BatchFold(database, {}, 0).commit(events, [], 0)
 
     theirs = replace(LETTERS[2], id="theirs", raw=framing.prefix(7) + LETTERS[2].raw[5:])
     failed = asyncio.run(redriving.Redriver(database, Folding(), Registry()).redrive([LETTERS[2], theirs]))
@@ -98,7 +98,7 @@ def test_an_interrupted_redrive_can_be_run_again(letters, database, monkeypatch)
     def down(*_):
         raise Unavailable("the connection broke")
 
-    for step in ("processors.folder.write_log", f"{redriving.__name__}.settle"):
+    for step in ("processors.fold.batch.write_log", f"{redriving.__name__}.settle"):
         with monkeypatch.context() as patch:
             patch.setattr(step, lambda _, written, *rest: written and down())
             assert "the connection broke" in letters("redrive", "early").stderr

@@ -10,9 +10,9 @@ from aiokafka.errors import CommitFailedError
 from faust.types import TP
 
 from lifecycles.engine.head import Head, encode_head
-from processors import faust_hooks, faust_worker
-from processors.faust_hooks import Fetch
 from processors.health import Health
+from processors.kafka import driver, faust_hooks
+from processors.kafka.faust_hooks import Fetch
 from schemas.connections import Brokers, Login, Sasl
 from schemas.topics import Topics
 
@@ -22,7 +22,7 @@ HOOKS = {
     faust_hooks.BatchConsumer: {"_new_consumer_thread", "_new_offset", "_add_gap", "_getmany"},
     faust_hooks.BatchApp: {"_new_transport", "_create_directories", "_wait_for_table_recovery_completed"},
     faust_hooks.WholeFetch: {"loads_value"},
-    faust_worker._HeadTable: {"apply_changelog_batch"},
+    driver._HeadTable: {"apply_changelog_batch"},
 }
 
 
@@ -31,7 +31,7 @@ PLAINTEXT = Brokers.plaintext("127.0.0.1:1")
 
 def with_app(check, brokers=PLAINTEXT):
     async def main():
-        app = faust_worker.FaustWorker(brokers, Topics("t", 8), None, None, 0, Health(10), None).app
+        app = driver.FaustWorker(brokers, Topics("t", 8), None, None, 0, Health(10), None).app
         app.finalize()
         await check(app)
 

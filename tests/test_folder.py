@@ -11,9 +11,9 @@ from history.read import streams
 from lifecycles.catalog import lifecycle_of
 from lifecycles.engine import fold as folding
 from phaseline.verify import verify
-from processors import folder as folder_module
-from processors import tail
-from processors.folder import Folder
+from processors.fold import batch as folder_module
+from processors.fold import tail
+from processors.fold.batch import BatchFold
 from query_api.live_view import LiveView
 from schemas.errors import Unavailable, UserError
 from tests.support.events import admitted, core_event, fold, plugin_event, unique
@@ -31,7 +31,7 @@ class Node:
     """A folder with the view that its changes feed."""
 
     def __init__(self, database):
-        self.folder, self.view = Folder(database, {}, evict_after=0), LiveView()
+        self.folder, self.view = BatchFold(database, {}, evict_after=0), LiveView()
         self.view.apply(self.folder.reconcile(lambda _: True, 0))
 
     def commit(self, *events):
@@ -242,10 +242,10 @@ def test_a_former_owners_late_write_changes_nothing(database, short_memory):
 
 def test_a_table_that_is_ahead_of_history_is_refused(database):
     table = {}
-    Folder(database, table, 0).commit([admitted(core_event(0, "Admitted", engine=unique("e")))], [], 0)
+    BatchFold(database, table, 0).commit([admitted(core_event(0, "Admitted", engine=unique("e")))], [], 0)
     wipe(database)
     with pytest.raises(UserError, match="changelog knows"):
-        Folder(database, table, 0).reconcile(lambda _: True, 0)
+        BatchFold(database, table, 0).reconcile(lambda _: True, 0)
 
 
 @pytest.mark.parametrize(

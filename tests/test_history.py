@@ -9,7 +9,7 @@ from lifecycles.engine.head import UNSEEN
 from lifecycles.engine.model import Transition
 from lifecycles.engine.selection import Selection
 from lifecycles.plugin.lifecycle import PLUGIN
-from processors.folder import Folder
+from processors.fold.batch import BatchFold
 from query_api import reader as reader_module
 from query_api.live_view import LiveView
 from query_api.reader import Reader
@@ -38,14 +38,14 @@ def test_every_column_of_every_public_view_has_a_comment(database):
 def test_a_large_commit_is_one_part_and_so_atomic(database):
     database.command("SYSTEM STOP MERGES phaseline.private_log")
     events = [admitted(plugin_event(n, "event", message="x" * 4000)) for n in range(70_000)]
-    Folder(database, {}, 0).commit(events, [], 0)
+    BatchFold(database, {}, 0).commit(events, [], 0)
     assert database.rows("SELECT rows FROM system.parts WHERE table = 'private_log' AND active") == [(70_001,)]
 
 
 @pytest.fixture
 def reader(database):
     """Ten plugins, of which the odd ones have been evicted."""
-    folder, view = Folder(database, {}, 0), LiveView()
+    folder, view = BatchFold(database, {}, 0), LiveView()
     events = [plugin_event(0, "failed" if n % 2 else "running", "r", node=f"N{n}") for n in range(10)]
     view.apply(folder.commit(map(admitted, events), [], 0))
     view.apply(folder.evict(0))
@@ -73,7 +73,7 @@ def test_lists_include_evicted_streams_and_say_when_they_cannot(reader, monkeypa
 
 def test_a_filter_on_time_spares_the_transitions_view_most_rows(database):
     events = [plugin_event(n, "completed", f"r{n}") for n in range(5_000)]
-    Folder(database, {}, 0).commit(map(admitted, events), [], 0)
+    BatchFold(database, {}, 0).commit(map(admitted, events), [], 0)
     database.command("OPTIMIZE TABLE phaseline.private_log FINAL")
     query = f"SELECT id FROM phaseline.transitions WHERE time = parseDateTime64BestEffort('{at(2_500)}', 9)"
     assert database.rows(query) == [("plugin.N1.g.p.run.r2500",)]
@@ -92,7 +92,7 @@ def test_a_pods_transition_keeps_a_time_that_is_not_its_events(database):
 def test_a_run_is_found_by_its_key_whatever_that_holds(database):
     keys = ["plain", 'a","run":"plain', "back\\", "\x00\n\u2028", "名前 😀", "{} %s {window}"]
     events = [plugin_event(n, "completed", key, node=f"N{n % 2}") for n, key in enumerate(keys)]
-    Folder(database, {}, 0).commit(map(admitted, events), [], 0)
+    BatchFold(database, {}, 0).commit(map(admitted, events), [], 0)
     database.command("OPTIMIZE TABLE phaseline.private_log FINAL")
     for key in keys:
         found = select_entities(database, Selection(PLUGIN, PLUGIN.kind("plugin_run"), {"run": key}), 10)

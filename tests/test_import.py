@@ -18,7 +18,7 @@ from ingest.files import Names
 from ingest.http_intake import intake_routes
 from phaseline.client import Client
 from phaseline.importing import import_files
-from processors.folder import Folder
+from processors.fold.batch import BatchFold
 from tests.support.events import at, plugin_event
 from tests.support.servers import PHASELINE, command, environment
 from tests.test_import_formats import pod
@@ -26,7 +26,7 @@ from tests.test_import_formats import pod
 
 class Folding:
     def __init__(self, database):
-        self._folder = Folder(database, {}, 3600)
+        self._folder = BatchFold(database, {}, 3600)
 
     async def send(self, events, wait):
         self._folder.commit(events, [], 0)

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from ingest.kubernetes import translate
-from processors.folder import Folder
+from processors.fold.batch import BatchFold
 from schemas.times import parse_time
 from tests.support.events import admitted, entities, fold
 
@@ -60,7 +60,7 @@ def test_a_reused_name_is_two_runs_in_any_delivery_order(folder, database, seed)
     changes = map(json.loads, (folder / "recorded/api-watch-pods.jsonl").read_text().splitlines())
     events = [admitted(event) for change in changes if (event := translate(change, "c"))]
     Random(seed).shuffle(events)
-    live = Folder(database, {}, 0)
+    live = BatchFold(database, {}, 0)
     for start in range(0, len(events), 4):
         live.commit(events[start : start + 4], [], 0)
     runs = database.rows("SELECT state, reason FROM phaseline.pod_runs WHERE name = 'job-a' ORDER BY state")

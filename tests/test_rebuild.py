@@ -10,9 +10,9 @@ from history.read import chunks
 from history.read.streams import heads_of
 from history.writer import write_log
 from lifecycles.engine import fold
-from processors import rebuilding
-from processors.folder import Folder
-from processors.rebuilding import Rebuilding
+from processors.fold import rebuilding
+from processors.fold.batch import BatchFold
+from processors.fold.rebuilding import Rebuilding
 from schemas.errors import UserError
 from tests.support.events import admitted, core_event, plugin_event
 from tests.support.keeping import Keeper, crashing, plant, shown
@@ -34,7 +34,7 @@ CORRUPTIONS = {
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
     monkeypatch.setattr(fold, "SNAPSHOT_EVERY", 2)
-    monkeypatch.setattr("processors.tail.TAIL_EVENTS", 1)
+    monkeypatch.setattr("processors.fold.tail.TAIL_EVENTS", 1)
 
 
 def life(engine="e", length=8):
@@ -153,10 +153,10 @@ def test_a_former_owners_rebuild_does_not_outrank_the_owner(database):
 
 def test_a_lost_head_is_no_lost_event_and_a_rebuild_hides_no_loss(database):
     table = {}
-    Folder(database, table, 0).commit(map(admitted, life()), [], 0)
+    BatchFold(database, table, 0).commit(map(admitted, life()), [], 0)
     changelog = dict(table)
     database.command("DELETE FROM phaseline.private_log WHERE role = 'head'")
-    restarted = Folder(database, table, 0)
+    restarted = BatchFold(database, table, 0)
     for _ in range(2):
         assert restarted.reconcile(lambda _: True, 0) == {}
     [head] = restarted.commit([admitted(core_event(9, "RuntimeError"))], [], 0).values()
@@ -167,4 +167,4 @@ def test_a_lost_head_is_no_lost_event_and_a_rebuild_hides_no_loss(database):
     older.commit(*life()[:5])
     older.rebuild()
     with pytest.raises(UserError, match=r"changelog knows.*topics rewind"):
-        Folder(database, changelog, 0).reconcile(lambda _: True, 0)
+        BatchFold(database, changelog, 0).reconcile(lambda _: True, 0)

@@ -12,7 +12,7 @@ from history.read import chunks
 from history.read.evidence import open_entities
 from lifecycles.engine import fold
 from phaseline.settings import WrongCall, load_settings
-from processors.retention import Expiring
+from processors.maintenance.retention import Expiring
 from schemas.times import SECOND
 from tests.support.events import START, at, core_event, plugin_event
 from tests.support.keeping import Keeper, crashing, plant, shown

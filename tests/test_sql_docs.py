@@ -12,7 +12,7 @@ import pytest
 from history.schema.migrate import migrate
 from history.user_sql.runner import Query, QueryRunner
 from history.user_sql.settings import Limits
-from processors.folder import Folder
+from processors.fold.batch import BatchFold
 from schemas.times import SECOND
 from tests.support.events import START, admitted, at, core_event, emulator_event, host_snapshot, pool_event
 
@@ -207,7 +207,7 @@ def queries_by_heading():
 def rows(engine):
     engine.command("DROP DATABASE IF EXISTS phaseline SYNC")
     migrate(engine)
-    Folder(engine, {}, 0).commit(map(admitted, [*pipelines(), *plugins(), *emulators()]), [], 0)
+    BatchFold(engine, {}, 0).commit(map(admitted, [*pipelines(), *plugins(), *emulators()]), [], 0)
     with asyncio.Runner() as loop, closing(QueryRunner(engine, Limits(60, 1 << 30, 1000))) as runner:
 
         def ask(text):

@@ -16,9 +16,9 @@ from confluent_kafka.schema_registry.avro import AvroDeserializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
 from benchmarks.workload import records
-from processors import folder as folder_module
-from processors.folder import Folder
-from processors.transitions import TransitionTopic
+from processors.fold import batch as folder_module
+from processors.fold.batch import BatchFold
+from processors.kafka.transitions_topic import TransitionTopic
 from schemas.errors import Unavailable
 from schemas.topics import Topics
 from schemas.versions import TRANSITIONS
@@ -41,7 +41,7 @@ def latest(sent):
 class Worker:
     def __init__(self, database):
         self.topic = TransitionTopic(Topics("t", 1), TRANSITIONS.id)
-        self.folder = Folder(database, {}, 0, self.topic.outbox)
+        self.folder = BatchFold(database, {}, 0, self.topic.outbox)
         self.folder.reconcile(lambda _: True, 0)
 
     def commit(self, events):

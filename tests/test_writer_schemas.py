@@ -11,8 +11,8 @@ import fastavro
 import pytest
 
 from ingest.user_registry import UserRegistry
-from processors.decoding import Decoder
 from processors.health import Health
+from processors.kafka.decoding import Decoder
 from schemas.connections import HttpService
 from schemas.errors import BadRecord, Unavailable
 from schemas.topics import Topics
@@ -173,7 +173,7 @@ MISSING = (404, {"error_code": 40403, "message": "Schema not found"})
     ],
 )
 def test_only_a_clear_no_makes_a_dead_letter(registry, answer, monkeypatch):
-    monkeypatch.setattr("processors.decoding._RETRY_SECONDS", 0.01)
+    monkeypatch.setattr("processors.kafka.decoding._RETRY_SECONDS", 0.01)
     registry.answers += [answer] * 1000
     health = Health(60)
     decoder = Decoder(TOPICS, health, registry.client)

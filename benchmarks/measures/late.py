@@ -17,8 +17,8 @@ from benchmarks.processes import in_own_process
 from benchmarks.workload import in_order
 from history.database import Database
 from history.schema.migrate import migrate
-from processors.folder import Folder
-from processors.tail import TAIL_EVENTS
+from processors.fold.batch import BatchFold
+from processors.fold.tail import TAIL_EVENTS
 from schemas.events import Event
 from schemas.wire import framing
 
@@ -29,7 +29,7 @@ Cost = tuple[float, float]  # milliseconds of wall time and of CPU
 
 
 class _Stream:
-    def __init__(self, folder: Folder, teller: int, length: int) -> None:
+    def __init__(self, folder: BatchFold, teller: int, length: int) -> None:
         self._folder, self._records, self._length = folder, in_order(teller), 0
         while self._length < length:
             folder.commit(self._next(min(_BATCH, length - self._length)), [], 0)
@@ -54,7 +54,7 @@ def _costs(data: Path, length: int, runs: int) -> dict[tuple[str, str], list[Cos
     costs, pipelines = defaultdict(list), count(0, 10)  # every tenth teller tells of a pipeline
     with closing(Database.embedded(data)) as database:
         migrate(database)
-        folder = Folder(database, {}, evict_after=0)
+        folder = BatchFold(database, {}, evict_after=0)
         long = _Stream(folder, next(pipelines), length)
         for lateness, behind in list(_LATENESS.items()) * runs:
             trials = defaultdict(list)

@@ -14,8 +14,8 @@ from history.database import Database
 from history.maintenance.rebuild_requests import progress_of, request_rebuild
 from phaseline.cli import main
 from phaseline.verify import verify
-from processors.embedded import EmbeddedDriver
-from processors.upkeep import Upkeep
+from processors.embedded_driver import EmbeddedDriver
+from processors.maintenance.scheduler import Scheduler
 from query_api.live_view import LiveView
 from tests.support.events import admitted
 
@@ -40,7 +40,7 @@ class Keeper:
         self.view.apply(self.folder.evict(float("inf")))
 
     def catch_up(self, retention=None):
-        asyncio.run(Upkeep(self.database, self.driver.committer, retention).catch_up())
+        asyncio.run(Scheduler(self.database, self.driver.committer, retention).catch_up())
 
     def rebuild(self):
         number = request_rebuild(self.database)

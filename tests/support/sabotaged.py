@@ -7,8 +7,10 @@ from pathlib import Path
 from aiokafka.errors import GroupAuthorizationFailedError
 
 from phaseline.cli import main
-from processors import faust_hooks, faust_worker, folder
-from processors.embedded import EmbeddedDriver
+from processors.embedded_driver import EmbeddedDriver
+from processors.fold import batch
+from processors.kafka import driver as faust_worker
+from processors.kafka import faust_hooks
 
 ORDERS = Path(f"sabotage-{os.getpid()}")
 commits = 0  # with events in them, since the order came
@@ -37,7 +39,7 @@ def wrap(owner, name):
     return lambda wrapper: setattr(owner, name, lambda *arguments: wrapper(original, *arguments))
 
 
-@wrap(folder, "write_log")
+@wrap(batch, "write_log")
 def write_log(original, database, folded, *rest):
     global commits
     commits += bool(folded) and ORDERS.exists()

@@ -6,7 +6,7 @@ import httpx
 from prometheus_client import CollectorRegistry
 
 from lifecycles.findings.config import read_findings
-from processors.folder import Folder
+from processors.fold.batch import BatchFold
 from query_api.app import query_app
 from query_api.live_view import Freshness, LiveView
 from query_api.reader import Reader
@@ -18,7 +18,7 @@ LONG_AFTER = 3650 * 86_400
 
 class Watcher:
     def __init__(self, database, setting=None):
-        self.folder, self.view = Folder(database, {}, evict_after=0), LiveView()
+        self.folder, self.view = BatchFold(database, {}, evict_after=0), LiveView()
         self.stopping = asyncio.Event()
         self.app = query_app(
             Reader(self.view, database), [], read_findings(setting), self.stopping, CollectorRegistry()

@@ -10,7 +10,7 @@ from schemas.dead_letters import DeadLetter
 
 
 @dataclass(slots=True)
-class Part:
+class Insert:
     """It holds all that the batch has for each of its streams, so a crash between parts leaves no stream half done."""
 
     letters: list[DeadLetter]
@@ -18,16 +18,16 @@ class Part:
     heads: dict[str, Head] = field(default_factory=dict)
 
 
-def store_in_turn(parts: Iterable[Part], store: Callable[[Part], None]) -> dict[str, Head]:
+def store_in_turn(inserts: Iterable[Insert], store: Callable[[Insert], None]) -> dict[str, Head]:
     """Gives the heads of all parts. Whether it returns or raises, no write is still under way."""
     heads: dict[str, Head] = {}
     storing: Future[None] | None = None
     with ThreadPoolExecutor(1) as writer:
-        for part in parts:
+        for insert in inserts:
             if storing:
                 storing.result()
-            storing = writer.submit(store, part)
-            heads |= part.heads
+            storing = writer.submit(store, insert)
+            heads |= insert.heads
     if storing:
         storing.result()
     return heads

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
-from processors.changelog import Outgoing
 from processors.health import Health
+from processors.kafka.changelog import Outgoing
 from schemas.dead_letters import DeadLetter, letter_id
 from schemas.errors import BadRecord, Unavailable
 from schemas.events import Event
@@ -24,7 +24,7 @@ _RETRY_SECONDS = 1
 T = TypeVar("T")
 
 
-class Registry(Protocol):
+class SchemaRegistry(Protocol):
     """The user's own. Both methods raise Unavailable."""
 
     async def writer(self, schema_id: int, topic: str) -> framing.Writer | None:
@@ -41,7 +41,7 @@ class Decoded:
 
 
 class Decoder:
-    def __init__(self, topics: Topics, health: Health, registry: Registry | None = None) -> None:
+    def __init__(self, topics: Topics, health: Health, registry: SchemaRegistry | None = None) -> None:
         self._topics, self._health, self._registry = topics, health, registry
         self._answering = asyncio.Event()
         self._answering.set()
@@ -64,7 +64,7 @@ class Decoder:
                 self._health.no_longer_waits_for(_REGISTRY)
                 return answer
 
-    async def _writers(self, registry: Registry, topic: str, records: Sequence[Any]) -> framing.Writers:
+    async def _writers(self, registry: SchemaRegistry, topic: str, records: Sequence[Any]) -> framing.Writers:
         values = (record.value for record in records if record.value and framing.FIXED_IDS not in record.headers)
         return {
             start: writer

@@ -10,8 +10,8 @@ from fastavro import schemaless_writer
 
 from lifecycles.engine.fold import Folded
 from lifecycles.engine.model import Transition
-from processors.changelog import Outgoing
-from processors.outbox import Outbox
+from processors.fold.due_transitions import DueTransitions
+from processors.kafka.changelog import Outgoing
 from schemas.topics import Topics
 from schemas.versions import TRANSITIONS
 from schemas.wire import framing
@@ -21,8 +21,8 @@ _encode = msgspec.json.Encoder().encode
 
 def _identity(move: Transition, event_id: str) -> str:
     """Frozen. It leaves out what a late event may correct: the previous state, and which snapshot told of it first."""
-    parts = (move.id, move.time, move.state, move.reason, "" if move.slot else event_id)
-    return blake2b(_encode(parts), digest_size=16).hexdigest()
+    inserts = (move.id, move.time, move.state, move.reason, "" if move.slot else event_id)
+    return blake2b(_encode(inserts), digest_size=16).hexdigest()
 
 
 def _described(folded: Folded) -> Iterator[dict[str, object]]:
@@ -49,12 +49,12 @@ def _described(folded: Folded) -> Iterator[dict[str, object]]:
 class TransitionTopic:
     topics: Topics  # with this topic's own partition count
     schema_id: int
-    outbox: Outbox = field(default_factory=Outbox)
+    due: DueTransitions = field(default_factory=DueTransitions)
 
     def take(self) -> list[Outgoing]:
         """What the last commit must send."""
         records: list[Outgoing] = []
-        for each in self.outbox.take():
+        for each in self.due.take():
             for fields in _described(each):
                 out = BytesIO()
                 out.write(framing.prefix(self.schema_id))

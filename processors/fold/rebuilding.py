@@ -12,7 +12,7 @@ from history.writer import rewrite_events, write_dead_letters, write_log
 from lifecycles.catalog import lifecycle_of
 from lifecycles.engine.fold import Point
 from lifecycles.engine.head import UNSEEN, Head
-from processors.refold import event_in, refold
+from processors.fold.refold import event_in, refold
 from schemas.dead_letters import FROM_HISTORY, DeadLetter, letter_id
 
 _REMEMBERED_CHUNKS = 16

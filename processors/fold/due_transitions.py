@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 
 from lifecycles.engine.fold import Folded, replay
-from processors.tail import Tail
+from processors.fold.tail import Tail
 
 
-class Outbox:
+class DueTransitions:
     """An event that history already has may come from a worker that died before it could send anything.
 
     So a repeat sends its transitions and the later ones that it may have changed, unless this worker has sent those.

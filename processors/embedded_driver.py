@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from history.database import Database
 from lifecycles.engine.head import Head
 from processors.commit import Committer, Delivery, Share
-from processors.folder import Folder
+from processors.fold.batch import BatchFold
 from schemas.errors import Unavailable
 from schemas.events import Event
 
@@ -20,7 +20,7 @@ class EmbeddedDriver:
     def __init__(self, database: Database, evict_after: float, show: Callable[[Mapping[str, Head]], None]) -> None:
         self._show = show
         self._has_started = False
-        self.committer: Committer[_Receipt] = Committer(Folder(database, {}, evict_after), self)
+        self.committer: Committer[_Receipt] = Committer(BatchFold(database, {}, evict_after), self)
 
     async def start(self) -> None:
         await self.committer.take_over(Share({0}, 1, lambda _: 0, lambda: True))

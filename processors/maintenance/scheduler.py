@@ -13,8 +13,8 @@ from history.maintenance.deletes import delete_expired, reclaim_disk
 from history.maintenance.rebuild_requests import latest_rebuild, report_rebuilt
 from history.read import chunks
 from processors.commit import Committer, Share, ShareEnded
-from processors.rebuilding import Rebuilding
-from processors.retention import Expiring
+from processors.fold.rebuilding import Rebuilding
+from processors.maintenance.retention import Expiring
 from schemas.errors import Unavailable
 from schemas.times import SECOND
 
@@ -41,10 +41,10 @@ async def _patiently(attempt: Callable[[], Awaitable[T]]) -> T:
             await asyncio.sleep(_POLL_SECONDS)
 
 
-class Upkeep:
+class Scheduler:
     def __init__(self, database: Database, committer: Committer[Any], retention: float | None) -> None:
         self._database, self._committer, self._retention = database, committer, retention
-        self._folder = committer.folder
+        self._fold = committer.fold
         self._share: Share | None = None
         self._rebuilt = 0
         self._sweep_at = self._reclaim_at = 0.0
@@ -62,7 +62,7 @@ class Upkeep:
             return
         if share is not self._share:
             # A former owner that reports later may have missed what this one has folded since, so that does not count.
-            asked = self._folder.rebuild_at_takeover
+            asked = self._fold.rebuild_at_takeover
             self._share, self._rebuilt = share, asked.number if asked.covers(share.owned, share.partitions) else 0
         number = (await asyncio.to_thread(latest_rebuild, self._database)).number
         if number > self._rebuilt:
@@ -90,12 +90,12 @@ class Upkeep:
         async def remake(streams: list[str]) -> None:
             job = Rebuilding(self._database, streams, number)
             while job.waiting:
-                await self._between_commits(share, self._folder.rebuild, job, time.monotonic())
+                await self._between_commits(share, self._fold.rebuild, job, time.monotonic())
 
-        await self._between_commits(share, self._folder.begin_rebuild, number)
+        await self._between_commits(share, self._fold.begin_rebuild, number)
         async for group in self._groups(share, None):
             await remake(group)
-        for group in chunks.grouped(((stream, 1) for stream in sorted(self._folder.not_rebuilt)), chunks.CHUNK_EVENTS):
+        for group in chunks.grouped(((stream, 1) for stream in sorted(self._fold.not_rebuilt)), chunks.CHUNK_EVENTS):
             await remake(group)
         await self._in_history(report_rebuilt, number, share.owned, share.partitions)
 
@@ -105,7 +105,7 @@ class Upkeep:
         async for group in self._groups(share, until):
             job = Expiring(self._database, group, until)
             while job.waiting:
-                await self._between_commits(share, self._folder.expire, job)
+                await self._between_commits(share, self._fold.expire, job)
                 due |= job.base_times
                 expired += job.expired
                 if expired >= _EVENTS_PER_DELETION or len(due) >= _STREAMS_PER_DELETION:

@@ -8,7 +8,7 @@ from history.read import streams as stored
 from history.read.chunks import read_chunk
 from history.writer import write_bases
 from lifecycles.engine.fold import Folded
-from processors.refold import refold
+from processors.fold.refold import refold
 
 _log = logging.getLogger(__name__)
 

@@ -16,13 +16,13 @@ from faust.types import EventT
 
 from history.database import Database
 from lifecycles.engine.head import Head, decode_head
-from processors import changelog
 from processors.commit import Committer, Delivery, Share
-from processors.decoding import Decoder
-from processors.faust_hooks import BatchApp, Fetch, WholeFetch
-from processors.folder import Folder
+from processors.fold.batch import BatchFold
 from processors.health import Health
-from processors.transitions import TransitionTopic
+from processors.kafka import changelog
+from processors.kafka.decoding import Decoder
+from processors.kafka.faust_hooks import BatchApp, Fetch, WholeFetch
+from processors.kafka.transitions_topic import TransitionTopic
 from schemas.connections import Brokers
 from schemas.errors import Unavailable, UserError
 from schemas.topics import CHECKPOINT_MARK, REPARTITION, Topics, changelog_key
@@ -116,8 +116,8 @@ class FaustWorker:
         app.agent(app.topic(*topics.sources, schema=WholeFetch()), name="fold")(self._agent)
         # The fold writes to the Table's store, and `publish` to its changelog, in the commit order.
         store = cast(MutableMapping[str, Head], self.table.data)
-        folder = Folder(database, store, evict_after, transitions.outbox if transitions else None)
-        self.committer: Committer[_Receipt] = Committer(folder, self)
+        fold = BatchFold(database, store, evict_after, transitions.due if transitions else None)
+        self.committer: Committer[_Receipt] = Committer(fold, self)
 
     async def run(self) -> None:
         """Start Faust and watch it. Raises what stopped it."""

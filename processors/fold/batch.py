@@ -15,36 +15,40 @@ from history.writer import write_dead_letters, write_log
 from lifecycles.catalog import lifecycle_of
 from lifecycles.engine import fold
 from lifecycles.engine.head import UNSEEN, Head
-from processors.outbox import Outbox
-from processors.parts import Part, store_in_turn
-from processors.rebuilding import Rebuilding
-from processors.retention import Expiring
-from processors.tail import Tail
+from processors.fold.due_transitions import DueTransitions
+from processors.fold.inserts import Insert, store_in_turn
+from processors.fold.rebuilding import Rebuilding
+from processors.fold.tail import Tail
+from processors.maintenance.retention import Expiring
 from schemas.dead_letters import DeadLetter, expired, refused
 from schemas.errors import UserError
 from schemas.events import Event
 from schemas.topics import REWIND
 
 _log = logging.getLogger(__name__)
-ROWS_PER_PART = 8_000
+ROWS_PER_INSERT = 8_000
 MAX_TAILS = 20_000
 _MAX_EVICTIONS = 5_000
 _BEYOND_REPAIR = "damaged: the base snapshot that retention left of this stream cannot be read; restore a backup"
 
 
-class Folder:
+class BatchFold:
     """Keeps `table`, the heads of the streams in memory, level with history.
 
     Each method returns the heads that it changed, for the caller to pass on to readers.
     """
 
     def __init__(
-        self, database: Database, table: MutableMapping[str, Head], evict_after: float, outbox: Outbox | None = None
+        self,
+        database: Database,
+        table: MutableMapping[str, Head],
+        evict_after: float,
+        due: DueTransitions | None = None,
     ) -> None:
         self._database = database
         self._table = table
         self._evict_after = evict_after
-        self._outbox = outbox
+        self._due_transitions = due
         self._tails: OrderedDict[str, Tail] = OrderedDict()  # least recently used first
         self._closed_at: dict[str, float] = {}  # oldest first
         self._headless: dict[str, Head] = {}  # what readers know, where history has the events and no head to match
@@ -59,8 +63,8 @@ class Folder:
         self._unseen = replace(UNSEEN, rebuilds=self.rebuild_at_takeover.number)
         self._rebuilding = None
         self._tails.clear()
-        if self._outbox:
-            self._outbox.forget()
+        if self._due_transitions:
+            self._due_transitions.forget()
         self._closed_at.clear()
         self._table.update(self._headless)
         self._headless.clear()
@@ -90,10 +94,10 @@ class Folder:
             self._rebuilding.disturb(earliest)
         try:
             loaded, refusals = self._prepare(arrived, earliest)
-            if self._outbox:
-                self._outbox.forget(loaded)
-            first = Part([*letters, *refusals])
-            changed = loaded | store_in_turn(self._parts(arrived, earliest, loaded, first), self._store)
+            if self._due_transitions:
+                self._due_transitions.forget(loaded)
+            first = Insert([*letters, *refusals])
+            changed = loaded | store_in_turn(self._inserts(arrived, earliest, loaded, first), self._store)
         except BaseException:
             # The insert may or may not have landed. Forgetting makes the next batch ask history.
             self._forget(arrived)
@@ -103,30 +107,30 @@ class Folder:
             self._tails.popitem(last=False)
         return changed
 
-    def _parts(
-        self, arrived: dict[str, list[Event]], earliest: dict[str, int], loaded: dict[str, Head], part: Part
-    ) -> Iterator[Part]:
+    def _inserts(
+        self, arrived: dict[str, list[Event]], earliest: dict[str, int], loaded: dict[str, Head], insert: Insert
+    ) -> Iterator[Insert]:
         for stream, since in earliest.items():
             tail = self._tails[stream]
             merged = tail.merge(arrived[stream], since)
-            if self._outbox:
-                self._outbox.add(stream, since, tail, merged.folded)
+            if self._due_transitions:
+                self._due_transitions.add(stream, since, tail, merged.folded)
             tail.trim()
-            part.letters += merged.conflicts
+            insert.letters += merged.conflicts
             if merged.distinct:
                 was, end = self._head(stream, loaded), tail.end
                 closed = tail.lifecycle.closed(end.state)
-                part.folded += merged.folded
-                part.heads[stream] = Head(was.rebuilds, was.seen + merged.distinct, False, closed, end.encode())
-            if len(part.folded) >= ROWS_PER_PART:
-                yield part
-                part = Part([])
-        yield part
+                insert.folded += merged.folded
+                insert.heads[stream] = Head(was.rebuilds, was.seen + merged.distinct, False, closed, end.encode())
+            if len(insert.folded) >= ROWS_PER_INSERT:
+                yield insert
+                insert = Insert([])
+        yield insert
 
-    def _store(self, part: Part) -> None:
+    def _store(self, insert: Insert) -> None:
         # Letters first: a body that a conflict replaces must never be in neither place.
-        write_dead_letters(self._database, part.letters)
-        write_log(self._database, part.folded, part.heads)
+        write_dead_letters(self._database, insert.letters)
+        write_log(self._database, insert.folded, insert.heads)
 
     def evict(self, now: float) -> dict[str, Head]:
         """Let streams that have long been closed leave memory."""
@@ -279,8 +283,8 @@ class Folder:
                 self._closed_at[stream] = now
 
     def _forget(self, streams: Collection[str]) -> None:
-        if self._outbox:
-            self._outbox.forget(streams)
+        if self._due_transitions:
+            self._due_transitions.forget(streams)
         for stream in streams:
             self._table.pop(stream, None)
             self._tails.pop(stream, None)

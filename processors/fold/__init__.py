@@ -1,0 +1,1 @@
+"""Fold batches of events into history, late and repeated ones included."""

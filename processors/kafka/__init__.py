@@ -1,0 +1,1 @@
+"""The worker on Kafka: Faust, decoding, the changelog and the transitions topic."""

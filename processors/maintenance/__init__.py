@@ -1,0 +1,1 @@
+"""What a stream's owner does between commits: rebuilds and retention."""
