@@ -7,7 +7,7 @@ from typing import Protocol
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 
-from ingest.user_registry import UserRegistry
+from ingest.schema_registry import UserRegistry
 from schemas.errors import Unavailable
 from schemas.events import Event
 from schemas.topics import Topics

@@ -9,7 +9,7 @@ import httpx
 import msgspec
 from pydantic import SecretStr
 
-from ingest.simulator import simulate
+from ingest.simulator.fleet import simulate
 from phaseline.settings import Settings
 from phaseline.supervisor import Supervisor
 from schemas.errors import Unavailable, UserError

@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 from history.database import Database
 from history.dead_letters import Fate, settle, stored_twins
 from history.read.streams import bases_of
-from ingest.json_events import parse_json
+from ingest.http.json_events import parse_json
 from ingest.publisher import Sink
-from ingest.user_registry import UserRegistry
+from ingest.schema_registry import UserRegistry
 from schemas.dead_letters import CONFLICT, DeadLetter, expired
 from schemas.errors import BadRecord
 from schemas.events import Event, from_json_object, from_stored

@@ -1,6 +1,6 @@
 """Where writers' schemas come from: Phaseline's own catalog, or the user's registry."""
 
-from ingest.user_registry import UserRegistry
+from ingest.schema_registry import UserRegistry
 from phaseline.securing import registry_of
 from phaseline.settings import Settings
 from schemas.topics import Topics

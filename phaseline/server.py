@@ -11,7 +11,7 @@ from functools import partial
 import uvicorn
 from starlette.types import ASGIApp
 
-from ingest.simulator import simulate
+from ingest.simulator.fleet import simulate
 from phaseline import wiring
 from phaseline.access.browsers import ANSWER_HEADERS
 from phaseline.access.guard import Guard, refuse_exposure

@@ -8,9 +8,9 @@ from fastapi import FastAPI
 from prometheus_client import CollectorRegistry
 
 from history.database import Database
-from ingest.http_intake import intake_routes
+from ingest.http.intake import intake_routes
+from ingest.http.schema_registry_routes import closed_registry, registry_app
 from ingest.publisher import KafkaPublisher, Sink
-from ingest.registry_routes import closed_registry, registry_app
 from phaseline.attaching import bind_topics, watch_binding
 from phaseline.data_folder import keep_stamping, last_served
 from phaseline.kafka_setup import durable_producer, ensure_topics, ensure_transitions_topic, stop_in_time

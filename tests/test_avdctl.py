@@ -8,8 +8,9 @@ from io import BytesIO
 
 import pytest
 
-from ingest.collectors.avdctl import take_snapshot
-from ingest.files import Names, Rejected
+from ingest.files.detection import Names
+from ingest.files.reading import Rejected
+from ingest.sources.avdctl.collector import take_snapshot
 from schemas.times import parse_time
 from tests.support.events import START, at
 from tests.support.files import read_file

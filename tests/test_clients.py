@@ -18,7 +18,7 @@ from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerialize
 from confluent_kafka.serialization import MessageField, SerializationContext
 
 from ingest.publisher import KafkaPublisher
-from ingest.user_registry import UserRegistry
+from ingest.schema_registry import UserRegistry
 from phaseline.kafka_setup import durable_producer, ensure_topics
 from schemas.connections import Brokers, HttpService
 from schemas.topics import Topics

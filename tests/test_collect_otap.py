@@ -8,12 +8,12 @@ from contextlib import closing
 import httpx
 import pytest
 
-from ingest.collectors.otap import Poller, collect
-from ingest.collectors.otap_api import Admin, NoAnswer, health_policy
-from ingest.collectors.outbox import Outbox
-from ingest.collectors.position import Position
-from ingest.otap import Told, is_status, news, snapshot_events
-from ingest.otap_status import read_status
+from ingest.sources.otap.client import Admin, NoAnswer, health_policy
+from ingest.sources.otap.collector import Poller, collect
+from ingest.sources.otap.status import read_status
+from ingest.sources.otap.translate import Told, is_status, news, snapshot_events
+from ingest.sources.outbox import Outbox
+from ingest.sources.position import Position
 from phaseline.collect.otap import named_engines
 from phaseline.settings import WrongCall
 from schemas.errors import BadRecord, UserError

@@ -8,12 +8,12 @@ from io import BytesIO
 
 import pytest
 
-from ingest.collectors import temporal as collecting
-from ingest.collectors.outbox import Outbox
-from ingest.collectors.position import Position
-from ingest.collectors.temporal import Poller, Scope, collect
-from ingest.collectors.temporal_api import Connection, Temporal
-from ingest.files import Names
+from ingest.files.detection import Names
+from ingest.sources.outbox import Outbox
+from ingest.sources.position import Position
+from ingest.sources.temporal import collector as collecting
+from ingest.sources.temporal.client import Connection, Temporal
+from ingest.sources.temporal.collector import Poller, Scope, collect
 from phaseline.ports import free_port
 from tests.support.events import anomalies, entities
 from tests.support.files import read_file

@@ -8,10 +8,10 @@ from itertools import pairwise
 import httpx
 import pytest
 
-from ingest.collectors import waggle
-from ingest.collectors.outbox import Outbox
-from ingest.collectors.position import Position
-from ingest.collectors.waggle import Scope, collect
+from ingest.sources.outbox import Outbox
+from ingest.sources.position import Position
+from ingest.sources.waggle import collector as waggle
+from ingest.sources.waggle.collector import Scope, collect
 from phaseline.collect.waggle import waggle as waggle_command
 from phaseline.settings import WrongCall
 from schemas.errors import UserError

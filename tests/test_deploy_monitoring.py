@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from ingest.simulator import CYCLE_SECONDS, deliveries
+from ingest.simulator.fleet import CYCLE_SECONDS, deliveries
 from schemas.times import SECOND
 from tests.support import as_analyst
 from tests.support.deployment import DEPLOY, run

@@ -12,8 +12,9 @@ import pytest
 import yaml
 from fastapi.testclient import TestClient
 
-from ingest.files import Names, Rejected
-from ingest.http_intake import intake_routes
+from ingest.files.detection import Names
+from ingest.files.reading import Rejected
+from ingest.http.intake import intake_routes
 from lifecycles.engine.fold import decode_point, fold_stream
 from query_api.app import bare_app
 from schemas.errors import BadRecord

@@ -14,10 +14,10 @@ import yaml
 from fastapi import FastAPI
 
 from history.schema.migrate import migrate
-from ingest.files import Names
-from ingest.http_intake import intake_routes
+from ingest.files.detection import Names
+from ingest.files.importer import import_files
+from ingest.http.intake import intake_routes
 from phaseline.client import Client
-from phaseline.importing import import_files
 from processors.fold.batch import BatchFold
 from tests.support.events import at, plugin_event
 from tests.support.servers import PHASELINE, command, environment

@@ -8,8 +8,9 @@ import fastavro
 import pytest
 import yaml
 
-from ingest.files import Names, Rejected
+from ingest.files.detection import Names
 from ingest.files.lines import MAX_RECORD
+from ingest.files.reading import Rejected
 from schemas.times import parse_time
 from schemas.versions import SCHEMAS
 from tests.support.events import admitted, at, core_event, entities, fold, plugin_event

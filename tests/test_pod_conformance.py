@@ -6,7 +6,7 @@ from random import Random
 import pytest
 import yaml
 
-from ingest.kubernetes import translate
+from ingest.sources.kubernetes.translate import translate
 from processors.fold.batch import BatchFold
 from schemas.times import parse_time
 from tests.support.events import admitted, entities, fold

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from ingest.kubernetes import translate
+from ingest.sources.kubernetes.translate import translate
 from lifecycles.kubernetes.pulls import read_pull
 from schemas.errors import BadRecord
 from schemas.times import SECOND, parse_time

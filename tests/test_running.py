@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from history.schema.migrate import FORMAT_VERSION
-from ingest.simulator import deliveries
+from ingest.simulator.fleet import deliveries
 from lifecycles.engine.fold import fold_stream
 from phaseline.broker import jars
 from phaseline.data_folder import locked_data_folder

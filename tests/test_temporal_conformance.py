@@ -6,7 +6,7 @@ from collections import defaultdict
 
 import pytest
 
-from ingest.temporal import history_events
+from ingest.sources.temporal.translate import history_events
 from lifecycles.engine.fold import fold_stream
 from tests.support.events import admitted, anomalies, entities
 from tests.support.scenarios import namespace_of, scenario_events

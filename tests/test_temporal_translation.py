@@ -6,8 +6,9 @@ from io import BytesIO
 
 import pytest
 
-from ingest.files import Names, Rejected
-from ingest.temporal import history_events
+from ingest.files.detection import Names
+from ingest.files.reading import Rejected
+from ingest.sources.temporal.translate import history_events
 from tests.support.events import anomalies, at, entities, fold
 from tests.support.files import read_file
 

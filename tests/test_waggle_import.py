@@ -6,8 +6,8 @@ from io import BytesIO, StringIO
 
 import pytest
 
-from ingest.files import Rejected
-from ingest.waggle import translate
+from ingest.files.reading import Rejected
+from ingest.sources.waggle.translate import translate
 from schemas.times import parse_time
 from tests.support.events import at
 from tests.support.files import read_file

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import fastavro
 import pytest
 
-from ingest.user_registry import UserRegistry
+from ingest.schema_registry import UserRegistry
 from processors.health import Health
 from processors.kafka.decoding import Decoder
 from schemas.connections import HttpService

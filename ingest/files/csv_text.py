@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from ingest.files.lines import BAD_BYTE, FENCE, MAX_RECORD, NOT_UTF8, TOO_LARGE, Found, Lines
-from ingest.files.waggle_rows import is_header
+from ingest.sources.waggle.table_rows import is_header
 from schemas.errors import BadRecord
 
 _DELIMITERS = ",;\t|"

@@ -6,7 +6,7 @@ from typing import Any
 
 from ingest.files import frames
 from ingest.files.lines import BAD_BYTE, MAX_RECORD, NOT_UTF8, TOO_LARGE, Found, Lines
-from ingest.json_events import MAX_NESTING
+from ingest.http.json_events import MAX_NESTING
 from schemas.errors import BadRecord
 
 Token = tuple[str, Any]  # as ijson names them

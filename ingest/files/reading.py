@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 from ingest.files import avdctl_text, avro_container, csv_text, json_text, yaml_text
+from ingest.files.detection import Names, translate
 from ingest.files.documents import is_list, of_list
 from ingest.files.gunzip import gunzip
 from ingest.files.lines import READ_ERRORS, Found, Lines, Source
-from ingest.files.shapes import Names, translate
 from schemas.errors import BadRecord
 from schemas.events import Event, from_json_object
 from schemas.masking import mask

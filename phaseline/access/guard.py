@@ -7,7 +7,7 @@ from fastapi import Response
 from fastapi.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from ingest.user_registry import MEDIA_TYPE
+from ingest.schema_registry import MEDIA_TYPE
 from phaseline.access.browsers import UNKNOWN_HOST, is_from_another_site, is_own_host, own_names
 from phaseline.access.routes import PUBLIC, RAW, REGISTRY, Need, need_of
 from phaseline.access.tokens import Tokens, presented_token

@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from ingest.avdctl import DEFAULT_HOST
-from ingest.collectors.avdctl import collect
+from ingest.sources.avdctl.collector import collect
+from ingest.sources.avdctl.translate import DEFAULT_HOST
 from phaseline.collect.arguments import check_interval
 from phaseline.collect.running import PositionDir, ToKafka, ToUrl, collector_settings, run_collector
 from phaseline.commands.options import Prefix

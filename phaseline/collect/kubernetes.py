@@ -26,8 +26,8 @@ def kubernetes(
     data_dir: PositionDir = None,
 ) -> None:
     """Follow a cluster's pods and their Events."""
-    from ingest.collectors.kubernetes import Scope, collect  # the client library is slow to import
-    from ingest.collectors.kubernetes_api import Credentials
+    from ingest.sources.kubernetes.client import Credentials
+    from ingest.sources.kubernetes.collector import Scope, collect  # the client library is slow to import
 
     if not 0 < len(cluster) <= 256:
         raise WrongCall("--cluster must have 1 to 256 characters")

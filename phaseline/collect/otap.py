@@ -6,7 +6,7 @@ from typing import Annotated
 import httpx
 import typer
 
-from ingest.collectors.otap import collect
+from ingest.sources.otap.collector import collect
 from phaseline.collect.arguments import check_interval, service_url
 from phaseline.collect.running import PositionDir, ToKafka, ToUrl, collector_settings, run_collectors
 from phaseline.commands.options import Prefix

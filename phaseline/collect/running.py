@@ -13,9 +13,9 @@ import msgspec
 import typer
 from aiokafka.errors import KafkaError
 
-from ingest.collectors.outbox import Outbox
-from ingest.collectors.position import Position
 from ingest.publisher import KafkaPublisher, Sink
+from ingest.sources.outbox import Outbox
+from ingest.sources.position import Position
 from phaseline.client import DEFAULT_URL, Client
 from phaseline.kafka_setup import durable_producer, ensure_topics, stop_in_time
 from phaseline.logs import start_logging

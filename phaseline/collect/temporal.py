@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from ingest.avdctl import DEFAULT_HOST
+from ingest.sources.avdctl.translate import DEFAULT_HOST
 from phaseline.collect.arguments import check_interval
 from phaseline.collect.running import PositionDir, ToKafka, ToUrl, collector_settings, run_collector
 from phaseline.commands.options import Prefix
@@ -81,8 +81,8 @@ def temporal(
     data_dir: PositionDir = None,
 ) -> None:
     """Follow Credimi's emulator runs and pools in Temporal, without changing anything there."""
-    from ingest.collectors.temporal import Scope, collect  # the SDK is slow to import
-    from ingest.collectors.temporal_api import Connection
+    from ingest.sources.temporal.client import Connection
+    from ingest.sources.temporal.collector import Scope, collect  # the SDK is slow to import
 
     check_interval(interval)
     namespaces = sorted(set(namespace or ()))

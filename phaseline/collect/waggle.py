@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from ingest.collectors.waggle import Scope, collect
-from ingest.collectors.waggle_api import QUERY_ROUTE, STREAM_ROUTE
+from ingest.sources.waggle.client import QUERY_ROUTE, STREAM_ROUTE
+from ingest.sources.waggle.collector import Scope, collect
 from phaseline.collect.arguments import check_interval, service_url
 from phaseline.collect.running import PositionDir, ToKafka, ToUrl, collector_settings, run_collector
 from phaseline.commands.options import Prefix

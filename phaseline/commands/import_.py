@@ -9,10 +9,11 @@ from typing import Annotated
 
 import typer
 
-from ingest.files import Names, Rejected
+from ingest.files.detection import Names
+from ingest.files.importer import import_files
+from ingest.files.reading import Rejected
 from phaseline.client import with_client
 from phaseline.commands.options import IdleDataDir, Json, Url, client_settings
-from phaseline.importing import import_files
 from phaseline.settings import WrongCall
 from schemas.times import parse_query_time
 
@@ -53,7 +54,7 @@ def import_(
 
     names = Names(cluster, engine, namespace, emulator_host, _moment(at))
     settings = client_settings(url, data_dir, creates=True)
-    outcome = with_client(settings, lambda client: import_files(client, files, report, names))
+    outcome = with_client(settings, lambda client: import_files(client.post_events, files, report, names))
     counts = f"{outcome.accepted} accepted, {outcome.ignored} ignored, {outcome.rejected} rejected"
     print(json.dumps(asdict(outcome)) if as_json else counts)
     raise typer.Exit(1 if outcome.rejected else 0)

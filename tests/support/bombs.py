@@ -13,8 +13,8 @@ import cramjam
 import psutil
 from fastapi.testclient import TestClient
 
-from ingest.files import Rejected
-from ingest.http_intake import intake_routes
+from ingest.files.reading import Rejected
+from ingest.http.intake import intake_routes
 from query_api.app import bare_app
 from schemas.errors import BadRecord
 from schemas.versions import SCHEMAS

@@ -1,6 +1,7 @@
 """Read a file as `phaseline import` does, without the positions."""
 
-from ingest.files import Names, read_records
+from ingest.files.detection import Names
+from ingest.files.reading import read_records
 
 
 def read_file(name, file, names=None):

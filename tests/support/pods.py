@@ -1,6 +1,6 @@
 """Build Pods and Events as the API server writes them."""
 
-from ingest.kubernetes import translate
+from ingest.sources.kubernetes.translate import translate
 from tests.support.events import at, entities, fold
 
 

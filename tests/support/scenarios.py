@@ -2,8 +2,8 @@
 
 import json
 
-from ingest.avdctl import DEFAULT_HOST
-from ingest.temporal import history_events, is_history
+from ingest.sources.avdctl.translate import DEFAULT_HOST
+from ingest.sources.temporal.translate import history_events, is_history
 
 
 def namespace_of(scenario):

@@ -1,1 +1,0 @@
-"""Collectors: each watches one kind of system, and hands JSON events to an Outbox."""

@@ -1,0 +1,152 @@
+"""`phaseline import`: read files, sort their events on disk, and send them."""
+
+import asyncio
+import os
+import sqlite3
+import stat
+import sys
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from rich.console import Console
+from rich.progress import Progress, TextColumn
+
+from ingest.files.detection import Names
+from ingest.files.disk_sort import Sorted, SortedEvents
+from ingest.files.reading import Rejected, read_records
+from schemas.errors import UserError
+from schemas.events import Event
+
+_BATCH_BYTES = 2 << 20
+_KEPT_REJECTIONS = 1_000
+_RECORDS_A_STEP = 500
+_STANDARD_INPUT = Path("-")
+
+PostEvents = Callable[[str, bytes], Awaitable[dict[str, Any]]]  # a topic and JSON Lines, to intake's answer
+
+
+@dataclass
+class Outcome:
+    accepted: int = 0
+    ignored: int = 0
+    rejected: int = 0
+    rejections: list[Rejected] = field(default_factory=list)  # the first of them
+
+
+def _unreadable(path: object, error: OSError) -> Rejected:
+    return Rejected(str(path), "the file", f"cannot be read: {error.strerror}")
+
+
+def _files_in(folder: Path, reject: Callable[[Rejected], None]) -> list[Path]:
+    """All but hidden ones, at any depth."""
+    found = []
+    for parent, folders, names in os.walk(folder, onerror=lambda error: reject(_unreadable(error.filename, error))):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        found += [Path(parent, name) for name in names if not name.startswith(".")]
+    if not (files := sorted(filter(Path.is_file, found))):
+        reject(Rejected(str(folder), "the folder", "holds no files"))
+    return files
+
+
+def _files(paths: Sequence[Path], reject: Callable[[Rejected], None]) -> dict[Path, int | None]:
+    """Each with its size, which a pipe does not have."""
+    sizes: dict[Path, int | None] = {}
+    for path in paths:
+        if path == _STANDARD_INPUT:
+            sizes[path] = None
+            continue
+        for file in _files_in(path, reject) if path.is_dir() else [path]:
+            sizes[file] = file.stat().st_size if file.is_file() else None
+    return sizes
+
+
+def _dated(names: Names, file: BinaryIO) -> Names:
+    """For a listing that has no time of its own. What comes through a pipe is of now."""
+    status = os.fstat(file.fileno())
+    return replace(names, at=status.st_mtime_ns) if names.at is None and stat.S_ISREG(status.st_mode) else names
+
+
+def _batches(events: Iterable[Sorted]) -> Iterator[list[Sorted]]:
+    batch, size = list[Sorted](), 0
+    for event in events:
+        if batch and (event.topic != batch[0].topic or size > _BATCH_BYTES):
+            yield batch
+            batch, size = [], 0
+        size += len(event.json)
+        batch.append(event)
+    if batch:
+        yield batch
+
+
+class _Import:
+    def __init__(self, paths: Sequence[Path], report: Callable[[Rejected], None], progress: Progress) -> None:
+        self.outcome = Outcome()
+        self._report = report
+        self._progress = progress
+        self._sizes = _files(paths, self._reject)
+        self._events = 0
+
+    def _reject(self, rejected: Rejected) -> None:
+        self._report(rejected)
+        self.outcome.rejected += 1
+        if self.outcome.rejected <= _KEPT_REJECTIONS:
+            self.outcome.rejections.append(rejected)
+
+    def _sort_file(self, number: int, path: Path, names: Names, events: SortedEvents) -> Iterator[int]:
+        """Now and then, yields how many bytes it has read."""
+        try:
+            with nullcontext(sys.stdin.buffer) if path == _STANDARD_INPUT else path.open("rb") as file:
+                for count, (position, result) in enumerate(read_records(str(path), file, _dated(names, file))):
+                    if isinstance(result, Event):
+                        events.add(result, number, position)
+                        self._events += 1
+                    elif result:
+                        self._reject(result)
+                    else:
+                        self.outcome.ignored += 1
+                    if count % _RECORDS_A_STEP == 0:
+                        yield file.tell() if self._sizes[path] else 0
+        except OSError as error:
+            self._reject(_unreadable(path, error))
+
+    async def read(self, names: Names, events: SortedEvents) -> None:
+        sizes, done = self._sizes.values(), 0
+        task = self._progress.add_task("Reading", total=None if None in sizes else sum(filter(None, sizes)), events=0)
+        for number, (path, size) in enumerate(self._sizes.items()):
+            for read in self._sort_file(number, path, names, events):
+                self._progress.update(task, completed=done + read, events=self._events)
+                await asyncio.sleep(0)  # Ctrl-C takes effect only here.
+            done += size or 0
+        self._progress.update(task, total=done, completed=done, events=self._events)
+
+    async def send(self, post: PostEvents, events: SortedEvents) -> None:
+        task, paths = self._progress.add_task("Sending", total=self._events, events=0), list(self._sizes)
+        for batch in _batches(events):
+            answer = await post(batch[0].topic, b"\n".join(event.json for event in batch))
+            self.outcome.accepted += answer["accepted"]
+            for refusal in answer["rejected"]:  # The server's clock or version differs from ours.
+                event = batch[refusal["index"]]
+                self._reject(Rejected(str(paths[event.file]), event.position, f"the server says: {refusal['cause']}"))
+            self._progress.update(task, advance=len(batch), events=self.outcome.accepted)
+
+
+async def import_files(
+    post: PostEvents, paths: Sequence[Path], report: Callable[[Rejected], None], names: Names
+) -> Outcome:
+    """Returns once the accepted events are visible."""
+    console = Console(stderr=True, soft_wrap=True)
+    columns = (*Progress.get_default_columns(), TextColumn("{task.fields[events]:,} events"))
+    try:
+        with (
+            SortedEvents() as events,
+            Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress,
+        ):
+            work = _Import(paths, report, progress)
+            await work.read(names, events)
+            await work.send(post, events)
+    except sqlite3.OperationalError as error:
+        raise UserError(f"cannot sort on disk ({error}); set TMPDIR to a folder with more room") from error
+    return work.outcome

@@ -1,0 +1,1 @@
+"""The routes that producers use: event intake and the built-in schema registry."""

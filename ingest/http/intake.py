@@ -1,0 +1,54 @@
+"""POST /api/v1/events/{topic}"""
+
+import asyncio
+import gzip
+import time
+import zlib
+from io import BytesIO
+from typing import Any
+
+from fastapi import APIRouter, HTTPException, Request
+
+from ingest.http.json_events import read_events
+from ingest.publisher import Sink
+from schemas.versions import NEWEST
+
+MAX_BODY_BYTES = 64 << 20
+_TOO_LARGE = "the body is over the limit of 64 MiB; send it in parts"
+
+
+async def _body(request: Request) -> bytes:
+    encoding = request.headers.get("content-encoding", "identity").lower()
+    if encoding not in ("identity", "gzip"):
+        raise HTTPException(415, f"Content-Encoding {encoding} is not supported; use gzip or none")
+    received = bytearray()
+    async for chunk in request.stream():
+        received += chunk
+        if len(received) > MAX_BODY_BYTES:
+            raise HTTPException(413, _TOO_LARGE)
+    if encoding == "identity":
+        return bytes(received)
+    try:
+        body = await asyncio.to_thread(gzip.GzipFile(fileobj=BytesIO(received)).read, MAX_BODY_BYTES + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise HTTPException(400, f"the body is not valid gzip: {error}") from None
+    if len(body) > MAX_BODY_BYTES:
+        raise HTTPException(413, _TOO_LARGE)
+    return body
+
+
+def intake_routes(sink: Sink) -> APIRouter:
+    router = APIRouter(prefix="/api/v1", tags=["events"])
+
+    @router.post("/events/{topic}")
+    async def post_events(topic: str, request: Request, wait: bool = False) -> dict[str, Any]:
+        """Send a JSON array, one object or JSON Lines. Answers once durable; with `wait`, once visible."""
+        if topic not in NEWEST:
+            raise HTTPException(404, f"there is no topic {topic!r}; the topics are {', '.join(NEWEST)}")
+        events, causes = await asyncio.to_thread(read_events, await _body(request), topic, time.time_ns())
+        if events:
+            await sink.send(events, wait)
+        rejected = [{"index": index, "cause": cause} for index, cause in causes.items()]
+        return {"accepted": len(events), "rejected": rejected}
+
+    return router

@@ -1,0 +1,1 @@
+"""The emulators that avdctl lists on a host."""

@@ -1,0 +1,1 @@
+"""The OTAP dataflow engine's pipelines."""

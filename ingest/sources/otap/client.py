@@ -1,0 +1,94 @@
+"""Read an engine's admin API. It also takes writes, with no authentication, so only GET is ever sent."""
+
+import asyncio
+from typing import Any
+
+import httpx
+import msgspec
+
+from ingest.http.json_events import parse_json
+from ingest.sources.otap.status import Snapshot, read_status
+from lifecycles.pipeline.policy import MAX_POLICY_LENGTH, PROBE_SETTINGS
+from schemas.errors import BadRecord
+
+REQUEST_SECONDS = 5
+STATUS_ROUTES = ("/api/v1/status", "/status", "/pipeline-groups/status")  # from the newest build to the oldest
+_CONFIG_ROUTE = "/api/v1/config"
+_MAX_BYTES = 64 << 20
+
+
+class NoAnswer(Exception):
+    """The text holds nothing of the URL or of the body."""
+
+
+class NotAnEngine(NoAnswer):
+    """Something answered, and not as an engine does."""
+
+
+class _NoRoute(NotAnEngine):
+    pass
+
+
+def _at(value: Any, *path: str) -> Any:
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def health_policy(config: Any, group: str, pipeline: str) -> str:
+    """The `policy` of a PolicyObserved event. Only known settings are taken: the rest of the config holds secrets."""
+    if (group, pipeline) == ("system", "observability"):
+        scopes = [_at(config, "engine", "observability", "pipeline"), config]
+    else:
+        scopes = [_at(config, "groups", group, "pipelines", pipeline), _at(config, "groups", group), config]
+    blocks = [block for scope in scopes if (block := _at(scope, "policies", "health")) is not None]
+    if not blocks:
+        return ""
+    if not isinstance(blocks[0], dict):
+        return "null"  # for the fold to flag
+    parts = [part for part in (blocks[0].get("core_probe"), blocks[0]) if isinstance(part, dict)]
+    settings = {name: part[name] for part in parts for name in PROBE_SETTINGS if name in part}
+    return msgspec.json.encode(settings).decode()[: MAX_POLICY_LENGTH + 1]
+
+
+class Admin:
+    def __init__(self, http: httpx.AsyncClient) -> None:
+        self._http = http
+        self._route = STATUS_ROUTES[0]
+
+    async def _get(self, route: str) -> Any:
+        body = bytearray()
+        try:
+            async with asyncio.timeout(REQUEST_SECONDS), self._http.stream("GET", route) as response:
+                if (code := response.status_code) != 200:
+                    failure = _NoRoute if code == 404 else NoAnswer if code >= 500 or code == 429 else NotAnEngine
+                    raise failure(f"{route} answered {code}")
+                async for chunk in response.aiter_bytes():
+                    body += chunk
+                    if len(body) > _MAX_BYTES:
+                        raise NoAnswer(f"the answer to {route} is over 64 MiB")
+            return parse_json(bytes(body))
+        except (httpx.HTTPError, TimeoutError) as error:
+            raise NoAnswer(f"no answer ({type(error).__name__})") from None
+        except BadRecord:
+            raise NotAnEngine(f"the answer to {route} is not JSON") from None
+
+    async def status(self) -> Snapshot:
+        # The route that worked comes first, and the others stay: an engine may be upgraded between two polls.
+        for route in dict.fromkeys([self._route, *STATUS_ROUTES]):
+            try:
+                snapshot = read_status(await self._get(route))
+            except _NoRoute:
+                continue
+            except BadRecord as bad:
+                raise NotAnEngine(bad.cause) from None
+            self._route = route
+            return snapshot
+        raise NotAnEngine("every status route answered 404")
+
+    async def config(self) -> Any:
+        """Empty for a build that does not serve it."""
+        try:
+            return await self._get(_CONFIG_ROUTE) if self._route == STATUS_ROUTES[0] else {}
+        except _NoRoute:
+            return {}

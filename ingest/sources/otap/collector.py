@@ -1,0 +1,129 @@
+"""Poll OTAP dataflow engines."""
+
+import asyncio
+import logging
+import math
+import time
+from typing import Any
+
+import httpx
+import msgspec
+
+from ingest.sources.otap.client import REQUEST_SECONDS, Admin, NoAnswer, NotAnEngine, health_policy
+from ingest.sources.otap.status import Json, Snapshot
+from ingest.sources.otap.translate import SOURCE, Told, news, pipeline_event
+from ingest.sources.outbox import Backoff, Outbox, heartbeat
+from schemas.errors import UserError
+from schemas.keys import escape
+from schemas.times import HOUR, YEAR_2000
+
+_log = logging.getLogger(__name__)
+TOPIC = "pipeline"
+_HEARTBEAT_SECONDS = 15
+
+
+class Poller:
+    """Follows one engine."""
+
+    def __init__(self, engine: str, admin: Admin, outbox: Outbox, interval: float) -> None:
+        self._engine, self._admin, self._outbox, self._interval = engine, admin, outbox, interval
+        self._key = f"{escape(engine)}/"
+        saved = outbox.position.under(f"{self._key}told/")
+        self._told = {key: msgspec.convert(value, Told, str_keys=True) for key, value in saved.items()}
+        self._reachable: bool | None = None
+        self._next_heartbeat = 0.0
+        self._config_fails = False
+
+    async def _snapshot(self) -> Snapshot:
+        try:
+            snapshot = await self._admin.status()
+        except NoAnswer:  # One dropped connection should not fail a probe.
+            snapshot = await self._admin.status()
+        now = time.time_ns()
+        if not YEAR_2000 <= (snapshot.time or now) <= now + HOUR:
+            raise NoAnswer("its clock is before 2000 or over an hour ahead, so its events would be rejected")
+        return Snapshot(snapshot.time or now, snapshot.pipelines)
+
+    async def _config(self) -> Any:
+        """None if it cannot be read just now."""
+        try:
+            config = await self._admin.config()
+        except NoAnswer as error:
+            if not self._config_fails:
+                _log.warning("engine %s: its health policies stay as they were: %s", self._engine, error)
+            config = None
+        self._config_fails = config is None
+        return config
+
+    def _compare(self, snapshot: Snapshot, config: Any) -> tuple[list[Json], dict[str, Told | None]]:
+        events: list[Json] = []
+        changes: dict[str, Told | None] = dict.fromkeys(self._told)
+        for (group, name), polled in snapshot.pipelines.items():
+            key = f"{group}:{name}"
+            before = self._told.get(key, Told())
+            policy = None if config is None else health_policy(config, group, name)
+            found, changes[key] = news((self._engine, group, name), before, polled, snapshot.time, policy)
+            events += found
+            if changes[key] is before:
+                del changes[key]
+        for key in [key for key, told in changes.items() if told is None]:
+            group, _, name = key.partition(":")
+            gone = max(snapshot.time, self._told[key].time + 1)
+            events.append(pipeline_event((self._engine, group, name), gone, "InstanceGone"))
+        return events, changes
+
+    async def _publish_unsent(self) -> None:
+        if unsent := self._outbox.position.get(f"{self._key}unsent"):
+            changes = {f"{self._key}told/{key}": told for key, told in unsent["told"].items()}
+            await self._outbox.deliver(TOPIC, unsent["events"], {**changes, f"{self._key}unsent": None})
+            for key, told in unsent["told"].items():
+                if told is None:
+                    del self._told[key]
+                else:
+                    self._told[key] = msgspec.convert(told, Told, str_keys=True)
+
+    def _heartbeat(self, trouble: str = "") -> list[Json]:
+        if self._reachable == (not trouble) and time.monotonic() < self._next_heartbeat:
+            return []
+        self._reachable, self._next_heartbeat = not trouble, time.monotonic() + _HEARTBEAT_SECONDS
+        # A source with the engine's name is the engine itself, whose silence would fail its probes.
+        source = f"{SOURCE} collector" if self._engine == SOURCE else SOURCE
+        ttl = 4 * _HEARTBEAT_SECONDS + math.ceil(2 * self._interval)
+        return [heartbeat(ttl, not trouble, engine=self._engine, source=source, message=trouble)]
+
+    async def poll(self) -> None:
+        """Raises NoAnswer."""
+        await self._publish_unsent()
+        snapshot = await self._snapshot()
+        alive = self._heartbeat()
+        events, changes = self._compare(snapshot, await self._config())
+        if changes:
+            # Some events bear the time of this poll. They are saved first, so that sending them again is a repeat.
+            unsent = {"events": events, "told": msgspec.to_builtins(changes)}
+            self._outbox.position.save({f"{self._key}unsent": unsent})
+            await self._publish_unsent()
+        # After the events, so that an engine which is back is never judged by its old state.
+        await self._outbox.deliver(TOPIC, alive)
+
+    async def run(self, is_alone: bool) -> None:
+        backoff = Backoff(f"polling engine {self._engine}")
+        never_answered = not self._told
+        while True:
+            due = time.monotonic() + self._interval
+            try:
+                await self.poll()
+            except NoAnswer as error:
+                if is_alone and never_answered and isinstance(error, NotAnEngine):
+                    raise UserError(f"engine {self._engine}: {error}; give the URL of its admin server") from None
+                await self._outbox.deliver(TOPIC, self._heartbeat(str(error)))
+                await backoff.failed(error)
+            else:
+                never_answered = False
+                backoff.succeeded()
+            await asyncio.sleep(due - time.monotonic())
+
+
+async def collect(engine: str, url: httpx.URL, interval: float, is_alone: bool, outbox: Outbox) -> None:
+    """Runs until it is cancelled. Raises UserError for what no retry can mend."""
+    async with httpx.AsyncClient(base_url=url, timeout=REQUEST_SECONDS) as http:
+        await Poller(engine, Admin(http), outbox, interval).run(is_alone)

@@ -1,0 +1,1 @@
+"""Credimi's emulator runs and pools, as Temporal records them."""

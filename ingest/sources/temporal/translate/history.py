@@ -1,0 +1,96 @@
+"""Read a history's events in Temporal's JSON form. Any value may be missing or of the wrong type."""
+
+import base64
+from dataclasses import dataclass
+from typing import Any
+
+from ingest.http.json_events import parse_json
+from schemas.errors import BadRecord
+from schemas.masking import mask
+
+Json = dict[str, Any]
+
+_ATTRIBUTES = "EventAttributes"
+_LONGEST_NAME, _LONGEST_MESSAGE = 256, 1000
+
+
+@dataclass(frozen=True)
+class HistoryEvent:
+    id: int
+    time: str
+    kind: str  # such as activityTaskScheduled. Tools spell `eventType` in two ways, and the attributes' key in one
+    attributes: Json
+
+
+def history_event(value: Any) -> HistoryEvent:
+    event_id = str(at(value, "eventId"))
+    if not (event_id.isascii() and event_id.isdigit() and len(event_id) < 13 and text(value, "eventTime")):
+        raise BadRecord("an event of the history has no `eventId` or no `eventTime`")
+    key = next((key for key in value if key.endswith(_ATTRIBUTES)), "")
+    return HistoryEvent(int(event_id), value["eventTime"], key.removesuffix(_ATTRIBUTES), members(value, key))
+
+
+def at(value: Any, *path: str) -> Any:
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def text(value: Any, *path: str) -> str:
+    return found if isinstance(found := at(value, *path), str) else ""
+
+
+def name(value: Any, *path: str) -> str:
+    """Cut to fit, since a long name is no reason to lose the event."""
+    return text(value, *path)[:_LONGEST_NAME]
+
+
+def message(value: Any, *path: str) -> str:
+    return mask(text(value, *path)[: 8 * _LONGEST_MESSAGE])[:_LONGEST_MESSAGE]
+
+
+def positive(value: Any, *path: str) -> int | None:
+    """Go writes 0 for a number that was not set."""
+    return found if type(found := at(value, *path)) is int and found > 0 else None
+
+
+def milliseconds(value: Any, *path: str) -> int | None:
+    """Of a Go duration."""
+    nanoseconds = positive(value, *path)
+    return nanoseconds and nanoseconds // 10**6
+
+
+def members(value: Any, *path: str) -> Json:
+    return found if isinstance(found := at(value, *path), dict) else {}
+
+
+def items(value: Any, *path: str) -> list[Any]:
+    return found if isinstance(found := at(value, *path), list) else []
+
+
+def decoded(payload: Any) -> Any:
+    """Raises BadRecord, since to go on without a payload would give wrong states."""
+    try:
+        encoding = base64.b64decode(text(payload, "metadata", "encoding"))
+        data = base64.b64decode(text(payload, "data"))
+    except ValueError:
+        raise BadRecord("a payload of the history is not base64") from None
+    if data and not encoding.startswith(b"json/"):
+        raise BadRecord("a payload of the history is not plain JSON; those that a codec has encrypted cannot be read")
+    return parse_json(data) if data else None
+
+
+def argument(value: Any, *path: str) -> Any:
+    """The first of the payloads at `path`."""
+    return decoded(next(iter(items(value, *path, "payloads")), None))
+
+
+def failure_fields(failure: Any) -> Json:
+    """From the innermost cause, since the outer ones say only that an activity or a child failed."""
+    error_type = ""
+    while True:
+        timeout = name(failure, "timeoutFailureInfo", "timeoutType")
+        error_type = name(failure, "applicationFailureInfo", "type") or timeout or error_type
+        if not members(failure, "cause"):
+            return {"error_type": error_type, "message": message(failure, "message")}
+        failure = failure["cause"]

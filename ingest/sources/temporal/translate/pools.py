@@ -1,0 +1,29 @@
+"""What the pool manager and the runner semaphore share."""
+
+from typing import Any
+
+from ingest.sources.temporal.translate.history import Json, message, name, text
+from ingest.sources.temporal.translate.translator import OUTCOMES, fact
+
+
+def is_continued(started: Json) -> bool:
+    """A retry or a cron run also names the run before it, and inherits nothing from it."""
+    is_fresh = any(word in text(started, "initiator").upper() for word in ("RETRY", "CRON"))
+    return bool(text(started, "continuedExecutionRunId")) and not is_fresh
+
+
+def holder(payload: Any) -> Json:
+    return {
+        "holder_namespace": name(payload, "workflow_namespace") or name(payload, "owner_namespace"),
+        "holder_workflow_id": text(payload, "workflow_id"),
+        "holder_run_id": name(payload, "run_id"),
+    }
+
+
+def carried(event_type: str, lease: str, payload: Any) -> Json:
+    """Changes nothing if the run before was read. If that has passed its retention, this is all that is known."""
+    return fact(event_type, lease=lease, part=lease, inferred=True, **holder(payload))
+
+
+def closed(kind: str, attributes: Json) -> Json:
+    return fact("pool.closed", reason=OUTCOMES[kind], message=message(attributes, "reason"))

@@ -1,0 +1,1 @@
+"""The Waggle edge scheduler's plugin runs."""

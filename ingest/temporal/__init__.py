@@ -1,5 +1,0 @@
-"""Translate the Temporal histories of Credimi's workflows into emulator events. No I/O and no SDK."""
-
-from ingest.temporal.exports import history_events, is_history, is_listed_workflow
-
-__all__ = ["history_events", "is_history", "is_listed_workflow"]
