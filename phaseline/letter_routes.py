@@ -11,7 +11,7 @@ from history.database import Database
 from history.dead_letters import Fate, fates_of, select_dead_letters, settle, waiting_letters
 from history.read.chunks import END_OF_TIME
 from phaseline.redriving import Redriver
-from query_api.responses import json_response
+from query_api.http.responses import json_response
 from schemas.errors import UserError
 
 _LETTERS_PER_REDRIVE = 200  # each may hold 1 MiB

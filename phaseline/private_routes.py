@@ -19,7 +19,7 @@ from phaseline.access.guard import may_read_raw
 from phaseline.letter_routes import letter_routes
 from phaseline.redriving import Redriver
 from phaseline.verify import Report, verify
-from query_api.reader import Reader
+from query_api.state.reader import Reader
 from schemas.errors import Unavailable
 
 _log = logging.getLogger(__name__)

@@ -18,7 +18,7 @@ from lifecycles.catalog import lifecycle_of
 from lifecycles.engine.fold import Folded, decode_point, replay, start
 from lifecycles.engine.head import Head, decode_snapshot
 from lifecycles.engine.model import Entity
-from query_api.live_view import LiveView
+from query_api.state.live_view import LiveView
 from schemas.errors import Unavailable
 from schemas.events import from_stored
 

@@ -27,10 +27,10 @@ from processors.kafka.decoding import Decoder
 from processors.kafka.transitions_topic import TransitionTopic
 from processors.maintenance.scheduler import Scheduler
 from query_api.app import allow_origins, bare_app, query_app, with_service_probes
-from query_api.follower import ChangelogFollower
-from query_api.live_view import LiveView
-from query_api.metrics import serve_metrics
-from query_api.reader import Reader
+from query_api.metrics.endpoint import serve_metrics
+from query_api.state.follower import ChangelogFollower
+from query_api.state.live_view import LiveView
+from query_api.state.reader import Reader
 from schemas.connections import Brokers
 from schemas.topics import Topics
 from schemas.versions import TRANSITIONS

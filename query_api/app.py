@@ -12,22 +12,22 @@ from prometheus_client import CollectorRegistry
 
 from lifecycles.findings.evaluation import Enabled
 from lifecycles.pipeline.policy import Policy
-from query_api.change_routes import change_routes
-from query_api.feeds import Feeds
-from query_api.finding_routes import finding_routes
-from query_api.fleet_metrics import FleetMetrics
-from query_api.interval_routes import interval_routes
-from query_api.list_routes import list_routes
-from query_api.metrics import serve_metrics
-from query_api.openapi import with_types
-from query_api.page import page_routes
-from query_api.path_names import KeepEscapedSlashes
-from query_api.pipeline_routes import pipeline_routes, serve_probes
-from query_api.pod_routes import pod_routes
-from query_api.reader import Reader
-from query_api.responses import answer_errors_as_problems
-from query_api.timeline_routes import timeline_routes
-from query_api.verdicts import Verdicts
+from query_api.change_feed.feeds import Feeds
+from query_api.change_feed.routes import change_routes
+from query_api.http.path_names import KeepEscapedSlashes
+from query_api.http.responses import answer_errors_as_problems
+from query_api.metrics.endpoint import serve_metrics
+from query_api.metrics.fleet import FleetMetrics
+from query_api.openapi.document import with_types
+from query_api.routes.findings import finding_routes
+from query_api.routes.intervals import interval_routes
+from query_api.routes.lists import list_routes
+from query_api.routes.pipelines import pipeline_routes, serve_probes
+from query_api.routes.pods import pod_routes
+from query_api.routes.timeline import timeline_routes
+from query_api.state.reader import Reader
+from query_api.state.verdicts import Verdicts
+from query_api.web.routes import web_page_routes
 
 Check = Callable[[], str | None]  # says what is wrong
 
@@ -79,7 +79,7 @@ def query_app(
     app.include_router(finding_routes(reader, findings))
     app.include_router(list_routes(reader, {"pipeline": lambda view: Verdicts(view, policies).listed}))
     app.include_router(change_routes(feeds, stopping))
-    app.include_router(page_routes())
+    app.include_router(web_page_routes())
     serve_metrics(app, metrics, FleetMetrics(reader, verdicts, findings, feeds).measure)
     return app
 

@@ -13,12 +13,13 @@ import uvicorn
 from benchmarks.workload import records
 from lifecycles.catalog import stream_of
 from phaseline.ports import bind
-from query_api import event_stream, turns
-from query_api.feeds import Feeds
-from query_api.kinds import KINDS, selections_of
-from query_api.live_view import Freshness
-from query_api.reader import Reader
-from query_api.verdicts import Verdicts
+from query_api import event_loop
+from query_api.change_feed import event_stream
+from query_api.change_feed.feeds import Feeds
+from query_api.http.kind_filters import KINDS, selections_of
+from query_api.state.live_view import Freshness
+from query_api.state.reader import Reader
+from query_api.state.verdicts import Verdicts
 from schemas.times import SECOND, format_time
 from tests.support.events import START, at, core_event, emulator_event, host_snapshot, plugin_event, pool_event
 from tests.support.feeds import Dashboard
@@ -225,7 +226,7 @@ def test_a_reader_that_stops_reading_is_dropped(watcher, monkeypatch, caplog, is
 
 
 def test_a_probe_is_answered_in_the_middle_of_a_snapshot(watcher, database, monkeypatch):
-    monkeypatch.setattr(turns, "_TURN_SECONDS", 0)
+    monkeypatch.setattr(event_loop, "_TURN_SECONDS", 0)
     watcher.send(*fleet(500))
 
     async def scenario():

@@ -14,7 +14,7 @@ from phaseline.verify import verify
 from processors.fold import batch as folder_module
 from processors.fold import tail
 from processors.fold.batch import BatchFold
-from query_api.live_view import LiveView
+from query_api.state.live_view import LiveView
 from schemas.errors import Unavailable, UserError
 from tests.support.events import admitted, core_event, fold, plugin_event, unique
 from tests.support.streams import STREAMS

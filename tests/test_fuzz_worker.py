@@ -15,7 +15,7 @@ from lifecycles.findings.config import read_findings
 from lifecycles.pipeline.cores import advance
 from phaseline.verify import verify
 from query_api.app import query_app
-from query_api.reader import Reader
+from query_api.state.reader import Reader
 from schemas.dead_letters import DeadLetter
 from schemas.errors import BadRecord
 from schemas.times import SECOND

@@ -10,9 +10,9 @@ from lifecycles.engine.model import Transition
 from lifecycles.engine.selection import Selection
 from lifecycles.plugin.lifecycle import PLUGIN
 from processors.fold.batch import BatchFold
-from query_api import reader as reader_module
-from query_api.live_view import LiveView
-from query_api.reader import Reader
+from query_api.state import reader as reader_module
+from query_api.state.live_view import LiveView
+from query_api.state.reader import Reader
 from schemas.errors import Unavailable, UserError
 from tests.support import pods
 from tests.support.events import admitted, at, fold, plugin_event

@@ -6,8 +6,8 @@ from urllib.parse import quote
 import pytest
 from jsonschema import Draft202012Validator
 
-from query_api.kinds import KINDS
-from query_api.parameters import write_cursor
+from query_api.http.kind_filters import KINDS
+from query_api.http.parameters import write_cursor
 from schemas.keys import stream_key
 from tests.support.events import at, core_event, plugin_event
 from tests.support.exploring import explore, send_one_of_each_kind

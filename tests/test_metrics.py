@@ -8,7 +8,8 @@ from pathlib import Path
 import httpx
 import pytest
 
-from query_api import fleet_metrics, turns
+from query_api import event_loop
+from query_api.metrics import fleet
 from schemas.errors import Unavailable
 from tests.support.events import at, core_event, emulator_event, host_snapshot, plugin_event
 from tests.support.faults import unreliable
@@ -80,7 +81,7 @@ def test_requests_are_counted_by_template_and_never_by_what_a_caller_wrote(watch
 
 
 def test_a_probe_is_answered_in_the_middle_of_a_scrape(watcher, monkeypatch):
-    monkeypatch.setattr(turns, "_TURN_SECONDS", 0)
+    monkeypatch.setattr(event_loop, "_TURN_SECONDS", 0)
     watcher.send(*(core_event(0, "Admitted", pipeline=f"p{number}") for number in range(450)))
 
     async def scenario():
@@ -107,7 +108,7 @@ def test_scrapes_answer_and_share_one_query_while_history_hangs(watcher, databas
         raise Unavailable("no answer")
 
     monkeypatch.setattr(database, "rows", hang)
-    monkeypatch.setattr(fleet_metrics, "_HISTORY_SECONDS", 0.05)
+    monkeypatch.setattr(fleet, "_HISTORY_SECONDS", 0.05)
 
     async def scenario():
         async with httpx.AsyncClient(transport=httpx.ASGITransport(watcher.app), base_url="http://test") as client:

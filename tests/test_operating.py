@@ -19,7 +19,7 @@ from phaseline import server as serving
 from phaseline.ports import free_port
 from phaseline.settings import load_settings
 from phaseline.supervisor import Supervisor
-from query_api import follower
+from query_api.state import follower
 from schemas.connections import HttpService
 from schemas.times import HOUR, SECOND, format_time
 from tests.support.events import core_event

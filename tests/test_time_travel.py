@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from history.read import stream_windows
 from lifecycles.catalog import LIFECYCLES, lifecycle_of
 from lifecycles.engine import fold as folding
-from query_api.live_view import Freshness
+from query_api.state.live_view import Freshness
 from schemas.times import SECOND, format_time
 from tests.support import pods
 from tests.support.events import START, admitted, at, core_event, fold, plugin_event, pool_event

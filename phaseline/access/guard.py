@@ -12,7 +12,7 @@ from phaseline.access.browsers import UNKNOWN_HOST, is_from_another_site, is_own
 from phaseline.access.routes import PUBLIC, RAW, REGISTRY, Need, need_of
 from phaseline.access.tokens import Tokens, presented_token
 from phaseline.settings import Settings, WrongCall
-from query_api.responses import problem
+from query_api.http.responses import problem
 
 _RIGHTS = "phaseline.rights"
 

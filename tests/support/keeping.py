@@ -16,7 +16,7 @@ from phaseline.cli import main
 from phaseline.verify import verify
 from processors.embedded_driver import EmbeddedDriver
 from processors.maintenance.scheduler import Scheduler
-from query_api.live_view import LiveView
+from query_api.state.live_view import LiveView
 from tests.support.events import admitted
 
 VIEWS = ("events", "transitions", "entities", "dead_letters")

@@ -8,8 +8,8 @@ from prometheus_client import CollectorRegistry
 from lifecycles.findings.config import read_findings
 from processors.fold.batch import BatchFold
 from query_api.app import query_app
-from query_api.live_view import Freshness, LiveView
-from query_api.reader import Reader
+from query_api.state.live_view import Freshness, LiveView
+from query_api.state.reader import Reader
 from schemas.times import SECOND
 from tests.support.events import START, admitted
 

@@ -12,7 +12,7 @@ from aiokafka.errors import KafkaError
 from history.database import Database
 from history.read.streams import resident_heads
 from lifecycles.engine.head import decode_head
-from query_api.live_view import Freshness, LiveView
+from query_api.state.live_view import Freshness, LiveView
 from schemas.connections import Brokers
 from schemas.errors import Unavailable
 from schemas.times import SECOND

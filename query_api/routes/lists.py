@@ -10,8 +10,7 @@ from history.dead_letters import select_dead_letters
 from lifecycles.catalog import LIFECYCLES
 from lifecycles.engine.model import Kind, Lifecycle
 from lifecycles.engine.selection import Selection
-from query_api.live_view import LiveView
-from query_api.parameters import (
+from query_api.http.parameters import (
     DEFAULT_LIMIT,
     LATEST,
     TIME_HELP,
@@ -24,8 +23,9 @@ from query_api.parameters import (
     read_time,
     refuse_unknown_parameters,
 )
-from query_api.reader import EntitiesOf, Reader
-from query_api.responses import page, show_with_retirement
+from query_api.http.responses import page, show_with_retirement
+from query_api.state.live_view import LiveView
+from query_api.state.reader import EntitiesOf, Reader
 
 Presenter = Callable[[LiveView], EntitiesOf]
 

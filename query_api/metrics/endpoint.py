@@ -14,7 +14,7 @@ from prometheus_client.core import Metric
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from query_api.turns import in_turns
+from query_api.event_loop import without_blocking
 
 Measure = Callable[[], Awaitable[list[Metric]]]
 
@@ -87,5 +87,5 @@ def serve_metrics(app: FastAPI, registry: CollectorRegistry, measure: Measure | 
     async def get_metrics() -> Response:
         """In the text format of Prometheus."""
         families = [*registry.collect(), *(await measure() if measure else ())]
-        parts = [part async for part in in_turns(part for family in families for part in _text(family))]
+        parts = [part async for part in without_blocking(part for family in families for part in _text(family))]
         return Response(b"".join(parts), media_type=CONTENT_TYPE_PLAIN_0_0_4)

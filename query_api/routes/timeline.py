@@ -13,8 +13,7 @@ from lifecycles.builtin.retirement import RETIREMENT, Retirements, lineage
 from lifecycles.catalog import lifecycle_of, stream_of
 from lifecycles.engine.model import Entity
 from lifecycles.plugin.links import aliases, linked
-from query_api.joins import joined
-from query_api.parameters import (
+from query_api.http.parameters import (
     DEFAULT_LIMIT,
     LATEST,
     TIME_HELP,
@@ -23,8 +22,9 @@ from query_api.parameters import (
     read_time,
     refuse_unknown_parameters,
 )
-from query_api.reader import Reader
-from query_api.responses import page, show_with_retirement
+from query_api.http.responses import page, show_with_retirement
+from query_api.state.joins import joined
+from query_api.state.reader import Reader
 from schemas.keys import stream_key
 from schemas.times import format_time
 

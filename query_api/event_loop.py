@@ -10,7 +10,7 @@ T = TypeVar("T")
 _TURN_SECONDS = 0.002
 
 
-async def in_turns(values: Iterable[T]) -> AsyncIterator[T]:
+async def without_blocking(values: Iterable[T]) -> AsyncIterator[T]:
     """Lets other requests run while the caller works through many values. The live view may change meanwhile."""
     until = time.perf_counter() + _TURN_SECONDS
     for value in values:

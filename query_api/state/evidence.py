@@ -12,16 +12,18 @@ from lifecycles.engine.model import Entity
 from lifecycles.findings.evaluation import Enabled
 from lifecycles.findings.facts import Facts
 from lifecycles.findings.lookups import OPEN_WHILE_EVICTED, UNSETTLED_STATES, is_current, lookups
-from query_api.live_view import Freshness, LiveView
-from query_api.parameters import LATEST
-from query_api.reader import Reader
-from query_api.turns import in_turns
+from query_api.event_loop import without_blocking
+from query_api.http.parameters import LATEST
+from query_api.state.live_view import Freshness, LiveView
+from query_api.state.reader import Reader
 from schemas.errors import Unavailable
 
 
 async def _in_memory(view: LiveView, with_closed: bool) -> list[Entity]:
     entities: list[Entity] = []
-    async for stream in in_turns([stream for stream, head in view.heads.items() if with_closed or not head.closed]):
+    async for stream in without_blocking(
+        [stream for stream, head in view.heads.items() if with_closed or not head.closed]
+    ):
         if (state := view.state(stream)) is not None:
             entities += lifecycle_of(stream).entities(stream, state)
     return entities

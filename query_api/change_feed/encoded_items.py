@@ -11,11 +11,11 @@ from lifecycles.builtin.retirement import RETIREMENT
 from lifecycles.catalog import lifecycle_of
 from lifecycles.engine.model import Entity
 from lifecycles.pipeline.lifecycle import PIPELINE
-from query_api.joins import JOINS, joined
-from query_api.live_view import Freshness
-from query_api.responses import show_with_retirement
-from query_api.turns import in_turns
-from query_api.verdicts import Standing, Verdicts
+from query_api.event_loop import without_blocking
+from query_api.http.responses import show_with_retirement
+from query_api.state.joins import JOINS, joined
+from query_api.state.live_view import Freshness
+from query_api.state.verdicts import Standing, Verdicts
 from schemas.keys import lifecycle_name, stream_names
 
 
@@ -29,7 +29,7 @@ def owner_of(stream: str) -> str:
     return ".".join(stream.split(".", 2)[:2])
 
 
-class Shown:
+class EncodedItems:
     """Calls `outdated` with each stream whose items may have changed."""
 
     def __init__(self, verdicts: Verdicts, outdated: Callable[[str], None]) -> None:
@@ -67,12 +67,12 @@ class Shown:
             for stream in list(self._items):
                 self._drop(stream)
         freshness = self._view.freshness()
-        standings = {owner: self._standing(owner, freshness) async for owner in in_turns(list(self._standings))}
+        standings = {owner: self._standing(owner, freshness) async for owner in without_blocking(list(self._standings))}
         if moved := {owner for owner, standing in standings.items() if standing != self._standings[owner]}:
             self._standings |= standings
             for stream in [stream for stream in self._items if owner_of(stream) in moved]:
                 self._drop(stream)
-        async for stream, pairs in in_turns(list(self._joins.items())):
+        async for stream, pairs in without_blocking(list(self._joins.items())):
             if any(joined(alone, self._view, freshness.as_of) != shown for alone, shown in pairs):
                 self._drop(stream)
 

@@ -10,8 +10,8 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException as RoutingError
 
 from lifecycles.engine.model import Entity
-from query_api.live_view import Freshness, LiveView
-from query_api.parameters import write_cursor
+from query_api.http.parameters import write_cursor
+from query_api.state.live_view import Freshness, LiveView
 from schemas.errors import Unavailable, UserError
 from schemas.times import format_time
 

@@ -10,9 +10,8 @@ from lifecycles.engine.model import Entity
 from lifecycles.findings.evaluation import RULES, Enabled, blind_spot, evaluate
 from lifecycles.findings.model import Finding
 from lifecycles.plugin.findings import NODE_KIND
-from query_api.evidence import gather
-from query_api.kinds import KINDS
-from query_api.parameters import (
+from query_api.http.kind_filters import KINDS
+from query_api.http.parameters import (
     DEFAULT_LIMIT,
     At,
     Limit,
@@ -22,8 +21,9 @@ from query_api.parameters import (
     read_time,
     refuse_unknown_parameters,
 )
-from query_api.reader import Reader
-from query_api.responses import page
+from query_api.http.responses import page
+from query_api.state.evidence import gather
+from query_api.state.reader import Reader
 from schemas.times import format_time
 
 _MAX_CITED = 100

@@ -9,11 +9,11 @@ from lifecycles.engine.selection import Selection
 from lifecycles.pipeline.lifecycle import NAMES, PIPELINE, Pipeline
 from lifecycles.pipeline.policy import DEFAULT_POLICY, Policy
 from lifecycles.pipeline.probes import Probe
-from query_api.parameters import TIME_HELP, At, described, read_time, refuse_unknown_parameters
-from query_api.path_names import PathName
-from query_api.reader import Reader
-from query_api.responses import json_response
-from query_api.verdicts import Verdicts
+from query_api.http.parameters import TIME_HELP, At, described, read_time, refuse_unknown_parameters
+from query_api.http.path_names import PathName
+from query_api.http.responses import json_response
+from query_api.state.reader import Reader
+from query_api.state.verdicts import Verdicts
 from schemas.keys import stream_key
 
 _OVERRIDES = {

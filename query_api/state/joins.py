@@ -8,7 +8,7 @@ from lifecycles.builtin.heartbeats import SOURCE
 from lifecycles.builtin.retirement import RETIREMENT
 from lifecycles.emulator.host import HOSTS, as_seen_on, host_id
 from lifecycles.engine.model import Entity
-from query_api.live_view import LiveView
+from query_api.state.live_view import LiveView
 from schemas.times import parse_time
 
 

@@ -6,7 +6,7 @@ from fastapi import HTTPException
 
 from lifecycles.catalog import LIFECYCLES
 from lifecycles.engine.selection import Selection
-from query_api.parameters import choose, described
+from query_api.http.parameters import choose, described
 
 KINDS = {kind.name: (lifecycle, kind) for lifecycle in LIFECYCLES.values() for kind in lifecycle.kinds}
 _FIELDS = {name: {*lifecycle.names, *kind.fields} for name, (lifecycle, kind) in KINDS.items()}

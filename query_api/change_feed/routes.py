@@ -8,11 +8,11 @@ import msgspec
 from fastapi import APIRouter, Request, Response
 
 from lifecycles.engine.selection import Selection
-from query_api.event_stream import EventStream
-from query_api.feeds import Difference, Feeds
-from query_api.kinds import EVERY_FIELD, FIELD_PARAMETERS, selections_of
-from query_api.parameters import Several, refuse_unknown_parameters
-from query_api.turns import in_turns
+from query_api.change_feed.event_stream import EventStream
+from query_api.change_feed.feeds import Difference, Feeds
+from query_api.event_loop import without_blocking
+from query_api.http.kind_filters import EVERY_FIELD, FIELD_PARAMETERS, selections_of
+from query_api.http.parameters import Several, refuse_unknown_parameters
 
 _PAUSE_SECONDS = 0.1
 _QUIET_SECONDS = 1.0
@@ -42,7 +42,7 @@ def _event(name: str, difference: Difference) -> Iterator[bytes]:
 
 async def _events(feeds: Feeds, selections: Sequence[Selection]) -> AsyncGenerator[bytes, None]:
     with feeds.open(selections) as feed:
-        async for chunk in in_turns(_event("snapshot", await feed.difference())):
+        async for chunk in without_blocking(_event("snapshot", await feed.difference())):
             yield chunk
         spoke_at, busy = time.monotonic(), 0.0
         while True:
@@ -53,7 +53,7 @@ async def _events(feeds: Feeds, selections: Sequence[Selection]) -> AsyncGenerat
             if is_due or feed.outdated:
                 difference = await feed.difference()
                 if (has_news := difference.items or difference.removed) or is_due:
-                    async for chunk in in_turns(_event("update" if has_news else "freshness", difference)):
+                    async for chunk in without_blocking(_event("update" if has_news else "freshness", difference)):
                         yield chunk
                     spoke_at = started
             busy = time.monotonic() - started

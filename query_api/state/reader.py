@@ -18,8 +18,8 @@ from lifecycles.engine.fold import Point, decode_point
 from lifecycles.engine.head import Head
 from lifecycles.engine.model import Entity
 from lifecycles.engine.selection import Selection
-from query_api.joins import BACKGROUND, JOINS, joined
-from query_api.live_view import Freshness, LiveView
+from query_api.state.joins import BACKGROUND, JOINS, joined
+from query_api.state.live_view import Freshness, LiveView
 from schemas.errors import Unavailable
 from schemas.keys import stream_names
 

@@ -12,8 +12,8 @@ from lifecycles.engine.model import Entity
 from lifecycles.pipeline.lifecycle import NAMES, Pipeline, core_entity
 from lifecycles.pipeline.policy import Origin, Policy, policy_for
 from lifecycles.pipeline.probes import Probe, Verdict, entity_under, judge, pipeline_conditions
-from query_api.live_view import Freshness, LiveView
-from query_api.responses import show_entity, show_with_retirement
+from query_api.http.responses import show_entity, show_with_retirement
+from query_api.state.live_view import Freshness, LiveView
 from schemas.keys import stream_names
 
 

@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from lifecycles.engine.selection import Selection
-from query_api.live_view import Freshness
-from query_api.reader import Reader
-from query_api.shown import Item, Shown, owner_of
-from query_api.turns import in_turns
-from query_api.verdicts import Verdicts
+from query_api.change_feed.encoded_items import EncodedItems, Item, owner_of
+from query_api.event_loop import without_blocking
+from query_api.state.live_view import Freshness
+from query_api.state.reader import Reader
+from query_api.state.verdicts import Verdicts
 from schemas.keys import lifecycle_name
 
 _OWNERS_PER_TURN = 100
@@ -26,8 +26,8 @@ class Difference:
 class Feed:
     """It holds the names of changed streams and no queue of changes, so a reader that lags costs no more memory."""
 
-    def __init__(self, reader: Reader, shown: Shown, selections: Sequence[Selection]) -> None:
-        self._reader, self._shown = reader, shown
+    def __init__(self, reader: Reader, encoded: EncodedItems, selections: Sequence[Selection]) -> None:
+        self._reader, self._encoded = reader, encoded
         self._selections = {selection.kind.name: selection for selection in selections}
         self._by_lifecycle = {selection.lifecycle.name: selection for selection in selections}
         self._told: dict[str, dict[str, list[Item]]] = defaultdict(dict)  # by owner, then by stream
@@ -36,10 +36,12 @@ class Feed:
     async def difference(self) -> Difference:
         """What has changed since the last call. The first gives everything."""
         difference = Difference(self._reader.view.freshness())
-        await self._shown.review()
+        await self._encoded.review()
         outdated, self.outdated = list(self.outdated), set()
-        streams = [stream async for each in in_turns(self._by_lifecycle.values()) for stream in each.among(outdated)]
-        async for stream in in_turns(sorted(streams)):
+        streams = [
+            stream async for each in without_blocking(self._by_lifecycle.values()) for stream in each.among(outdated)
+        ]
+        async for stream in without_blocking(sorted(streams)):
             self._compare(stream, difference)
         why = difference.freshness.stale_because or await self.unwatched(difference.freshness.as_of)
         difference.freshness = replace(difference.freshness, stale_because=why)
@@ -52,7 +54,7 @@ class Feed:
     def _compare(self, stream: str, difference: Difference) -> None:
         owner = owner_of(stream)
         before = {item.entity.id: item.json for item in self._told[owner].pop(stream, ())}
-        items = [item for item in self._shown.items(stream, difference.freshness) if self._wants(stream, item)]
+        items = [item for item in self._encoded.items(stream, difference.freshness) if self._wants(stream, item)]
         difference.items += [item.json for item in items if before.pop(item.entity.id, None) != item.json]
         difference.removed += before
         if items:
@@ -63,11 +65,11 @@ class Feed:
     async def unwatched(self, now: int) -> str | None:
         """By the rule of the lists. One stream can stand for all that have its owner."""
         samples = defaultdict(list)
-        async for streams in in_turns(self._told.values()):
+        async for streams in without_blocking(self._told.values()):
             stream, items = next(iter(streams.items()))
             samples[lifecycle_name(stream)].append((stream, items[0].entity))
         for name, selection in self._by_lifecycle.items():
-            async for start in in_turns(range(0, len(samples[name]) + 1, _OWNERS_PER_TURN)):
+            async for start in without_blocking(range(0, len(samples[name]) + 1, _OWNERS_PER_TURN)):
                 if why := self._reader.unwatched(selection, samples[name][start : start + _OWNERS_PER_TURN], now):
                     return why
         return None
@@ -78,7 +80,7 @@ class Feeds:
 
     def __init__(self, reader: Reader, verdicts: Verdicts) -> None:
         self._reader, self._verdicts = reader, verdicts
-        self._shown: Shown | None = None
+        self._encoded: EncodedItems | None = None
         self._open: list[Feed] = []
 
     def __len__(self) -> int:
@@ -86,15 +88,15 @@ class Feeds:
 
     @contextmanager
     def open(self, selections: Sequence[Selection]) -> Iterator[Feed]:
-        self._shown = self._shown or Shown(self._verdicts, self._outdated)
-        self._reader.view.on_change = self._shown.stream_changed
-        self._open.append(feed := Feed(self._reader, self._shown, selections))
+        self._encoded = self._encoded or EncodedItems(self._verdicts, self._outdated)
+        self._reader.view.on_change = self._encoded.stream_changed
+        self._open.append(feed := Feed(self._reader, self._encoded, selections))
         try:
             yield feed
         finally:
             self._open.remove(feed)
             if not self._open:
-                self._shown = self._reader.view.on_change = None
+                self._encoded = self._reader.view.on_change = None
 
     def _outdated(self, stream: str) -> None:
         for feed in self._open:

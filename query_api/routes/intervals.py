@@ -10,8 +10,8 @@ from history.database import Database
 from history.read.intervals import Interval, Place, select_intervals
 from lifecycles.catalog import stream_of
 from lifecycles.engine.selection import Selection
-from query_api.kinds import EVERY_FIELD, FIELD_PARAMETERS, selections_of
-from query_api.parameters import (
+from query_api.http.kind_filters import EVERY_FIELD, FIELD_PARAMETERS, selections_of
+from query_api.http.parameters import (
     DEFAULT_LIMIT,
     TIME_HELP,
     Limit,
@@ -21,8 +21,8 @@ from query_api.parameters import (
     read_time,
     refuse_unknown_parameters,
 )
-from query_api.reader import Reader
-from query_api.responses import page
+from query_api.http.responses import page
+from query_api.state.reader import Reader
 from schemas.keys import stream_names
 from schemas.times import format_time
 

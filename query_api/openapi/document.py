@@ -10,11 +10,11 @@ import msgspec
 from lifecycles.catalog import lifecycle_of
 from lifecycles.engine.fold import fold_stream
 from lifecycles.engine.head import Head
-from query_api import shapes
-from query_api.kinds import KINDS
-from query_api.live_view import LiveView
-from query_api.responses import PROBLEM, show_with_retirement
-from query_api.verdicts import Verdicts
+from query_api.http.kind_filters import KINDS
+from query_api.http.responses import PROBLEM, show_with_retirement
+from query_api.openapi import shapes
+from query_api.state.live_view import LiveView
+from query_api.state.verdicts import Verdicts
 from schemas.events import from_json_object
 from schemas.times import format_time
 from schemas.versions import NEWEST, Schema

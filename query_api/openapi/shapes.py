@@ -6,7 +6,7 @@ from msgspec import NODEFAULT, UNSET, Meta, Struct, UnsetType, defstruct
 
 from lifecycles.engine.model import Kind, Lifecycle
 from lifecycles.findings.evaluation import RULES
-from query_api.kinds import EVERY_FIELD, KINDS
+from query_api.http.kind_filters import EVERY_FIELD, KINDS
 
 _ID = "pipeline.edge-1.logs.main"
 _FIELD_TYPES = {"core": int, "generation": int, "delete_pending": bool}

@@ -4,10 +4,10 @@ from fastapi import APIRouter, HTTPException, Request, Response
 
 from lifecycles.engine.selection import Selection
 from lifecycles.kubernetes.pod import POD
-from query_api.parameters import At, read_time, refuse_unknown_parameters
-from query_api.path_names import PathName
-from query_api.reader import Reader
-from query_api.responses import json_response, show_with_retirement
+from query_api.http.parameters import At, read_time, refuse_unknown_parameters
+from query_api.http.path_names import PathName
+from query_api.http.responses import json_response, show_with_retirement
+from query_api.state.reader import Reader
 from schemas.times import format_time
 
 _MAX_USES = 100_000

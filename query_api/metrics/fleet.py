@@ -14,14 +14,14 @@ from lifecycles.catalog import lifecycle_of
 from lifecycles.engine.model import Entity
 from lifecycles.findings.evaluation import Enabled, evaluate
 from lifecycles.pipeline.lifecycle import NAMES, PIPELINE
-from query_api.evidence import from_memory, gather
-from query_api.feeds import Feeds
-from query_api.joins import joined
-from query_api.kinds import KINDS
-from query_api.live_view import Freshness
-from query_api.reader import Reader
-from query_api.turns import in_turns
-from query_api.verdicts import Verdicts
+from query_api.change_feed.feeds import Feeds
+from query_api.event_loop import without_blocking
+from query_api.http.kind_filters import KINDS
+from query_api.state.evidence import from_memory, gather
+from query_api.state.joins import joined
+from query_api.state.live_view import Freshness
+from query_api.state.reader import Reader
+from query_api.state.verdicts import Verdicts
 from schemas.errors import Unavailable
 from schemas.times import SECOND
 from schemas.versions import NEWEST
@@ -74,7 +74,7 @@ class FleetMetrics:
             *(_gauge(f"pipeline_{name}", meaning, NAMES, ()) for name, meaning in _VERDICTS.items()),
         ]
         standing = cache(partial(self._verdicts.standing, freshness=freshness))
-        async for stream in in_turns(list(self._view.heads)):
+        async for stream in without_blocking(list(self._view.heads)):
             state = self._view.state(stream)
             for entity in () if state is None else lifecycle_of(stream).entities(stream, state):
                 if entity.kind == PIPELINE.name:

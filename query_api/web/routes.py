@@ -1,11 +1,11 @@
-"""Serve the web page, which is the files of `page_files` as they are."""
+"""Serve the web page, which is the files of `files` as they are."""
 
 from hashlib import sha256
 from pathlib import Path
 
 from fastapi import APIRouter, HTTPException, Request, Response
 
-_FOLDER = Path(__file__).with_name("page_files")
+_FOLDER = Path(__file__).with_name("files")
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _POLICY = (
     "default-src 'none'",
@@ -28,7 +28,7 @@ _HEADERS = {
 }
 
 
-def page_routes() -> APIRouter:
+def web_page_routes() -> APIRouter:
     router = APIRouter(include_in_schema=False)
     # Read once, so that no part of a request ever becomes a path on disk.
     files = {

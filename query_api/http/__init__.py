@@ -1,0 +1,1 @@
+"""What the routes share: reading parameters and writing responses."""

@@ -1,0 +1,1 @@
+"""What the routes answer from: the live view in memory, and history behind it."""
