@@ -20,7 +20,7 @@ from benchmarks.bench import Bench
 from benchmarks.draining import PEERS
 from benchmarks.figures import Failed, Figure
 from benchmarks.messages import ROOT
-from phaseline.broker.jars import KAFKA_VERSION
+from phaseline.kafka.local.jars import KAFKA_VERSION
 from schemas.errors import UserError
 
 _NAMES = "throughput deep disk latency probes probe_latency more_streams restart more_events queries late importing"

@@ -8,10 +8,10 @@ from pathlib import Path
 from benchmarks.kafka import Kafka
 from benchmarks.messages import Messages, Workload
 from benchmarks.processes import Server, serving
-from phaseline.broker.jars import kafka_classpath
-from phaseline.broker.local import local_broker
-from phaseline.ports import free_port
-from phaseline.settings import Settings
+from phaseline.kafka.local.broker import local_broker
+from phaseline.kafka.local.jars import kafka_classpath
+from phaseline.process.ports import free_port
+from phaseline.settings.model import Settings
 
 
 class Bench:

@@ -10,9 +10,9 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 
 from benchmarks.figures import Failed, progress
 from benchmarks.messages import PARTITIONS, Message, Messages
-from phaseline.kafka_setup import connected_admin, durable_producer, ensure_topics
+from phaseline.kafka.brokers import Brokers
+from phaseline.kafka.topics import connected_admin, durable_producer, ensure_topics
 from processors.kafka.changelog import Outgoing, send_all
-from schemas.connections import Brokers
 from schemas.topics import Topics
 
 _PER_SEND = 50_000

@@ -19,7 +19,7 @@ import psutil
 
 from benchmarks.figures import Failed
 from benchmarks.messages import ROOT
-from phaseline.ports import free_port
+from phaseline.process.ports import free_port
 
 T = TypeVar("T")
 _START_SECONDS, _STOP_SECONDS = 900, 120

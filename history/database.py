@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, cast
@@ -14,8 +13,7 @@ from clickhouse_connect.driver.client import Client
 from clickhouse_connect.driver.exceptions import ClickHouseError
 from urllib3.exceptions import HTTPError
 
-from schemas.connections import HttpService, tls_fault
-from schemas.errors import Unavailable
+from schemas.errors import Unavailable, tls_fault
 
 _SETTINGS = {
     "session_timezone": "UTC",  # or the embedded engine would take the host's
@@ -53,16 +51,17 @@ class Database:
         return cls(connect, str(folder), is_shared=False)
 
     @classmethod
-    def remote(cls, server: HttpService) -> "Database":
-        address = urlsplit(server.url)
+    def remote(cls, url: str, login: tuple[str, str] | None = None, ca_file: Path | None = None) -> "Database":
+        credentials: dict[str, Any] = {"username": login[0], "password": login[1]} if login else {}
+        address = urlsplit(url)
         connect = partial(
             clickhouse_connect.get_client,
-            dsn=server.url,
+            dsn=url,
             interface=address.scheme,  # The client ignores the scheme in `dsn`, and would guess from the port.
-            ca_cert=str(server.ca_file) if server.ca_file else None,
+            ca_cert=str(ca_file) if ca_file else None,
             autogenerate_session_id=False,
             connect_timeout=5,
-            **(asdict(server.login) if server.login else {}),
+            **credentials,
         )
         return cls(connect, address.netloc.rpartition("@")[2], is_shared=True)
 

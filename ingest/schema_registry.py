@@ -1,19 +1,18 @@
 """A client of the user's own Confluent-compatible schema registry."""
 
 import ssl
+from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import httpx
 import msgspec
 
-from schemas.connections import HttpService, tls_fault
-from schemas.errors import Unavailable
+from schemas.errors import Unavailable, tls_fault
 from schemas.topics import Topics
-from schemas.versions import Schema
+from schemas.versions import REGISTRY_MEDIA_TYPE, Schema
 from schemas.wire.framing import Writer
 from schemas.wire.user_schemas import refusing, writer_for
 
-MEDIA_TYPE = "application/vnd.schemaregistry.v1+json"
 NO_SUBJECT, NO_SCHEMA = 40401, 40403
 _HIGHEST_ID = 2**31 - 1  # Registries take a greater one for a bad request, which would look like an outage.
 _ANSWER_SECONDS = 5
@@ -39,10 +38,12 @@ class _Refusal(msgspec.Struct):
 class UserRegistry:
     """Its methods raise Unavailable unless the registry gives a clear yes or no."""
 
-    def __init__(self, service: HttpService, topics: Topics) -> None:
-        self._url, self._topics = service.url.rstrip("/"), topics
-        self._login = (service.login.username, service.login.password) if service.login else None
-        self._tls = ssl.create_default_context(cafile=service.ca_file)
+    def __init__(
+        self, url: str, topics: Topics, login: tuple[str, str] | None = None, ca_file: Path | None = None
+    ) -> None:
+        self._url, self._topics = url.rstrip("/"), topics
+        self._login = login
+        self._tls = ssl.create_default_context(cafile=ca_file)
         self._writers: dict[tuple[int, str], Writer] = {}
         self._ids: dict[int, int] = {}
 
@@ -63,7 +64,9 @@ class UserRegistry:
                 follow_redirects=True,
                 event_hooks={"request": [self._keep_to_tls]},
             ) as http:
-                response = await http.request(method, self._url + path, json=body, headers={"content-type": MEDIA_TYPE})
+                response = await http.request(
+                    method, self._url + path, json=body, headers={"content-type": REGISTRY_MEDIA_TYPE}
+                )
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             cause = tls_fault(error, "schema_registry") or type(error).__name__
             raise Unavailable(f"{failed} got no answer: {cause}") from error

@@ -8,8 +8,8 @@ from typing import Annotated
 
 import typer
 
-from phaseline.collect.commands import collect
 from phaseline.commands.backup import backup, restore
+from phaseline.commands.collect.group import collect
 from phaseline.commands.dead_letters import dead_letters
 from phaseline.commands.import_ import import_
 from phaseline.commands.rebuild import rebuild
@@ -18,12 +18,11 @@ from phaseline.commands.schemas import schemas
 from phaseline.commands.servers import in_role, up
 from phaseline.commands.simulate import simulate
 from phaseline.commands.sql import sql
-from phaseline.commands.status import status
+from phaseline.commands.status.command import status
 from phaseline.commands.timeline import timeline
 from phaseline.commands.topics import topics
 from phaseline.commands.verify import verify
-from phaseline.settings import WrongCall
-from schemas.errors import UserError
+from schemas.errors import UserError, WrongCall
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(up)

@@ -10,8 +10,8 @@ import msgspec
 from pydantic import SecretStr
 
 from ingest.simulator.fleet import simulate
-from phaseline.settings import Settings
-from phaseline.supervisor import Supervisor
+from phaseline.process.supervisor import Supervisor
+from phaseline.settings.model import Settings
 from schemas.errors import Unavailable, UserError
 
 DEFAULT_URL = "http://127.0.0.1:8700"
@@ -101,8 +101,8 @@ class Client(httpx.AsyncClient):
 def simulate_at(url: str | None, seed: int, token: SecretStr | None) -> None:
     """Runs until Ctrl-C or SIGTERM."""
 
-    async def main(parts: Supervisor) -> None:
-        client = await parts.enter_async_context(Client.of_url(url or DEFAULT_URL, token))
+    async def main(supervisor: Supervisor) -> None:
+        client = await supervisor.enter_async_context(Client.of_url(url or DEFAULT_URL, token))
         await simulate(client.send_events, seed)
 
     asyncio.run(Supervisor().run(main, catch_signals=True))
@@ -111,15 +111,15 @@ def simulate_at(url: str | None, seed: int, token: SecretStr | None) -> None:
 def with_client(settings: Settings, work: Callable[[Client], Awaitable[T]]) -> T:
     """Use `settings.url`, or with only a data folder given, run the embedded driver on it meanwhile."""
 
-    async def main(parts: Supervisor) -> T:
+    async def main(supervisor: Supervisor) -> T:
         if settings.url or not settings.data_dir:
             client = Client.of_url(settings.url or DEFAULT_URL, settings.token)
         else:
-            from phaseline import wiring  # slow to import, and not needed over HTTP
+            from phaseline.runtime import wiring  # slow to import, and not needed over HTTP
 
             embedded = settings.model_copy(update={"kafka": None, "clickhouse": None})
-            app, _ = await wiring.start(parts, embedded, "client")
+            app, _ = await wiring.start(supervisor, embedded, "client")
             client = Client.of_app(app)
-        return await work(await parts.enter_async_context(client))
+        return await work(await supervisor.enter_async_context(client))
 
     return cast(T, asyncio.run(Supervisor().run(main, catch_signals=False)))

@@ -1,5 +1,7 @@
 """The ways in which work can fail without a fault in Phaseline."""
 
+import ssl
+
 
 class BadRecord(Exception):
     """This record can never be folded. The text names the cause and holds no secret."""
@@ -16,3 +18,18 @@ class UserError(Exception):
 
 class Unavailable(UserError):
     """Kafka or ClickHouse did not do the work. Trying again later is safe."""
+
+
+class WrongCall(UserError):
+    """The command was called wrongly, and did nothing."""
+
+
+def tls_fault(error: BaseException | None, service: str) -> str | None:
+    """What to tell the user, if TLS is behind this error. `service` starts the names of its settings."""
+    while error and not isinstance(error, ssl.SSLError):
+        error = error.__cause__ or error.__context__
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"its certificate is not trusted: {error.verify_message.rstrip('.')}; check `{service}_ca_file`"
+    if isinstance(error, ssl.SSLError):
+        return f"the TLS handshake failed ({error.reason}); check that this port has TLS"
+    return None

@@ -15,6 +15,8 @@ from schemas.records.kubernetes import KubernetesRecord
 from schemas.records.pipeline import PipelineRecord
 from schemas.records.plugin import PluginRecord
 
+REGISTRY_MEDIA_TYPE = "application/vnd.schemaregistry.v1+json"  # of any answer in Confluent's API
+
 
 @dataclass(frozen=True)
 class Schema:

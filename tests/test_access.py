@@ -11,7 +11,7 @@ import pytest
 from confluent_kafka.schema_registry import SchemaRegistryClient, SchemaRegistryError
 from playwright.sync_api import expect
 
-from phaseline.ports import free_port
+from phaseline.process.ports import free_port
 from tests.support import listing_routes
 from tests.support.browser import chromium
 from tests.support.events import core_event

@@ -12,7 +12,7 @@ import uvicorn
 
 from benchmarks.workload import records
 from lifecycles.catalog import stream_of
-from phaseline.ports import bind
+from phaseline.process.ports import bind
 from query_api import event_loop
 from query_api.change_feed import event_stream
 from query_api.change_feed.feeds import Feeds

@@ -19,8 +19,8 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 
 from ingest.publisher import KafkaPublisher
 from ingest.schema_registry import UserRegistry
-from phaseline.kafka_setup import durable_producer, ensure_topics
-from schemas.connections import Brokers, HttpService
+from phaseline.kafka.brokers import Brokers
+from phaseline.kafka.topics import durable_producer, ensure_topics
 from schemas.topics import Topics
 from schemas.wire import framing
 from tests.support.apicurio import QUICK_JAVA, apicurio
@@ -192,7 +192,7 @@ def test_what_phaseline_writes_is_readable_through_the_users_registry(kafka, reg
         await ensure_topics(Brokers.plaintext(kafka.address), topics)
         async with durable_producer(Brokers.plaintext(kafka.address)) as producer:
             for _ in range(2):  # The second finds what the first registered.
-                publisher = KafkaPublisher(producer, topics, registry=UserRegistry(HttpService(registry_url), topics))
+                publisher = KafkaPublisher(producer, topics, registry=UserRegistry(registry_url, topics))
                 await publisher.send([admitted(event) for event in events], wait=False)
             await KafkaPublisher(producer, topics).send([admitted(events[0])], wait=False)
 

@@ -14,9 +14,8 @@ from ingest.sources.otap.status import read_status
 from ingest.sources.otap.translate import Told, is_status, news, snapshot_events
 from ingest.sources.outbox import Outbox
 from ingest.sources.position import Position
-from phaseline.collect.otap import named_engines
-from phaseline.settings import WrongCall
-from schemas.errors import BadRecord, UserError
+from phaseline.commands.collect.otap import named_engines
+from schemas.errors import BadRecord, UserError, WrongCall
 from schemas.times import parse_time
 from tests.support import servers
 from tests.support.events import admitted, anomalies, at, entities, fold

@@ -14,7 +14,7 @@ from ingest.sources.position import Position
 from ingest.sources.temporal import collector as collecting
 from ingest.sources.temporal.client import Connection, Temporal
 from ingest.sources.temporal.collector import Poller, Scope, collect
-from phaseline.ports import free_port
+from phaseline.process.ports import free_port
 from tests.support.events import anomalies, entities
 from tests.support.files import read_file
 from tests.support.polling import Crash, MemorySink, collector, run_until

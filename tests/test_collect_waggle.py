@@ -12,9 +12,8 @@ from ingest.sources.outbox import Outbox
 from ingest.sources.position import Position
 from ingest.sources.waggle import collector as waggle
 from ingest.sources.waggle.collector import Scope, collect
-from phaseline.collect.waggle import waggle as waggle_command
-from phaseline.settings import WrongCall
-from schemas.errors import UserError
+from phaseline.commands.collect.waggle import waggle as waggle_command
+from schemas.errors import UserError, WrongCall
 from schemas.times import HOUR, SECOND, format_time
 from tests.support.events import START
 from tests.support.polling import ROWS, Crash, MemorySink, collector, run_until

@@ -15,15 +15,14 @@ from pathlib import Path
 import pytest
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from confluent_kafka.admin import AclBinding, AclBindingFilter
+from phaseline.connection_settings import ConnectionSettings
 
 from history.database import Database
-from phaseline.collect.running import _KafkaSink
-from phaseline.connection_settings import ConnectionSettings
-from phaseline.kafka_setup import ensure_topics
-from phaseline.schema_setup import user_registry
-from phaseline.securing import brokers_of, clickhouse_of, registry_of
-from phaseline.settings import Settings, WrongCall
-from schemas.errors import Unavailable, UserError
+from phaseline.commands.collect.running import _KafkaSink
+from phaseline.kafka.topics import ensure_topics
+from phaseline.settings.connections import brokers_of, clickhouse_of, registry_of, user_registry
+from phaseline.settings.model import Settings
+from schemas.errors import Unavailable, UserError, WrongCall
 from schemas.events import from_json_object
 from schemas.topics import Topics
 from tests.support.events import plugin_event, unique

@@ -7,7 +7,7 @@ from base64 import b64decode
 import pytest
 from msgspec.structs import replace
 
-from phaseline import redriving
+from phaseline.operations import redrive
 from processors.fold.batch import BatchFold
 from schemas.dead_letters import DeadLetter
 from schemas.errors import Unavailable
@@ -73,7 +73,7 @@ def test_raw_bytes_are_read_by_the_users_registry(database):
             BatchFold(database, {}, 0).commit(events, [], 0)
 
     theirs = replace(LETTERS[2], id="theirs", raw=framing.prefix(7) + LETTERS[2].raw[5:])
-    failed = asyncio.run(redriving.Redriver(database, Folding(), Registry()).redrive([LETTERS[2], theirs]))
+    failed = asyncio.run(redrive.Redriver(database, Folding(), Registry()).redrive([LETTERS[2], theirs]))
     assert list(failed) == ["later"] and "does not exist in the schema registry" in failed["later"]
     assert database.rows("SELECT type FROM phaseline.events") == [("Drained",)]
 
@@ -98,7 +98,7 @@ def test_an_interrupted_redrive_can_be_run_again(letters, database, monkeypatch)
     def down(*_):
         raise Unavailable("the connection broke")
 
-    for step in ("processors.fold.batch.write_log", f"{redriving.__name__}.settle"):
+    for step in ("processors.fold.batch.write_log", f"{redrive.__name__}.settle"):
         with monkeypatch.context() as patch:
             patch.setattr(step, lambda _, written, *rest: written and down())
             assert "the connection broke" in letters("redrive", "early").stderr

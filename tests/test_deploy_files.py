@@ -16,7 +16,7 @@ import pytest
 import typer
 
 from phaseline.cli import app
-from phaseline.settings import load_settings
+from phaseline.settings.loading import load_settings
 from tests.support.deployment import DEPLOY, ROOT, UNIT, phaseline_container, pod_specs, run, variables_of
 from tests.support.programs import needed
 

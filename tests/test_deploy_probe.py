@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from phaseline.ports import free_port
+from phaseline.process.ports import free_port
 from tests.support.deployment import manifests, phaseline_container, pod_specs, variables_of
 from tests.support.events import core_event
 

@@ -8,7 +8,8 @@ from functools import cache
 import pytest
 
 from lifecycles.pipeline.policy import Policy
-from phaseline.settings import SECRETS, Settings, load_settings
+from phaseline.settings.loading import SECRETS, load_settings
+from phaseline.settings.model import Settings
 from schemas.records.base import Record
 from tests.support.diagrams import DIAGRAM, diagrams, redrawn
 from tests.support.events import at

@@ -11,7 +11,7 @@ import tomllib
 
 import pytest
 
-from phaseline.ports import free_port
+from phaseline.process.ports import free_port
 from schemas.times import SECOND
 from tests.support.events import START, at, core_event, emulator_event, plugin_event, unique
 from tests.support.manual import MAKE_TARGETS, PAGES, ROOT, examples, shell_commands, subcommand

@@ -10,10 +10,10 @@ from aiokafka.errors import CommitFailedError
 from faust.types import TP
 
 from lifecycles.engine.head import Head, encode_head
+from phaseline.kafka.brokers import Brokers, Sasl
 from processors.health import Health
 from processors.kafka import driver, faust_hooks
 from processors.kafka.faust_hooks import Fetch
-from schemas.connections import Brokers, Login, Sasl
 from schemas.topics import Topics
 
 SOURCE = TP("t.plugin", 0)
@@ -67,7 +67,7 @@ def test_faust_is_set_up_as_its_hooks_assume(monkeypatch, tmp_path):
 @pytest.mark.parametrize("tls", [None, ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)], ids=["clear", "tls"])
 @pytest.mark.parametrize("mechanism", [None, "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"])
 def test_fausts_consumer_and_producer_are_secured_as_our_own_clients_are(tls, mechanism):
-    brokers = Brokers(PLAINTEXT.addresses, tls, mechanism and Sasl(mechanism, Login("me", "hunter2")))
+    brokers = Brokers(PLAINTEXT.addresses, tls, mechanism and Sasl(mechanism, "me", "hunter2"))
     wanted = brokers.security_options()
 
     async def check(app):

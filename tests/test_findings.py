@@ -7,8 +7,8 @@ import pytest
 
 from lifecycles.findings.config import read_findings
 from lifecycles.findings.evaluation import RULES
-from phaseline.settings import WrongCall, load_settings
-from schemas.errors import Unavailable
+from phaseline.settings.loading import load_settings
+from schemas.errors import Unavailable, WrongCall
 from tests.support import pods
 from tests.support.events import at, core_event, emulator_event, host_snapshot, plugin_event, pool_event
 from tests.support.scenarios import scenario_events

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from history.read import streams
 from lifecycles.catalog import lifecycle_of
 from lifecycles.engine import fold as folding
-from phaseline.verify import verify
+from phaseline.operations.verify import verify
 from processors.fold import batch as folder_module
 from processors.fold import tail
 from processors.fold.batch import BatchFold

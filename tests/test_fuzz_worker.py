@@ -13,7 +13,7 @@ from lifecycles.catalog import LIFECYCLES
 from lifecycles.engine import fold as folding
 from lifecycles.findings.config import read_findings
 from lifecycles.pipeline.cores import advance
-from phaseline.verify import verify
+from phaseline.operations.verify import verify
 from query_api.app import query_app
 from query_api.state.reader import Reader
 from schemas.dead_letters import DeadLetter

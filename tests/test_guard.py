@@ -7,8 +7,9 @@ import httpx
 import pytest
 from fastapi import Response
 
-from phaseline.access.guard import Guard, refuse_exposure
-from phaseline.settings import Settings, WrongCall
+from phaseline.settings.model import Settings
+from query_api.access.middleware import AccessControl, refuse_exposure
+from schemas.errors import WrongCall
 
 TOKENS = {"read_token": "r-old,r-new,both,all", "write_token": "w-only,both,all", "sql_token": "s-only,all"}
 FRIEND = "https://grafana.example"
@@ -19,7 +20,7 @@ def ask(request, token=None, headers=None, **settings):
     """What the guard answers, in front of an application that takes everything."""
 
     async def main():
-        transport = httpx.ASGITransport(Guard(Response(status_code=PASSED), Settings(**settings)))
+        transport = httpx.ASGITransport(AccessControl(Response(status_code=PASSED), Settings(**settings).access))
         sent = {**(bearer(token) if token else {}), **(headers or {})}
         return await transport.handle_async_request(httpx.Request(method, f"http://127.0.0.1:8700{path}", headers=sent))
 

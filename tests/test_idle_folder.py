@@ -2,7 +2,7 @@
 
 import os
 
-from phaseline.data_folder import _STAMP
+from phaseline.runtime.data_folder import _STAMP
 from schemas.times import SECOND
 from tests.support.events import START, at, core_event
 from tests.support.keeping import cli, folder_of

@@ -15,12 +15,11 @@ from confluent_kafka.admin import NewPartitions
 from history.database import Database
 from history.schema import lock
 from history.schema.migrate import migrate
-from phaseline import server as serving
-from phaseline.ports import free_port
-from phaseline.settings import load_settings
-from phaseline.supervisor import Supervisor
+from phaseline.process.ports import free_port
+from phaseline.process.supervisor import Supervisor
+from phaseline.runtime import server as serving
+from phaseline.settings.loading import load_settings
 from query_api.state import follower
-from schemas.connections import HttpService
 from schemas.times import HOUR, SECOND, format_time
 from tests.support.events import core_event
 from tests.support.faults import changelog_keys, group_members
@@ -33,12 +32,11 @@ TOPICS = ("pipeline", "plugin", "kubernetes", "emulator", "changelog")
 MIGRATING = """
 import sys
 from history import database, migrate
-from schemas.connections import HttpService
 migrate.FORMAT_VERSION += 1
 migrate._MIGRATIONS[migrate.FORMAT_VERSION] = sys.argv[2]
 print(flush=True)
 sys.stdin.read()
-migrate.migrate(database.Database.remote(HttpService(sys.argv[1])))
+migrate.migrate(database.Database.remote(sys.argv[1]))
 """
 
 
@@ -50,7 +48,7 @@ def clickhouse(tmp_path_factory):
 
 @pytest.fixture
 def history(clickhouse):
-    with closing(Database.remote(HttpService(clickhouse))) as database:
+    with closing(Database.remote(clickhouse)) as database:
         database.command("DROP DATABASE IF EXISTS phaseline SYNC")
         yield database
 

@@ -11,8 +11,9 @@ from history.maintenance.deletes import delete_expired
 from history.read import chunks
 from history.read.evidence import open_entities
 from lifecycles.engine import fold
-from phaseline.settings import WrongCall, load_settings
+from phaseline.settings.loading import load_settings
 from processors.maintenance.retention import Expiring
+from schemas.errors import WrongCall
 from schemas.times import SECOND
 from tests.support.events import START, at, core_event, plugin_event
 from tests.support.keeping import Keeper, crashing, plant, shown

@@ -12,11 +12,11 @@ import pytest
 from history.schema.migrate import FORMAT_VERSION
 from ingest.simulator.fleet import deliveries
 from lifecycles.engine.fold import fold_stream
-from phaseline.broker import jars
-from phaseline.data_folder import locked_data_folder
-from phaseline.ports import free_port
-from phaseline.settings import WrongCall, load_settings
-from schemas.errors import UserError
+from phaseline.kafka.local import jars
+from phaseline.process.ports import free_port
+from phaseline.runtime.data_folder import locked_data_folder
+from phaseline.settings.loading import load_settings
+from schemas.errors import UserError, WrongCall
 from schemas.times import SECOND, format_time
 from tests.support.events import admitted, anomalies, core_event
 from tests.support.infrastructure import is_listening

@@ -8,7 +8,9 @@ import sys
 import pytest
 from pydantic import SecretStr
 
-from phaseline.settings import SECRETS, Settings, WrongCall, load_settings
+from phaseline.settings.loading import SECRETS, load_settings
+from phaseline.settings.model import Settings
+from schemas.errors import WrongCall
 
 SECRET = "hunter2"
 

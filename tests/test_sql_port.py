@@ -20,9 +20,8 @@ from clickhouse_connect.driver.exceptions import DatabaseError
 from typer.testing import CliRunner
 
 from phaseline.cli import app
-from phaseline.ports import free_port
-from phaseline.settings import WrongCall
-from schemas.errors import UserError
+from phaseline.process.ports import free_port
+from schemas.errors import UserError, WrongCall
 from tests.support.events import at, core_event, plugin_event
 from tests.support.programs import needed, needs
 from tests.support.servers import Server, until

@@ -13,7 +13,6 @@ import pytest
 from ingest.schema_registry import UserRegistry
 from processors.health import Health
 from processors.kafka.decoding import Decoder
-from schemas.connections import HttpService
 from schemas.errors import BadRecord, Unavailable
 from schemas.topics import Topics
 from schemas.versions import NEWEST
@@ -139,7 +138,7 @@ class _Scripted(Handler):
 @pytest.fixture
 def registry():
     with serving(_Scripted, SimpleNamespace(asked=[], answers=[])) as stand_in:
-        stand_in.client = UserRegistry(HttpService(stand_in.url.replace("//", "//me:hunter%402@") + "/base/"), TOPICS)
+        stand_in.client = UserRegistry(stand_in.url.replace("//", "//me:hunter%402@") + "/base/", TOPICS)
         yield stand_in
 
 

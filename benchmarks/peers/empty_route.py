@@ -5,9 +5,9 @@ from unittest.mock import AsyncMock, patch
 
 from fastapi import FastAPI, Response
 
-from phaseline import wiring
-from phaseline.server import serve
-from phaseline.settings import Settings
+from phaseline.runtime import wiring
+from phaseline.runtime.server import serve
+from phaseline.settings.model import Settings
 
 app = FastAPI(openapi_url=None)
 

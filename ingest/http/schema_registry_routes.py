@@ -6,9 +6,9 @@ import msgspec
 from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException as RoutingError
 
-from ingest.schema_registry import MEDIA_TYPE, NO_SCHEMA, NO_SUBJECT
+from ingest.schema_registry import NO_SCHEMA, NO_SUBJECT
 from schemas.topics import Topics
-from schemas.versions import NEWEST_PUBLISHED, PUBLISHED, Schema, same_encoding, versions_of
+from schemas.versions import NEWEST_PUBLISHED, PUBLISHED, REGISTRY_MEDIA_TYPE, Schema, same_encoding, versions_of
 
 _NO_VERSION, _INVALID_SCHEMA, _NOT_PERMITTED = 40402, 42201, 42205
 _MAX_BODY_BYTES = 1 << 20
@@ -20,7 +20,7 @@ _NOT_OURS = (
 
 
 class _Answer(Response):
-    media_type = MEDIA_TYPE
+    media_type = REGISTRY_MEDIA_TYPE
 
     def render(self, content: Any) -> bytes:
         return msgspec.json.encode(content)
@@ -150,7 +150,7 @@ def registry_app(topics: Topics) -> FastAPI:
 
     @app.get("/subjects/{subject}/versions/{version}/schema")
     async def text_by_version(subject: str, version: str) -> Response:
-        return Response(_version_of(topic_of(subject), version).text, media_type=MEDIA_TYPE)
+        return Response(_version_of(topic_of(subject), version).text, media_type=REGISTRY_MEDIA_TYPE)
 
     @app.post("/subjects/{subject}")
     async def look_up(subject: str, request: Request) -> Any:

@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from phaseline.commands.options import ClickHouse, IdleDataDir, Json, Url, client_settings, history_settings
-from phaseline.settings import WrongCall
+from phaseline.commands.shared.options import ClickHouse, IdleDataDir, Json, Url, client_settings, history_settings
+from schemas.errors import WrongCall
 
 File = Annotated[Path, typer.Argument(metavar="FILE", dir_okay=False)]
 
@@ -22,7 +22,7 @@ def backup(
     as_json: Json = False,
 ) -> None:
     """Write all of history to one file. Events may go on arriving."""
-    from phaseline.backing_up import save_backup  # slow to import
+    from phaseline.operations.backup import save_backup  # slow to import
 
     if url and clickhouse:
         raise WrongCall("give --url or --clickhouse, not both")
@@ -44,7 +44,7 @@ def restore(
     as_json: Json = False,
 ) -> None:
     """Make a data folder or a ClickHouse server hold what a backup does, with no Phaseline running on it."""
-    from phaseline.backing_up import restore_backup  # slow to import
+    from phaseline.operations.backup import restore_backup  # slow to import
 
     settings = history_settings(data_dir, clickhouse, creates=True)
     if url or not (settings.data_dir or settings.clickhouse):

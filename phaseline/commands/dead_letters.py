@@ -9,11 +9,10 @@ from typing import Annotated
 import typer
 
 from phaseline.client import Client, with_client
-from phaseline.commands.fetching import Item
-from phaseline.commands.options import IdleDataDir, Json, Url, client_settings
-from phaseline.commands.plain_text import printable
-from phaseline.settings import WrongCall
-from schemas.errors import UserError
+from phaseline.commands.shared.fetcher import Item
+from phaseline.commands.shared.options import IdleDataDir, Json, Url, client_settings
+from phaseline.commands.shared.plain_text import printable
+from schemas.errors import UserError, WrongCall
 from schemas.events import MAX_EVENT_BYTES
 
 _ROUTE = "/private/dead-letters"

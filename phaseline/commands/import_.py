@@ -13,8 +13,8 @@ from ingest.files.detection import Names
 from ingest.files.importer import import_files
 from ingest.files.reading import Rejected
 from phaseline.client import with_client
-from phaseline.commands.options import IdleDataDir, Json, Url, client_settings
-from phaseline.settings import WrongCall
+from phaseline.commands.shared.options import IdleDataDir, Json, Url, client_settings
+from schemas.errors import WrongCall
 from schemas.times import parse_query_time
 
 

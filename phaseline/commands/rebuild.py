@@ -6,8 +6,8 @@ import sys
 import typer
 
 from phaseline.client import Client, with_client
-from phaseline.commands.fetching import Item
-from phaseline.commands.options import IdleDataDir, Json, Url, client_settings
+from phaseline.commands.shared.fetcher import Item
+from phaseline.commands.shared.options import IdleDataDir, Json, Url, client_settings
 
 
 async def _rebuild(client: Client) -> Item:

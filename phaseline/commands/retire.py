@@ -10,10 +10,9 @@ import typer
 from lifecycles.catalog import LIFECYCLES, lifecycle_of
 from lifecycles.emulator.host import HOSTS
 from phaseline.client import Client, with_client
-from phaseline.commands.fetching import Fetcher, Item
-from phaseline.commands.options import IdleDataDir, Json, Url, client_settings
-from phaseline.settings import WrongCall
-from schemas.errors import UserError
+from phaseline.commands.shared.fetcher import Fetcher, Item
+from phaseline.commands.shared.options import IdleDataDir, Json, Url, client_settings
+from schemas.errors import UserError, WrongCall
 from schemas.keys import stream_names
 from schemas.records.base import RETIRED
 from schemas.records.emulator import HOST_SUBJECT

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
-from phaseline.commands.options import Json, Prefix
-from phaseline.settings import WrongCall, load_settings
-from schemas.errors import UserError
+from phaseline.commands.shared.options import Json, Prefix
+from phaseline.settings.loading import load_settings
+from schemas.errors import UserError, WrongCall
 from schemas.topics import Topics
 from schemas.versions import NEWEST_PUBLISHED, PUBLISHED, Schema
 

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from phaseline.commands.options import (
+from phaseline.commands.shared.options import (
     AllowUnauthenticated,
     ClickHouse,
     Config,
@@ -20,7 +20,9 @@ from phaseline.commands.options import (
     Seed,
     SqlPort,
 )
-from phaseline.settings import LOCAL, Settings, WrongCall, load_settings
+from phaseline.settings.loading import load_settings
+from phaseline.settings.model import LOCAL, Settings
+from schemas.errors import WrongCall
 
 
 def _serve(settings: Settings, role: Literal["up", "worker", "api"]) -> None:
@@ -35,7 +37,7 @@ def _serve(settings: Settings, role: Literal["up", "worker", "api"]) -> None:
         )
     if settings.sql_port is not None and (settings.read_token or settings.write_token) and not settings.sql_token:
         raise WrongCall("with other tokens set, nobody could use --sql-port; set PHASELINE_SQL_TOKEN too")
-    from phaseline.server import serve  # slow to import, and client commands do without it
+    from phaseline.runtime.server import serve  # slow to import, and client commands do without it
 
     serve(settings, role)
 

@@ -1,8 +1,8 @@
 """`phaseline simulate`."""
 
 from phaseline.client import simulate_at
-from phaseline.commands.options import Seed, Url
-from phaseline.settings import load_settings
+from phaseline.commands.shared.options import Seed, Url
+from phaseline.settings.loading import load_settings
 
 
 def simulate(seed: Seed = None, url: Url = None) -> None:

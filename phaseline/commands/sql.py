@@ -9,10 +9,10 @@ from typing import Annotated
 import typer
 
 from phaseline.client import with_client
-from phaseline.commands.options import IdleDataDir, Url, client_settings
-from phaseline.settings import Settings, WrongCall
-from phaseline.supervisor import Supervisor
-from schemas.errors import UserError
+from phaseline.commands.shared.options import IdleDataDir, Url, client_settings
+from phaseline.process.supervisor import Supervisor
+from phaseline.settings.model import Settings
+from schemas.errors import UserError, WrongCall
 
 
 class Format(StrEnum):
@@ -53,13 +53,12 @@ def _fetch(settings: Settings, query: str, engine_format: str) -> bytes:
         return with_client(settings, lambda client: client.call("/private/sql", json=request)).content
     # Slow to import, and not needed over HTTP.
     from history.user_sql.runner import Query
-    from phaseline.opening import open_history, without_server
-    from phaseline.sql_setup import open_query_runner
+    from phaseline.runtime.services import open_history, open_query_runner, without_server
 
     embedded = settings.model_copy(update={"kafka": None, "clickhouse": None})
 
-    async def ask(parts: Supervisor) -> bytes:
-        runner = open_query_runner(parts, embedded, await open_history(parts, embedded))
+    async def ask(supervisor: Supervisor) -> bytes:
+        runner = open_query_runner(supervisor, embedded, await open_history(supervisor, embedded))
         return (await runner.run(Query(query, engine_format, from_command_line=True, may_read_private=True))).content
 
     return without_server(embedded, ask)

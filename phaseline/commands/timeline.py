@@ -7,12 +7,12 @@ from typing import Annotated
 import typer
 
 from phaseline.client import Client, with_client
-from phaseline.commands.fetching import Fetcher, Item
-from phaseline.commands.naming import NAME_HELP, named, no_such_name
-from phaseline.commands.options import IdleDataDir, Json, Url, client_settings
-from phaseline.commands.plain_text import terminal_width, wrapped
-from phaseline.commands.rollouts import error_of
-from phaseline.commands.times import checked_time
+from phaseline.commands.shared.fetcher import Fetcher, Item
+from phaseline.commands.shared.names import NAME_HELP, named, no_such_name
+from phaseline.commands.shared.options import IdleDataDir, Json, Url, client_settings
+from phaseline.commands.shared.plain_text import terminal_width, wrapped
+from phaseline.commands.shared.times import checked_time
+from phaseline.commands.status.rollouts import error_of
 from schemas.errors import UserError
 from schemas.keys import stream_names
 

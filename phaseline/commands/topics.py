@@ -6,9 +6,10 @@ from typing import Annotated, Any
 
 import typer
 
-from phaseline.commands.options import ClickHouse, Config, DataDir, Json, KafkaPort, Prefix, require_history
-from phaseline.settings import WrongCall, load_settings
-from phaseline.supervisor import Supervisor
+from phaseline.commands.shared.options import ClickHouse, Config, DataDir, Json, KafkaPort, Prefix, require_history
+from phaseline.process.supervisor import Supervisor
+from phaseline.settings.loading import load_settings
+from schemas.errors import WrongCall
 from schemas.topics import Topics
 
 Brokers = Annotated[str | None, typer.Option(help="`local`, or your brokers.")]
@@ -17,17 +18,17 @@ topics = typer.Typer(no_args_is_help=True, help="Make Kafka's topics fit history
 
 
 def _rebind(rewind: bool, config: Path | None, as_json: bool, partitions: int | None = None, **flags: Any) -> None:
-    from phaseline.attaching import rebind  # slow to import
-    from phaseline.opening import find_brokers, open_history, without_server
+    from phaseline.kafka.binding import rebind  # slow to import
+    from phaseline.runtime.services import find_brokers, open_history, without_server
 
     settings = load_settings(config, partitions=partitions, **flags)
     if not settings.kafka:
         raise WrongCall("give --kafka, and --clickhouse or --data-dir, as the servers have them")
     require_history(settings)
 
-    async def work(parts: Supervisor) -> Topics:
-        database, wanted = await open_history(parts, settings), Topics(settings.topic_prefix, settings.partitions)
-        return await rebind(await find_brokers(parts, settings), wanted, database, rewind, partitions)
+    async def work(supervisor: Supervisor) -> Topics:
+        database, wanted = await open_history(supervisor, settings), Topics(settings.topic_prefix, settings.partitions)
+        return await rebind(await find_brokers(supervisor, settings), wanted, database, rewind, partitions)
 
     found = without_server(settings, work)
     if as_json:

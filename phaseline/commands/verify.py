@@ -5,7 +5,7 @@ import json
 import typer
 
 from phaseline.client import with_client
-from phaseline.commands.options import IdleDataDir, Json, Url, client_settings
+from phaseline.commands.shared.options import IdleDataDir, Json, Url, client_settings
 
 
 def verify(url: Url = None, data_dir: IdleDataDir = None, as_json: Json = False) -> None:

@@ -23,7 +23,6 @@ from processors.kafka import changelog
 from processors.kafka.decoding import Decoder
 from processors.kafka.faust_hooks import BatchApp, Fetch, WholeFetch
 from processors.kafka.transitions_topic import TransitionTopic
-from schemas.connections import Brokers
 from schemas.errors import Unavailable, UserError
 from schemas.topics import CHECKPOINT_MARK, REPARTITION, Topics, changelog_key
 
@@ -82,7 +81,7 @@ class FaustWorker:
 
     def __init__(
         self,
-        brokers: Brokers,
+        kafka: Mapping[str, Any],
         topics: Topics,
         producer: AIOKafkaProducer,
         database: Database,
@@ -99,7 +98,7 @@ class FaustWorker:
         self._error: Exception | None = None
         self.ready = asyncio.Event()
         self.app = app = BatchApp(
-            brokers,
+            kafka,
             topics.group,
             self._take_over,
             self._wait_for_room,

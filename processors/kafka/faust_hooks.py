@@ -18,8 +18,6 @@ from aiokafka.errors import KafkaError, NoOffsetForPartitionError, OffsetOutOfRa
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, Message
 
-from schemas.connections import Brokers
-
 # While one fetch waits on idle partitions, no other goes to that broker. Faust fixes this wait at 1,500 ms.
 _FETCH_WAIT_MS = 100
 _POLL_SECONDS = 0.25
@@ -228,24 +226,28 @@ class _Transport(driver.Transport):
     Consumer = BatchConsumer
 
 
-def _credentials(brokers: Brokers) -> faust.SASLCredentials | faust.SSLCredentials | None:
-    if sasl := brokers.sasl:
+def _credentials(kafka: Mapping[str, Any]) -> faust.SASLCredentials | faust.SSLCredentials | None:
+    tls = kafka["ssl_context"]
+    if "sasl_mechanism" in kafka:
         # Given to the app instead, the TLS context would be ignored, and the password sent in the clear.
         return faust.SASLCredentials(
-            username=sasl.login.username,
-            password=sasl.login.password,
-            mechanism=sasl.mechanism,
-            ssl_context=brokers.tls,
+            username=kafka["sasl_plain_username"],
+            password=kafka["sasl_plain_password"],
+            mechanism=kafka["sasl_mechanism"],
+            ssl_context=tls,
         )
-    return faust.SSLCredentials(brokers.tls) if brokers.tls else None
+    return faust.SSLCredentials(tls) if tls else None
 
 
 class BatchApp(faust.App):
-    """`on_ownership` is awaited with the owned partition numbers before each run of fetches."""
+    """A Faust app that reads whole fetches. `kafka` holds the options of an aiokafka client.
+
+    `on_ownership` is awaited with the owned partition numbers before each run of fetches.
+    """
 
     def __init__(
         self,
-        brokers: Brokers,
+        kafka: Mapping[str, Any],
         group: str,
         on_ownership: Callable[[set[int]], Awaitable[None]],
         wait_for_room: Callable[[], Awaitable[None]],
@@ -253,9 +255,9 @@ class BatchApp(faust.App):
     ) -> None:
         self.on_ownership = on_ownership
         self.wait_for_room = wait_for_room
-        urls = [f"kafka://{address}" for address in brokers.addresses]
+        urls = [f"kafka://{address}" for address in kafka["bootstrap_servers"]]
         super().__init__(
-            group, broker=urls, broker_credentials=_credentials(brokers), ConsumerScheduler=_InOrder, **options
+            group, broker=urls, broker_credentials=_credentials(kafka), ConsumerScheduler=_InOrder, **options
         )
 
     @property

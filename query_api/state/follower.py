@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError
@@ -13,7 +13,6 @@ from history.database import Database
 from history.read.streams import resident_heads
 from lifecycles.engine.head import decode_head
 from query_api.state.live_view import Freshness, LiveView
-from schemas.connections import Brokers
 from schemas.errors import Unavailable
 from schemas.times import SECOND
 from schemas.topics import CHECKPOINT_MARK, Topics, changelog_key
@@ -34,12 +33,12 @@ class _Sample(NamedTuple):
 
 
 class ChangelogFollower:
-    def __init__(self, brokers: Brokers, topics: Topics, view: LiveView, stale_after: float) -> None:
+    def __init__(self, kafka: Mapping[str, Any], topics: Topics, view: LiveView, stale_after: float) -> None:
         self._view = view
         self._stale_after = stale_after
         self._changelog = [TopicPartition(topics.changelog, number) for number in range(topics.partitions)]
         self._sources = [TopicPartition(name, number) for name in topics.sources for number in range(topics.partitions)]
-        options = {**brokers.client_options(), "enable_auto_commit": False, "auto_offset_reset": "earliest"}
+        options = {**kafka, "enable_auto_commit": False, "auto_offset_reset": "earliest"}
         self._reader = AIOKafkaConsumer(**options)
         # Its own connection, since a request waits behind a fetch. It never joins the group that it names.
         self._gauge = AIOKafkaConsumer(**options, group_id=topics.group, isolation_level="read_committed")

@@ -6,7 +6,6 @@ from functools import partial
 from itertools import count
 
 from history.database import Database
-from schemas.connections import HttpService
 from tests.support.faults import (
     SABOTAGED,
     STEPS,
@@ -32,7 +31,7 @@ class Cluster(ExitStack):
         self.broker = self.enter_context(RestartableBroker(self._folder / "broker")).start()
         self.kafka = Kafka(self.broker.address, "phaseline")
         url = self.enter_context(clickhouse_server(self._folder / "clickhouse"))
-        self.database = self.enter_context(closing(Database.remote(HttpService(url))))
+        self.database = self.enter_context(closing(Database.remote(url)))
         self.proxy = self.enter_context(unreliable(url))
         self.workers = [self._launch("worker") for _ in range(2)]
         self.replicas = [self._launch("api") for _ in range(2)]

@@ -9,7 +9,7 @@ from pathlib import Path
 import typer
 
 from phaseline.cli import app
-from phaseline.settings import Settings
+from phaseline.settings.model import Settings
 from schemas.topics import Topics
 from schemas.versions import SCHEMAS, TRANSITIONS
 from tests.support.servers import Server

@@ -8,8 +8,8 @@ from contextlib import contextmanager, suppress
 import httpx
 from jgo.maven import MavenContext
 
-from phaseline.ports import free_port
-from phaseline.settings import Settings
+from phaseline.process.ports import free_port
+from phaseline.settings.model import Settings
 from tests.support.servers import until
 
 VERSION = "2.3.1.Final"

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from confluent_kafka import Consumer, ConsumerGroupState, KafkaException, TopicPartition
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
-from phaseline.ports import free_port
+from phaseline.process.ports import free_port
 from tests.support.infrastructure import broker_on_this_machine
 
 SABOTAGED = [sys.executable, "-P", Path(__file__).with_name("sabotaged.py")]

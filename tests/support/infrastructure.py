@@ -10,12 +10,12 @@ from functools import cache
 import docker
 from testcontainers.core.container import DockerContainer
 
-from phaseline.broker.jars import KAFKA_VERSION, kafka_classpath
-from phaseline.broker.local import local_broker
-from phaseline.kafka_setup import connected_admin
-from phaseline.ports import free_port
-from phaseline.settings import Settings
-from schemas.connections import Brokers
+from phaseline.kafka.brokers import Brokers
+from phaseline.kafka.local.broker import local_broker
+from phaseline.kafka.local.jars import KAFKA_VERSION, kafka_classpath
+from phaseline.kafka.topics import connected_admin
+from phaseline.process.ports import free_port
+from phaseline.settings.model import Settings
 from schemas.errors import Unavailable
 from tests.support import clickhouse_front
 from tests.support.servers import until

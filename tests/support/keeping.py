@@ -13,7 +13,7 @@ import pytest
 from history.database import Database
 from history.maintenance.rebuild_requests import progress_of, request_rebuild
 from phaseline.cli import main
-from phaseline.verify import verify
+from phaseline.operations.verify import verify
 from processors.embedded_driver import EmbeddedDriver
 from processors.maintenance.scheduler import Scheduler
 from query_api.state.live_view import LiveView

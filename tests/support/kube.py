@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 
 import httpx
 
-from phaseline.ports import free_port
+from phaseline.process.ports import free_port
 from tests.support.programs import needed
 from tests.support.servers import until
 

@@ -5,9 +5,10 @@ from pathlib import Path
 
 from fastapi.routing import iter_route_contexts
 
-from phaseline import cli, server
+from phaseline import cli
+from phaseline.runtime import server
 
-guard = server.Guard
+guard = server.AccessControl
 
 
 def routes_of(app, prefix=""):
@@ -24,5 +25,5 @@ def listing_guard(app, settings):
 
 
 if __name__ == "__main__":
-    server.Guard = listing_guard
+    server.AccessControl = listing_guard
     cli.main()

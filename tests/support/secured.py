@@ -7,7 +7,7 @@ import trustme
 from confluent_kafka.admin import ScramCredentialInfo, ScramMechanism, UserScramCredentialUpsertion
 from cryptography.hazmat.primitives import serialization
 
-from phaseline.ports import free_port
+from phaseline.process.ports import free_port
 from tests.support.infrastructure import broker_on_this_machine
 from tests.support.servers import Kafka
 

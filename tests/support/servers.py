@@ -14,7 +14,7 @@ import httpx
 from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient
 
-from phaseline.ports import free_port
+from phaseline.process.ports import free_port
 from schemas.times import format_time
 from tests.support.events import avro, topic_of
 

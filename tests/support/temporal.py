@@ -14,7 +14,7 @@ from temporalio.client import Client
 from temporalio.service import RPCError
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from phaseline.ports import free_port
+from phaseline.process.ports import free_port
 from tests.support.programs import needed
 from tests.support.servers import until
 

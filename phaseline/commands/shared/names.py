@@ -1,0 +1,39 @@
+"""Find what a user means by a name."""
+
+from lifecycles.catalog import stream_of
+from lifecycles.pipeline.lifecycle import NAMES as PIPELINE_NAMES
+from phaseline.commands.shared.fetcher import Fetcher, Item
+from schemas.errors import UserError
+
+NAME_HELP = "An id, or a pipeline (or ENGINE/GROUP/PIPELINE), plugin, pod, workflow, run, ticket, emulator or host."
+_NAMED_BY = {
+    "pipelines": ["pipeline"],
+    "plugins": ["plugin"],
+    "plugin-runs": ["run"],
+    "pods": ["name"],
+    "pools": ["workflow_id"],
+    "emulator-runs": ["workflow_id", "run_id", "pipeline"],
+    "emulators": ["serial", "name"],
+    "leases": ["lease", "holder_workflow_id"],  # A runner's ticket queues before there is a run.
+    "hosts": ["host"],
+}
+
+
+def no_such_name(name: str, at: str | None = None) -> UserError:
+    cause = f"{name!r} is no known id, pipeline, plugin, pod, workflow, run, ticket, emulator or host"
+    return UserError(f"{cause}, or had not begun by --at {at}" if at else cause)
+
+
+async def named(fetcher: Fetcher, name: str) -> list[Item]:
+    if stream_of(name) and (entity := await fetcher.entity(name)):
+        return [entity]
+    parts = name.split("/")
+    names = dict(zip(PIPELINE_NAMES, parts, strict=False))
+    if len(parts) == len(PIPELINE_NAMES) and (found := await fetcher.items("pipelines", **names)):
+        return found
+    return [
+        each
+        for route, fields in _NAMED_BY.items()
+        for field in fields
+        for each in await fetcher.items(route, **{field: name})
+    ]

@@ -1,0 +1,130 @@
+"""`phaseline status`: gather what an operator asks first."""
+
+import asyncio
+import json
+import sys
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from lifecycles.pipeline.lifecycle import NAMES as PIPELINE_NAMES
+from phaseline.client import Client, with_client
+from phaseline.commands.shared.fetcher import Fetcher, Item
+from phaseline.commands.shared.names import NAME_HELP, named, no_such_name
+from phaseline.commands.shared.options import IdleDataDir, Json, Url, client_settings
+from phaseline.commands.shared.plain_text import terminal_width
+from phaseline.commands.shared.times import checked_time, resolved
+from phaseline.commands.status.rollouts import last_rollout
+from phaseline.commands.status.text import Sections, status_lines
+from schemas.errors import Unavailable
+
+_SECTIONS = {
+    **{"pipeline": "pipelines", "pool": "pools", "lease": "leases", "emulator_run": "runs"},
+    **{"emulator": "emulators", "recording": "recordings", "cleanup": "cleanups", "host": "hosts"},
+}
+_RUN_NAMES = ("namespace", "workflow_id", "run_id")
+_MAX_EXPLAINED = 20
+_WATCH_SECONDS = 2
+_CLEAR_SCREEN = "\x1b[H\x1b[2J"
+_MAX_RUNS = 5  # a serial or a pipeline has thousands
+
+
+async def _overview(fetcher: Fetcher) -> Sections:
+    sections = {
+        "pipelines": await fetcher.items("pipelines", ready="false", closed="false"),
+        "pools": await fetcher.items("pools", state="open,paused"),
+        "leases": await fetcher.items("leases", closed="false"),
+        "runs": await fetcher.items("emulator-runs", closed="false"),
+        "emulators": await fetcher.items("emulators", closed="false"),
+        "cleanups": await fetcher.items("cleanups", state="retrying,failed,pending,abandoned"),
+        "hosts": await fetcher.items("hosts"),
+    }
+    return {name: [each for each in items if not each["retired"]] for name, items in sections.items()}
+
+
+async def _explained(fetcher: Fetcher, pipeline: Item) -> Item:
+    names = {name: pipeline[name] for name in PIPELINE_NAMES}
+    failing = (await fetcher.verdict("readyz", **names))["failing"]
+    return {**pipeline, "failing": failing, "last_rollout": await last_rollout(fetcher, pipeline)}
+
+
+def _run_of(entity: Item) -> tuple[str, ...] | None:
+    names = [entity.get(f"holder_{name}" if entity["kind"] == "lease" else name) for name in _RUN_NAMES]
+    return tuple(map(str, names)) if all(names) else None
+
+
+async def _about(fetcher: Fetcher, matches: list[Item]) -> Sections:
+    """What has the name, with the whole of the runs that it is part of: open ones first, and then the newest."""
+    matches = sorted(matches, key=lambda each: (not each["closed"], each["opened"]), reverse=True)
+    runs = list(dict.fromkeys(filter(None, map(_run_of, matches))))[:_MAX_RUNS]
+    found = [each for each in matches if _run_of(each) in (None, *runs)]
+    for run in runs:
+        names = dict(zip(_RUN_NAMES, run, strict=True))
+        for route in ("emulator-runs", "emulators", "recordings", "cleanups"):
+            found += await fetcher.items(route, **names)
+        found += await fetcher.items("leases", holder_run_id=names["run_id"], holder_namespace=names["namespace"])
+    for pool in [each for each in matches if each["kind"] == "pool"]:
+        names = {"namespace": pool["namespace"], "workflow_id": pool["workflow_id"]}
+        found += await fetcher.items("leases", closed="false", **names)
+    sections: Sections = {name: [] for name in (*_SECTIONS.values(), "others")}
+    for entity in {each["id"]: each for each in found}.values():
+        sections[_SECTIONS.get(entity["kind"], "others")].append(entity)
+    if len(sections["pipelines"]) <= _MAX_EXPLAINED:
+        sections["pipelines"] = [await _explained(fetcher, each) for each in sections["pipelines"]]
+    return sections
+
+
+def _concerns(finding: Item, ids: list[str], name: str) -> bool:
+    evidence = finding["evidence"]
+    device = evidence.get("device", {})  # An emulator that no run claims is no entity.
+    return name in (device.get("serial"), device.get("name")) or any(
+        f"{cited['id']}.".startswith(f"{each}.") for cited in evidence["entities"] for each in ids
+    )
+
+
+async def _status(client: Client, name: str | None, at: str | None) -> tuple[Sections, Item]:
+    fetcher = Fetcher(client, at and resolved(at))
+    findings = await fetcher.items("findings")
+    if not name:
+        return {"findings": findings, **await _overview(fetcher)}, fetcher.freshness
+    sections = await _about(fetcher, await named(fetcher, name))
+    ids = [each["id"] for items in sections.values() for each in items]
+    findings = [each for each in findings if each["id"] == name or _concerns(each, ids, name)]
+    if not ids and not findings:
+        raise no_such_name(name, at)
+    return {"findings": findings, **sections}, fetcher.freshness
+
+
+def status(
+    name: Annotated[str | None, typer.Argument(help=NAME_HELP)] = None,
+    at: Annotated[str | None, typer.Option(callback=checked_time, help="As it was at a time, or an age: -15m.")] = None,
+    watch: Annotated[bool, typer.Option("--watch", help="Show it anew every 2 seconds, until Ctrl-C.")] = False,
+    url: Url = None,
+    data_dir: IdleDataDir = None,
+    as_json: Json = False,
+) -> None:
+    """Show findings, pipelines that are not ready, pools, runs and failed cleanups; or all about one NAME."""
+
+    async def text(client: Client) -> str:
+        sections, freshness = await _status(client, name, at)
+        if as_json:
+            return json.dumps({**sections, "freshness": freshness})
+        title = [f"As at {freshness['as_of'][:19]}Z", ""] if at or watch else []
+        return "\n".join([*title, *status_lines(sections, freshness, terminal_width(), in_full=bool(name))])
+
+    async def keep_showing(client: Client) -> None:
+        shown = await text(client)
+        while True:
+            print(_CLEAR_SCREEN + shown if sys.stdout.isatty() and not as_json else shown, flush=True)
+            await asyncio.sleep(_WATCH_SECONDS)
+            try:
+                shown = await text(client)
+            except Unavailable as error:
+                shown = json.dumps({"error": str(error)}) if as_json else f"Trying again: {error}"
+
+    if watch:
+        with suppress(KeyboardInterrupt):
+            with_client(client_settings(url, data_dir), keep_showing)
+    else:
+        print(with_client(client_settings(url, data_dir), text))

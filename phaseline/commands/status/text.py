@@ -1,0 +1,149 @@
+"""Put a status into plain lines."""
+
+from collections.abc import Callable, Iterator
+
+from phaseline.commands.shared.fetcher import Item
+from phaseline.commands.shared.plain_text import span, wrapped
+from schemas.times import SECOND, parse_time
+
+Sections = dict[str, list[Item]]
+
+_MAX_SHOWN = 20
+
+
+def _workflow(item: Item) -> str:
+    return f"{item['namespace']}/{item['workflow_id']}"
+
+
+def _stay(item: Item, age: str) -> str:
+    reason = f" ({item['reason']})" if item["reason"] else ""
+    return f"{item['state']}{reason} {age} ago" if item["closed"] else f"{item['state']}{reason} for {age}"
+
+
+# Each gives a headline, and then notes, of which the empty ones are left out.
+def _finding(item: Item, age: str) -> list[str]:
+    return [f"{item['rule']}, for {age}", item["message"]]
+
+
+def _pipeline(item: Item, age: str) -> list[str]:
+    verdict = "ready" if item["ready"] else "not ready"
+    headline = f"{item['engine']}/{item['group']}/{item['pipeline']}: {_stay(item, age)}, {verdict}"
+    failing = item.get("failing", [])
+    cores = [_core(core) for core in failing[:_MAX_SHOWN]]
+    more = f"and {len(failing) - len(cores)} more cores" if len(failing) > len(cores) else ""
+    rollout = _rollout(item["last_rollout"]) if "last_rollout" in item else ""
+    return [headline, item["conditions"][-1]["message"], *cores, more, rollout]
+
+
+def _core(core: Item) -> str:
+    error = core["detail"]["error"] or {}
+    said = error.get("message") or core["detail"]["conditions"][-1].get("message")
+    why = ": ".join(filter(None, [core["reason"], error.get("node"), error.get("error_kind"), said]))
+    return f"core {core['core']} is {core['state']} since {core['since'][:19]}Z{' (' + why + ')' if why else ''}"
+
+
+def _rollout(rollout: Item | None) -> str:
+    if rollout is None:
+        return "no rollout seen"
+    took = (parse_time(rollout["end"] or rollout["start"]) - parse_time(rollout["start"])) / SECOND
+    ending = f"{rollout['outcome']}{f' after {span(took)}' if took else ''}"
+    error = f" ({rollout['error']})" if rollout["error"] else ""
+    return f"last rollout: generation {rollout['generation']} at {rollout['start'][:19]}Z, {ending}{error}"
+
+
+def _pool(item: Item, _: str) -> list[str]:
+    detail = item["detail"]
+    capacity = "?" if detail["capacity"] is None else detail["capacity"]
+    counts = f"{detail['active']} of {capacity} slots in use, {detail['queued']} queued, {detail['expired']} expired"
+    return [f"{_workflow(item)}: {item['state']}, {counts}"]
+
+
+def _lease(item: Item, age: str) -> list[str]:
+    holder = item["holder_workflow_id"] or item["holder_run_id"] or item["lease"]
+    overdue, wait_ms = item["detail"]["overdue"], item["detail"]["wait_ms"]
+    waited = "" if wait_ms is None else f", waited {span(wait_ms / 1000)}"
+    return [f"{holder}: {_stay(item, age)}{', overdue' if overdue else ''}{waited}, in {_workflow(item)}"]
+
+
+def _run(item: Item, age: str) -> list[str]:
+    detail = item["detail"]
+    facts = [
+        detail["serials"] and f"on {', '.join(detail['serials'])}",
+        detail["queue_wait_ms"] is not None and f"waited {span(detail['queue_wait_ms'] / 1000)}",
+        detail["boot_ms"] is not None and f"booted in {span(detail['boot_ms'] / 1000)}",
+        detail["cleanup"] and f"cleanup {detail['cleanup']}",
+    ]
+    failure = detail["first_failed_step"] and f"first failed step: {detail['first_failed_step']}"
+    where = _stay({**item, "state": item["outcome"] or item["state"]}, age)
+    return [f"{_workflow(item)}: {where}", ", ".join(fact for fact in facts if fact), failure, detail["error"]]
+
+
+def _emulator(item: Item, age: str) -> list[str]:
+    name = " ".join(filter(None, [item["serial"], item["name"]])) or "not yet named"
+    return [f"{name}: {_stay(item, age)}", f"started by {_workflow(item)} on host {item['host'] or 'default'}"]
+
+
+def _recording(item: Item, age: str) -> list[str]:
+    return [f"{item['serial'] or item['avd']} of {_workflow(item)}: {_stay(item, age)}", *item["detail"]["urls"]]
+
+
+def _cleanup(item: Item, age: str) -> list[str]:
+    count = item["detail"].get("retry_count") or item["detail"].get("tries")
+    tries = f", {count} tries" if count and count > 1 else ""
+    return [f"{item['step']} of {_workflow(item)}: {_stay(item, age)}{tries}", item["detail"]["error"]]
+
+
+def _host(item: Item, age: str) -> list[str]:
+    detail = item["detail"]
+    devices = ", ".join(" ".join(filter(None, [each["serial"], each["name"]])) for each in detail["devices"])
+    listed = detail["last_good"] and f"at {detail['last_good'][:19]}Z it ran {devices or 'nothing'}"
+    return [f"{item['host']}: {_stay(item, age)}", listed, detail["error"]]
+
+
+def _other(item: Item, age: str) -> list[str]:
+    return [f"{item['kind']}: {_stay(item, age)}"]
+
+
+# A title for the overview, one for the answer about a name, and how an item is told.
+_SECTIONS: dict[str, tuple[str, str, Callable[[Item, str], list[str]]]] = {
+    "findings": ("Findings", "Findings", _finding),
+    "pipelines": ("Pipelines that are not ready", "Pipelines", _pipeline),
+    "pools": ("Pools", "Pools", _pool),
+    "leases": ("Slots held and waited for", "Leases", _lease),
+    "runs": ("Runs under way", "Runs", _run),
+    "emulators": ("Live emulators", "Emulators", _emulator),
+    "recordings": ("Recordings", "Recordings", _recording),
+    "cleanups": ("Failed cleanups", "Cleanups", _cleanup),
+    "hosts": ("Hosts", "Hosts", _host),
+    "others": ("Entities", "Entities", _other),
+}
+
+
+def status_lines(sections: Sections, freshness: Item, width: int, in_full: bool) -> Iterator[str]:
+    now = parse_time(freshness["as_of"])
+    if freshness["stale"]:
+        yield from wrapped(f"Stale: {freshness['reason']}", width, 0)
+        yield ""
+    if not sections["findings"]:
+        yield "No findings."
+    for name, (*titles, tell) in _SECTIONS.items():
+        if not (items := sections.get(name)):
+            continue
+        if name != "findings":
+            yield ""
+        yield f"{titles[in_full]} ({len(items)})"
+        if name == "leases":  # Holders, and then the queue in its order.
+            items = sorted(items, key=lambda each: (_workflow(each), each["state"], each["since"]))
+        elif name == "cleanups":
+            items = sorted(items, key=lambda each: each["since"], reverse=True)
+        shown = items if name == "findings" else items[:_MAX_SHOWN]
+        for item in shown:
+            headline, *notes = tell(item, span((now - parse_time(item["since"])) / SECOND))
+            retired = item.get("retired") and f"retired: {item['retired']['reason']}"
+            yield from wrapped(headline, width, 2)
+            for note in filter(None, [*notes, retired]):
+                yield from wrapped(note, width, 4)
+            if in_full:
+                yield f"    {item['id']}"  # never broken, so that it can be copied
+        if len(items) > len(shown):
+            yield f"  and {len(items) - len(shown)} more; --json lists all"

@@ -1,0 +1,1 @@
+"""Set Kafka up: topics, their binding to history, and a local broker."""

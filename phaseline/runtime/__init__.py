@@ -1,0 +1,1 @@
+"""Start the parts of a server, and join them."""

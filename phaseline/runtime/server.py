@@ -1,0 +1,121 @@
+"""Serve HTTP until Ctrl-C or SIGTERM."""
+
+import asyncio
+import gc
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from ingest.simulator.fleet import simulate
+from phaseline.client import Client
+from phaseline.operations.private_routes import sql_routes
+from phaseline.process.logs import announce, start_logging
+from phaseline.process.ports import bind
+from phaseline.process.supervisor import Supervisor
+from phaseline.runtime import wiring
+from phaseline.runtime.services import open_query_runner
+from phaseline.settings.model import LOCAL, Settings
+from query_api.access.browsers import ANSWER_HEADERS
+from query_api.access.middleware import AccessControl, refuse_exposure
+from query_api.access.openapi import describe_tokens
+from query_api.sql_port.admission import Admission
+from query_api.sql_port.app import sql_port_app
+from schemas.errors import WrongCall
+
+
+class _HttpServer(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """The supervisor takes the signals, since more than HTTP has to stop."""
+        yield
+
+
+async def _listen(supervisor: Supervisor, app: ASGIApp, listener: socket.socket) -> None:
+    config = uvicorn.Config(
+        app,
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        timeout_graceful_shutdown=10,
+        headers=ANSWER_HEADERS,
+    )
+    server = _HttpServer(config)
+    listener.listen(config.backlog)
+    serving = supervisor.spawn(server.serve([listener]))
+
+    async def drain() -> None:
+        server.should_exit = True
+        await asyncio.wait([serving])
+
+    supervisor.push_async_callback(drain)
+
+
+def _url(settings: Settings, listener: socket.socket) -> str:
+    host = f"[{settings.host}]" if ":" in settings.host else settings.host
+    return f"http://{host}:{listener.getsockname()[1]}"
+
+
+def _greeting(settings: Settings, role: wiring.Role, url: str, sql_listener: socket.socket | None) -> str:
+    lines = [f"Phaseline {'' if role == 'up' else role + ' '}is ready at {url}"]
+    if settings.kafka:
+        lines.append(f"  Kafka      {settings.kafka_addresses}, topics {settings.topic_prefix}.*")
+    if not settings.clickhouse:
+        lines.append(f"  Data       {settings.data_folder}")
+    if sql_listener:
+        lines.append(f"  SQL        {_url(settings, sql_listener)}, for ClickHouse clients, read-only")
+    if settings.demo:
+        lines += [
+            "A simulated fleet is reporting. None of its data is real. Open:",
+            f"  {url}/",
+            f"  {url}/api/v1/pipelines",
+            f"  {url}/api/v1/pipelines/sim-east/logs/ingest",
+            f"  {url}/api/v1/readyz?engine=sim-east",
+            f"  {url}/api/v1/plugin-runs?state=failed",
+        ]
+    return "\n".join([*lines, "Ctrl-C stops it."])
+
+
+def _bind_sql_port(supervisor: Supervisor, settings: Settings) -> socket.socket | None:
+    if settings.sql_port is None:
+        return None
+    # Neither listens yet, so the system would let both have one port.
+    if settings.sql_port and settings.sql_port in (settings.port, settings.kafka == LOCAL and settings.kafka_port):
+        raise WrongCall(f"Phaseline already uses port {settings.sql_port}; choose another --sql-port")
+    return supervisor.enter_context(bind(settings.host, settings.sql_port, "--sql-port"))
+
+
+async def _start(settings: Settings, role: wiring.Role, supervisor: Supervisor) -> None:
+    listener = supervisor.enter_context(bind(settings.host, settings.port, "--port"))
+    refuse_exposure(settings.access, listener.getsockname()[0])
+    sql_listener = _bind_sql_port(supervisor, settings)
+    app, database = await wiring.start(supervisor, settings, role)
+    describe_tokens(app)
+    if role == "worker":
+        await _listen(supervisor, AccessControl(app, settings.access), listener)
+    else:
+        runner = open_query_runner(supervisor, settings, database)
+        app.include_router(sql_routes(runner))
+        await _listen(supervisor, AccessControl(app, settings.access), listener)
+        if sql_listener:
+            await _listen(supervisor, sql_port_app(runner, Admission(settings.access)), sql_listener)
+        supervisor.callback(runner.cancel_all)  # before the ports wait for their requests to end
+    if settings.demo:
+        client = await supervisor.enter_async_context(Client.of_app(app))
+        supervisor.spawn(simulate(client.send_events, settings.seed))
+    # Folding makes many short-lived objects and no cycles, so frequent collections would be waste.
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 100)
+    sys.setswitchinterval(0.001)  # A probe waits this long for the fold's thread at each read and write.
+    announce(_greeting(settings, role, _url(settings, listener), sql_listener), settings.log_format)
+    await asyncio.Future()
+
+
+def serve(settings: Settings, role: wiring.Role) -> None:
+    start_logging(settings.log_format)
+    asyncio.run(Supervisor().run(partial(_start, settings, role), catch_signals=True))

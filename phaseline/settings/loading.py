@@ -1,0 +1,91 @@
+"""Gather the settings. A flag beats a PHASELINE_* variable, which beats the config file."""
+
+from collections.abc import Callable
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import SecretStr, ValidationError
+from pydantic_settings import SettingsError
+
+from phaseline.settings.model import ADDRESSES, Settings
+from phaseline.settings.sources import PREFIX, Variables, read_config, read_secret
+from schemas.errors import WrongCall
+
+SECRETS = [
+    name
+    for name, field in Settings.model_fields.items()
+    if name in ADDRESSES or SecretStr in (field.annotation, *get_args(field.annotation))
+]
+_FILES = {f"{name}_file": name for name in SECRETS}
+_NAMES = [*Settings.model_fields, *_FILES]
+
+_Spelling = Callable[[str], str]
+
+
+def _variable(name: str) -> str:
+    return f"{PREFIX}{name}".upper()
+
+
+def _flag(name: str) -> str:
+    return f"--{name}".replace("_", "-")
+
+
+def _variables() -> dict[str, Any]:
+    source = Variables(Settings)
+    try:
+        return {name.removeprefix(PREFIX): value for name, value in source.env_vars.items()} | source()
+    except SettingsError as error:
+        if "findings" in str(error):
+            raise WrongCall("PHASELINE_FINDINGS must be a JSON object by rule") from None
+        raise WrongCall("PHASELINE_POLICIES must be a JSON array of policies") from None
+
+
+def _check_names(values: dict[str, Any], spell: _Spelling, where: str) -> None:
+    for name in values:
+        if name not in _NAMES:
+            nearest = get_close_matches(name.lower(), _NAMES, 1)
+            hint = f"did you mean {spell(nearest[0])}?" if nearest else "docs/running.md lists them"
+            raise WrongCall(f"{spell(name)}{where}: there is no such setting; {hint}")
+        if name in _FILES and _FILES[name] in values:
+            raise WrongCall(f"give {spell(_FILES[name])} or {spell(name)}{where}, not both")
+
+
+def _gather(config: Path | None, flags: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
+    """Each setting's value, and the place that it came from."""
+    variables = _variables()
+    named_config = variables.pop("config", None)
+    path = config or named_config
+    sources: list[tuple[dict[str, Any], _Spelling, str]] = [
+        (read_config(Path(path)) if path else {}, "`{}`".format, f" in {path}"),
+        (variables, _variable, ""),
+        (flags, _flag, ""),
+    ]
+    strongest, places = dict[str, tuple[str, Any]](), dict[str, str]()
+    for values, spell, where in sources:
+        _check_names(values, spell, where)
+        for name, value in values.items():
+            setting = _FILES.get(name, name)
+            strongest[setting], places[setting] = (name, value), spell(name) + where
+    return {
+        setting: read_secret(value, places[setting]) if name in _FILES else value
+        for setting, (name, value) in strongest.items()
+    }, places
+
+
+def load_settings(config: Path | None = None, **flags: Any) -> Settings:
+    """A flag that is None was not given."""
+    try:
+        values, places = _gather(config, {name: value for name, value in flags.items() if value is not None})
+    except ValueError as error:
+        raise WrongCall(str(error)) from None
+    try:
+        return Settings(**values)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        cause = fault["msg"].removeprefix("Value error, ")
+        if not fault["loc"]:  # Several settings disagree, and the cause names them.
+            raise WrongCall(cause) from None
+        name, *inner = fault["loc"]
+        entry = f", entry {inner[0] + 1}" if inner and isinstance(inner[0], int) else ""
+        raise WrongCall(f"{places.get(str(name), f'`{name}`')}{entry}: {cause}") from None
