@@ -10,9 +10,9 @@ from hypothesis import HealthCheck, Phase, settings
 from history.database import Database
 from history.schema.migrate import migrate
 from schemas.errors import UserError
-from tests.support import infrastructure
-from tests.support.events import unique
-from tests.support.servers import Kafka, Server
+from tests.support.inputs.events import unique
+from tests.support.running.servers import Kafka, Server
+from tests.support.services import infrastructure
 
 # No shrinking: against the engine it takes minutes.
 _UNSHRUNK = [Phase.explicit, Phase.generate]

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import count
 
 from history.database import Database
-from tests.support.faults import (
+from tests.support.running.faults import (
     SABOTAGED,
     STEPS,
     RestartableBroker,
@@ -16,8 +16,8 @@ from tests.support.faults import (
     sabotage,
     unreliable,
 )
-from tests.support.infrastructure import clickhouse_server
-from tests.support.servers import Kafka, Server, until
+from tests.support.running.servers import Kafka, Server, until
+from tests.support.services.infrastructure import clickhouse_server
 
 PATIENCE = 300
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks import workload
 from tests.chaos.ledger import Ledger
 from tests.chaos.traffic import as_json
-from tests.support.servers import PHASELINE, Server, until
+from tests.support.running.servers import PHASELINE, Server, until
 
 _MOUNT = 'mount -t tmpfs -o size=256m tmpfs "$0" && echo mounted && exec cat'
 

@@ -17,8 +17,8 @@ from history.schema.migrate import FORMAT_VERSION
 from lifecycles.catalog import LIFECYCLES
 from schemas.times import format_time
 from tests.chaos.traffic import as_json
-from tests.support.events import at, core_event, host_snapshot, pool_event
-from tests.support.servers import Server, command, until
+from tests.support.inputs.events import at, core_event, host_snapshot, pool_event
+from tests.support.running.servers import Server, command, until
 
 HERE = Path(__file__).parent
 FORMATS = range(1, FORMAT_VERSION + 1)

@@ -12,7 +12,7 @@ from phaseline.cli import app
 from phaseline.settings.model import Settings
 from schemas.topics import Topics
 from schemas.versions import SCHEMAS, TRANSITIONS
-from tests.support.servers import Server
+from tests.support.running.servers import Server
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")
 ROOT = Path(__file__).parents[2]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import yaml
 
-from tests.support.programs import needed
+from tests.support.services.programs import needed
 
 ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"

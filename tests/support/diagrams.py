@@ -8,8 +8,8 @@ from pathlib import Path
 from lifecycles.emulator import machines
 from lifecycles.pipeline.machine import EVENT_TYPES, Status, step
 from lifecycles.plugin.runs import OPEN_STATES, ORDER
-from tests.support.events import entities, fold, plugin_event
-from tests.support.pods import ended, pod, running, the_pod, waiting
+from tests.support.inputs.events import entities, fold, plugin_event
+from tests.support.inputs.pods import ended, pod, running, the_pod, waiting
 
 DOCS = Path(__file__).parents[2] / "docs"
 DIAGRAM = re.compile(r"```mermaid\n%% (\w+)\b.*?```", re.DOTALL)

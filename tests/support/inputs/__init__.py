@@ -1,0 +1,1 @@
+"""Events, records and files to feed it."""

@@ -1,0 +1,1 @@
+"""Ways to run Phaseline, break it, and read its answers."""

@@ -1,0 +1,1 @@
+"""The servers and programs that tests run beside Phaseline, real or standing in."""
