@@ -1,5 +1,6 @@
 """An event: a record that passed the checks, was masked, and has an identity."""
 
+from collections.abc import Mapping
 from hashlib import blake2b
 from typing import Any
 
@@ -9,7 +10,7 @@ from schemas.errors import BadRecord
 from schemas.masking import mask, mask_all
 from schemas.records.base import Record
 from schemas.times import HOUR, YEAR_2000, format_time, time_in
-from schemas.versions import NEWEST
+from schemas.versions import NEWEST, EventSchema
 
 MAX_EVENT_BYTES = 1 << 20
 EVENT_TOO_LARGE = "the event is over the limit of 1 MiB"
@@ -54,10 +55,11 @@ def _invalid(what: str, error: Exception, fields: object) -> BadRecord:
     )
 
 
-def admit(fields: object, topic: str, schema_version: int, arrival: int) -> Event:
+def admit(fields: object, record_type: type[Record], schema_version: int, arrival: int) -> Event:
     """Check and mask decoded fields. Raises BadRecord."""
+    topic = record_type.topic
     try:
-        record = msgspec.convert(fields, NEWEST[topic].record_type)
+        record = msgspec.convert(fields, record_type)
     except msgspec.ValidationError as error:
         raise _invalid(f"{topic} event", error, fields) from None
     given = record.__copy__()  # type: ignore[attr-defined]
@@ -93,7 +95,7 @@ def check_text(fields: object) -> None:
         raise BadRecord("a name or a text is not valid Unicode") from None
 
 
-def from_json_object(fields: Any, topic: str, arrival: int) -> Event:
+def from_json_object(fields: Any, topic: str, arrival: int, schemas: Mapping[str, EventSchema] = NEWEST) -> Event:
     """Admit an event in its JSON form, where `time` is RFC 3339 text. Raises BadRecord."""
     if not isinstance(fields, dict):
         raise BadRecord("an event must be a JSON object")
@@ -106,7 +108,7 @@ def from_json_object(fields: Any, topic: str, arrival: int) -> Event:
     if not 0 <= time < 2**63:
         raise BadRecord(f"`time` {fields['time'][:40]} is before 2000 or far ahead; check the producer's clock")
     check_text(fields)
-    event = admit({**_without_nulls(fields), "time": time}, topic, NEWEST[topic].version, arrival)
+    event = admit({**_without_nulls(fields), "time": time}, schemas[topic].record_type, schemas[topic].version, arrival)
     # Avro also spells out the defaults that JSON leaves out, and Kafka must be able to carry it.
     if len(event.to_json()) > MAX_EVENT_BYTES - 64:
         raise BadRecord(EVENT_TOO_LARGE)

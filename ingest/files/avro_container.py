@@ -116,7 +116,7 @@ def read_avro(source: Source) -> Iterator[Found]:
             try:
                 if size > MAX_EVENT_BYTES:
                     raise BadRecord(EVENT_TOO_LARGE)
-                yield position, to_json_object(admit(fields, schema.topic, schema.version, now))
+                yield position, to_json_object(admit(fields, NEWEST[schema.topic].record_type, schema.version, now))
             except BadRecord as bad:
                 yield position, bad
             position = f"record {number + 1}"

@@ -78,7 +78,14 @@ def _own_event(value: Json, names: Names) -> Translated:
     supplied = {name: given for name, given in flags.items() if given and name in _FIELDS[topic]}
     if isinstance(value["time"], int):  # nanoseconds, as in Avro that a tool has printed as JSON
         check_text(supplied | value)
-        return [(topic, to_json_object(admit(supplied | value, topic, NEWEST[topic].version, time.time_ns())))]
+        return [
+            (
+                topic,
+                to_json_object(
+                    admit(supplied | value, NEWEST[topic].record_type, NEWEST[topic].version, time.time_ns())
+                ),
+            )
+        ]
     return [(topic, supplied | value)]
 
 

@@ -4,6 +4,7 @@ import asyncio
 import gzip
 import time
 import zlib
+from collections.abc import Mapping
 from io import BytesIO
 from typing import Any
 
@@ -11,7 +12,7 @@ from fastapi import APIRouter, HTTPException, Request
 
 from ingest.http.json_events import read_events
 from ingest.publisher import Sink
-from schemas.versions import NEWEST
+from schemas.versions import EventSchema
 
 MAX_BODY_BYTES = 64 << 20
 _TOO_LARGE = "the body is over the limit of 64 MiB; send it in parts"
@@ -37,15 +38,16 @@ async def _body(request: Request) -> bytes:
     return body
 
 
-def intake_routes(sink: Sink) -> APIRouter:
+def intake_routes(sink: Sink, schemas: Mapping[str, EventSchema]) -> APIRouter:
+    """`schemas` has the newest of each topic that is taken."""
     router = APIRouter(prefix="/api/v1", tags=["events"])
 
     @router.post("/events/{topic}")
     async def post_events(topic: str, request: Request, wait: bool = False) -> dict[str, Any]:
         """Send a JSON array, one object or JSON Lines. Answers once durable; with `wait`, once visible."""
-        if topic not in NEWEST:
-            raise HTTPException(404, f"there is no topic {topic!r}; the topics are {', '.join(NEWEST)}")
-        events, causes = await asyncio.to_thread(read_events, await _body(request), topic, time.time_ns())
+        if topic not in schemas:
+            raise HTTPException(404, f"there is no topic {topic!r}; the topics are {', '.join(schemas)}")
+        events, causes = await asyncio.to_thread(read_events, await _body(request), topic, time.time_ns(), schemas)
         if events:
             await sink.send(events, wait)
         rejected = [{"index": index, "cause": cause} for index, cause in causes.items()]

@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
@@ -10,6 +10,7 @@ import msgspec
 
 from schemas.errors import BadRecord, UserError
 from schemas.events import EVENT_TOO_LARGE, MAX_EVENT_BYTES, Event, from_json_object
+from schemas.versions import NEWEST, EventSchema
 
 MAX_NESTING = 64
 MAX_REJECTIONS = 50_000  # An answer lists them all. One batch of `import` has fewer items.
@@ -72,7 +73,9 @@ def _items(body: bytes) -> Iterable[bytes | msgspec.Raw]:
     return _lines(body)
 
 
-def read_events(body: bytes, topic: str, arrival: int) -> tuple[list[Event], dict[int, str]]:
+def read_events(
+    body: bytes, topic: str, arrival: int, schemas: Mapping[str, EventSchema] = NEWEST
+) -> tuple[list[Event], dict[int, str]]:
     """The events, and the cause for each other item by its index. Raises UserError if the whole body is refused."""
     body = body.removeprefix(codecs.BOM_UTF8).strip()
     if not body:
@@ -82,7 +85,7 @@ def read_events(body: bytes, topic: str, arrival: int) -> tuple[list[Event], dic
         try:
             if len(item) > MAX_EVENT_BYTES:
                 raise BadRecord(EVENT_TOO_LARGE)
-            events.append(from_json_object(parse_json(item), topic, arrival))
+            events.append(from_json_object(parse_json(item), topic, arrival, schemas))
         except BadRecord as bad:
             causes[index] = bad.cause
         if len(causes) > MAX_REJECTIONS:

@@ -34,7 +34,7 @@ from query_api.state.live_view import LiveView
 from query_api.state.reader import Reader
 from schemas.errors import WrongCall
 from schemas.topics import Topics
-from schemas.versions import TRANSITIONS
+from schemas.versions import NEWEST, TRANSITIONS
 
 Role = Literal["up", "worker", "api", "client"]
 
@@ -132,7 +132,7 @@ async def start(supervisor: Supervisor, settings: Settings, role: Role) -> tuple
     reader = Reader(view, database)
     app = query_app(reader, settings.policies, settings.findings, _when_stopping(), metrics)
     allow_origins(app, settings.cors_origins)
-    app.include_router(intake_routes(sink))
+    app.include_router(intake_routes(sink, NEWEST))
     topics = Topics(settings.topic_prefix, settings.partitions)
     registry = user_registry(settings, topics)
     app.include_router(private_routes(reader, Redriver(database, sink, registry)))

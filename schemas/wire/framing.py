@@ -92,4 +92,4 @@ def decode(value: bytes | None, topic: str, arrival: int, writers: Writers | Non
         raise BadRecord(f"schema id {id_in(value)}: {bad.cause}") from None
     if trailing := len(value) - end:
         raise BadRecord(f"{trailing} trailing bytes after the record; was it written with schema id {id_in(value)}?")
-    return admit(fields, topic, writer.schema_version, arrival)
+    return admit(fields, NEWEST[topic].record_type, writer.schema_version, arrival)

@@ -31,7 +31,7 @@ PLAINTEXT = Brokers.plaintext("127.0.0.1:1")
 
 def with_app(check, brokers=PLAINTEXT):
     async def main():
-        app = driver.FaustWorker(brokers, Topics("t", 8), None, None, 0, Health(10), None).app
+        app = driver.FaustWorker(brokers.client_options(), Topics("t", 8), None, None, 0, Health(10), None).app
         app.finalize()
         await check(app)
 
