@@ -20,7 +20,7 @@ from query_api.app import bare_app
 from schemas.errors import BadRecord
 from schemas.events import from_stored
 from schemas.times import format_time, parse_time
-from schemas.versions import SCHEMAS
+from schemas.versions import NEWEST, SCHEMAS
 from schemas.wire import framing
 from tests.ingest import test_temporal_translation as temporal
 from tests.ingest.test_import_formats import LAYOUTS, container, joined
@@ -183,7 +183,7 @@ class CheckingSink:
 
 def test_a_request_with_odd_values_or_damaged_bytes():
     app, statuses = bare_app(), set()
-    app.include_router(intake_routes(CheckingSink()))
+    app.include_router(intake_routes(CheckingSink(), NEWEST))
     with TestClient(app) as client:
         for random in rounds(150):
             schema = random.choice(list(SCHEMAS.values()))

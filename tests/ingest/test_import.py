@@ -19,6 +19,7 @@ from ingest.files.importer import import_files
 from ingest.http.intake import intake_routes
 from phaseline.client import Client
 from processors.fold.batch import BatchFold
+from schemas.versions import NEWEST
 from tests.ingest.test_import_formats import pod
 from tests.support.inputs.events import at, plugin_event
 from tests.support.running.servers import PHASELINE, command, environment
@@ -36,7 +37,7 @@ class Folding:
 def load(database):
     async def run(paths):
         app = FastAPI()
-        app.include_router(intake_routes(Folding(database)))
+        app.include_router(intake_routes(Folding(database), NEWEST))
         async with Client.of_app(app) as client:
             return await import_files(client, paths, print, Names())
 

@@ -17,7 +17,7 @@ from ingest.files.reading import Rejected
 from ingest.http.intake import intake_routes
 from query_api.app import bare_app
 from schemas.errors import BadRecord
-from schemas.versions import SCHEMAS
+from schemas.versions import NEWEST, SCHEMAS
 from schemas.wire import framing
 from tests.ingest.test_import_formats import BOMB
 from tests.ingest.test_waggle_import import record as waggle_record
@@ -77,7 +77,7 @@ def file(data):
 
 def request(body, encoding="gzip"):
     app = bare_app()
-    app.include_router(intake_routes(sink=None))
+    app.include_router(intake_routes(None, NEWEST))
     return TestClient(app).post("/api/v1/events/pipeline", content=body, headers={"content-encoding": encoding}).text
 
 
