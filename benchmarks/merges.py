@@ -6,6 +6,7 @@ from pathlib import Path
 
 from benchmarks.processes import in_own_process
 from history.database import Database
+from lifecycles.shipped import SHIPPED
 
 _PARTS = (
     "SELECT count(), sum(bytes_on_disk), (SELECT count() FROM system.merges) FROM system.parts"
@@ -14,7 +15,7 @@ _PARTS = (
 
 
 def _settle(data: Path, quiet_seconds: float) -> tuple[int, int]:
-    with closing(Database.embedded(data / "clickhouse")) as database:
+    with closing(Database.embedded(SHIPPED, data / "clickhouse")) as database:
         known, since = None, 0.0
         while True:
             [(parts, size, merging)] = database.rows(_PARTS)

@@ -13,6 +13,7 @@ from clickhouse_connect.driver.client import Client
 from clickhouse_connect.driver.exceptions import ClickHouseError
 from urllib3.exceptions import HTTPError
 
+from lifecycles.catalog import Catalog
 from schemas.errors import Unavailable, tls_fault
 
 _SETTINGS = {
@@ -39,19 +40,22 @@ def first_line(error: Exception) -> str:
 
 
 class Database:
-    def __init__(self, connect: Callable[..., Client], place: str, is_shared: bool) -> None:
+    def __init__(self, connect: Callable[..., Client], place: str, is_shared: bool, catalog: Catalog) -> None:
+        self.catalog = catalog  # the lifecycles whose events and states it holds
         self.connect = connect
         self.place = place
         self.is_shared = is_shared  # other processes may be using it
         self._idle: list[Client] = []
 
     @classmethod
-    def embedded(cls, folder: Path) -> "Database":
+    def embedded(cls, catalog: Catalog, folder: Path) -> "Database":
         connect = partial(clickhouse_connect.get_client, interface="chdb", path=str(folder))
-        return cls(connect, str(folder), is_shared=False)
+        return cls(connect, str(folder), is_shared=False, catalog=catalog)
 
     @classmethod
-    def remote(cls, url: str, login: tuple[str, str] | None = None, ca_file: Path | None = None) -> "Database":
+    def remote(
+        cls, catalog: Catalog, url: str, login: tuple[str, str] | None = None, ca_file: Path | None = None
+    ) -> "Database":
         credentials: dict[str, Any] = {"username": login[0], "password": login[1]} if login else {}
         address = urlsplit(url)
         connect = partial(
@@ -63,7 +67,7 @@ class Database:
             connect_timeout=5,
             **credentials,
         )
-        return cls(connect, address.netloc.rpartition("@")[2], is_shared=True)
+        return cls(connect, address.netloc.rpartition("@")[2], is_shared=True, catalog=catalog)
 
     @contextmanager
     def _client(self) -> Iterator[Client]:

@@ -1,27 +1,103 @@
-"""The one place that lists the lifecycles."""
+"""The catalog: the lifecycles that a Phaseline runs, and all that the rest of it may know about them."""
 
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib.resources.abc import Traversable
+from typing import Any, NamedTuple, Protocol
 
-from lifecycles.builtin.heartbeats import SOURCE
-from lifecycles.builtin.retirement import RETIREMENT
-from lifecycles.emulator.host import HOSTS
-from lifecycles.emulator.pool import POOLS
-from lifecycles.emulator.workflow import WORKFLOW
-from lifecycles.engine.model import Lifecycle
-from lifecycles.kubernetes.pod import POD
-from lifecycles.pipeline.lifecycle import PIPELINE
-from lifecycles.plugin.lifecycle import PLUGIN
+from lifecycles.builtin.heartbeats import SOURCE, Standing
+from lifecycles.builtin.retirement import RETIREMENT, Retirements
+from lifecycles.engine import fold
+from lifecycles.engine.model import Entity, Lifecycle
+from lifecycles.engine.selection import Selection
+from lifecycles.findings.facts import Facts
+from lifecycles.findings.generic import generic_rules
+from lifecycles.findings.model import Enabled, Lookup, Rule
+from schemas.events import Event, from_stored
 from schemas.keys import lifecycle_name
-
-_ALL: list[Lifecycle[Any, Any]] = [PIPELINE, PLUGIN, POD, WORKFLOW, POOLS, HOSTS, SOURCE, RETIREMENT]
-LIFECYCLES = {lifecycle.name: lifecycle for lifecycle in _ALL}
+from schemas.versions import EventSchema
 
 
-def lifecycle_of(stream: str) -> Lifecycle[Any, Any]:
-    return LIFECYCLES[lifecycle_name(stream)]
+class Judge(Protocol):
+    """Gives probe verdicts to the entity that a stream is named for."""
+
+    further_fields: Mapping[str, Any]  # the types of what `judged` adds beside `live`, `ready` and `stale`
+
+    def judged(self, stream: str, state: Any, standing: Standing, retirements: Retirements) -> Entity | None:
+        """The entity with its verdicts among its fields, or None if the stream has reported none yet."""
+
+    def is_active(self, stream: str, state: Any, retirements: Retirements) -> bool:
+        """Whether anything is left of it to judge."""
 
 
-def stream_of(entity_id: str) -> str | None:
-    """None if no entity could have this id."""
-    lifecycle = LIFECYCLES.get(lifecycle_name(entity_id))
-    return ".".join(entity_id.split(".")[: 1 + len(lifecycle.names)]) if lifecycle else None
+class Column(NamedTuple):
+    """A field that SQL views have as a column of its own."""
+
+    name: str
+    sql_type: str
+    comment: str
+
+
+@dataclass(frozen=True)
+class Domain:
+    """What one topic's events mean. The mappings are by the name of a kind."""
+
+    schema: EventSchema  # the topic's newest
+    lifecycles: Sequence[Lifecycle[Any, Any]]
+    judges: Mapping[str, Judge] = field(default_factory=dict)
+    # For a timeline: other entities that tell the same story, and other streams that are all about the entity.
+    links: Mapping[str, Callable[[Entity], Selection | None]] = field(default_factory=dict)
+    aliases: Mapping[str, Callable[[Entity], list[str]]] = field(default_factory=dict)
+    rules: Sequence[Rule] = ()
+    lookups: Callable[[Facts, Enabled], Iterable[Lookup]] | None = None  # the closed entities that the rules need
+    finding_kinds: Sequence[str] = ()  # what findings can be about that is no entity
+    event_columns: Sequence[Column] = ()  # fields of its records, for the view `events`
+    name_columns: Sequence[Column] = ()  # fields of its entities, for the views of entities and their states
+    views: Traversable | None = None  # a script that creates views of its own
+
+
+class Catalog:
+    """Some domains, with the heartbeats, retirements and generic findings that all domains get."""
+
+    def __init__(self, domains: Sequence[Domain]) -> None:
+        self.domains = domains
+        self.schemas = {domain.schema.topic: domain.schema for domain in domains}
+        lifecycles: list[Lifecycle[Any, Any]] = [each for domain in domains for each in domain.lifecycles]
+        self.lifecycles = {each.name: each for each in (*lifecycles, SOURCE, RETIREMENT)}
+        self.kinds = {kind.name: (each, kind) for each in self.lifecycles.values() for kind in each.kinds}
+        self.judges = {kind: judge for domain in domains for kind, judge in domain.judges.items()}
+        self.links = {kind: link for domain in domains for kind, link in domain.links.items()}
+        self.aliases = {kind: aliases for domain in domains for kind, aliases in domain.aliases.items()}
+        self.rules: dict[str, list[Rule]] = {}  # by name. Several domains may each judge a part of one rule
+        generic = generic_rules(kind for _, kind in self.kinds.values())
+        for rule in (*generic, *(rule for domain in domains for rule in domain.rules)):
+            self.rules.setdefault(rule.name, []).append(rule)
+
+    def lifecycle_of(self, stream: str) -> Lifecycle[Any, Any]:
+        """Raises KeyError if the catalog has none for this key or id."""
+        return self.lifecycles[lifecycle_name(stream)]
+
+    def stream_of(self, entity_id: str) -> str | None:
+        """The key of an entity's stream, or None if no entity could have this id."""
+        lifecycle = self.lifecycles.get(lifecycle_name(entity_id))
+        return lifecycle.stream_of(entity_id) if lifecycle else None
+
+    def fold_stream(self, stream: str, events: Iterable[Event]) -> list[fold.Folded]:
+        """Fold all of a stream's distinct events, given in any order."""
+        lifecycle = self.lifecycle_of(stream)
+        return list(fold.replay(lifecycle, fold.start(lifecycle), events))
+
+    def stored_event(self, topic: str, schema_version: int, stored: bytes | str) -> Event:
+        """Read an event as history holds it. Raises KeyError or ValueError."""
+        return from_stored(self.schemas[topic].record_type, schema_version, stored)
+
+    def decode_point(self, stream: str, encoded: bytes) -> fold.Point:
+        """Read a stream's stored state. Raises KeyError or ValueError."""
+        return fold.decode_point(self.lifecycle_of(stream), encoded)
+
+    def readable_point(self, stream: str, encoded: bytes) -> fold.Point | None:
+        """As `decode_point`, but None if it is damaged, or came from rules with another kind of state."""
+        try:
+            return self.decode_point(stream, encoded)
+        except (ValueError, KeyError):
+            return None

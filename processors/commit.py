@@ -117,7 +117,7 @@ class Committer(Generic[T]):
             self.share = share
 
     async def between_commits(self, share: Share, work: Callable[[], dict[str, Head] | None]) -> None:
-        """Let `work` use the folder, and publish the heads that it changes. Raises Unavailable or ShareEnded."""
+        """Let `work` use the fold, and publish the heads that it changes. Raises Unavailable or ShareEnded."""
 
         async def in_turn() -> None:
             async with self._busy:

@@ -10,10 +10,11 @@ from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CollectorRegistry
 
-from lifecycles.findings.evaluation import Enabled
-from lifecycles.pipeline.policy import Policy
+from lifecycles.catalog import Catalog
+from lifecycles.findings.model import Enabled
 from query_api.change_feed.feeds import Feeds
 from query_api.change_feed.routes import change_routes
+from query_api.http.kind_filters import KindFilters
 from query_api.http.path_names import KeepEscapedSlashes
 from query_api.http.responses import answer_errors_as_problems
 from query_api.metrics.endpoint import serve_metrics
@@ -26,7 +27,6 @@ from query_api.routes.pipelines import pipeline_routes, serve_probes
 from query_api.routes.pods import pod_routes
 from query_api.routes.timeline import timeline_routes
 from query_api.state.reader import Reader
-from query_api.state.verdicts import Verdicts
 from query_api.web.routes import web_page_routes
 
 Check = Callable[[], str | None]  # says what is wrong
@@ -35,13 +35,14 @@ Check = Callable[[], str | None]  # says what is wrong
 class _App(FastAPI):
     def openapi(self) -> dict[str, Any]:
         if not self.openapi_schema:
-            self.openapi_schema = with_types(super().openapi())
+            self.openapi_schema = with_types(super().openapi(), self.state.catalog)
         return self.openapi_schema
 
 
-def bare_app() -> FastAPI:
+def bare_app(catalog: Catalog) -> FastAPI:
     # No documentation pages: they load their scripts from a CDN.
     app = _App(title="Phaseline", version=version("phaseline"), docs_url=None, redoc_url=None)
+    app.state.catalog = catalog
     answer_errors_as_problems(app)
     app.add_middleware(KeepEscapedSlashes)
     return app
@@ -65,22 +66,20 @@ def with_service_probes(app: FastAPI, not_live: Check = lambda: None, not_ready:
     return app
 
 
-def query_app(
-    reader: Reader, policies: Sequence[Policy], findings: Enabled, stopping: asyncio.Event, metrics: CollectorRegistry
-) -> FastAPI:
-    """Change feeds end once `stopping` is set. `metrics` has what the process measures elsewhere."""
-    app, verdicts = bare_app(), Verdicts(reader.view, policies)
-    feeds = Feeds(reader, verdicts)
-    serve_probes(app, reader, policies)
-    app.include_router(pipeline_routes(reader, policies))
+def query_app(reader: Reader, findings: Enabled, stopping: asyncio.Event, metrics: CollectorRegistry) -> FastAPI:
+    """Every route that reads. Change feeds end once `stopping` is set. `metrics` has what is measured elsewhere."""
+    catalog = reader.view.catalog
+    app, feeds, filters = bare_app(catalog), Feeds(reader), KindFilters(catalog)
+    serve_probes(app, reader)
+    app.include_router(pipeline_routes(reader))
     app.include_router(pod_routes(reader))
     app.include_router(timeline_routes(reader))
-    app.include_router(interval_routes(reader))
+    app.include_router(interval_routes(reader, filters))
     app.include_router(finding_routes(reader, findings))
-    app.include_router(list_routes(reader, {"pipeline": lambda view: Verdicts(view, policies).listed}))
-    app.include_router(change_routes(feeds, stopping))
+    app.include_router(list_routes(reader))
+    app.include_router(change_routes(feeds, filters, stopping))
     app.include_router(web_page_routes())
-    serve_metrics(app, metrics, FleetMetrics(reader, verdicts, findings, feeds).measure)
+    serve_metrics(app, metrics, FleetMetrics(reader, findings, feeds).measure)
     return app
 
 

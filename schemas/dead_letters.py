@@ -1,16 +1,27 @@
 """A record that was acknowledged and cannot be folded."""
 
 from hashlib import blake2b
-from typing import Any
+from typing import Annotated, Any, TypedDict
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
+from schemas.bodies import Time, published_as
 from schemas.events import Event
 from schemas.times import format_time
 
 FROM_HISTORY = "history, "  # starts the origin of a stored row that a rebuild set aside
 CONFLICT = "conflict: another event has the same stream, time and event_id, and different content"
+
+
+@published_as("DeadLetter")
+class DeadLetterBody(TypedDict):
+    id: str
+    time: Time
+    topic: str
+    origin: Annotated[str, Meta(examples=["phaseline.plugin partition 3 offset 1207"])]
+    cause: Annotated[str, Meta(examples=["empty message: 0 bytes"])]
+    content: Annotated[Any, Meta(description="The masked record, or null if it could not be read")]
 
 
 class DeadLetter(Struct, frozen=True):
@@ -22,10 +33,17 @@ class DeadLetter(Struct, frozen=True):
     content: str = ""  # masked JSON, when the record could be read
     raw: bytes = b""  # only when it could not
 
-    def show(self) -> dict[str, Any]:
-        """Without the raw bytes, which may hold secrets."""
-        envelope = {"id": self.id, "time": format_time(self.time), "topic": self.topic, "origin": self.origin}
-        return {**envelope, "cause": self.cause, "content": msgspec.Raw(self.content) if self.content else None}
+    def show(self) -> DeadLetterBody:
+        """For the API: without the raw bytes, which may hold secrets."""
+        content = msgspec.Raw(self.content) if self.content else None
+        return DeadLetterBody(
+            id=self.id,
+            time=format_time(self.time),
+            topic=self.topic,
+            origin=self.origin,
+            cause=self.cause,
+            content=content,
+        )
 
 
 def letter_id(*parts: object) -> str:

@@ -119,6 +119,6 @@ def to_json_object(event: Event) -> dict[str, Any]:
     return {**msgspec.to_builtins(event.record), "time": format_time(event.time)}
 
 
-def from_stored(topic: str, schema_version: int, stored: bytes | str) -> Event:
+def from_stored(record_type: type[Record], schema_version: int, stored: bytes | str) -> Event:
     """Read back what `Event.to_json` wrote."""
-    return _identify(msgspec.json.decode(stored, type=NEWEST[topic].record_type), schema_version)
+    return _identify(msgspec.json.decode(stored, type=record_type), schema_version)

@@ -33,3 +33,8 @@ def stream_names(stream: str) -> list[str]:
 def entity_id(stream: str, kind: str, local_name: str) -> str:
     """The id of an entity within a stream. The entity that a stream is named for uses the stream's key."""
     return f"{stream}.{kind}.{escape(local_name)}"
+
+
+def owner_of(stream: str) -> str:
+    """The start of a key, which the streams of one owner share."""
+    return ".".join(stream.split(".", 2)[:2])

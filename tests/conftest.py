@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, Phase, settings
 
 from history.database import Database
 from history.schema.migrate import migrate
+from lifecycles.shipped import SHIPPED
 from schemas.errors import UserError
 from tests.support.inputs.events import unique
 from tests.support.running.servers import Kafka, Server
@@ -72,7 +73,7 @@ def launch(tmp_path):
 @pytest.fixture(scope="session")
 def engine(tmp_path_factory):
     # A process can hold only one embedded engine.
-    with closing(Database.embedded(tmp_path_factory.mktemp("chdb"))) as database:
+    with closing(Database.embedded(SHIPPED, tmp_path_factory.mktemp("chdb"))) as database:
         yield database
 
 

@@ -17,6 +17,7 @@ from benchmarks.processes import in_own_process
 from benchmarks.workload import in_order
 from history.database import Database
 from history.schema.migrate import migrate
+from lifecycles.shipped import SHIPPED
 from processors.fold.batch import BatchFold
 from processors.fold.tail import TAIL_EVENTS
 from schemas.events import Event
@@ -52,7 +53,7 @@ class _Stream:
 def _costs(data: Path, length: int, runs: int) -> dict[tuple[str, str], list[Cost]]:
     """By lateness and stream. A run is the median of several trials, in which the two streams take turns."""
     costs, pipelines = defaultdict(list), count(0, 10)  # every tenth teller tells of a pipeline
-    with closing(Database.embedded(data)) as database:
+    with closing(Database.embedded(SHIPPED, data)) as database:
         migrate(database)
         folder = BatchFold(database, {}, evict_after=0)
         long = _Stream(folder, next(pipelines), length)

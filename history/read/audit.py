@@ -11,7 +11,7 @@ import pyarrow as pa
 from history.database import Database
 from history.read.chunks import grouped, stream_sizes
 from history.writer import log_rows
-from lifecycles.engine.fold import Folded
+from lifecycles.engine.fold import Folded, comparable
 from lifecycles.engine.head import UNSEEN
 from lifecycles.engine.model import Entity
 
@@ -42,7 +42,7 @@ def stream_groups(database: Database) -> Iterator[list[str]]:
 def view_rows(database: Database, view: str, streams: Sequence[str]) -> dict[str, list[tuple[Any, ...]]]:
     by_stream = defaultdict(list)
     for row in database.rows(f"{_QUERIES[view]} WHERE stream IN %(streams)s", {"streams": list(streams)}):
-        by_stream[row[0]].append(tuple(row[1:]))
+        by_stream[row[0]].append((*row[1:-1], comparable(row[-1])) if view == "events" else tuple(row[1:]))
     return by_stream
 
 
@@ -100,7 +100,9 @@ class StoredRows:
             wanted = written[name].cast(found.type)
             if not found.equals(wanted):
                 for (row, _), one, other in zip(pairs, found.to_pylist(), wanted.to_pylist(), strict=True):
-                    if one != other:
+                    if one != other and not (
+                        name == "anomalies" and comparable(_text(one)) == comparable(_text(other))
+                    ):
                         yield row, name, _text(one), _text(other)
 
 

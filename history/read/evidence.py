@@ -8,7 +8,7 @@ import msgspec
 from history.database import Database
 from lifecycles.engine.model import Entity
 from lifecycles.findings.facts import IllegalEvent
-from lifecycles.plugin.links import Lookup
+from lifecycles.findings.model import Lookup
 
 # `where` applies to each form of an entity, so that only the wanted ones are grouped.
 _NEWEST_FORMS = """
@@ -37,9 +37,13 @@ def _newest_forms(database: Database, where: str, rest: str, parameters: Mapping
     ]
 
 
-def open_entities(database: Database, until: int, also_states: Collection[str]) -> list[Entity]:
-    parameters = {"until": until, "states": list(also_states)}
-    return _newest_forms(database, "true", "WHERE NOT closed OR state IN %(states)s", parameters)
+def open_entities(database: Database, until: int) -> list[Entity]:
+    """Those that were open at a time, or closed in one of their kind's `unsettled_states`."""
+    unsettled = [
+        f"{name}.{state}" for name, (_, kind) in database.catalog.kinds.items() for state in kind.unsettled_states
+    ]
+    rest = "WHERE NOT closed OR has(%(unsettled)s, concat(kind, '.', state))"
+    return _newest_forms(database, "true", rest, {"until": until, "unsettled": unsettled})
 
 
 def look_up(database: Database, lookup: Lookup, until: int) -> list[Entity]:

@@ -5,11 +5,9 @@ from typing import Any
 
 from history.database import Database
 from history.read.streams import Damaged, bases_of
-from lifecycles.catalog import lifecycle_of
+from lifecycles.catalog import Catalog
 from lifecycles.engine import fold
-from lifecycles.engine.head import decode_snapshot
 from schemas.errors import UserError
-from schemas.events import from_stored
 from schemas.times import HOUR, format_time
 
 # Most streams have a snapshot shortly before any time, so older rows are read only for those that do not.
@@ -39,11 +37,11 @@ def refuse_forgotten(database: Database, time: int) -> None:
         raise _forgotten(horizon)
 
 
-def _state(stream: str, start: fold.Point | None, records: Sequence[Any], after: int = 0) -> Any:
+def _state(catalog: Catalog, stream: str, start: fold.Point | None, records: Sequence[Any], after: int = 0) -> Any:
     if start is None:
         raise Damaged([stream])
-    lifecycle, point = lifecycle_of(stream), start
-    for event in (from_stored(*stored) for stored in records):
+    lifecycle, point = catalog.lifecycle_of(stream), start
+    for event in (catalog.stored_event(*stored) for stored in records):
         point = fold.advance(lifecycle, point, event).point if event.time > after else point
     return point.state
 
@@ -53,13 +51,14 @@ def _from_bases(database: Database, since_base: Mapping[str, Sequence[Any]], tim
     if (horizon := max((base.time for base in bases.values() if base), default=0)) > time:
         raise _forgotten(horizon)
     return {
-        stream: _state(stream, base, since_base[stream], base.time if base else 0) for stream, base in bases.items()
+        stream: _state(database.catalog, stream, base, since_base[stream], base.time if base else 0)
+        for stream, base in bases.items()
     }
 
 
 def states_at(database: Database, streams: Collection[str], time: int) -> dict[str, Any]:
     """The fold of each stream's events up to and including `time`. A stream that had none is left out."""
-    states: dict[str, Any] = {}
+    catalog, states = database.catalog, dict[str, Any]()
     unresolved: dict[str, Sequence[Any]] = dict.fromkeys(streams, ())
     for span in _LOOK_BACK:
         if not unresolved:
@@ -67,8 +66,10 @@ def states_at(database: Database, streams: Collection[str], time: int) -> dict[s
         parameters = {"streams": list(unresolved), "after": max(0, time - span), "until": time}
         for stream, first, snapshot, records in database.rows(_LAST_ROWS, {**parameters, "rows": fold.SNAPSHOT_EVERY}):
             if snapshot or first == 1:
-                start = decode_snapshot(stream, snapshot) if snapshot else fold.start(lifecycle_of(stream))
-                states[stream] = _state(stream, start, records)
+                start = (
+                    catalog.readable_point(stream, snapshot) if snapshot else fold.start(catalog.lifecycle_of(stream))
+                )
+                states[stream] = _state(catalog, stream, start, records)
                 del unresolved[stream]
             else:
                 unresolved[stream] = records

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from history.database import Database
+from lifecycles.catalog import Catalog
 from lifecycles.engine.fold import Point
-from lifecycles.engine.head import REBUILDS_SHIFT, Head, decode_head, decode_snapshot
+from lifecycles.engine.head import REBUILDS_SHIFT, Head, decode_head
 from schemas.errors import Unavailable
-from schemas.events import Event, from_stored
+from schemas.events import Event
 
 _log = logging.getLogger(__name__)
 
@@ -33,9 +34,9 @@ class Damaged(Unavailable):
         self.streams = streams
 
 
-def readable_head(stream: str, version: int, encoded: bytes) -> Head | None:
+def readable_head(catalog: Catalog, stream: str, version: int, encoded: bytes) -> Head | None:
     head = decode_head(encoded)
-    return head if head and head.version == version and decode_snapshot(stream, head.point) else None
+    return head if head and head.version == version and catalog.readable_point(stream, head.point) else None
 
 
 def _heads(
@@ -43,7 +44,7 @@ def _heads(
 ) -> tuple[dict[str, Head], list[str]]:
     """Those that can be read, and the streams of the others."""
     rows = database.rows(_NEWEST.format(where=f"role = 'head' AND {where}", having=having, limit=limit), parameters)
-    heads = {stream: head for stream, *stored in rows if (head := readable_head(stream, *stored))}
+    heads = {stream: head for stream, *stored in rows if (head := readable_head(database.catalog, stream, *stored))}
     return heads, [stream for stream, *_ in rows if stream not in heads]
 
 
@@ -98,7 +99,7 @@ def bases_of(database: Database, streams: Collection[str]) -> dict[str, Point | 
     """Where those streams start that retention has cut. None if that cannot be read."""
     query = _NEWEST.format(where="role = 'base' AND stream IN %(streams)s", having="true", limit="")
     rows = database.rows(query, {"streams": list(streams)})
-    return {stream: decode_snapshot(stream, snapshot) for stream, _, snapshot in rows}
+    return {stream: database.catalog.readable_point(stream, snapshot) for stream, _, snapshot in rows}
 
 
 class Counts(NamedTuple):
@@ -130,12 +131,14 @@ class Slice:
     events: list[Event]
 
 
-def _slice(stream: str, mark: int, rows: list[tuple[str, int, int, str, int, str, bytes]]) -> Slice | None:
+def _slice(
+    catalog: Catalog, stream: str, mark: int, rows: list[tuple[str, int, int, str, int, str, bytes]]
+) -> Slice | None:
     """None if a row that it needs is missing or cannot be read."""
     head, encoded, events = None, b"", []
     for role, version, _, _, _, _, snapshot in rows:
         if role == "head":
-            head = readable_head(stream, version, snapshot)
+            head = readable_head(catalog, stream, version, snapshot)
         elif role == "base" and version >= mark:  # A base's version is its position.
             mark, encoded = version, snapshot
     try:
@@ -143,10 +146,10 @@ def _slice(stream: str, mark: int, rows: list[tuple[str, int, int, str, int, str
             if role == "event" and position == mark:
                 encoded = encoded or snapshot
             elif role == "event" and position > mark:
-                events.append(from_stored(topic, schema_version, record))
+                events.append(catalog.stored_event(topic, schema_version, record))
     except (ValueError, KeyError):
         return None
-    start = decode_snapshot(stream, encoded) if mark else None
+    start = catalog.readable_point(stream, encoded) if mark else None
     return Slice(head, start, events) if head and (start or not mark) else None
 
 
@@ -174,7 +177,11 @@ def _slices(database: Database, marks: Mapping[str, tuple[int, int]]) -> dict[st
         {**parameters, "streams": list(marks)},
     ):
         rows[row[0]].append(tuple(row[1:]))
-    found = {stream: read for stream, (mark, _) in marks.items() if (read := _slice(stream, mark, rows[stream]))}
+    found = {
+        stream: read
+        for stream, (mark, _) in marks.items()
+        if (read := _slice(database.catalog, stream, mark, rows[stream]))
+    }
     if len(found) < len(marks):
         raise Damaged(marks.keys() - found.keys())
     return found

@@ -54,14 +54,14 @@ def migrate(database: Database) -> None:
         for number in range(_stored_format(database) + 1, FORMAT_VERSION + 1):
             _run(database, _MIGRATIONS[number])
             if number == FORMAT_VERSION:
-                _run(database, views_script())
+                _run(database, views_script(database.catalog))
             database.command(f"INSERT INTO phaseline.private_migrations (number) VALUES ({number})")
 
 
 def remake_views(database: Database) -> None:
     with tables_locked(database):
         _stored_format(database)  # A newer process may have migrated since this one started.
-        _run(database, views_script())
+        _run(database, views_script(database.catalog))
 
 
 def refuse_half_restored(database: Database) -> None:

@@ -103,7 +103,11 @@ class QueryRunner:
         with self._parsing:
             if not self._parser:
                 # A ClickHouse server may be too old to give a syntax tree, so the embedded engine always does.
-                engine = Database.embedded(Path(":memory:")) if self._database.is_shared else self._database
+                engine = (
+                    Database.embedded(self._database.catalog, Path(":memory:"))
+                    if self._database.is_shared
+                    else self._database
+                )
                 self._parser = Parser(engine.connect(settings={"max_query_size": 1 << 26}))
             allow_list = AllowList(self._parser.functions, databases, views, query.may_read_private)
             return checked_statement(query.text, query.parameters, self._parser, allow_list)

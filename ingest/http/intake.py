@@ -6,12 +6,12 @@ import time
 import zlib
 from collections.abc import Mapping
 from io import BytesIO
-from typing import Any
 
 from fastapi import APIRouter, HTTPException, Request
 
 from ingest.http.json_events import read_events
 from ingest.publisher import Sink
+from schemas.bodies import Receipt, Rejection
 from schemas.versions import EventSchema
 
 MAX_BODY_BYTES = 64 << 20
@@ -42,15 +42,15 @@ def intake_routes(sink: Sink, schemas: Mapping[str, EventSchema]) -> APIRouter:
     """`schemas` has the newest of each topic that is taken."""
     router = APIRouter(prefix="/api/v1", tags=["events"])
 
-    @router.post("/events/{topic}")
-    async def post_events(topic: str, request: Request, wait: bool = False) -> dict[str, Any]:
+    @router.post("/events/{topic}", response_model=None)
+    async def post_events(topic: str, request: Request, wait: bool = False) -> Receipt:
         """Send a JSON array, one object or JSON Lines. Answers once durable; with `wait`, once visible."""
         if topic not in schemas:
             raise HTTPException(404, f"there is no topic {topic!r}; the topics are {', '.join(schemas)}")
         events, causes = await asyncio.to_thread(read_events, await _body(request), topic, time.time_ns(), schemas)
         if events:
             await sink.send(events, wait)
-        rejected = [{"index": index, "cause": cause} for index, cause in causes.items()]
-        return {"accepted": len(events), "rejected": rejected}
+        rejected = [Rejection(index=index, cause=cause) for index, cause in causes.items()]
+        return Receipt(accepted=len(events), rejected=rejected)
 
     return router

@@ -1,7 +1,7 @@
 """A source's heartbeats. Whether it has fallen silent depends on the time of asking, so that is never stored."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -9,11 +9,10 @@ from msgspec.structs import replace
 from lifecycles.engine.model import Effects, Entity, Kind, Lifecycle, clipped
 from schemas.keys import stream_names
 from schemas.records.base import SOURCE_LIFECYCLE, WATCH_GAP, Record
-from schemas.records.emulator import HOST_LIFECYCLE, HOST_SUBJECT
 from schemas.times import SECOND, format_time, parse_time
 
 DEFAULT_TTL = 60
-EVERY_SUBJECT = "*"  # what a source that watches a whole fleet gives as its node
+EVERY_SUBJECT = "*"  # what a source that watches a whole fleet gives as its subject
 _NAMES = ("topic", "subject", "source")
 
 Contact = Literal["good", "unreachable", "silent", "observer_silent"]
@@ -40,14 +39,16 @@ class Source(Struct, frozen=True, array_like=True, gc=False):
         return "good" if self.state == "reachable" else "unreachable"
 
 
-def subject_of(lifecycle: str, name: str) -> str:
-    """What heartbeats call the system that has this first name in a lifecycle's streams."""
-    return HOST_SUBJECT + name if lifecycle == HOST_LIFECYCLE else name
+class Standing(NamedTuple):
+    """All that the clock and the heartbeats add to the verdicts of one owner's streams."""
+
+    contact: Contact
+    stale: bool
 
 
-def standing_for(subject: str) -> tuple[str, ...]:
-    """The subjects whose sources speak for this one, nearest first. A fleet of namespaces does not include hosts."""
-    return (subject,) if subject.startswith(HOST_SUBJECT) else (subject, EVERY_SUBJECT)
+def subjects_for(lifecycle: Lifecycle[Any, Any], owner: str) -> tuple[str, ...]:
+    """The subjects whose sources speak for the owner of some streams, nearest first."""
+    return (lifecycle.subject_prefix + owner,) if lifecycle.subject_prefix else (owner, EVERY_SUBJECT)
 
 
 def next_word_due(entity: Entity) -> int | None:
@@ -108,4 +109,5 @@ SOURCE = Lifecycle(
     apply=_apply,
     entities=_entities,
     closed=lambda _: False,
+    in_background=True,
 )

@@ -2,14 +2,20 @@
 
 from collections.abc import Iterator, Mapping
 from itertools import accumulate
-from typing import Any
+from typing import TypedDict
 
 from msgspec import Struct
 
 from lifecycles.engine.model import Effects, Entity, Kind, Lifecycle, Transition, clipped
+from schemas.bodies import Time
 from schemas.keys import stream_names
 from schemas.records.base import RETIREMENT_LIFECYCLE, Record
 from schemas.times import format_time, parse_time
+
+
+class Retired(TypedDict):
+    time: Time
+    reason: str
 
 
 class Retirement(Struct, frozen=True, array_like=True, gc=False):
@@ -17,8 +23,8 @@ class Retirement(Struct, frozen=True, array_like=True, gc=False):
     reason: str = ""
     opened: int = 0
 
-    def show(self) -> dict[str, Any]:
-        return {"time": format_time(self.time), "reason": self.reason}
+    def show(self) -> Retired:
+        return Retired(time=format_time(self.time), reason=self.reason)
 
 
 Retirements = Mapping[str, Retirement]  # by the id that was retired
@@ -38,7 +44,7 @@ def covering(retirements: Retirements, entity_id: str, last_alive: int) -> Retir
 
 
 def retirement_of(retirements: Retirements, entity: Entity) -> Retirement | None:
-    """A source or a host shows life by being heard, and any other entity by changing its state."""
+    """The retirement that covers it. What has a `last_heard` shows life by that, and all else by changing state."""
     heard = entity.detail.get("last_heard")
     return covering(retirements, entity.id, parse_time(heard) if heard else entity.since)
 
@@ -64,4 +70,5 @@ RETIREMENT = Lifecycle(
     apply=_apply,
     entities=_entities,
     closed=lambda _: False,
+    in_background=True,
 )

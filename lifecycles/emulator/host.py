@@ -1,14 +1,16 @@
 """A host's stream: which emulators really run there. A failed snapshot leaves the last good one standing."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
+from lifecycles.builtin.heartbeats import is_overdue
 from lifecycles.emulator.machines import BOOTING, HOST
-from lifecycles.engine.model import Effects, Entity, Kind, Lifecycle
+from lifecycles.engine.model import Effects, Entity, Kind, Lifecycle, SelfReporting, Surroundings
 from lifecycles.engine.state_machine import Draft, Entities, all_entities, stated
 from schemas.keys import stream_key
-from schemas.records.emulator import HOST_LIFECYCLE, EmulatorRecord
+from schemas.records.emulator import HOST_LIFECYCLE, HOST_SUBJECT, EmulatorRecord
 from schemas.times import format_time, parse_time
 
 _KEPT_DEPARTURES = 64
@@ -65,8 +67,9 @@ def is_device(avd: Entity, device: dict[str, Any]) -> bool:
     return not (free_at and up and free_at > up)
 
 
-def as_seen_on(avd: Entity, host: Entity | None) -> Entity:
+def as_seen_on_host(avd: Entity, surroundings: Surroundings) -> Entity:
     """The emulator, as `vanished` if it was up and a later good snapshot of its host does not list it."""
+    host = surroundings.get(host_id(avd))
     if not host or avd.closed or not (up := up_since(avd)) or (seen := host.detail["last_good"] or "") <= up:
         return avd
     is_nameless = not (avd.fields["name"] or avd.fields["serial"])  # so any device could be it
@@ -77,14 +80,28 @@ def as_seen_on(avd: Entity, host: Entity | None) -> Entity:
     return replace(avd, state="vanished", reason=f"absent from host {host.fields['host']}", since=since, closed=True)
 
 
+def _known_until(host: Entity, watchers: Sequence[Entity]) -> int | None:
+    if not watchers:
+        return parse_time(host.detail["known_until"]) if host.detail["known_until"] else None
+    last_good = parse_time(host.detail["last_good"]) if host.detail["last_good"] else 0
+    return max(last_good, min(each.opened for each in watchers))
+
+
+def _snapshot_fault(host: Entity, now: int) -> str | None:
+    fault = "failed" if host.state != "ok" else "is older than its ttl" if is_overdue(host, now) else None
+    return fault and f"the last snapshot of host {host.fields['host']} {fault}"
+
+
 HOSTS = Lifecycle(
     name=HOST_LIFECYCLE,
     names=("host",),
     topic="emulator",
-    kinds=[Kind(HOST.kind, "hosts", [*HOST.sources])],
+    kinds=[Kind(HOST.kind, "hosts", [*HOST.sources], self_reporting=SelfReporting(_known_until, _snapshot_fault))],
     initial=Entities(),
     ranks={},
     apply=_apply,
     entities=all_entities,
     closed=lambda _: False,
+    in_background=True,
+    subject_prefix=HOST_SUBJECT,
 )

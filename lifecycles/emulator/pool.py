@@ -2,8 +2,10 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from lifecycles.emulator.machines import LEASE, POOL
-from lifecycles.engine.model import Effects, Entity, Kind, Lifecycle, ranked
+from lifecycles.engine.model import Effects, Entity, Kind, Lifecycle, Surroundings, ranked
 from lifecycles.engine.state_machine import Draft, Entities, all_entities, stated
 from schemas.keys import entity_id
 from schemas.records.emulator import EmulatorRecord
@@ -152,6 +154,13 @@ def _apply(stream: str, before: Entities, record: EmulatorRecord) -> tuple[Entit
     return draft.finish(closed[:-KEPT_CLOSED_LEASES])
 
 
+def _with_overdue(lease: Entity, surroundings: Surroundings) -> Entity:
+    # A heartbeat may be waiting behind a collector that is out of touch.
+    expires_at = lease.detail["expires_at"]
+    overdue = bool(expires_at) and parse_time(expires_at) < surroundings.seen_until(lease)
+    return replace(lease, detail={**lease.detail, "overdue": overdue})
+
+
 POOLS = Lifecycle(
     name="pool",
     names=("namespace", "workflow_id"),
@@ -164,6 +173,7 @@ POOLS = Lifecycle(
             [*LEASE.sources],
             ["lease", "holder_namespace", "holder_workflow_id", "holder_run_id"],
             listed_from_history=True,
+            join=_with_overdue,
         ),
     ],
     initial=Entities(),

@@ -1,14 +1,15 @@
 """A workflow's stream: its runs, and each run's emulators, recordings and cleanups."""
 
-from typing import Any
+from typing import Any, NotRequired
 
 from lifecycles.emulator import cleanups, devices
+from lifecycles.emulator.host import as_seen_on_host
 from lifecycles.emulator.machines import AVD, LETTER, OUTCOMES, RECORDING, RUN, STEP
 from lifecycles.engine.model import Effects, Entity, Kind, Lifecycle, ranked
 from lifecycles.engine.state_machine import Draft, Entities, all_entities, stated
 from schemas.keys import entity_id
 from schemas.records.emulator import EmulatorRecord
-from schemas.times import MILLISECOND, format_time
+from schemas.times import MILLISECOND, MINUTE, format_time
 
 KEPT_SETTLED_RUNS = 2
 _RANKS = ranked(
@@ -150,20 +151,47 @@ def _apply(stream: str, before: Entities, record: EmulatorRecord) -> tuple[Entit
     return draft.finish(_forgettable(draft) if event == "run.closed" else ())
 
 
-def _kind(machine_kind: str, route: str, states: list[str], *fields: str) -> Kind:
-    return Kind(machine_kind, route, states, ["run_id", *fields], listed_from_history=True)
+def _kind(name: str, route: str, states: list[str], fields: list[str], **more: Any) -> Kind:
+    return Kind(name, route, states, ["run_id", *fields], listed_from_history=True, **more)
 
+
+_RUNS = _kind(
+    RUN.kind,
+    "emulator-runs",
+    [*RUN.sources],
+    ["pipeline", "outcome"],
+    stuck_after={"booting": 60 * MINUTE, "cleanup": 120 * MINUTE},
+)
+_AVDS = _kind(
+    AVD.kind,
+    "emulators",
+    [*AVD.sources],
+    ["avd", "host", "serial", "name"],
+    stuck_after={"cloned": 15 * MINUTE, "booting": 60 * MINUTE, "stopping": 15 * MINUTE},
+    join=as_seen_on_host,
+)
+_RECORDINGS = _kind(
+    RECORDING.kind,
+    "recordings",
+    [*RECORDING.sources],
+    ["avd", "serial", "video_path"],
+    stuck_after={"starting": 40 * MINUTE, "stopping": 40 * MINUTE},
+    unsettled_states=["abandoned"],
+)
+_CLEANUPS = _kind(
+    STEP.kind,
+    "cleanups",
+    [*STEP.sources, *LETTER.sources],
+    ["type", "step", "serial", "record_id"],
+    field_types={"record_id": NotRequired[str | None]},  # A step has none.
+    unsettled_states=["abandoned"],
+)
 
 WORKFLOW = Lifecycle(
     name="workflow",
     names=("namespace", "workflow_id"),
     topic="emulator",
-    kinds=[
-        _kind(RUN.kind, "emulator-runs", [*RUN.sources], "pipeline", "outcome"),
-        _kind(AVD.kind, "emulators", [*AVD.sources], "avd", "host", "serial", "name"),
-        _kind(RECORDING.kind, "recordings", [*RECORDING.sources], "avd", "serial", "video_path"),
-        _kind(STEP.kind, "cleanups", [*STEP.sources, *LETTER.sources], "type", "step", "serial", "record_id"),
-    ],
+    kinds=[_RUNS, _AVDS, _RECORDINGS, _CLEANUPS],
     initial=Entities(),
     ranks=_RANKS,
     apply=_apply,

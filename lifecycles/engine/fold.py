@@ -8,15 +8,14 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from lifecycles.catalog import LIFECYCLES, lifecycle_of
 from lifecycles.engine.model import Effects, Lifecycle
 from schemas.events import Event
-from schemas.keys import lifecycle_name
 
 SNAPSHOT_EVERY = 8  # a power of two. Stored rows depend on it
 MAX_STATE_BYTES = 8 << 20  # a quarter of what one message of the changelog may hold
 RULE_FAULTS: tuple[type[Exception], ...] = (Exception,)  # Tests empty this, so that a rule that raises fails them.
 
+_RULE_ERROR = "rule_error: "
 _encode = msgspec.msgpack.Encoder().encode
 
 
@@ -73,8 +72,13 @@ def _applied(lifecycle: Lifecycle[Any, Any], before: Any, event: Event) -> tuple
     except RULE_FAULTS as error:
         # Not the error's text, which may hold an address and so differ in a refold.
         *_, (frame, _) = walk_tb(error.__traceback__)
-        anomaly = f"rule_error: {type(error).__name__} in {frame.f_globals.get('__name__')}.{frame.f_code.co_name}"
+        anomaly = f"{_RULE_ERROR}{type(error).__name__} in {frame.f_globals.get('__name__')}.{frame.f_code.co_name}"
     return before, Effects(anomalies=[anomaly])
+
+
+def comparable(anomalies: Iterable[str]) -> list[str]:
+    """Anomalies less the Python function that a `rule_error` names, which any release may move or rename."""
+    return [each.partition(" in ")[0] if each.startswith(_RULE_ERROR) else each for each in anomalies]
 
 
 def advance(lifecycle: Lifecycle[Any, Any], point: Point, event: Event) -> Folded:
@@ -93,16 +97,12 @@ def replay(lifecycle: Lifecycle[Any, Any], point: Point, events: Iterable[Event]
         yield folded
 
 
-def fold_stream(stream: str, events: Iterable[Event]) -> list[Folded]:
-    lifecycle = lifecycle_of(stream)
-    return list(replay(lifecycle, start(lifecycle), events))
-
-
 @cache
-def _decoder(lifecycle: str) -> "msgspec.msgpack.Decoder[Any]":
-    state_type = type(LIFECYCLES[lifecycle].initial)
+def _decoder(lifecycle: Lifecycle[Any, Any]) -> "msgspec.msgpack.Decoder[Any]":
+    state_type = type(lifecycle.initial)
     return msgspec.msgpack.Decoder(tuple[int, int, tuple[tuple[int, int], ...], state_type])  # type: ignore[valid-type]
 
 
-def decode_point(stream: str, encoded: bytes) -> Point:
-    return Point(*_decoder(lifecycle_name(stream)).decode(encoded))
+def decode_point(lifecycle: Lifecycle[Any, Any], encoded: bytes) -> Point:
+    """Read back what `Point.encode` wrote. Raises ValueError."""
+    return Point(*_decoder(lifecycle).decode(encoded))

@@ -3,8 +3,6 @@
 import msgspec
 from msgspec import Struct
 
-from lifecycles.engine.fold import Point, decode_point
-
 REBUILDS_SHIFT = 48
 MAX_REBUILDS = (1 << 16) - 1
 
@@ -38,12 +36,4 @@ def decode_head(encoded: bytes) -> Head | None:
     try:
         return _decode_head(encoded)
     except ValueError:
-        return None
-
-
-def decode_snapshot(stream: str, encoded: bytes) -> Point | None:
-    """None if it is damaged, or if it came from rules with another kind of state."""
-    try:
-        return decode_point(stream, encoded)
-    except (ValueError, KeyError):
         return None

@@ -1,8 +1,8 @@
 """What a lifecycle is, and what it gives back."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from dataclasses import dataclass, field
+from typing import Any, Generic, Protocol, TypeVar
 
 from msgspec import Struct
 
@@ -53,22 +53,53 @@ class Effects(Struct, gc=False):
         self.anomalies.append(f"unknown_type: {event_type}")
 
 
+class Surroundings(Protocol):
+    """What an entity may learn from other streams when it is read."""
+
+    def get(self, entity_id: str) -> Entity | None:
+        """An entity of a lifecycle that is `in_background`."""
+
+    def seen_until(self, entity: Entity) -> int:
+        """The last moment at which the entity is known to have been as it is."""
+
+
+@dataclass(frozen=True)
+class SelfReporting:
+    """For a kind whose own reports stand in for heartbeats. Its `detail` has `last_heard` and `ttl`."""
+
+    # From the entity and the sources that speak for it, until when its last report holds. None is "until now".
+    known_until: Callable[[Entity, Sequence[Entity]], int | None]
+    # From the entity and the time, why its reports cannot be relied on.
+    fault: Callable[[Entity, int], str | None]
+
+
 @dataclass(frozen=True)
 class Kind:
+    """One sort of entity that a lifecycle reports."""
+
     name: str
-    route: str
+    route: str  # its list is at /api/v1/ROUTE
     states: Sequence[str]
     fields: Sequence[str] = ()  # beyond the stream's names
-    judged_fields: Sequence[str] = ()  # added when it is read
+    field_types: Mapping[str, Any] = field(default_factory=dict)  # of those that are not text or null
     listed_from_history: bool = False  # closed ones pile up, and memory does not have them all
+    open_while_evicted: bool = False  # it never closes, and its stream leaves memory all the same
+    unsettled_states: Sequence[str] = ()  # closed, and still waiting for someone
+    stuck_after: Mapping[str, int] = field(default_factory=dict)  # nanoseconds, for states that end by themselves
+    called_by: Sequence[str] = ()  # the fields that name it in a message, if its id would say too little
+    join: Callable[[Entity, Surroundings], Entity] | None = None  # adds what its own stream cannot know
+    self_reporting: SelfReporting | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Lifecycle(Generic[S, R]):
-    """States are immutable msgspec structs. They are stored, so a new field goes last and has a default."""
+    """The rules for one sort of stream.
+
+    States are immutable msgspec structs. They are stored, so a new field goes last and has a default.
+    """
 
     name: str  # the first part of its stream keys
-    names: Sequence[str]  # what the other parts are
+    names: Sequence[str]  # what the other parts are. The first names the stream's owner, which heartbeats speak for
     topic: str | None  # whose heartbeats say how fresh it is
     kinds: Sequence[Kind]
     initial: S
@@ -79,9 +110,14 @@ class Lifecycle(Generic[S, R]):
     # For a lifecycle whose events tell of earlier times: from the last state, the state at a time (or None), and that
     # time, the state as it is now known to have been.
     in_hindsight: Callable[[S, S | None, int], S | None] | None = None
+    in_background: bool = False  # joins, verdicts and freshness look into its streams, which never leave memory
+    subject_prefix: str = ""  # goes before an owner's name in heartbeats, where a topic has two sorts of owner
 
     def kind(self, name: str) -> Kind:
         return next(kind for kind in self.kinds if kind.name == name)
+
+    def stream_of(self, entity_id: str) -> str:
+        return ".".join(entity_id.split(".")[: 1 + len(self.names)])
 
 
 def clipped(text: str) -> str:

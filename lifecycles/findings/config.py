@@ -3,10 +3,9 @@
 import re
 from collections.abc import Mapping
 
-from lifecycles.catalog import LIFECYCLES
-from lifecycles.findings.evaluation import RULES, Enabled
+from lifecycles.catalog import Catalog
 from lifecycles.findings.generic import STUCK
-from lifecycles.findings.model import Limits, Rule
+from lifecycles.findings.model import Enabled, Limits, Rule
 from schemas.times import UNITS
 
 _PART = re.compile(r"(\d{1,9})([smhd])", re.ASCII)
@@ -38,9 +37,9 @@ def _table(place: str, value: object, known: list[str], what: str) -> Mapping[st
     return value
 
 
-def _stuck_limits(value: object) -> Limits:
-    kinds = {kind.name: kind for lifecycle in LIFECYCLES.values() for kind in lifecycle.kinds}
-    limits = dict(STUCK.defaults)
+def _stuck_limits(catalog: Catalog, defaults: Limits, value: object) -> Limits:
+    kinds = {name: kind for name, (_, kind) in catalog.kinds.items()}
+    limits = dict(defaults)
     for kind, states in _table("stuck", value, list(kinds), "kind").items():
         known = list(dict.fromkeys(kinds[kind].states))
         given = dict.fromkeys(known, False) if _is_off(states) else _table(f"stuck.{kind}", states, known, "state")
@@ -51,11 +50,11 @@ def _stuck_limits(value: object) -> Limits:
     return limits
 
 
-def _limits(rule: Rule, value: object) -> Limits:
+def _limits(catalog: Catalog, rule: Rule, value: object) -> Limits:
     if value is True or value == "on":
         return rule.defaults
-    if rule is STUCK:
-        return _stuck_limits(value)
+    if rule.name == STUCK:
+        return _stuck_limits(catalog, rule.defaults, value)
     if not isinstance(value, Mapping):
         return {**rule.defaults, "grace": _duration(rule.name, value)}
     limits = dict(rule.defaults)
@@ -64,7 +63,11 @@ def _limits(rule: Rule, value: object) -> Limits:
     return limits
 
 
-def read_findings(setting: object) -> Enabled:
-    """Raises ValueError, which names the entry at fault."""
-    given = _table("", {} if setting is None else setting, list(RULES), "rule")
-    return {name: _limits(rule, given.get(name, True)) for name, rule in RULES.items() if not _is_off(given.get(name))}
+def read_findings(catalog: Catalog, setting: object) -> Enabled:
+    """The rules that the setting leaves on, with their limits. Raises ValueError, which names the entry at fault."""
+    given = _table("", {} if setting is None else setting, list(catalog.rules), "rule")
+    return {
+        name: _limits(catalog, parts[0], given.get(name, True))
+        for name, parts in catalog.rules.items()
+        if not _is_off(given.get(name))
+    }

@@ -1,31 +1,14 @@
 """The rules for every lifecycle."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from lifecycles.builtin.heartbeats import Source, next_word_due
-from lifecycles.catalog import stream_of
-from lifecycles.engine.model import Entity
+from lifecycles.engine.model import Kind
 from lifecycles.findings.facts import Facts
-from lifecycles.findings.model import Limits, Rule, Suspicion
-from schemas.keys import stream_names
+from lifecycles.findings.model import Limits, Rule, Suspects, Suspicion
 from schemas.times import MINUTE, SECOND, format_time, parse_time
 
-# Only states that end by themselves. A plugin may rightly stay queued or running for weeks.
-_STUCK_MINUTES = {
-    "core": dict.fromkeys(["Pending", "Starting", "Updating", "RollingBack", "Draining", "Deleting"], 10),
-    "plugin_run": {"selected": 10, "scheduled": 30, "initializing": 60},
-    "pod": {"scheduled": 30, "initializing": 60},
-    "emulator_run": {"booting": 60, "cleanup": 120},
-    "emulator": {"cloned": 15, "booting": 60, "stopping": 15},
-    "recording": {"starting": 40, "stopping": 40},
-}
-
-
-def described(entity: Entity) -> str:
-    """Its kind, its stream's names, and its own name in the stream."""
-    own = stream_names(entity.id.removeprefix(stream_of(entity.id) or ""))[1:]
-    names = [entity.fields[name] for name in ("cluster", "namespace", "name")] if entity.kind == "pod" else None
-    return f"{entity.kind} {'/'.join(filter(None, names or [*stream_names(stream_of(entity.id) or ''), *own]))}"
+STUCK = "stuck"
 
 
 def _stuck(facts: Facts, limits: Limits) -> Iterator[Suspicion]:
@@ -33,7 +16,9 @@ def _stuck(facts: Facts, limits: Limits) -> Iterator[Suspicion]:
         kind, _, state = name.partition(".")
         for entity in facts.open(kind):
             if entity.state == state:
-                message = f"{described(entity)} is still {state}" + (f": {entity.reason}" if entity.reason else "")
+                message = f"{facts.described(entity)} is still {state}" + (
+                    f": {entity.reason}" if entity.reason else ""
+                )
                 detail = {"limit_seconds": limit // SECOND}
                 yield Suspicion(entity, entity.since, message, detail=detail, due=entity.since + limit)
 
@@ -44,25 +29,34 @@ def _illegal(facts: Facts, _: Limits) -> Iterator[Suspicion]:
         if entity and not entity.closed and (entity.state, entity.since) == (event.state, event.since):
             what = event.anomaly.partition(": ")[2]
             detail = {"event_id": event.event_id, "time": format_time(event.time), "anomaly": event.anomaly}
-            yield Suspicion(entity, event.time, f"{described(entity)} had an illegal event: {what}", detail=detail)
+            yield Suspicion(
+                entity, event.time, f"{facts.described(entity)} had an illegal event: {what}", detail=detail
+            )
 
 
 def _silent_source(facts: Facts, _: Limits) -> Iterator[Suspicion]:
-    # A host's snapshots stand in for heartbeats where it has none.
-    hosts = [host for host in facts.all("host") if not facts.watchers(host)]
-    for source in (*facts.all("source"), *hosts):
+    unwatched = [entity for entity in facts.self_reporting() if not facts.watchers(entity)]
+    for source in (*facts.all("source"), *unwatched):
         if not (due := next_word_due(source)):
             continue
         heard, ttl = parse_time(source.detail["last_heard"]), source.detail["ttl"]
         # Judged as a system is that speaks for itself, which excuses a silence that our own outage explains.
         if Source(last_heard=heard, ttl=ttl, speaks_for_itself=True).contact(facts.now, facts.outage) == "silent":
             detail = {"last_heard": source.detail["last_heard"], "ttl": ttl}
-            yield Suspicion(source, due, f"{described(source)} has fallen silent", detail=detail, is_about_sight=True)
+            yield Suspicion(
+                source, due, f"{facts.described(source)} has fallen silent", detail=detail, is_about_sight=True
+            )
 
 
-STUCK = Rule(
-    "stuck",
-    _stuck,
-    {f"{kind}.{state}": limit * MINUTE for kind, states in _STUCK_MINUTES.items() for state, limit in states.items()},
-)
-RULES = [STUCK, Rule("illegal_transition", _illegal, {"grace": 0}), Rule("silent_source", _silent_source, {"grace": 0})]
+def crash_loop(suspects: Suspects) -> Rule:
+    """The part of the `crash_loop` rule that one domain judges. All parts have the same limits."""
+    return Rule("crash_loop", suspects, {"grace": 0, "failures": 3, "recovery": 10 * MINUTE})
+
+
+def generic_rules(kinds: Iterable[Kind]) -> list[Rule]:
+    stuck_after = {f"{kind.name}.{state}": limit for kind in kinds for state, limit in kind.stuck_after.items()}
+    return [
+        Rule(STUCK, _stuck, stuck_after),
+        Rule("illegal_transition", _illegal, {"grace": 0}),
+        Rule("silent_source", _silent_source, {"grace": 0}),
+    ]

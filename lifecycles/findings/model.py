@@ -1,6 +1,6 @@
 """What a rule is, and what it gives back."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,6 +8,7 @@ from lifecycles.engine.model import Entity
 from lifecycles.findings.facts import Facts
 
 Limits = Mapping[str, int]  # one rule's, by name. Durations are in nanoseconds
+Enabled = Mapping[str, Limits]  # the rules that are on, each with its limits
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,13 @@ class Suspicion:
     part: str = ""  # tells apart one rule's findings on one entity
 
 
+Suspects = Callable[[Facts, Limits], Iterable[Suspicion]]
+
+
 @dataclass(frozen=True)
 class Rule:
     name: str
-    suspects: Callable[[Facts, Limits], Iterable[Suspicion]]
+    suspects: Suspects
     defaults: Limits
 
 
@@ -42,3 +46,14 @@ class Finding:
     @property
     def key(self) -> tuple[str, str, str]:
         return (self.rule, self.suspicion.entity.id, self.suspicion.part)
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """Closed entities of one kind that some rules need, asked of history at once."""
+
+    lifecycle: str
+    kind: str
+    any_of: Mapping[str, Collection[str]]  # by field, or by `stream`. One match is enough
+    start: int | Mapping[str, int] = 0  # they had an event at this time or later; or a time for each stream
+    first: int = 0  # if not 0, only so many of each stream's oldest

@@ -11,9 +11,9 @@ from lifecycles.kubernetes import attempts, pod_events, snapshot
 from lifecycles.kubernetes.attempts import ContainerFacts
 from lifecycles.kubernetes.pod_events import PodEvents
 from lifecycles.kubernetes.snapshot import Entry, moment
-from schemas.keys import stream_names
+from schemas.keys import stream_key, stream_names
 from schemas.records.kubernetes import KubernetesRecord
-from schemas.times import format_time
+from schemas.times import MINUTE, format_time
 
 NAMES = ("cluster", "uid")
 # Every event of a pod stores its entity again, so the entity must stay small. History has the rest.
@@ -210,6 +210,8 @@ POD = Lifecycle(
             [*_SLOTS[:-1], *_ENDS],
             fields=["namespace", "name", "node", "owner", *_WAGGLE_LABELS],
             listed_from_history=True,
+            stuck_after={"scheduled": 30 * MINUTE, "initializing": 60 * MINUTE},
+            called_by=["cluster", "namespace", "name"],
         )
     ],
     initial=Pod(),
@@ -219,3 +221,9 @@ POD = Lifecycle(
     closed=lambda pod: pod.version is None or pod.closed,
     in_hindsight=_in_hindsight,
 )
+
+
+def aliases(pod: Entity) -> list[str]:
+    """Other streams whose events are all about this pod. A static pod's Events carry another uid."""
+    mirror = pod.detail["mirror_uid"]
+    return [stream_key(POD.name, pod.fields["cluster"], mirror)] if mirror else []

@@ -1,11 +1,25 @@
 """The Accepted and Ready conditions. They explain; they never decide a probe."""
 
-from typing import Any
+from typing import Annotated, Literal, NotRequired, TypedDict
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from lifecycles.pipeline.machine import Status
+from schemas.bodies import Time, published_as
 from schemas.times import format_time
+
+_Type = Literal["Accepted", "Ready"]
+_Status = Literal["True", "False", "Unknown"]
+_STATUSES: dict[bool | None, _Status] = {True: "True", False: "False", None: "Unknown"}
+
+
+@published_as("Condition")
+class ConditionBody(TypedDict):
+    type: _Type
+    status: _Status
+    reason: Annotated[str, Meta(examples=["ConfigValid"])]
+    message: NotRequired[str]
+    lastTransitionTime: NotRequired[Time]
 
 
 class Condition(Struct, frozen=True, array_like=True, gc=False):
@@ -19,9 +33,8 @@ class Condition(Struct, frozen=True, array_like=True, gc=False):
             return self
         return Condition(holds, reason, message, time)
 
-    def show(self, condition_type: str) -> dict[str, Any]:
-        status = "Unknown" if self.holds is None else str(self.holds)
-        shown = {"type": condition_type, "status": status, "reason": self.reason}
+    def show(self, condition_type: _Type) -> ConditionBody:
+        shown: ConditionBody = {"type": condition_type, "status": _STATUSES[self.holds], "reason": self.reason}
         if self.message:
             shown["message"] = self.message
         if self.time:

@@ -15,7 +15,7 @@ from lifecycles.pipeline.cores import Core, Instance, advance, new_instance, set
 from lifecycles.pipeline.policy import engine_policy
 from schemas.keys import stream_names
 from schemas.records.pipeline import PipelineRecord
-from schemas.times import format_time
+from schemas.times import MINUTE, format_time
 
 NAMES = ("engine", "group", "pipeline")
 MAX_CORES = 1024
@@ -23,6 +23,8 @@ _RANKS = ranked(
     ["InstanceReset", *machine.EVENT_TYPES, "PhaseObserved", "GenerationSelected", "PolicyObserved", "InstanceGone"]
 )
 _OF_INSTANCES = ("InstanceReset", "GenerationSelected", "InstanceGone")
+_CORE_FIELDS = {"core": int, "generation": int, "delete_pending": bool}
+_STUCK_AFTER = dict.fromkeys(["Pending", "Starting", "Updating", "RollingBack", "Draining", "Deleting"], 10 * MINUTE)
 
 
 class Pipeline(Struct, frozen=True, array_like=True, gc=False):
@@ -166,8 +168,10 @@ PIPELINE = Lifecycle(
     names=NAMES,
     topic="pipeline",
     kinds=[
-        Kind("pipeline", "pipelines", AGGREGATED_PHASES, judged_fields=["live", "ready"]),
-        Kind("core", "cores", machine.PHASES, fields=["core", "generation", "delete_pending"]),
+        Kind("pipeline", "pipelines", AGGREGATED_PHASES),
+        Kind(
+            "core", "cores", machine.PHASES, fields=[*_CORE_FIELDS], field_types=_CORE_FIELDS, stuck_after=_STUCK_AFTER
+        ),
     ],
     initial=Pipeline(),
     ranks=_RANKS,

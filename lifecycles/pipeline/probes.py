@@ -1,7 +1,7 @@
 """Verdicts: is a pipeline live, is it ready, and why."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 from msgspec import Struct
 
@@ -9,7 +9,7 @@ from lifecycles.builtin.heartbeats import Contact
 from lifecycles.engine.model import Entity
 from lifecycles.engine.quorum import Quorum
 from lifecycles.pipeline.aggregate import aggregate
-from lifecycles.pipeline.conditions import Condition
+from lifecycles.pipeline.conditions import Condition, ConditionBody
 from lifecycles.pipeline.cores import Core
 from lifecycles.pipeline.lifecycle import Pipeline, pipeline_entity
 from lifecycles.pipeline.policy import Policy
@@ -66,7 +66,7 @@ def entity_under(stream: str, pipeline: Pipeline, policy: Policy) -> Entity:
     return pipeline_entity(stream, pipeline, aggregate(cores, pipeline.unheard(policy.expected_cores)))
 
 
-def pipeline_conditions(pipeline: Pipeline, readiness: Verdict) -> list[dict[str, Any]]:
+def pipeline_conditions(pipeline: Pipeline, readiness: Verdict) -> list[ConditionBody]:
     if pipeline.cores:
         acceptances = [core.serving.accepted for core in pipeline.cores.values()]
         latest = max(acceptances, key=lambda condition: (not condition.holds, condition.time))

@@ -1,23 +1,24 @@
-"""Plugins and pods: crash loops, silent nodes, and runs on which the scheduler and Kubernetes disagree."""
+"""Plugins' findings: crash loops, silent nodes, and runs on which the scheduler and Kubernetes disagree."""
 
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import chain
 
 from lifecycles.builtin.heartbeats import EVERY_SUBJECT
-from lifecycles.catalog import stream_of
 from lifecycles.engine.model import Entity
 from lifecycles.findings.facts import Facts
-from lifecycles.findings.generic import described
-from lifecycles.findings.model import Limits, Rule, Suspicion
+from lifecycles.findings.generic import crash_loop
+from lifecycles.findings.model import Enabled, Limits, Lookup, Rule, Suspicion
+from lifecycles.kubernetes.pod import POD
+from lifecycles.plugin.lifecycle import PLUGIN
 from lifecycles.plugin.links import run_key
 from schemas.keys import stream_key
 from schemas.times import HOUR, MINUTE, parse_time
 
 NODE_KIND = "node"  # only a finding has it: a node is no stream
+_FIRST_FAILURES = 200
 
 
-def last_success(plugin: Entity) -> int:
+def _last_success(plugin: Entity) -> int:
     return parse_time(plugin.detail["last_success"]) if plugin.detail["last_success"] else 0
 
 
@@ -25,35 +26,16 @@ def _looping_plugins(facts: Facts, limits: Limits) -> Iterator[Suspicion]:
     failed = defaultdict(list)
     for run in sorted(facts.all("plugin_run"), key=lambda run: run.since):
         if run.state == "failed" and not run.detail["interrupted"]:
-            failed[stream_of(run.id)].append(run)
+            failed[facts.stream_of(run)].append(run)
     for plugin in facts.all("plugin"):
         if (count := plugin.detail["consecutive_failures"]) < limits["failures"]:
             continue
         recovered = plugin.state == "running" and plugin.since + limits["recovery"] <= facts.seen_until(plugin)
         withdrawn = plugin.state == "inactive" and plugin.detail["last_outcome"] == "interrupted"
         if not recovered and not withdrawn:
-            runs = [run for run in failed[plugin.id] if run.since >= last_success(plugin)][: limits["failures"]]
-            message = f"{described(plugin)} has failed {count} times in a row"
+            runs = [run for run in failed[plugin.id] if run.since >= _last_success(plugin)][: limits["failures"]]
+            message = f"{facts.described(plugin)} has failed {count} times in a row"
             yield Suspicion(plugin, (runs or [plugin])[-1].since, message, runs, {"failures": count})
-
-
-def _looping_pods(facts: Facts, limits: Limits) -> Iterator[Suspicion]:
-    for pod in facts.open("pod"):
-        backs_off = (pod.reason or "").endswith("CrashLoopBackOff")
-        crashes = [
-            parse_time(last["finished"]) if last["finished"] else pod.since
-            for container in pod.detail["containers"]
-            if (last := container["last_exit"])
-            and container["restarts"] >= limits["failures"]
-            and (last["exit_code"] or last["reason"] == "OOMKilled")
-        ]
-        unsettled = crashes and (pod.reason or max(crashes) + limits["recovery"] > facts.seen_until(pod))
-        if (backs_off or unsettled) and not pod.detail["terminating"]:
-            restarts = pod.detail["restarts"]
-            message = f"{described(pod)} has restarted {restarts} times" + (f": {pod.reason}" if pod.reason else "")
-            # A pod tells only of its last crash, and a grace counted from that would never end.
-            due = pod.since + limits["grace"]
-            yield Suspicion(pod, max(crashes, default=pod.since), message, detail={"restarts": restarts}, due=due)
 
 
 def _disagreement(facts: Facts, _: Limits) -> Iterator[Suspicion]:
@@ -66,7 +48,9 @@ def _disagreement(facts: Facts, _: Limits) -> Iterator[Suspicion]:
         candidates = pods.get(run_key(run) or (), [])
         last = max(candidates, key=lambda pod: (not pod.closed, pod.since), default=None)
         if last and last.closed != run.closed:
-            message = f"the scheduler calls {described(run)} {run.state}, and {described(last)} is {last.state}"
+            message = (
+                f"the scheduler calls {facts.described(run)} {run.state}, and {facts.described(last)} is {last.state}"
+            )
             since = max(run.since, last.opened) if run.closed else max(last.since, run.opened)
             yield Suspicion(run, since, message, [last])
 
@@ -84,12 +68,19 @@ def _silent_node(facts: Facts, _: Limits) -> Iterator[Suspicion]:
             yield Suspicion(entity, since, f"no plugin on node {node} is changing state", [plugin, *watchers])
 
 
+def lookups(facts: Facts, enabled: Enabled) -> Iterator[Lookup]:
+    """The closed runs and pods that these rules need."""
+    runs, pods = ({key for each in facts.open(kind) if (key := run_key(each))} for kind in ("plugin_run", "pod"))
+    yield Lookup(POD.name, "pod", {"run": {key[-1] for key in runs - pods}})
+    yield Lookup(PLUGIN.name, "plugin_run", {"run": {key[-1] for key in pods - runs}})
+    if limits := enabled.get("crash_loop"):
+        looping = [each for each in facts.all("plugin") if each.detail["consecutive_failures"] >= limits["failures"]]
+        starts = {plugin.id: _last_success(plugin) for plugin in looping}
+        yield Lookup(PLUGIN.name, "plugin_run", {"stream": starts}, starts, _FIRST_FAILURES)
+
+
 RULES = [
-    Rule(
-        "crash_loop",
-        lambda facts, limits: chain(_looping_plugins(facts, limits), _looping_pods(facts, limits)),
-        {"grace": 0, "failures": 3, "recovery": 10 * MINUTE},
-    ),
+    crash_loop(_looping_plugins),
     Rule("scheduler_disagrees_with_pod", _disagreement, {"grace": 5 * MINUTE}),
     Rule("silent_node", _silent_node, {"grace": 6 * HOUR}),
 ]

@@ -12,7 +12,7 @@ from lifecycles.plugin.runs import END_STATES, OPEN_STATES, ORDER, Run, advance,
 from schemas.events import digest_of
 from schemas.keys import entity_id, stream_names
 from schemas.records.plugin import PluginRecord
-from schemas.times import SECOND, format_time
+from schemas.times import MINUTE, SECOND, format_time
 
 NAMES = ("node", "goal", "plugin")
 LEGACY_TYPES = {"promoted": "queued", "launched": "scheduled", "complete": "completed"}
@@ -28,6 +28,8 @@ _TWIN_WINDOW = SECOND
 KEPT_ENDED_RUNS = 2
 KEPT_UNKNOWN_RUNS = 8
 KEPT_KEYS = 32
+# A plugin may rightly stay queued or running for weeks.
+_STUCK_AFTER = {"selected": 10 * MINUTE, "scheduled": 30 * MINUTE, "initializing": 60 * MINUTE}
 
 
 class Summary(Struct, frozen=True, array_like=True, gc=False):
@@ -190,8 +192,15 @@ PLUGIN = Lifecycle(
     names=NAMES,
     topic="plugin",
     kinds=[
-        Kind("plugin", "plugins", ["inactive", *OPEN_STATES], fields=["job"]),
-        Kind("plugin_run", "plugin-runs", [*ORDER, "unknown"], fields=["run", "job"], listed_from_history=True),
+        Kind("plugin", "plugins", ["inactive", *OPEN_STATES], fields=["job"], open_while_evicted=True),
+        Kind(
+            "plugin_run",
+            "plugin-runs",
+            [*ORDER, "unknown"],
+            fields=["run", "job"],
+            listed_from_history=True,
+            stuck_after=_STUCK_AFTER,
+        ),
     ],
     initial=Plugin(),
     ranks=_RANKS,

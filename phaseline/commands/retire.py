@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from lifecycles.catalog import LIFECYCLES, lifecycle_of
 from lifecycles.emulator.host import HOSTS
+from lifecycles.shipped import SHIPPED
 from phaseline.client import Client, with_client
 from phaseline.commands.shared.fetcher import Fetcher, Item
 from phaseline.commands.shared.options import IdleDataDir, Json, Url, client_settings
@@ -21,10 +21,10 @@ from schemas.times import format_time, parse_time
 
 def _event(entity: Item, reason: str) -> tuple[str, Item]:
     """With its topic. A source goes on the topic of its heartbeats."""
-    lifecycle = lifecycle_of(entity["id"])
+    lifecycle = SHIPPED.lifecycle_of(entity["id"])
     names = dict(zip(lifecycle.names, stream_names(entity["id"]), strict=False))
     if entity["kind"] == "source":
-        lifecycle = next(each for each in LIFECYCLES.values() if each.topic == entity["topic"])
+        lifecycle = next(each for each in SHIPPED.lifecycles.values() if each.topic == entity["topic"])
         names = {lifecycle.names[0]: entity["subject"]}
         if lifecycle.topic == HOSTS.topic and entity["subject"].startswith(HOST_SUBJECT):
             names = {"host": entity["subject"].removeprefix(HOST_SUBJECT)}

@@ -11,24 +11,24 @@ from history.read.streams import bases_of
 from ingest.http.json_events import parse_json
 from ingest.publisher import Sink
 from ingest.schema_registry import UserRegistry
+from lifecycles.catalog import Catalog
 from schemas.dead_letters import CONFLICT, DeadLetter, expired
 from schemas.errors import BadRecord
-from schemas.events import Event, from_json_object, from_stored
+from schemas.events import Event, from_json_object
 from schemas.times import format_time
-from schemas.versions import NEWEST
 from schemas.wire import framing
 
 _NOT_FOLDED = "the fold did not take it; see the newest dead letters"
 
 
-def _from_json(text: bytes, topic: str) -> Event:
+def _from_json(catalog: Catalog, text: bytes, topic: str) -> Event:
     """`time` may be text, as intake takes it, or nanoseconds, as a letter shows it."""
     fields = parse_json(text)
     if isinstance(fields, dict) and type(moment := fields.get("time")) is int:
         if not 0 <= moment < 2**63:
             raise BadRecord(f"`time` {moment} is before 2000 or far ahead; check the producer's clock")
         fields["time"] = format_time(moment)
-    return from_json_object(fields, topic, time.time_ns())
+    return from_json_object(fields, topic, time.time_ns(), catalog.schemas)
 
 
 def _obstacles(database: Database, events: Mapping[str, Event]) -> dict[str, str | None]:
@@ -41,7 +41,7 @@ def _obstacles(database: Database, events: Mapping[str, Event]) -> dict[str, str
     for letter, event in events.items():
         twin, base = twins.get((event.stream, event.time, event.event_id)), bases.get(event.stream)
         try:
-            standing = from_stored(*twin).digest if twin else None
+            standing = database.catalog.stored_event(*twin).digest if twin else None
         except (ValueError, KeyError):
             standing = None
         if standing == event.digest:
@@ -65,14 +65,15 @@ class Redriver:
         return framing.decode(value, topic, time.time_ns(), writers)
 
     async def _event(self, letter: DeadLetter, body: bytes | None) -> Event:
-        if letter.topic not in NEWEST:
+        catalog = self._database.catalog
+        if letter.topic not in catalog.schemas:
             raise BadRecord(f"there is no topic {letter.topic!r}")
         if body is not None and body.startswith(b"\0"):
             return await self._read_raw(body, letter.topic)
         if body is not None:
-            return _from_json(body.removeprefix(codecs.BOM_UTF8), letter.topic)
+            return _from_json(catalog, body.removeprefix(codecs.BOM_UTF8), letter.topic)
         if letter.content:
-            return _from_json(letter.content.encode(), letter.topic)
+            return _from_json(catalog, letter.content.encode(), letter.topic)
         if letter.raw:
             return await self._read_raw(letter.raw, letter.topic)
         raise BadRecord("it holds no record; give one with --body, or drop it")

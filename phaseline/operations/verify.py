@@ -14,13 +14,12 @@ from msgspec.structs import astuple
 from history.database import Database
 from history.read import audit
 from history.read.streams import readable_head
-from lifecycles.catalog import lifecycle_of
-from lifecycles.engine.fold import Folded, decode_point, replay, start
-from lifecycles.engine.head import Head, decode_snapshot
+from lifecycles.catalog import Catalog
+from lifecycles.engine.fold import Folded, comparable, decode_point, replay, start
+from lifecycles.engine.head import Head
 from lifecycles.engine.model import Entity
 from query_api.state.live_view import LiveView
 from schemas.errors import Unavailable
-from schemas.events import from_stored
 
 MAX_REPORTED = 100
 _PATIENCE_SECONDS = 10.0
@@ -42,7 +41,7 @@ class Report:
 
 
 @dataclass
-class _Finding:
+class _Check:
     folded: list[Folded]
     head: Head | None
     faults: list[tuple[str, str]]  # where, and what
@@ -64,18 +63,18 @@ class _Finding:
         return [(position, *astuple(move)[:-1]) for position, move in standing.values()]
 
 
-def _unreadable(what: str) -> _Finding:
-    return _Finding([], None, [("history", what)])
+def _unreadable(what: str) -> _Check:
+    return _Check([], None, [("history", what)])
 
 
-def _refold(stream: str, stored: audit.StoredRows) -> _Finding:
+def _refold(catalog: Catalog, stream: str, stored: audit.StoredRows) -> _Check:
     rows = stored.by_stream[stream]
     newest = {row.role: row for row in sorted(rows, key=attrgetter("version"))}
-    head = readable_head(stream, newest["head"].version, newest["head"].snapshot) if "head" in newest else None
+    head = readable_head(catalog, stream, newest["head"].version, newest["head"].snapshot) if "head" in newest else None
     if head is None:
         return _unreadable("its head is missing or cannot be read")
-    lifecycle = lifecycle_of(stream)
-    base = decode_snapshot(stream, newest["base"].snapshot) if "base" in newest else start(lifecycle)
+    lifecycle = catalog.lifecycle_of(stream)
+    base = catalog.readable_point(stream, newest["base"].snapshot) if "base" in newest else start(lifecycle)
     if base is None:
         return _unreadable("the base snapshot that retention left cannot be read")
     # Events that the base stands for may not have been deleted yet.
@@ -86,7 +85,7 @@ def _refold(stream: str, stored: audit.StoredRows) -> _Finding:
     }
     kept_rows = sorted((row for row in rows if row.role == "kept"), key=attrgetter("position"))
     try:
-        events = [from_stored(row.topic, row.schema_version, row.record) for row in unmatched.values()]
+        events = [catalog.stored_event(row.topic, row.schema_version, row.record) for row in unmatched.values()]
         kept = [entity for row in kept_rows for entity in stored.entities(row)]
     except _UNREADABLE as error:
         return _unreadable(f"a row cannot be read: {error}")
@@ -97,23 +96,29 @@ def _refold(stream: str, stored: audit.StoredRows) -> _Finding:
     faults = [f"event {row.event_id} is newer than the stream's head" for row, _ in pairs if row.version > head.version]
     faults += [f"event {row.event_id} does not match its record" for row in unmatched.values()]
     end = folded[-1].point if folded else base
-    if decode_point(stream, head.point) != end or head.closed != lifecycle.closed(end.state):
+    if decode_point(lifecycle, head.point) != end or head.closed != lifecycle.closed(end.state):
         faults.append("the stream's head is not the fold of its events")
-    return _Finding(folded, head, [("history", fault) for fault in faults], base.position, kept, pairs)
+    return _Check(folded, head, [("history", fault) for fault in faults], base.position, kept, pairs)
 
 
-def _expected_rows(finding: _Finding) -> dict[str, Iterable[tuple[Any, ...]]]:
+def _expected_rows(check: _Check) -> dict[str, Iterable[tuple[Any, ...]]]:
     """In the order of `audit`'s queries."""
-    folded = finding.folded
+    folded = check.folded
     return {
         "events": (
-            (each.point.position, each.event.time, each.event.record.type, each.event.event_id, each.effects.anomalies)
+            (
+                each.point.position,
+                each.event.time,
+                each.event.record.type,
+                each.event.event_id,
+                comparable(each.effects.anomalies),
+            )
             for each in folded
         ),
-        "transitions": finding.transitions,
+        "transitions": check.transitions,
         "entities": (
             (*astuple(entity)[:-2], _as_json(entity.fields).decode(), _as_json(entity.detail).decode())
-            for entity in finding.entities.values()
+            for entity in check.entities.values()
         ),
     }
 
@@ -128,33 +133,33 @@ def _view_fault(shown: list[tuple[Any, ...]], expected: list[tuple[Any, ...]]) -
     return f"{len(got)} rows for {len(wanted)}; it shows {extra:.300} and lacks {missing:.300}"
 
 
-def _check_views(database: Database, findings: dict[str, _Finding]) -> None:
-    views = {view: audit.view_rows(database, view, list(findings)) for view in _VIEWS}
-    versions = audit.versions(database, list(findings))
-    for stream, finding in findings.items():
-        finding.moved = not finding.head or versions.get(stream) != (finding.head.version, finding.expired)
-        for view, expected in () if finding.moved else _expected_rows(finding).items():
-            shown = [row for row in views[view][stream] if view == "entities" or row[0] > finding.expired]
+def _check_views(database: Database, checks: dict[str, _Check]) -> None:
+    views = {view: audit.view_rows(database, view, list(checks)) for view in _VIEWS}
+    versions = audit.versions(database, list(checks))
+    for stream, check in checks.items():
+        check.moved = not check.head or versions.get(stream) != (check.head.version, check.expired)
+        for view, expected in () if check.moved else _expected_rows(check).items():
+            shown = [row for row in views[view][stream] if view == "entities" or row[0] > check.expired]
             if fault := _view_fault(shown, list(expected)):
-                finding.faults.append((f"view {view}", fault))
+                check.faults.append((f"view {view}", fault))
 
 
-def _check_history(database: Database, streams: Sequence[str]) -> dict[str, _Finding]:
+def _check_history(database: Database, streams: Sequence[str]) -> dict[str, _Check]:
     stored = audit.StoredRows(database, streams)
-    findings = {stream: _refold(stream, stored) for stream in streams if stream in stored.by_stream}
-    for row, column, found, wanted in stored.differences([pair for each in findings.values() for pair in each.pairs]):
+    checks = {stream: _refold(database.catalog, stream, stored) for stream in streams if stream in stored.by_stream}
+    for row, column, found, wanted in stored.differences([pair for each in checks.values() for pair in each.pairs]):
         fault = f"event {row.event_id} has {column} {found!r:.200}; the fold gives {wanted!r:.200}"
-        findings[row.stream].faults.append(("history", fault))
+        checks[row.stream].faults.append(("history", fault))
     try:
-        _check_views(database, {stream: finding for stream, finding in findings.items() if finding.head})
+        _check_views(database, {stream: check for stream, check in checks.items() if check.head})
     except Unavailable:  # A corrupted row can make a view fail.
-        _check_views(database, {stream: finding for stream, finding in findings.items() if not finding.faults})
-    return findings
+        _check_views(database, {stream: check for stream, check in checks.items() if not check.faults})
+    return checks
 
 
-def _api_fault(stream: str, finding: _Finding, shown: Head) -> str | None:
-    lifecycle, expected = lifecycle_of(stream), finding.entities
-    served = {entity.id: entity for entity in lifecycle.entities(stream, decode_point(stream, shown.point).state)}
+def _api_fault(catalog: Catalog, stream: str, check: _Check, shown: Head) -> str | None:
+    lifecycle, expected = catalog.lifecycle_of(stream), check.entities
+    served = {entity.id: entity for entity in lifecycle.entities(stream, decode_point(lifecycle, shown.point).state)}
     # The API lists some kinds from history, through the query behind the `entities` view.
     from_history = {kind.name for kind in lifecycle.kinds if kind.listed_from_history}
     for entity_id in served.keys() | {
@@ -165,32 +170,32 @@ def _api_fault(stream: str, finding: _Finding, shown: Head) -> str | None:
     return None
 
 
-async def _check(database: Database, view: LiveView, streams: Sequence[str]) -> dict[str, _Finding]:
+async def _check_group(database: Database, view: LiveView, streams: Sequence[str]) -> dict[str, _Check]:
     """Writes go on meanwhile, so a stream that moved, or that the API has yet to see, is read again."""
-    findings: dict[str, _Finding] = {}
+    checks: dict[str, _Check] = {}
     deadline = None
     while streams:
         served = {stream: view.heads.get(stream) for stream in streams}
         checked = await asyncio.to_thread(_check_history, database, streams)
         deadline = deadline or time.monotonic() + _PATIENCE_SECONDS
         again = []
-        for stream, finding in checked.items():
-            findings[stream], head = finding, finding.head
+        for stream, check in checked.items():
+            checks[stream], head = check, check.head
             if head is None or (head.evicted and stream not in view.heads):
                 continue
             now = view.heads.get(stream)
             shown = next((each for each in (served[stream], now) if each and each.version == head.version), None)
-            if shown and not finding.moved:
-                finding.faults += [("api", fault)] if (fault := _api_fault(stream, finding, shown)) else []
-            elif time.monotonic() < deadline and not finding.faults:
+            if shown and not check.moved:
+                check.faults += [("api", fault)] if (fault := _api_fault(view.catalog, stream, check, shown)) else []
+            elif time.monotonic() < deadline and not check.faults:
                 again.append(stream)
-            elif finding.moved or now != served[stream]:
-                finding.moved = True
+            elif check.moved or now != served[stream]:
+                check.moved = True
             else:
-                finding.faults.append(("api", "it does not serve the version that history holds"))
+                check.faults.append(("api", "it does not serve the version that history holds"))
         streams = again
         await asyncio.sleep(0.1 if again else 0)
-    return findings
+    return checks
 
 
 async def verify(database: Database, view: LiveView) -> Report:
@@ -199,14 +204,14 @@ async def verify(database: Database, view: LiveView) -> Report:
     groups = audit.stream_groups(database)
     while group := await asyncio.to_thread(next, groups, None):
         unmatched.difference_update(group)
-        for stream, finding in (await _check(database, view, group)).items():
+        for stream, check in (await _check_group(database, view, group)).items():
             report.streams += 1
-            report.events += len(finding.folded)
-            report.entities += len(finding.entities)
-            report.transitions += len(finding.transitions)
-            report.busy_streams += finding.moved
-            if finding.faults:
-                faults[stream] = finding.faults[:5]
+            report.events += len(check.folded)
+            report.entities += len(check.entities)
+            report.transitions += len(check.transitions)
+            report.busy_streams += check.moved
+            if check.faults:
+                faults[stream] = check.faults[:5]
     faults |= {stream: [("api", "it serves a stream that history lacks")] for stream in unmatched}
     report.different_streams = len(faults)
     report.differences = [

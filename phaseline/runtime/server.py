@@ -4,7 +4,7 @@ import asyncio
 import gc
 import socket
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
@@ -12,6 +12,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from ingest.simulator.fleet import simulate
+from lifecycles.catalog import Domain
 from phaseline.client import Client
 from phaseline.operations.private_routes import sql_routes
 from phaseline.process.logs import announce, start_logging
@@ -90,11 +91,11 @@ def _bind_sql_port(supervisor: Supervisor, settings: Settings) -> socket.socket 
     return supervisor.enter_context(bind(settings.host, settings.sql_port, "--sql-port"))
 
 
-async def _start(settings: Settings, role: wiring.Role, supervisor: Supervisor) -> None:
+async def _start(settings: Settings, role: wiring.Role, more: Sequence[Domain], supervisor: Supervisor) -> None:
     listener = supervisor.enter_context(bind(settings.host, settings.port, "--port"))
     refuse_exposure(settings.access, listener.getsockname()[0])
     sql_listener = _bind_sql_port(supervisor, settings)
-    app, database = await wiring.start(supervisor, settings, role)
+    app, database = await wiring.start(supervisor, settings, role, more)
     describe_tokens(app)
     if role == "worker":
         await _listen(supervisor, AccessControl(app, settings.access), listener)
@@ -116,6 +117,7 @@ async def _start(settings: Settings, role: wiring.Role, supervisor: Supervisor) 
     await asyncio.Future()
 
 
-def serve(settings: Settings, role: wiring.Role) -> None:
+def serve(settings: Settings, role: wiring.Role, more: Sequence[Domain] = ()) -> None:
+    """Run the shipped domains and `more`."""
     start_logging(settings.log_format)
-    asyncio.run(Supervisor().run(partial(_start, settings, role), catch_signals=True))
+    asyncio.run(Supervisor().run(partial(_start, settings, role, more), catch_signals=True))

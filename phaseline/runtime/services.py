@@ -9,6 +9,8 @@ from history.database import Database
 from history.schema.migrate import migrate, refuse_half_restored
 from history.user_sql.runner import QueryRunner
 from history.user_sql.settings import Limits
+from lifecycles.catalog import Catalog
+from lifecycles.shipped import SHIPPED
 from phaseline.kafka.brokers import Brokers
 from phaseline.process.logs import start_logging
 from phaseline.process.supervisor import Supervisor
@@ -25,11 +27,13 @@ def lock_folder(supervisor: Supervisor, settings: Settings) -> None:
         supervisor.enter_context(locked_data_folder(settings.data_folder))
 
 
-async def open_history(supervisor: Supervisor, settings: Settings, to_restore: bool = False) -> Database:
+async def open_history(
+    supervisor: Supervisor, settings: Settings, catalog: Catalog = SHIPPED, to_restore: bool = False
+) -> Database:
     if server := clickhouse_of(settings):
-        database = Database.remote(server.url, server.login, server.ca_file)
+        database = Database.remote(catalog, server.url, server.login, server.ca_file)
     else:
-        database = Database.embedded(settings.data_folder / "clickhouse")
+        database = Database.embedded(catalog, settings.data_folder / "clickhouse")
     supervisor.enter_context(closing(database))
     try:
         await asyncio.to_thread(migrate, database)

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from fastapi import FastAPI
@@ -11,6 +12,9 @@ from history.database import Database
 from ingest.http.intake import intake_routes
 from ingest.http.schema_registry_routes import closed_registry, registry_app
 from ingest.publisher import KafkaPublisher, Sink
+from lifecycles.catalog import Catalog, Domain
+from lifecycles.findings.config import read_findings
+from lifecycles.shipped import shipped_domains
 from phaseline.kafka.binding import bind_topics, watch_binding
 from phaseline.kafka.brokers import Brokers
 from phaseline.kafka.topics import durable_producer, ensure_topics, ensure_transitions_topic, stop_in_time
@@ -34,7 +38,7 @@ from query_api.state.live_view import LiveView
 from query_api.state.reader import Reader
 from schemas.errors import WrongCall
 from schemas.topics import Topics
-from schemas.versions import NEWEST, TRANSITIONS
+from schemas.versions import TRANSITIONS
 
 Role = Literal["up", "worker", "api", "client"]
 
@@ -51,7 +55,7 @@ def _run_committer(
 async def _start_embedded(
     supervisor: Supervisor, settings: Settings, view: LiveView, metrics: CollectorRegistry
 ) -> tuple[Database, Sink]:
-    database = await open_history(supervisor, settings)
+    database = await open_history(supervisor, settings, view.catalog)
     driver = EmbeddedDriver(database, settings.evict_after, view.apply)
     await driver.start()
     _run_committer(supervisor, driver.committer, metrics)
@@ -70,7 +74,7 @@ async def _start_on_kafka(
 ) -> tuple[Database, Sink]:
     brokers = await find_brokers(supervisor, settings)
     topics = await ensure_topics(brokers, Topics(settings.topic_prefix, settings.partitions))
-    database = await open_history(supervisor, settings)
+    database = await open_history(supervisor, settings, view.catalog)
     binding = await bind_topics(brokers, topics, database)
     if database.is_shared:
         supervisor.spawn(watch_binding(database, topics, binding))
@@ -109,14 +113,17 @@ def _when_stopping() -> asyncio.Event:
     return stopping
 
 
-async def start(supervisor: Supervisor, settings: Settings, role: Role) -> tuple[FastAPI, Database]:
-    """Start everything behind the HTTP port. Returns once it has caught up with history."""
+async def start(
+    supervisor: Supervisor, settings: Settings, role: Role, more: Sequence[Domain] = ()
+) -> tuple[FastAPI, Database]:
+    """Start everything behind the HTTP port, for the shipped domains and `more`. Returns once it has caught up."""
     if settings.publish_transitions and not settings.kafka and role != "client":
         raise WrongCall("`publish_transitions` needs --kafka; without Kafka, read /api/v1/changes")
     lock_folder(supervisor, settings)
     if role == "client":  # Only a server deletes.
         settings = settings.model_copy(update={"retention": None})
-    view, health, metrics = LiveView(), Health(settings.stall_after), CollectorRegistry()
+    catalog = Catalog([*shipped_domains(settings.policies), *more])
+    view, health, metrics = LiveView(catalog), Health(settings.stall_after), CollectorRegistry()
     if settings.kafka:
         database, sink = await _start_on_kafka(supervisor, settings, view, role, health, metrics)
     else:
@@ -127,12 +134,12 @@ async def start(supervisor: Supervisor, settings: Settings, role: Role) -> tuple
         if role == "up":
             supervisor.spawn(keep_stamping(settings.data_folder))
     if role == "worker":
-        serve_metrics(app := bare_app(), metrics)
+        serve_metrics(app := bare_app(catalog), metrics)
         return with_service_probes(app, health.not_live, health.not_ready), database
     reader = Reader(view, database)
-    app = query_app(reader, settings.policies, settings.findings, _when_stopping(), metrics)
+    app = query_app(reader, read_findings(catalog, settings.findings), _when_stopping(), metrics)
     allow_origins(app, settings.cors_origins)
-    app.include_router(intake_routes(sink, NEWEST))
+    app.include_router(intake_routes(sink, catalog.schemas))
     topics = Topics(settings.topic_prefix, settings.partitions)
     registry = user_registry(settings, topics)
     app.include_router(private_routes(reader, Redriver(database, sink, registry)))

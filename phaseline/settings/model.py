@@ -13,6 +13,7 @@ from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource
 
 from lifecycles.findings.config import read_findings
 from lifecycles.pipeline.policy import DEFAULT_POLICY, Policy
+from lifecycles.shipped import SHIPPED
 from phaseline.process.logs import LogFormat
 from phaseline.settings.sources import PREFIX, Variables
 from query_api.access.settings import AccessSettings
@@ -27,6 +28,11 @@ def _policy(values: Any) -> Policy:
     if not isinstance(values, dict):
         raise ValueError("a policy must be a table of settings")
     return DEFAULT_POLICY.overridden(values)
+
+
+def _findings(value: Any) -> Any:
+    read_findings(SHIPPED, value)  # only to refuse it here, where the error can say which file or variable it is from
+    return value or {}
 
 
 def _retention(value: Any) -> int | None:
@@ -102,7 +108,7 @@ class Settings(BaseSettings):
     demo: bool = False
     seed: int = 1
     policies: list[Annotated[Policy, PlainValidator(_policy)]] = Field([])
-    findings: Annotated[dict[str, Any], PlainValidator(read_findings)] = Field({})
+    findings: Annotated[dict[str, Any], PlainValidator(_findings)] = Field({})
 
     @classmethod
     def settings_customise_sources(

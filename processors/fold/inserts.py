@@ -1,4 +1,4 @@
-"""A large batch goes to history in parts, so that the engine stores one while the next is being folded."""
+"""A large batch goes to history in several inserts, so that the engine stores one while the next is being folded."""
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,7 +11,7 @@ from schemas.dead_letters import DeadLetter
 
 @dataclass(slots=True)
 class Insert:
-    """It holds all that the batch has for each of its streams, so a crash between parts leaves no stream half done."""
+    """All that the batch has for some streams, so a crash between two inserts leaves no stream half done."""
 
     letters: list[DeadLetter]
     folded: list[Folded] = field(default_factory=list)
@@ -19,7 +19,7 @@ class Insert:
 
 
 def store_in_turn(inserts: Iterable[Insert], store: Callable[[Insert], None]) -> dict[str, Head]:
-    """Gives the heads of all parts. Whether it returns or raises, no write is still under way."""
+    """Store each, and give the heads of all. Whether it returns or raises, no write is still under way."""
     heads: dict[str, Head] = {}
     storing: Future[None] | None = None
     with ThreadPoolExecutor(1) as writer:

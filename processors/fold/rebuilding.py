@@ -9,7 +9,7 @@ from history.maintenance.deletes import delete_events, delete_heads
 from history.read import streams as stored
 from history.read.chunks import END_OF_TIME, StoredEvent, read_chunk
 from history.writer import rewrite_events, write_dead_letters, write_log
-from lifecycles.catalog import lifecycle_of
+from lifecycles.catalog import Catalog
 from lifecycles.engine.fold import Point
 from lifecycles.engine.head import UNSEEN, Head
 from processors.fold.refold import event_in, refold
@@ -18,10 +18,10 @@ from schemas.dead_letters import FROM_HISTORY, DeadLetter, letter_id
 _REMEMBERED_CHUNKS = 16
 
 
-def _set_aside(row: StoredEvent, rebuilds: int) -> DeadLetter:
+def _set_aside(catalog: Catalog, row: StoredEvent, rebuilds: int) -> DeadLetter:
     origin = f"{FROM_HISTORY}stream {row.stream}, event_id {row.event_id}"
     letter = letter_id(origin, row.time, rebuilds)
-    if event := event_in(row, row.topic):
+    if event := event_in(catalog, row, row.topic):
         cause = "misfiled: a rebuild found this record under another stream, time or event_id than its own"
         return DeadLetter(letter, time.time_ns(), row.topic, origin, cause, event.to_json().decode())
     cause = "unreadable: a rebuild found a stored record that is not a valid event"
@@ -62,7 +62,7 @@ class Rebuilding:
             starts[self.waiting[0]] = self._chunk_ends[-1]
         first = starts.get(self.waiting[0])
         chunk = read_chunk(database, self.waiting, first.time if first else None, END_OF_TIME)
-        folded, strays = refold(chunk.events, starts)
+        folded, strays = refold(database.catalog, chunk.events, starts)
         unfinished = folded.pop(chunk.unfinished, []) if chunk.unfinished else []
         heads = {
             stream: self._head(stream, folded[stream][-1].point if stream in folded else starts.get(stream), table)
@@ -70,7 +70,9 @@ class Rebuilding:
             if chunk.unfinished is None or stream < chunk.unfinished
         }
 
-        write_dead_letters(database, [_set_aside(row, self._counts_of(row.stream, table).rebuilds) for row in strays])
+        write_dead_letters(
+            database, [_set_aside(database.catalog, row, self._counts_of(row.stream, table).rebuilds) for row in strays]
+        )
         delete_events(database, strays)
         delete_heads(database, [stream for stream, head in heads.items() if not head.point])
         if chunk.unfinished and unfinished:
@@ -99,5 +101,5 @@ class Rebuilding:
         rebuilds = counts.rebuilds + 1 if self._number is None else max(self._number, counts.rebuilds)
         if end is None:  # Nothing is left of it, and readers must let it go.
             return Head(rebuilds, counts.seen, True, True, b"")
-        closed = lifecycle_of(stream).closed(end.state)
+        closed = self._database.catalog.lifecycle_of(stream).closed(end.state)
         return Head(rebuilds, max(counts.seen, end.position), counts.evicted and closed, closed, end.encode())

@@ -8,6 +8,7 @@ from history.read import streams as stored
 from history.read.chunks import read_chunk
 from history.writer import write_bases
 from lifecycles.engine.fold import Folded
+from processors.fold.memory import Memory
 from processors.fold.refold import refold
 
 _log = logging.getLogger(__name__)
@@ -32,11 +33,13 @@ class Expiring:
         self.base_times: dict[str, int] = {}
         self.expired = 0
 
-    def step(self) -> None:
+    def step(self, memory: Memory) -> None:
+        for stream in self.waiting:  # or a late event could be folded in before the new base
+            memory.tails.pop(stream, None)
         bases = stored.bases_of(self._database, self.waiting)
         first = bases.get(self.waiting[0])
         chunk = read_chunk(self._database, self.waiting, first.time if first else None, self._until)
-        folded, strays = refold(chunk.events, bases)
+        folded, strays = refold(self._database.catalog, chunk.events, bases)
         damaged = {row.stream for row in strays} | {stream for stream, base in bases.items() if base is None}
         if damaged:
             _log.error("retention keeps some events: %s", stored.Damaged(damaged))

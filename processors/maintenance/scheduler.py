@@ -14,6 +14,7 @@ from history.maintenance.rebuild_requests import latest_rebuild, report_rebuilt
 from history.read import chunks
 from processors.commit import Committer, Share, ShareEnded
 from processors.fold.rebuilding import Rebuilding
+from processors.maintenance.rebuild import RequestedRebuild
 from processors.maintenance.retention import Expiring
 from schemas.errors import Unavailable
 from schemas.times import SECOND
@@ -87,15 +88,17 @@ class Scheduler:
             after = sizes[-1][0]
 
     async def _rebuild(self, share: Share, number: int) -> None:
+        rebuild = RequestedRebuild(self._fold.memory, number)
+
         async def remake(streams: list[str]) -> None:
             job = Rebuilding(self._database, streams, number)
             while job.waiting:
-                await self._between_commits(share, self._fold.rebuild, job, time.monotonic())
+                await self._between_commits(share, rebuild.step, job, time.monotonic())
 
-        await self._between_commits(share, self._fold.begin_rebuild, number)
+        await self._between_commits(share, rebuild.begin)
         async for group in self._groups(share, None):
             await remake(group)
-        for group in chunks.grouped(((stream, 1) for stream in sorted(self._fold.not_rebuilt)), chunks.CHUNK_EVENTS):
+        for group in chunks.grouped(((stream, 1) for stream in sorted(rebuild.not_rebuilt)), chunks.CHUNK_EVENTS):
             await remake(group)
         await self._in_history(report_rebuilt, number, share.owned, share.partitions)
 
@@ -105,7 +108,7 @@ class Scheduler:
         async for group in self._groups(share, until):
             job = Expiring(self._database, group, until)
             while job.waiting:
-                await self._between_commits(share, self._fold.expire, job)
+                await self._between_commits(share, job.step, self._fold.memory)
                 due |= job.base_times
                 expired += job.expired
                 if expired >= _EVENTS_PER_DELETION or len(due) >= _STREAMS_PER_DELETION:

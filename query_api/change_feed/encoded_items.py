@@ -7,16 +7,15 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from lifecycles.builtin.heartbeats import Standing
 from lifecycles.builtin.retirement import RETIREMENT
-from lifecycles.catalog import lifecycle_of
 from lifecycles.engine.model import Entity
-from lifecycles.pipeline.lifecycle import PIPELINE
 from query_api.event_loop import without_blocking
 from query_api.http.responses import show_with_retirement
-from query_api.state.joins import JOINS, joined
-from query_api.state.live_view import Freshness
-from query_api.state.verdicts import Standing, Verdicts
-from schemas.keys import lifecycle_name, stream_names
+from query_api.state.freshness import Freshness
+from query_api.state.joins import joined
+from query_api.state.live_view import LiveView
+from schemas.keys import lifecycle_name, owner_of
 
 
 class Item(Struct, frozen=True, gc=False):
@@ -24,19 +23,14 @@ class Item(Struct, frozen=True, gc=False):
     json: bytes
 
 
-def owner_of(stream: str) -> str:
-    """The start of a key, which the streams of one engine, node, cluster, namespace or host share."""
-    return ".".join(stream.split(".", 2)[:2])
-
-
 class EncodedItems:
     """Calls `outdated` with each stream whose items may have changed."""
 
-    def __init__(self, verdicts: Verdicts, outdated: Callable[[str], None]) -> None:
-        self._view, self._verdicts, self._outdated = verdicts.view, verdicts, outdated
+    def __init__(self, view: LiveView, outdated: Callable[[str], None]) -> None:
+        self._view, self._outdated = view, outdated
         self._items: dict[str, list[Item]] = {}
         # What the items rest on, beside their own streams.
-        self._standings: dict[str, Standing] = {}  # by engine
+        self._standings: dict[str, Standing] = {}  # by owner
         self._joins: dict[str, list[tuple[Entity, Entity]]] = {}  # each open entity, alone and joined
         self._retirements_changed = False
         self._reviewing = asyncio.Lock()
@@ -67,7 +61,9 @@ class EncodedItems:
             for stream in list(self._items):
                 self._drop(stream)
         freshness = self._view.freshness()
-        standings = {owner: self._standing(owner, freshness) async for owner in without_blocking(list(self._standings))}
+        standings = {
+            owner: self._view.standing(owner, freshness) async for owner in without_blocking(list(self._standings))
+        }
         if moved := {owner for owner, standing in standings.items() if standing != self._standings[owner]}:
             self._standings |= standings
             for stream in [stream for stream in self._items if owner_of(stream) in moved]:
@@ -76,19 +72,16 @@ class EncodedItems:
             if any(joined(alone, self._view, freshness.as_of) != shown for alone, shown in pairs):
                 self._drop(stream)
 
-    def _standing(self, owner: str, freshness: Freshness) -> Standing:
-        return self._verdicts.standing(stream_names(owner)[0], freshness)
-
     def _entities(self, stream: str, state: Any, freshness: Freshness) -> Iterable[Entity]:
-        lifecycle = lifecycle_of(stream)
-        for entity in lifecycle.entities(stream, state):
-            if entity.kind == PIPELINE.name:
+        view = self._view
+        for entity in view.catalog.lifecycle_of(stream).entities(stream, state):
+            if judge := view.catalog.judges.get(entity.kind):
                 if (owner := owner_of(stream)) not in self._standings:
-                    self._standings[owner] = self._standing(owner, freshness)
-                yield self._verdicts.judged(stream, state, self._standings[owner])
+                    self._standings[owner] = view.standing(owner, freshness)
+                yield judge.judged(stream, state, self._standings[owner], view.retirements) or entity
                 continue
-            shown = joined(entity, self._view, freshness.as_of)
-            if entity.kind in JOINS and not entity.closed:
+            shown = joined(entity, view, freshness.as_of)
+            if view.catalog.kinds[entity.kind][1].join and not entity.closed:
                 self._joins.setdefault(stream, []).append((entity, shown))
             yield shown
 

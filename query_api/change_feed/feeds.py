@@ -6,12 +6,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from lifecycles.engine.selection import Selection
-from query_api.change_feed.encoded_items import EncodedItems, Item, owner_of
+from query_api.change_feed.encoded_items import EncodedItems, Item
 from query_api.event_loop import without_blocking
-from query_api.state.live_view import Freshness
+from query_api.state.freshness import Freshness
 from query_api.state.reader import Reader
-from query_api.state.verdicts import Verdicts
-from schemas.keys import lifecycle_name
+from schemas.keys import lifecycle_name, owner_of
 
 _OWNERS_PER_TURN = 100
 
@@ -78,8 +77,8 @@ class Feed:
 class Feeds:
     """With none open, it holds nothing and does not watch the live view."""
 
-    def __init__(self, reader: Reader, verdicts: Verdicts) -> None:
-        self._reader, self._verdicts = reader, verdicts
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
         self._encoded: EncodedItems | None = None
         self._open: list[Feed] = []
 
@@ -88,7 +87,7 @@ class Feeds:
 
     @contextmanager
     def open(self, selections: Sequence[Selection]) -> Iterator[Feed]:
-        self._encoded = self._encoded or EncodedItems(self._verdicts, self._outdated)
+        self._encoded = self._encoded or EncodedItems(self._reader.view, self._outdated)
         self._reader.view.on_change = self._encoded.stream_changed
         self._open.append(feed := Feed(self._reader, self._encoded, selections))
         try:

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncGenerator, Iterator, Sequence
+from typing import TypedDict
 
 import msgspec
 from fastapi import APIRouter, Request, Response
@@ -11,14 +12,28 @@ from lifecycles.engine.selection import Selection
 from query_api.change_feed.event_stream import EventStream
 from query_api.change_feed.feeds import Difference, Feeds
 from query_api.event_loop import without_blocking
-from query_api.http.kind_filters import EVERY_FIELD, FIELD_PARAMETERS, selections_of
+from query_api.http.kind_filters import KindFilters
 from query_api.http.parameters import Several, refuse_unknown_parameters
+from query_api.state.freshness import FreshnessBody
+from schemas.bodies import Id
 
 _PAUSE_SECONDS = 0.1
 _QUIET_SECONDS = 1.0
 _ITEMS_PER_CHUNK = 100
 # JSON and SSE allow these inside a line, but many clients split lines at them.
 _LINE_BREAKS = {char.encode(): rb"\u%04x" % ord(char) for char in "\x85\u2028\u2029"}
+
+
+class FreshnessEvent(TypedDict):
+    freshness: FreshnessBody
+
+
+class Removals(FreshnessEvent):
+    removed: list[Id]
+
+
+# The data of each event, less the `items` that go before it in all but `freshness`.
+EVENT_ENDINGS = {"snapshot": FreshnessEvent, "update": Removals, "freshness": FreshnessEvent}
 
 
 def _one_line(json: bytes) -> bytes:
@@ -29,8 +44,13 @@ def _one_line(json: bytes) -> bytes:
 
 def _event(name: str, difference: Difference) -> Iterator[bytes]:
     """In chunks, since a snapshot can have many megabytes."""
-    rest = {"removed": difference.removed} if name == "update" else {}
-    ending = _one_line(msgspec.json.encode({**rest, "freshness": difference.freshness.show()}))
+    freshness = difference.freshness.show()
+    rest = (
+        Removals(removed=difference.removed, freshness=freshness)
+        if name == "update"
+        else FreshnessEvent(freshness=freshness)
+    )
+    ending = _one_line(msgspec.json.encode(rest))
     if name == "freshness":
         yield b"event: freshness\ndata: %b\n\n" % ending
         return
@@ -59,13 +79,13 @@ async def _events(feeds: Feeds, selections: Sequence[Selection]) -> AsyncGenerat
             busy = time.monotonic() - started
 
 
-def change_routes(feeds: Feeds, stopping: asyncio.Event) -> APIRouter:
+def change_routes(feeds: Feeds, filters: KindFilters, stopping: asyncio.Event) -> APIRouter:
     router = APIRouter(prefix="/api/v1", tags=["changes"])
 
-    @router.get("/changes", response_class=EventStream, openapi_extra=FIELD_PARAMETERS)
+    @router.get("/changes", response_class=EventStream, openapi_extra=filters.documented)
     async def follow_changes(request: Request, kind: Several = None) -> Response:
         """Server-Sent Events: a `snapshot` of the entities in memory, then each `update`, or else `freshness`."""
-        refuse_unknown_parameters(request, {*EVERY_FIELD, "kind"})
-        return EventStream(_events(feeds, selections_of(kind or [], request.query_params)), stopping)
+        refuse_unknown_parameters(request, {*filters.every_field, "kind"})
+        return EventStream(_events(feeds, filters.selections(kind or [], request.query_params)), stopping)
 
     return router

@@ -4,20 +4,23 @@ from collections.abc import Mapping, Sequence
 
 from fastapi import HTTPException
 
-from lifecycles.catalog import LIFECYCLES
+from lifecycles.catalog import Catalog
 from lifecycles.engine.selection import Selection
 from query_api.http.parameters import choose, described
 
-KINDS = {kind.name: (lifecycle, kind) for lifecycle in LIFECYCLES.values() for kind in lifecycle.kinds}
-_FIELDS = {name: {*lifecycle.names, *kind.fields} for name, (lifecycle, kind) in KINDS.items()}
-EVERY_FIELD = set[str]().union(*_FIELDS.values())
-FIELD_PARAMETERS = described(dict.fromkeys(sorted(EVERY_FIELD), "A naming field"))
 
+class KindFilters:
+    def __init__(self, catalog: Catalog) -> None:
+        self._kinds = catalog.kinds
+        self._fields = {name: {*lifecycle.names, *kind.fields} for name, (lifecycle, kind) in catalog.kinds.items()}
+        self.every_field = set[str]().union(*self._fields.values())
+        self.documented = described(dict.fromkeys(sorted(self.every_field), "A naming field"))
 
-def selections_of(kinds: Sequence[str], parameters: Mapping[str, str]) -> list[Selection]:
-    """One for each kind that was asked for, or for each of all, that has the naming fields among the parameters."""
-    fields = {name: value for name, value in parameters.items() if name in EVERY_FIELD}
-    names = [name for name in choose("kind", kinds, KINDS) or KINDS if fields.keys() <= _FIELDS[name]]
-    if not names:
-        raise HTTPException(400, f"no kind that was asked for has all of the fields {', '.join(fields)}")
-    return [Selection(*KINDS[name], fields) for name in names]
+    def selections(self, kinds: Sequence[str], parameters: Mapping[str, str]) -> list[Selection]:
+        """One for each kind that was asked for, or for each of all, that has the naming fields among the parameters."""
+        fields = {name: value for name, value in parameters.items() if name in self.every_field}
+        asked = choose("kind", kinds, self._kinds) or self._kinds
+        names = [name for name in asked if fields.keys() <= self._fields[name]]
+        if not names:
+            raise HTTPException(400, f"no kind that was asked for has all of the fields {', '.join(fields)}")
+        return [Selection(*self._kinds[name], fields) for name in names]

@@ -62,7 +62,7 @@ class _Part:
 
 
 def _text(family: Metric) -> Iterator[bytes]:
-    """In parts, since a family may have a sample for every pipeline."""
+    """The family's text in pieces, since it may have a sample for every stream."""
     for start in range(0, len(family.samples), _SAMPLES_PER_TURN):
         part = copy(family)
         part.samples = family.samples[start : start + _SAMPLES_PER_TURN]

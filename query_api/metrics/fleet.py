@@ -10,26 +10,23 @@ from functools import cache, partial
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from history.dead_letters import dead_letters_by_topic
-from lifecycles.catalog import lifecycle_of
 from lifecycles.engine.model import Entity
-from lifecycles.findings.evaluation import Enabled, evaluate
-from lifecycles.pipeline.lifecycle import NAMES, PIPELINE
+from lifecycles.findings.evaluation import evaluate
+from lifecycles.findings.model import Enabled
 from query_api.change_feed.feeds import Feeds
 from query_api.event_loop import without_blocking
-from query_api.http.kind_filters import KINDS
 from query_api.state.evidence import from_memory, gather
+from query_api.state.freshness import Freshness
 from query_api.state.joins import joined
-from query_api.state.live_view import Freshness
 from query_api.state.reader import Reader
-from query_api.state.verdicts import Verdicts
 from schemas.errors import Unavailable
+from schemas.keys import owner_of
 from schemas.times import SECOND
-from schemas.versions import NEWEST
 
 _HISTORY_SECONDS = 2.0
 _VERDICTS = {
-    "live": "Whether the pipeline's livez probe passes.",
-    "ready": "Whether the pipeline's readyz probe passes.",
+    "live": "Whether the {}'s livez probe passes.",
+    "ready": "Whether the {}'s readyz probe passes.",
     "stale": "Whether those two verdicts are only the last that were known.",
 }
 
@@ -45,9 +42,26 @@ def _number(name: str, meaning: str, value: float) -> Metric:
     return _gauge(name, meaning, (), [((), value)])
 
 
+class _VerdictGauges:
+    """For a kind that has a judge: the state and the verdicts of each entity, under its names."""
+
+    def __init__(self, kind: str, names: Sequence[str]) -> None:
+        self._names = names
+        self.state = _gauge(f"{kind}_state", f"1 for the {kind}'s aggregated phase.", [*names, "state"], ())
+        self.verdicts = {
+            name: _gauge(f"{kind}_{name}", text.format(kind), names, ()) for name, text in _VERDICTS.items()
+        }
+
+    def add(self, entity: Entity) -> None:
+        names = {name: entity.fields[name] for name in self._names}
+        self.state.add_sample(self.state.name, {**names, "state": entity.state}, 1)
+        for verdict, family in self.verdicts.items():
+            family.add_sample(family.name, names, entity.fields[verdict])
+
+
 class FleetMetrics:
-    def __init__(self, reader: Reader, verdicts: Verdicts, rules: Enabled, feeds: Feeds) -> None:
-        self._reader, self._view, self._verdicts, self._rules, self._feeds = reader, reader.view, verdicts, rules, feeds
+    def __init__(self, reader: Reader, rules: Enabled, feeds: Feeds) -> None:
+        self._reader, self._view, self._rules, self._feeds = reader, reader.view, rules, feeds
         self._counting: asyncio.Task[dict[str, int] | None] | None = None
 
     async def measure(self) -> list[Metric]:
@@ -63,29 +77,27 @@ class FleetMetrics:
         letters = await self._dead_letters()
         metrics.append(_number("history_up", "Whether ClickHouse answered this scrape.", letters is not None))
         if letters is not None:
-            rows = [([topic], letters.get(topic, 0)) for topic in NEWEST]
+            rows = [([topic], letters.get(topic, 0)) for topic in self._view.catalog.schemas]
             metrics.append(_gauge("dead_letters", "Dead letters that are waiting.", ["topic"], rows))
         return [*metrics, await self._findings(with_history=letters is not None)]
 
     async def _entities(self, freshness: Freshness) -> list[Metric]:
-        counts = {(name, state): 0 for name, (_, kind) in KINDS.items() for state in kind.states}
-        pipelines = [
-            _gauge("pipeline_state", "1 for the pipeline's aggregated phase.", [*NAMES, "state"], ()),
-            *(_gauge(f"pipeline_{name}", meaning, NAMES, ()) for name, meaning in _VERDICTS.items()),
-        ]
-        standing = cache(partial(self._verdicts.standing, freshness=freshness))
-        async for stream in without_blocking(list(self._view.heads)):
-            state = self._view.state(stream)
-            for entity in () if state is None else lifecycle_of(stream).entities(stream, state):
-                if entity.kind == PIPELINE.name:
-                    entity = self._verdicts.judged(stream, state, standing(entity.fields["engine"]))
-                    if self._verdicts.is_active(stream, state):
-                        _add_pipeline(pipelines, entity)
-                if not self._view.retired(entity):
-                    counts[entity.kind, joined(entity, self._view, freshness.as_of).state] += 1
+        view, catalog = self._view, self._view.catalog
+        counts = {(name, state): 0 for name, (_, kind) in catalog.kinds.items() for state in kind.states}
+        judged = {name: _VerdictGauges(name, catalog.kinds[name][0].names) for name in catalog.judges}
+        standing = cache(partial(view.standing, freshness=freshness))
+        async for stream in without_blocking(list(view.heads)):
+            state = view.state(stream)
+            for entity in () if state is None else catalog.lifecycle_of(stream).entities(stream, state):
+                if judge := catalog.judges.get(entity.kind):
+                    entity = judge.judged(stream, state, standing(owner_of(stream)), view.retirements) or entity
+                    if judge.is_active(stream, state, view.retirements):
+                        judged[entity.kind].add(entity)
+                if not view.retired(entity):
+                    counts[entity.kind, joined(entity, view, freshness.as_of).state] += 1
         return [
             _gauge("entities", "Entities in memory, less the retired.", ["kind", "state"], counts.items()),
-            *pipelines,
+            *(family for gauges in judged.values() for family in (gauges.state, *gauges.verdicts.values())),
         ]
 
     def _count_letters(self) -> dict[str, int] | None:
@@ -102,13 +114,7 @@ class FleetMetrics:
 
     async def _findings(self, with_history: bool) -> Metric:
         facts = (await gather(self._reader, self._rules, None))[0] if with_history else await from_memory(self._view)
-        counts = Counter(finding.rule for finding in await asyncio.to_thread(evaluate, facts, self._rules))
+        counts = Counter(
+            finding.rule for finding in await asyncio.to_thread(evaluate, self._view.catalog, facts, self._rules)
+        )
         return _gauge("findings", "Findings that stand now.", ["rule"], [([r], counts[r]) for r in self._rules])
-
-
-def _add_pipeline(families: list[Metric], pipeline: Entity) -> None:
-    names = {name: pipeline.fields[name] for name in NAMES}
-    phases, *verdicts = families
-    phases.add_sample(phases.name, {**names, "state": pipeline.state}, 1)
-    for family, verdict in zip(verdicts, _VERDICTS, strict=True):
-        family.add_sample(family.name, names, pipeline.fields[verdict])

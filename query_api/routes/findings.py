@@ -2,15 +2,14 @@
 
 import asyncio
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated, Any, TypedDict
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
+from msgspec import Meta
 
 from lifecycles.engine.model import Entity
-from lifecycles.findings.evaluation import RULES, Enabled, blind_spot, evaluate
-from lifecycles.findings.model import Finding
-from lifecycles.plugin.findings import NODE_KIND
-from query_api.http.kind_filters import KINDS
+from lifecycles.findings.evaluation import evaluate
+from lifecycles.findings.model import Enabled, Finding
 from query_api.http.parameters import (
     DEFAULT_LIMIT,
     At,
@@ -24,10 +23,19 @@ from query_api.http.parameters import (
 from query_api.http.responses import page
 from query_api.state.evidence import gather
 from query_api.state.reader import Reader
+from schemas.bodies import Id, Time
 from schemas.times import format_time
 
 _MAX_CITED = 100
-_KINDS = [*KINDS, NODE_KIND]
+
+
+class FindingBody(TypedDict):
+    rule: str
+    kind: str
+    id: Id
+    since: Time
+    message: str
+    evidence: Annotated[dict[str, Any], Meta(description="`entities`, `judged_at`, and what the rule adds")]
 
 
 def _cite(entity: Entity) -> dict[str, Any]:
@@ -35,29 +43,26 @@ def _cite(entity: Entity) -> dict[str, Any]:
     return {"kind": entity.kind, "id": entity.id, **entity.fields, "state": entity.state, "since": since}
 
 
-def _show(finding: Finding) -> dict[str, Any]:
+def _show(finding: Finding) -> FindingBody:
     suspicion = finding.suspicion
-    return {
-        "rule": finding.rule,
-        "kind": suspicion.entity.kind,
-        "id": suspicion.entity.id,
-        "since": format_time(suspicion.since),
-        "message": " ".join(suspicion.message.split()),
-        "evidence": {
+    return FindingBody(
+        rule=finding.rule,
+        kind=suspicion.entity.kind,
+        id=suspicion.entity.id,
+        since=format_time(suspicion.since),
+        message=" ".join(suspicion.message.split()),
+        evidence={
             **suspicion.detail,
             "entities": list(map(_cite, finding.evidence[:_MAX_CITED])),
             "judged_at": format_time(finding.judged_at),
         },
-    }
-
-
-def _only(enabled: Enabled, values: list[str]) -> Enabled:
-    names = choose("rule", values, RULES)
-    return {name: limits for name, limits in enabled.items() if name in names or not names}
+    )
 
 
 def finding_routes(reader: Reader, enabled: Enabled) -> APIRouter:
     router = APIRouter(prefix="/api/v1", tags=["findings"])
+    catalog = reader.view.catalog
+    kinds = [*catalog.kinds, *(kind for domain in catalog.domains for kind in domain.finding_kinds)]
 
     @router.get("/findings")
     async def list_findings(
@@ -71,17 +76,18 @@ def finding_routes(reader: Reader, enabled: Enabled) -> APIRouter:
     ) -> Response:
         """Each with its evidence, in the order of rule and id."""
         refuse_unknown_parameters(request, {"rule", "kind", "id", "at", "limit", "cursor"})
-        if kind not in (None, *_KINDS):
-            raise HTTPException(400, f"`kind`: {kind!r} is not one of {', '.join(_KINDS)}")
+        if kind not in (None, *kinds):
+            raise HTTPException(400, f"`kind`: {kind!r} is not one of {', '.join(kinds)}")
         after = read_cursor(cursor, tuple[str, str, str]) if cursor else ("", "", "")
-        rules = _only(enabled, rule or [])
+        names = choose("rule", rule or [], catalog.rules)
+        rules = {name: limits for name, limits in enabled.items() if name in names or not names}
         facts, freshness = await gather(reader, rules, read_time("at", at))
         found = [
             each
-            for each in await asyncio.to_thread(evaluate, facts, rules)
+            for each in await asyncio.to_thread(evaluate, catalog, facts, rules)
             if each.key > after and kind in (None, each.suspicion.entity.kind) and entity_id in (None, each.key[1])
         ]
-        freshness = replace(freshness, stale_because=freshness.stale_because or blind_spot(facts))
+        freshness = replace(freshness, stale_because=freshness.stale_because or facts.blind_spot())
         return page(list(map(_show, found[:limit])), found[limit - 1].key if len(found) > limit else None, freshness)
 
     return router

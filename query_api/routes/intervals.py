@@ -2,15 +2,14 @@
 
 import asyncio
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated, Any, TypedDict
 
 from fastapi import APIRouter, Query, Request, Response
 
 from history.database import Database
 from history.read.intervals import Interval, Place, select_intervals
-from lifecycles.catalog import stream_of
 from lifecycles.engine.selection import Selection
-from query_api.http.kind_filters import EVERY_FIELD, FIELD_PARAMETERS, selections_of
+from query_api.http.kind_filters import KindFilters
 from query_api.http.parameters import (
     DEFAULT_LIMIT,
     TIME_HELP,
@@ -21,15 +20,28 @@ from query_api.http.parameters import (
     read_time,
     refuse_unknown_parameters,
 )
-from query_api.http.responses import page
+from query_api.http.responses import page, with_fields
 from query_api.state.reader import Reader
+from schemas.bodies import Id, Time
 from schemas.keys import stream_names
 from schemas.times import format_time
 
 
-def _narrowed(selections: list[Selection], entity_id: str) -> list[Selection]:
-    """An id leads to its stream, which spares reading the others."""
-    if not (stream := stream_of(entity_id)):
+class IntervalBody(TypedDict):
+    kind: str
+    id: Id
+    state: str
+    reason: str | None
+    start: Time
+    end: Time | None
+    duration_ns: int | None
+    estimated: bool
+    closed: bool
+
+
+def _narrowed(selections: list[Selection], stream: str | None) -> list[Selection]:
+    """The selections for one stream, which spares reading the others."""
+    if not stream:
         return []
     return [
         replace(each, fields={**each.fields, **dict(zip(each.lifecycle.names, stream_names(stream), strict=False))})
@@ -53,24 +65,24 @@ def _select(
 
 def _show(interval: Interval) -> dict[str, Any]:
     _, entity_id, start, _ = interval.place
-    return {
-        "kind": interval.kind,
-        "id": entity_id,
-        **interval.fields,
-        "state": interval.state,
-        "reason": interval.reason,
-        "start": format_time(start),
-        "end": interval.end and format_time(interval.end),
-        "duration_ns": interval.end and interval.end - start,
-        "estimated": interval.estimated,
-        "closed": interval.closed,
-    }
+    body = IntervalBody(
+        kind=interval.kind,
+        id=entity_id,
+        state=interval.state,
+        reason=interval.reason,
+        start=format_time(start),
+        end=format_time(interval.end) if interval.end else None,
+        duration_ns=interval.end and interval.end - start,
+        estimated=interval.estimated,
+        closed=interval.closed,
+    )
+    return with_fields(body, interval.fields)
 
 
-def interval_routes(reader: Reader) -> APIRouter:
+def interval_routes(reader: Reader, filters: KindFilters) -> APIRouter:
     router = APIRouter(prefix="/api/v1", tags=["history"])
 
-    @router.get("/intervals", openapi_extra=FIELD_PARAMETERS)
+    @router.get("/intervals", openapi_extra=filters.documented)
     async def list_intervals(
         request: Request,
         entity_id: Annotated[str | None, Query(alias="id")] = None,
@@ -82,14 +94,16 @@ def interval_routes(reader: Reader) -> APIRouter:
         cursor: str | None = None,
     ) -> Response:
         """Each stay of an entity in a state that overlaps the range, by entity and then by time."""
-        refuse_unknown_parameters(request, {*EVERY_FIELD, "id", "kind", "state", "from", "to", "limit", "cursor"})
-        kinds = selections_of(kind or [], request.query_params)
+        refuse_unknown_parameters(
+            request, {*filters.every_field, "id", "kind", "state", "from", "to", "limit", "cursor"}
+        )
+        kinds = filters.selections(kind or [], request.query_params)
         states = choose("state", state or [], [name for each in kinds for name in each.kind.states])
         after = read_cursor(cursor, tuple[str, str, int, int]) if cursor else ("", "", 0, 0)
         since, until = read_time("from", start), read_time("to", end)
         selections = [replace(each, states=states, start=since, end=until, after=after[:2]) for each in kinds]
         if entity_id is not None:
-            selections = _narrowed(selections, entity_id)
+            selections = _narrowed(selections, reader.view.catalog.stream_of(entity_id))
         freshness = reader.view.freshness()
         found = await asyncio.to_thread(_select, reader.database, selections, entity_id, after, limit + 1)
         return page(list(map(_show, found[:limit])), found[limit - 1].place if len(found) > limit else None, freshness)

@@ -1,13 +1,11 @@
 """A list route for every kind of entity, and one for dead letters."""
 
 import asyncio
-from collections.abc import Callable, Mapping
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 
 from history.dead_letters import select_dead_letters
-from lifecycles.catalog import LIFECYCLES
 from lifecycles.engine.model import Kind, Lifecycle
 from lifecycles.engine.selection import Selection
 from query_api.http.parameters import (
@@ -24,16 +22,12 @@ from query_api.http.parameters import (
     refuse_unknown_parameters,
 )
 from query_api.http.responses import page, show_with_retirement
-from query_api.state.live_view import LiveView
-from query_api.state.reader import EntitiesOf, Reader
-
-Presenter = Callable[[LiveView], EntitiesOf]
+from query_api.state.reader import Reader
 
 
-def _add_list(
-    router: APIRouter, present: Reader, lifecycle: Lifecycle[Any, Any], kind: Kind, presenter: Presenter | None
-) -> None:
-    filters = [*lifecycle.names, *kind.fields, *kind.judged_fields]
+def _add_list(router: APIRouter, present: Reader, lifecycle: Lifecycle[Any, Any], kind: Kind) -> None:
+    verdicts = ["live", "ready"] if kind.name in present.view.catalog.judges else []
+    filters = [*lifecycle.names, *kind.fields, *verdicts]
 
     async def list_entities(
         request: Request,
@@ -57,8 +51,7 @@ def _add_list(
             after=read_cursor(cursor, tuple[str, str]) if cursor else ("", ""),
         )
         reader = await present.as_at(read_time("at", at))
-        entities_of = presenter(reader.view) if presenter else lifecycle.entities
-        found, freshness = await reader.select(selection, limit + 1, entities_of)
+        found, freshness = await reader.select(selection, limit + 1)
         items = [show_with_retirement(entity, reader.view) for _, entity in found[:limit]]
         return page(items, (found[limit - 1][0], items[-1]["id"]) if len(found) > limit else None, freshness)
 
@@ -66,12 +59,10 @@ def _add_list(
     router.add_api_route(f"/{kind.route}", list_entities, name=name, openapi_extra=documented)
 
 
-def list_routes(reader: Reader, presenters: Mapping[str, Presenter]) -> APIRouter:
-    """`presenters` has the kinds that are shown with more than their events say."""
+def list_routes(reader: Reader) -> APIRouter:
     router = APIRouter(prefix="/api/v1", tags=["lists"])
-    for lifecycle in LIFECYCLES.values():
-        for kind in lifecycle.kinds:
-            _add_list(router, reader, lifecycle, kind, presenters.get(kind.name))
+    for lifecycle, kind in reader.view.catalog.kinds.values():
+        _add_list(router, reader, lifecycle, kind)
 
     @router.get("/dead-letters")
     async def list_dead_letters(request: Request, limit: Limit = DEFAULT_LIMIT, cursor: str | None = None) -> Response:

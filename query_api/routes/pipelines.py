@@ -1,19 +1,19 @@
 """One pipeline's state, and probes for a pipeline, a group or an engine."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from urllib.parse import unquote
 
 from fastapi import APIRouter, FastAPI, HTTPException, Request, Response
 
 from lifecycles.engine.selection import Selection
 from lifecycles.pipeline.lifecycle import NAMES, PIPELINE, Pipeline
-from lifecycles.pipeline.policy import DEFAULT_POLICY, Policy
+from lifecycles.pipeline.policy import DEFAULT_POLICY
 from lifecycles.pipeline.probes import Probe
 from query_api.http.parameters import TIME_HELP, At, described, read_time, refuse_unknown_parameters
 from query_api.http.path_names import PathName
 from query_api.http.responses import json_response
+from query_api.routes.pipeline_verdicts import RolledUpVerdict, Verdict, Verdicts
 from query_api.state.reader import Reader
-from query_api.state.verdicts import Verdicts
 from schemas.keys import stream_key
 
 _OVERRIDES = {
@@ -49,7 +49,7 @@ async def _pipelines(reader: Reader, names: Mapping[str, str]) -> dict[str, Pipe
     raise _never_seen(names)
 
 
-def _add_probe(app: FastAPI, present: Reader, policies: Sequence[Policy], probe: Probe) -> None:
+def _add_probe(app: FastAPI, present: Reader, probe: Probe) -> None:
     async def answer(asked: Mapping[str, str], names: Mapping[str, str]) -> Response:
         overrides = {name: value for name, value in asked.items() if name in _OVERRIDES}
         try:
@@ -59,7 +59,8 @@ def _add_probe(app: FastAPI, present: Reader, policies: Sequence[Policy], probe:
             raise HTTPException(400, str(error)) from None
         at = asked.get("at")
         reader = present if at is None else await present.as_at(read_time("at", at))
-        verdicts = Verdicts(reader.view, policies)
+        verdicts = Verdicts(reader.view)
+        body: Verdict | RolledUpVerdict
         if len(names) == len(NAMES):
             body = verdicts.of_pipeline(*await _pipeline(reader, names), probe, overrides)
         else:
@@ -89,13 +90,13 @@ def _add_probe(app: FastAPI, present: Reader, policies: Sequence[Policy], probe:
         app.add_api_route(f"/api/v1{path}", route, name=name, tags=["pipelines"], openapi_extra=documented)
 
 
-def serve_probes(app: FastAPI, present: Reader, policies: Sequence[Policy]) -> None:
+def serve_probes(app: FastAPI, present: Reader) -> None:
     """Call it first, since routes are tried in order."""
-    _add_probe(app, present, policies, "readyz")
-    _add_probe(app, present, policies, "livez")
+    _add_probe(app, present, "readyz")
+    _add_probe(app, present, "livez")
 
 
-def pipeline_routes(present: Reader, policies: Sequence[Policy]) -> APIRouter:
+def pipeline_routes(present: Reader) -> APIRouter:
     router = APIRouter(prefix="/api/v1", tags=["pipelines"])
 
     @router.get("/pipelines/{engine}/{group}/{pipeline}")
@@ -106,6 +107,6 @@ def pipeline_routes(present: Reader, policies: Sequence[Policy]) -> APIRouter:
         refuse_unknown_parameters(request, {"at"})
         reader = await present.as_at(read_time("at", at))
         found = await _pipeline(reader, {"engine": engine, "group": group, "pipeline": pipeline})
-        return json_response(Verdicts(reader.view, policies).in_full(*found))
+        return json_response(Verdicts(reader.view).in_full(*found))
 
     return router

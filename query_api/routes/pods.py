@@ -1,5 +1,7 @@
 """Look a pod up by name. A name is reused, and each use is a run of its own."""
 
+from typing import TypedDict
+
 from fastapi import APIRouter, HTTPException, Request, Response
 
 from lifecycles.engine.selection import Selection
@@ -7,11 +9,25 @@ from lifecycles.kubernetes.pod import POD
 from query_api.http.parameters import At, read_time, refuse_unknown_parameters
 from query_api.http.path_names import PathName
 from query_api.http.responses import json_response, show_with_retirement
+from query_api.state.freshness import FreshnessBody
 from query_api.state.reader import Reader
+from schemas.bodies import Id, Time
 from schemas.times import format_time
 
 _MAX_USES = 100_000
 _MAX_OTHERS = 100
+
+
+class EarlierPod(TypedDict):
+    id: Id
+    state: str
+    reason: str | None
+    opened: Time
+
+
+class BesideThePod(TypedDict):
+    others: list[EarlierPod]
+    freshness: FreshnessBody
 
 
 def pod_routes(present: Reader) -> APIRouter:
@@ -25,17 +41,17 @@ def pod_routes(present: Reader) -> APIRouter:
         refuse_unknown_parameters(request, {"at"})
         reader = await present.as_at(read_time("at", at))
         selection = Selection(POD, POD.kind("pod"), {"cluster": cluster, "namespace": namespace, "name": name})
-        found, freshness = await reader.select(selection, _MAX_USES, POD.entities)
+        found, freshness = await reader.select(selection, _MAX_USES)
         if not found:
             raise HTTPException(404, f"no pod {namespace}/{name} has been seen in the cluster {cluster!r}")
         # Creation times are whole seconds. Of two that tie, the one that is gone came first.
         pods = sorted((pod for _, pod in found), key=lambda pod: (pod.opened, pod.detail["deleted_at"] or "~"))
         newest, *earlier = reversed(pods)
         others = [
-            {"id": pod.id, "state": pod.state, "reason": pod.reason, "opened": format_time(pod.opened)}
+            EarlierPod(id=pod.id, state=pod.state, reason=pod.reason, opened=format_time(pod.opened))
             for pod in earlier[:_MAX_OTHERS]
         ]
         shown = show_with_retirement(newest, reader.view)
-        return json_response({**shown, "others": others, "freshness": freshness.show()})
+        return json_response({**shown, **BesideThePod(others=others, freshness=freshness.show())})
 
     return router

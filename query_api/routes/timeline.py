@@ -3,16 +3,15 @@
 import asyncio
 from collections.abc import Callable
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypedDict
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
+from msgspec import Meta
 
 from history.read.entities import entity_by_id, select_entities
 from history.read.timeline import Span, Step, select_steps
 from lifecycles.builtin.retirement import RETIREMENT, Retirements, lineage
-from lifecycles.catalog import lifecycle_of, stream_of
 from lifecycles.engine.model import Entity
-from lifecycles.plugin.links import aliases, linked
 from query_api.http.parameters import (
     DEFAULT_LIMIT,
     LATEST,
@@ -25,6 +24,7 @@ from query_api.http.parameters import (
 from query_api.http.responses import page, show_with_retirement
 from query_api.state.joins import joined
 from query_api.state.reader import Reader
+from schemas.bodies import Id, Time, published_as
 from schemas.keys import stream_key
 from schemas.times import format_time
 
@@ -34,20 +34,40 @@ _LIKELY_TIES = 16
 _Mark = tuple[int, str, str]  # an event's time, stream and id. A late event would change its position
 
 
+@published_as("Transition")
+class TransitionBody(TypedDict):
+    id: Id
+    time: Time
+    previous: str | None
+    state: str
+    reason: str | None
+    estimated: bool
+
+
+class TimelineEvent(TypedDict):
+    """Beside these it has the event's own fields, except those at their default."""
+
+    time: Time
+    type: Annotated[str, Meta(examples=["Ready"])]
+    event_id: str
+    topic: str
+    stream: str
+    anomalies: list[str]
+    transitions: list[TransitionBody]
+
+
 async def _find(reader: Reader, stream: str, entity_id: str) -> Entity | None:
-    state = reader.view.state(stream)
-    in_memory = () if state is None else lifecycle_of(stream).entities(stream, state)
-    found = next((entity for entity in in_memory if entity.id == entity_id), None)
-    return found or await asyncio.to_thread(entity_by_id, reader.database, stream, entity_id)
+    return reader.view.entity(entity_id) or await asyncio.to_thread(entity_by_id, reader.database, stream, entity_id)
 
 
 async def _story(reader: Reader, entity_id: str) -> list[tuple[str, Entity]]:
     """The entity and those linked to it, each with its stream."""
-    stream = stream_of(entity_id)
+    stream = reader.view.catalog.stream_of(entity_id)
     entity = await _find(reader, stream, entity_id) if stream else None
     if not stream or not entity:
         raise HTTPException(404, f"no entity has the id {entity_id!r}")
-    wanted = linked(entity)
+    link = reader.view.catalog.links.get(entity.kind)
+    wanted = link(entity) if link else None
     others = await asyncio.to_thread(select_entities, reader.database, wanted, _MAX_LINKED) if wanted else []
     return [(stream, entity), *others]
 
@@ -84,22 +104,31 @@ def _steps_after(select: Callable[..., list[Step]], span: Span, mark: _Mark | No
 def _show(step: Step) -> dict[str, Any]:
     time, stream, _ = step.place
     transitions = [
-        {
-            "id": move.id,
-            "time": format_time(move.time),
-            "previous": move.previous,
-            "state": move.state,
-            "reason": move.reason,
-            "estimated": move.estimated,
-        }
+        TransitionBody(
+            id=move.id,
+            time=format_time(move.time),
+            previous=move.previous,
+            state=move.state,
+            reason=move.reason,
+            estimated=move.estimated,
+        )
         for move in step.transitions
     ]
-    envelope = {"time": format_time(time), "event_id": step.event_id, "topic": step.topic, "stream": stream}
-    return {**step.record, **envelope, "anomalies": step.anomalies, "transitions": transitions}
+    body = TimelineEvent(
+        time=format_time(time),
+        type=step.record["type"],
+        event_id=step.event_id,
+        topic=step.topic,
+        stream=stream,
+        anomalies=step.anomalies,
+        transitions=transitions,
+    )
+    return {**step.record, **body}
 
 
 def timeline_routes(reader: Reader) -> APIRouter:
     router = APIRouter(prefix="/api/v1", tags=["history"])
+    aliases = reader.view.catalog.aliases
 
     @router.get("/timeline")
     async def get_timeline(
@@ -120,7 +149,7 @@ def timeline_routes(reader: Reader) -> APIRouter:
         types, freshness = event_type.split(",") if event_type else [], reader.view.freshness()
         story = await _story(reader, entity_id)
         streams = {entity.id: stream for stream, entity in story}
-        streams |= {alias: alias for _, entity in story for alias in aliases(entity)}
+        streams |= {alias: alias for _, each in story if each.kind in aliases for alias in aliases[each.kind](each)}
         streams |= {stream: stream for stream in _retirement_streams(reader.view.retirements, story[0][1])}
         select = partial(select_steps, reader.database, streams, types=types)
         steps = await asyncio.to_thread(_steps_after, select, span, after, limit + 1)

@@ -12,7 +12,8 @@ from aiokafka.errors import KafkaError
 from history.database import Database
 from history.read.streams import resident_heads
 from lifecycles.engine.head import decode_head
-from query_api.state.live_view import Freshness, LiveView
+from query_api.state.freshness import Freshness
+from query_api.state.live_view import LiveView
 from schemas.errors import Unavailable
 from schemas.times import SECOND
 from schemas.topics import CHECKPOINT_MARK, Topics, changelog_key

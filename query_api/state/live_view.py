@@ -3,34 +3,19 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
-from lifecycles.builtin.heartbeats import Contact, Source, standing_for
-from lifecycles.builtin.retirement import RETIREMENT, Retirement, covering, retirement_of
-from lifecycles.engine.fold import decode_point
+from lifecycles.builtin.heartbeats import Contact, Source, Standing, subjects_for
+from lifecycles.builtin.retirement import RETIREMENT, Retired, Retirement, covering, retirement_of
+from lifecycles.catalog import Catalog
 from lifecycles.engine.head import Head
-from lifecycles.engine.model import Entity
+from lifecycles.engine.model import Entity, Lifecycle
+from query_api.state.freshness import Freshness
 from schemas.keys import stream_key, stream_names
 from schemas.records.base import SOURCE_LIFECYCLE
-from schemas.times import format_time
 
 _RETIREMENTS = f"{RETIREMENT.name}."
-
-
-@dataclass(frozen=True)
-class Freshness:
-    as_of: int  # everything acknowledged before this time is in the answer
-    lag: int = 0  # offsets not yet folded
-    stale_because: str | None = None
-
-    def at(self, time: int) -> "Freshness":
-        """Of an answer for that time, which is complete once the view has passed it."""
-        return Freshness(time) if time <= self.as_of else self
-
-    def show(self) -> dict[str, Any]:
-        stale = self.stale_because is not None
-        return {"as_of": format_time(self.as_of), "lag": self.lag, "stale": stale, "reason": self.stale_because}
 
 
 def _family(stream: str) -> str:
@@ -38,7 +23,8 @@ def _family(stream: str) -> str:
 
 
 class LiveView:
-    def __init__(self) -> None:
+    def __init__(self, catalog: Catalog) -> None:
+        self.catalog = catalog
         self.heads: dict[str, Head] = {}
         self.freshness: Callable[[], Freshness] = lambda: Freshness(time.time_ns())
         self.outage = (0, 0)  # when this server, and with it the only way in for events, was last down
@@ -76,23 +62,47 @@ class LiveView:
         if stream not in self._states:
             if stream not in self.heads:
                 return None
-            self._states[stream] = decode_point(stream, self.heads[stream].point).state
+            self._states[stream] = self.catalog.decode_point(stream, self.heads[stream].point).state
         return self._states[stream]
+
+    def entity(self, entity_id: str) -> Entity | None:
+        """None if it is not in memory. Raises KeyError for an id of no lifecycle."""
+        lifecycle = self.catalog.lifecycle_of(entity_id)
+        stream = lifecycle.stream_of(entity_id)
+        state = self.state(stream)
+        entities = () if state is None else lifecycle.entities(stream, state)
+        return next((entity for entity in entities if entity.id == entity_id), None)
 
     def memo(self, stream: str, state: Any) -> dict[Any, Any]:
         """A place for what follows from this state. It is emptied when the stream or any retirement changes."""
         return self._memos[stream] if self._states.get(stream) is state else {}
 
-    def contact(self, topic: str, subject: str, as_of: int) -> tuple[Source | None, Contact]:
-        """How an engine, a node or a cluster is heard of: by a source that is in touch, or else by the latest.
+    def contact(self, lifecycle: Lifecycle[Any, Any], owner: str, as_of: int) -> tuple[Source | None, Contact]:
+        """How the owner of some streams is heard of: by a source that is in touch, or else by the latest.
 
         Silence counts only up to `as_of`, the time that the view has caught up to. Our own lag is no one's silence.
         """
-        streams = next(filter(None, (self._sources(topic, each) for each in standing_for(subject))), [])
+        candidates = (self._sources(lifecycle.topic or "", each) for each in subjects_for(lifecycle, owner))
+        streams = next(filter(None, candidates), [])
         heard = [(source, source.contact(as_of, self.outage)) for source in map(self.state, sorted(streams))]
         return max(heard, key=lambda pair: (pair[1] == "good", pair[0].last_heard), default=(None, "good"))
 
-    def retired(self, entity: Entity) -> dict[str, Any] | None:
+    def contact_for_verdicts(self, stream: str, freshness: Freshness) -> tuple[Contact, Freshness]:
+        """The contact with a stream's owner. If only its observer is silent, the last word stands, and is stale."""
+        lifecycle, owner = self.catalog.lifecycle_of(stream), stream_names(stream)[0]
+        source, contact = self.contact(lifecycle, owner, freshness.as_of)
+        if source and contact == "observer_silent":
+            contact = "good" if source.state == "reachable" else "unreachable"
+            because = f"no word of {lifecycle.names[0]} {owner} has been able to reach Phaseline"
+            freshness = replace(freshness, stale_because=freshness.stale_because or because)
+        return contact, freshness
+
+    def standing(self, stream: str, freshness: Freshness) -> Standing:
+        """What a judge needs of that contact. It is the same for all streams of one owner."""
+        contact, freshness = self.contact_for_verdicts(stream, freshness)
+        return Standing(contact, freshness.stale_because is not None)
+
+    def retired(self, entity: Entity) -> Retired | None:
         """When and why, as it is shown."""
         retirement = retirement_of(self.retirements, entity)
         return retirement.show() if retirement else None

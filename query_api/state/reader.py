@@ -2,7 +2,7 @@
 
 import asyncio
 import heapq
-from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
+from collections.abc import AsyncGenerator, Iterable, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -12,31 +12,30 @@ from history.database import Database
 from history.read import streams as stored
 from history.read.entities import select_entities
 from history.read.past import refuse_forgotten, states_at
-from lifecycles.builtin.heartbeats import EVERY_SUBJECT, is_overdue, subject_of
-from lifecycles.catalog import lifecycle_of
-from lifecycles.engine.fold import Point, decode_point
+from lifecycles.builtin.heartbeats import EVERY_SUBJECT, is_overdue
+from lifecycles.engine.fold import Point
 from lifecycles.engine.head import Head
 from lifecycles.engine.model import Entity
 from lifecycles.engine.selection import Selection
-from query_api.state.joins import BACKGROUND, JOINS, joined
-from query_api.state.live_view import Freshness, LiveView
+from query_api.state.freshness import Freshness
+from query_api.state.joins import joined
+from query_api.state.live_view import LiveView
 from schemas.errors import Unavailable
 from schemas.keys import stream_names
 
 _EVICTED_PER_QUERY = 2_000
 _JOINED_PER_QUERY = 1_000
 _STREAMS_PER_TURN = 250
-_BACKGROUND = tuple(f"{name}." for name in BACKGROUND)
-
-EntitiesOf = Callable[[str, Any], Iterable[Entity]]
 
 
 def _states_at(database: Database, heads: Mapping[str, Head], time: int) -> dict[str, Any]:
-    last = {stream: decode_point(stream, head.point) for stream, head in heads.items()}
+    catalog = database.catalog
+    last = {stream: catalog.decode_point(stream, head.point) for stream, head in heads.items()}
     then = states_at(database, [stream for stream, point in last.items() if point.time > time], time)
     states = {}
     for stream, point in last.items():
-        state, in_hindsight = then.get(stream) if point.time > time else point.state, lifecycle_of(stream).in_hindsight
+        state = then.get(stream) if point.time > time else point.state
+        in_hindsight = catalog.lifecycle_of(stream).in_hindsight
         states[stream] = in_hindsight(point.state, state, time) if in_hindsight else state
     return {stream: state for stream, state in states.items() if state is not None}
 
@@ -57,8 +56,9 @@ class Reader:
         if time is None:
             return self
         await asyncio.to_thread(refuse_forgotten, self.database, time)
-        now, past = self.view.freshness(), LiveView()
-        heads = {stream: head for stream, head in self._heads.items() if stream.startswith(_BACKGROUND)}
+        now, past = self.view.freshness(), LiveView(self.view.catalog)
+        background = tuple(f"{name}." for name, each in self.view.catalog.lifecycles.items() if each.in_background)
+        heads = {stream: head for stream, head in self._heads.items() if stream.startswith(background)}
         states = await asyncio.to_thread(_states_at, self.database, heads, time)
         past.apply({key: Head(0, 0, False, False, Point(0, 0, (), state).encode()) for key, state in states.items()})
         past.outage, past.freshness = self.view.outage, lambda: now.at(time)
@@ -75,7 +75,10 @@ class Reader:
     async def _decoded(self, heads: Mapping[str, Head]) -> Iterable[tuple[str, Any]]:
         if self.at is not None:
             return (await asyncio.to_thread(_states_at, self.database, heads, self.at)).items()
-        return ((key, self.view.state(key) or decode_point(key, head.point).state) for key, head in heads.items())
+        view = self.view
+        return (
+            (key, view.state(key) or view.catalog.decode_point(key, head.point).state) for key, head in heads.items()
+        )
 
     async def states(
         self, selection: Selection, with_evicted: bool, expected: int = _STREAMS_PER_TURN
@@ -102,28 +105,33 @@ class Reader:
                 return
             start = last + "\0"
 
-    async def _from_states(
-        self, selection: Selection, limit: int, entities_of: EntitiesOf, with_evicted: bool
-    ) -> list[tuple[str, Entity]]:
+    async def _from_states(self, selection: Selection, limit: int, with_evicted: bool) -> list[tuple[str, Entity]]:
         found: list[tuple[str, Entity]] = []
         async with aclosing(self.states(selection, with_evicted, limit)) as states:
             async for stream, state in states:
-                wanted = [entity for entity in entities_of(stream, state) if selection.wants(stream, entity)]
+                wanted = [
+                    entity for entity in self._entities(selection, stream, state) if selection.wants(stream, entity)
+                ]
                 found += [(stream, entity) for entity in sorted(wanted, key=lambda entity: entity.id)]
                 if len(found) >= limit:
                     break
         return found[:limit]
 
-    async def select(
-        self, selection: Selection, limit: int, entities_of: EntitiesOf
-    ) -> tuple[list[tuple[str, Entity]], Freshness]:
+    def _entities(self, selection: Selection, stream: str, state: Any) -> Iterable[Entity]:
+        """Those of a stream that the selection may want, with their verdicts if its kind has a judge."""
+        view = self.view
+        if not (judge := view.catalog.judges.get(selection.kind.name)):
+            return selection.lifecycle.entities(stream, state)
+        return filter(None, [judge.judged(stream, state, view.standing(stream, view.freshness()), view.retirements)])
+
+    async def select(self, selection: Selection, limit: int) -> tuple[list[tuple[str, Entity]], Freshness]:
         """The first entities of a selection, each with its stream."""
-        if selection.kind.name not in JOINS:
-            return await self._select_stored(selection, limit, entities_of)
+        if not selection.kind.join:
+            return await self._select_stored(selection, limit)
         found: list[tuple[str, Entity]] = []
         wider = replace(selection, also_open=True)
         while True:
-            part, freshness = await self._select_stored(wider, max(limit, _JOINED_PER_QUERY), entities_of)
+            part, freshness = await self._select_stored(wider, max(limit, _JOINED_PER_QUERY))
             pairs = [(stream, joined(entity, self.view, freshness.as_of)) for stream, entity in part]
             found += [pair for pair in pairs if selection.wants(*pair)]
             if len(found) >= limit or len(part) < max(limit, _JOINED_PER_QUERY):
@@ -135,20 +143,18 @@ class Reader:
         needs_states = selection.closed is False if self.at is None else bool(selection.lifecycle.in_hindsight)
         return selection.kind.listed_from_history and not needs_states
 
-    async def _select_stored(
-        self, selection: Selection, limit: int, entities_of: EntitiesOf
-    ) -> tuple[list[tuple[str, Entity]], Freshness]:
+    async def _select_stored(self, selection: Selection, limit: int) -> tuple[list[tuple[str, Entity]], Freshness]:
         freshness = self.view.freshness()
         is_resident = self.at is None and selection.closed is False and selection.kind.listed_from_history
         try:
             if self._is_in_rows(selection):
                 found = await asyncio.to_thread(select_entities, self.database, selection, limit, self.at)
             else:
-                found = await self._from_states(selection, limit, entities_of, with_evicted=not is_resident)
+                found = await self._from_states(selection, limit, with_evicted=not is_resident)
         except Unavailable:
             if self.at is not None:
                 raise
-            found = await self._from_states(selection, limit, entities_of, with_evicted=False)
+            found = await self._from_states(selection, limit, with_evicted=False)
             freshness = replace(freshness, stale_because="history is not answering, so closed entities may be missing")
         why = freshness.stale_because or self.unwatched(selection, found, freshness.as_of)
         return found, replace(freshness, stale_because=why)
@@ -161,7 +167,7 @@ class Reader:
         field = lifecycle.names[0]
         names = {stream_names(stream)[0] for stream, _ in found} | {selection.fields.get(field, EVERY_SUBJECT)}
         for name in sorted(names):
-            if self.view.contact(lifecycle.topic, subject_of(lifecycle.name, name), now)[1] != "good":
+            if self.view.contact(lifecycle, name, now)[1] != "good":
                 which = f"any {field}" if name == EVERY_SUBJECT else f"{field} {name}"
                 return f"no source is in touch with {which}; see /api/v1/sources"
         for _, entity in found:

@@ -6,6 +6,7 @@ from functools import partial
 from itertools import count
 
 from history.database import Database
+from lifecycles.shipped import SHIPPED
 from tests.support.running.faults import (
     SABOTAGED,
     STEPS,
@@ -31,7 +32,7 @@ class Cluster(ExitStack):
         self.broker = self.enter_context(RestartableBroker(self._folder / "broker")).start()
         self.kafka = Kafka(self.broker.address, "phaseline")
         url = self.enter_context(clickhouse_server(self._folder / "clickhouse"))
-        self.database = self.enter_context(closing(Database.remote(url)))
+        self.database = self.enter_context(closing(Database.remote(SHIPPED, url)))
         self.proxy = self.enter_context(unreliable(url))
         self.workers = [self._launch("worker") for _ in range(2)]
         self.replicas = [self._launch("api") for _ in range(2)]

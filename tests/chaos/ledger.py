@@ -4,8 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from itertools import islice
 
-from lifecycles.catalog import LIFECYCLES
-from lifecycles.engine.fold import fold_stream
+from lifecycles.shipped import SHIPPED
 from schemas.times import format_time
 from schemas.wire import framing
 
@@ -59,7 +58,7 @@ class Ledger:
         rows = {view: Counter() for view in _QUERIES}
         for stream in streams:
             events = (framing.decode(value, topic, _NEVER_EARLY) for topic, value in self.streams[stream])
-            folded = fold_stream(stream, {(event.time, event.event_id): event for event in events}.values())
+            folded = SHIPPED.fold_stream(stream, {(event.time, event.event_id): event for event in events}.values())
             rows["events"].update((stream, each.event.time, each.event.event_id) for each in folded)
             moves = [move for each in folded for move in each.effects.transitions]
             for move in {(move.id, move.slot or number): move for number, move in enumerate(moves)}.values():
@@ -88,7 +87,7 @@ class Ledger:
         if letters != self.unreadable:
             found.differences.append(f"{letters} dead letters for {self.unreadable} unreadable records")
         for replica in replicas:
-            for kind in (kind for lifecycle in LIFECYCLES.values() for kind in lifecycle.kinds):
+            for kind in (kind for lifecycle in SHIPPED.lifecycles.values() for kind in lifecycle.kinds):
                 found.note(f"{replica.url} /{kind.route}", Counter(_listed(replica, kind.route)), by_kind[kind.name])
         return found
 

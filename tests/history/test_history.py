@@ -9,6 +9,7 @@ from lifecycles.engine.head import UNSEEN
 from lifecycles.engine.model import Transition
 from lifecycles.engine.selection import Selection
 from lifecycles.plugin.lifecycle import PLUGIN
+from lifecycles.shipped import SHIPPED
 from processors.fold.batch import BatchFold
 from query_api.state import reader as reader_module
 from query_api.state.live_view import LiveView
@@ -45,7 +46,7 @@ def test_a_large_commit_is_one_part_and_so_atomic(database):
 @pytest.fixture
 def reader(database):
     """Ten plugins, of which the odd ones have been evicted."""
-    batch_fold, view = BatchFold(database, {}, 0), LiveView()
+    batch_fold, view = BatchFold(database, {}, 0), LiveView(SHIPPED)
     events = [plugin_event(0, "failed" if n % 2 else "running", "r", node=f"N{n}") for n in range(10)]
     view.apply(batch_fold.commit(map(admitted, events), [], 0))
     view.apply(batch_fold.evict(0))

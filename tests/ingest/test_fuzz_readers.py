@@ -15,10 +15,9 @@ from fastapi.testclient import TestClient
 from ingest.files.detection import Names
 from ingest.files.reading import Rejected
 from ingest.http.intake import intake_routes
-from lifecycles.engine.fold import decode_point, fold_stream
+from lifecycles.shipped import SHIPPED
 from query_api.app import bare_app
 from schemas.errors import BadRecord
-from schemas.events import from_stored
 from schemas.times import format_time, parse_time
 from schemas.versions import NEWEST, SCHEMAS
 from schemas.wire import framing
@@ -110,10 +109,10 @@ FILES = {
 
 def check_event(event):
     topic = event.record.topic
-    assert from_stored(topic, event.schema_version, event.to_json()) == event
+    assert SHIPPED.stored_event(topic, event.schema_version, event.to_json()) == event
     assert framing.decode(framing.encode(event.record), topic, time.time_ns()).record == event.record
-    [folded] = fold_stream(event.stream, [event])
-    assert decode_point(event.stream, folded.point.encode()) == folded.point
+    [folded] = SHIPPED.fold_stream(event.stream, [event])
+    assert SHIPPED.decode_point(event.stream, folded.point.encode()) == folded.point
 
 
 def check_cause(cause):
@@ -182,7 +181,7 @@ class CheckingSink:
 
 
 def test_a_request_with_odd_values_or_damaged_bytes():
-    app, statuses = bare_app(), set()
+    app, statuses = bare_app(SHIPPED), set()
     app.include_router(intake_routes(CheckingSink(), NEWEST))
     with TestClient(app) as client:
         for random in rounds(150):

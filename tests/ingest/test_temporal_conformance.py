@@ -7,7 +7,7 @@ from collections import defaultdict
 import pytest
 
 from ingest.sources.temporal.translate import history_events
-from lifecycles.engine.fold import fold_stream
+from lifecycles.shipped import SHIPPED
 from tests.support.inputs.events import admitted, anomalies, entities
 from tests.support.inputs.scenarios import namespace_of, scenario_events
 from tests.support.running.servers import command
@@ -50,7 +50,7 @@ def folded(json_events):
     streams = defaultdict(list)
     for event in map(admitted, json_events):
         streams[event.stream].append(event)
-    return [each for stream in sorted(streams) for each in fold_stream(stream, streams[stream])]
+    return [each for stream in sorted(streams) for each in SHIPPED.fold_stream(stream, streams[stream])]
 
 
 @pytest.mark.parametrize("scenario", FINAL_STATES)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from lifecycles.findings.config import read_findings
-from lifecycles.findings.evaluation import RULES
+from lifecycles.shipped import SHIPPED
 from phaseline.settings.loading import load_settings
 from schemas.errors import Unavailable, WrongCall
 from tests.support.inputs import pods
@@ -226,9 +226,9 @@ def test_a_node_is_silent_only_while_a_collector_watches_it(watcher):
 
 
 def test_every_rule_is_tested_and_documented():
-    assert {case[0] for case in CASES.values()} | {"silent_node"} == set(RULES)
+    assert {case[0] for case in CASES.values()} | {"silent_node"} == set(SHIPPED.rules)
     page = (Path(__file__).parents[2] / "docs/findings.md").read_text()
-    assert [name for name in RULES if f"`{name}`" not in page] == []
+    assert [name for name in SHIPPED.rules if f"`{name}`" not in page] == []
 
 
 def test_what_is_normal_is_no_finding(watcher):
@@ -370,7 +370,10 @@ def test_the_documented_setting_changes_graces_and_turns_rules_off(database, tmp
     (tmp_path / "config.yaml").write_text(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1])
     enabled = load_settings(tmp_path / "config.yaml").findings
     assert "silent_node" not in enabled and "pod.scheduled" not in enabled["stuck"]
-    assert enabled["crash_loop"]["failures"] == 5 and enabled["lease_overdue"] == read_findings({})["lease_overdue"]
+    assert (
+        enabled["crash_loop"]["failures"] == 5
+        and enabled["lease_overdue"] == read_findings(SHIPPED, {})["lease_overdue"]
+    )
 
     watcher = Watcher(
         database, {"emulator_outlived_run": "1h30m", "cleanup_stale": "off", "stuck": {"emulator": {"ready": "9s"}}}

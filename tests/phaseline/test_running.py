@@ -11,7 +11,7 @@ import pytest
 
 from history.schema.migrate import FORMAT_VERSION
 from ingest.simulator.fleet import deliveries
-from lifecycles.engine.fold import fold_stream
+from lifecycles.shipped import SHIPPED
 from phaseline.kafka.local import jars
 from phaseline.process.ports import free_port
 from phaseline.runtime.data_folder import locked_data_folder
@@ -166,7 +166,9 @@ def test_the_simulator_is_seeded_labelled_and_legal():
     assert len(distinct) < len(events), "some are repeated"
     assert [event.time for event in distinct.values()] != sorted(event.time for event in distinct.values())
     for stream in {event.stream for event in events}:
-        assert not anomalies(fold_stream(stream, [event for event in distinct.values() if event.stream == stream]))
+        assert not anomalies(
+            SHIPPED.fold_stream(stream, [event for event in distinct.values() if event.stream == stream])
+        )
 
 
 def assert_demo_works(server):

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from history.read import streams
-from lifecycles.catalog import lifecycle_of
 from lifecycles.engine import fold as folding
+from lifecycles.shipped import SHIPPED
 from phaseline.operations.verify import verify
 from processors.fold import batch as batch_module
 from processors.fold import tail
@@ -31,7 +31,7 @@ class Node:
     """A folder with the view that its changes feed."""
 
     def __init__(self, database):
-        self.batch_fold, self.view = BatchFold(database, {}, evict_after=0), LiveView()
+        self.batch_fold, self.view = BatchFold(database, {}, evict_after=0), LiveView(SHIPPED)
         self.view.apply(self.batch_fold.reconcile(lambda _: True, 0))
 
     def commit(self, *events):
@@ -97,9 +97,11 @@ def test_the_rules_never_raise_and_their_state_survives_storage(events):
     @given(st.lists(events, min_size=10, max_size=40))
     def check(sent):
         folded, stream = fold(*sent), admitted(sent[0]).stream
-        assert all(folding.decode_point(stream, each.point.encode()) == each.point for each in folded)
+        assert all(SHIPPED.decode_point(stream, each.point.encode()) == each.point for each in folded)
         reported = {entity.id: entity for each in folded for entity in each.effects.entities}
-        assert all(reported[each.id] == each for each in lifecycle_of(stream).entities(stream, folded[-1].point.state))
+        assert all(
+            reported[each.id] == each for each in SHIPPED.lifecycle_of(stream).entities(stream, folded[-1].point.state)
+        )
 
     check()
 
@@ -273,7 +275,7 @@ def test_verify_fails_on_a_lost_row_a_wrong_view_and_a_wrong_api(database):
     node = Node(database)
     node.commit(core_event(0, "Admitted"), core_event(1, "Ready"))
     head = node.view.heads["pipeline.e.g.p"]
-    wrong = folding.fold_stream("pipeline.e.g.p", [admitted(core_event(0, "Admitted"))])[-1].point.encode()
+    wrong = SHIPPED.fold_stream("pipeline.e.g.p", [admitted(core_event(0, "Admitted"))])[-1].point.encode()
     node.view.heads["pipeline.e.g.p"] = type(head)(head.rebuilds, head.seen, False, False, wrong)
     assert {each["where"] for each in differences(database, node)} == {"api"}
 

@@ -9,10 +9,10 @@ from fastapi.testclient import TestClient
 from msgspec import inspect
 from prometheus_client import CollectorRegistry
 
-from lifecycles.catalog import LIFECYCLES
 from lifecycles.engine import fold as folding
 from lifecycles.findings.config import read_findings
 from lifecycles.pipeline.cores import advance
+from lifecycles.shipped import SHIPPED
 from phaseline.operations.verify import verify
 from query_api.app import query_app
 from query_api.state.reader import Reader
@@ -25,10 +25,11 @@ from tests.processors.test_batch_fold import Node
 from tests.support.inputs import pods
 from tests.support.inputs.events import START, anomalies, at, avro, core_event, fold
 from tests.support.inputs.mutation import ODD_NUMBERS, ODD_TEXT, rounds
+from tests.support.running.in_process import plant
 
 TEXT = [text for text in ODD_TEXT if text != "\ud800"]  # which Avro cannot hold
 TIMES = [*[at(0), at(5)] * 9, *(text for text in TEXT if "T" in text and text[0].isdigit())]
-STATES = [state for each in LIFECYCLES.values() for kind in each.kinds for state in kind.states]
+STATES = [state for each in SHIPPED.lifecycles.values() for kind in each.kinds for state in kind.states]
 LIKELY = {
     **dict.fromkeys(["created", "started", "finished", "deletion_requested", "first_seen", "time"], TIMES),
     "phase": [*STATES, "Succeeded"],
@@ -72,7 +73,9 @@ def odd_value(name, kind, random):
 def odd_messages(topic, random):
     """Of a few streams, so that they meet."""
     kind, names = inspect.type_info(NEWEST[topic].record_type), STREAM_NAMES[topic]
-    types = [name for each in LIFECYCLES.values() if each.topic == topic for name in each.ranks or ["host.snapshot"]]
+    types = [
+        name for each in SHIPPED.lifecycles.values() if each.topic == topic for name in each.ranks or ["host.snapshot"]
+    ]
     stream = {name: random.choice([*TEXT[1:], *"ab" * 9])[:256] for name in names}
     for _ in range(60):
         fields = {**odd_value("", kind, random), **stream}
@@ -96,7 +99,7 @@ def commit(node, topic, messages):
 
 def check_answers(database, node):
     assert asyncio.run(verify(database, node.view)).differences == []
-    app = query_app(Reader(node.view, database), [], read_findings(None), asyncio.Event(), CollectorRegistry())
+    app = query_app(Reader(node.view, database), read_findings(SHIPPED, None), asyncio.Event(), CollectorRegistry())
     with TestClient(app) as client:
 
         def get(path, **parameters):
@@ -105,7 +108,7 @@ def check_answers(database, node):
             return answer.json()
 
         get("findings"), get("findings", at=at(9)), get("dead-letters")
-        for kind in (kind for lifecycle in LIFECYCLES.values() for kind in lifecycle.kinds):
+        for kind in (kind for lifecycle in SHIPPED.lifecycles.values() for kind in lifecycle.kinds):
             for item in get(kind.route)["items"][:2]:
                 get("timeline", id=item["id"])
                 if kind.name == "pipeline":
@@ -141,6 +144,11 @@ def test_a_rule_that_raises_is_flagged_and_moves_nothing(database, monkeypatch, 
     ]
     assert database.rows("SELECT state FROM phaseline.entities WHERE kind = 'core'") == [("Updating",)]
     check_answers(database, node)
+
+    # What an earlier release stored names a function that has since moved. The kind of error must still agree.
+    for stored, differing in (("KeyError in lifecycles.table.move", 0), ("TypeError in lifecycles.table.move", 1)):
+        plant(database, f"['rule_error: {stored}'] AS anomalies", "notEmpty(anomalies)")
+        assert asyncio.run(verify(database, node.view)).different_streams == differing
 
 
 def test_a_state_cannot_outgrow_the_changelog():

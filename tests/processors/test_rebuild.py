@@ -10,6 +10,7 @@ from history.read import chunks
 from history.read.streams import heads_of
 from history.writer import write_log
 from lifecycles.engine import fold
+from lifecycles.shipped import SHIPPED
 from processors.fold import rebuilding
 from processors.fold.batch import BatchFold
 from processors.fold.rebuilding import Rebuilding
@@ -60,7 +61,7 @@ def test_it_mends_every_kind_of_damage(database):
         plant(database, replaced, f"{of(name)} AND {where}")
     plant(database, "'nonsense.x' AS stream", f"{of('api')} AND position <= 1")
     database.command(f"DELETE FROM phaseline.private_log WHERE {of('headless')} AND role = 'head'")
-    earlier = fold.fold_stream(STREAM, map(admitted, life(length=3)))[-1].point
+    earlier = SHIPPED.fold_stream(STREAM, map(admitted, life(length=3)))[-1].point
     store_head(database, "pipeline.rules.g.p", point=replace(earlier, state="another kind of state").encode())
     store_head(database, "pipeline.stale.g.p", point=earlier.encode())
     store_head(database, "pipeline.closed.g.p", closed=True)
@@ -160,7 +161,7 @@ def test_a_lost_head_is_no_lost_event_and_a_rebuild_hides_no_loss(database):
     for _ in range(2):
         assert restarted.reconcile(lambda _: True, 0) == {}
     [head] = restarted.commit([admitted(core_event(9, "RuntimeError"))], [], 0).values()
-    assert (head.rebuilds, head.seen, fold.decode_point(STREAM, head.point).position) == (1, 9, 9)
+    assert (head.rebuilds, head.seen, SHIPPED.decode_point(STREAM, head.point).position) == (1, 9, 9)
 
     database.command("TRUNCATE phaseline.private_log")
     older = Keeper(database)

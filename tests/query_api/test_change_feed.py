@@ -11,15 +11,14 @@ import pytest
 import uvicorn
 
 from benchmarks.workload import records
-from lifecycles.catalog import stream_of
+from lifecycles.shipped import SHIPPED
 from phaseline.process.ports import bind
 from query_api import event_loop
 from query_api.change_feed import event_stream
 from query_api.change_feed.feeds import Feeds
-from query_api.http.kind_filters import KINDS, selections_of
-from query_api.state.live_view import Freshness
+from query_api.http.kind_filters import KindFilters
+from query_api.state.freshness import Freshness
 from query_api.state.reader import Reader
-from query_api.state.verdicts import Verdicts
 from schemas.times import SECOND, format_time
 from tests.support.inputs.events import START, at, core_event, emulator_event, host_snapshot, plugin_event, pool_event
 from tests.support.running.feeds import Dashboard
@@ -33,7 +32,7 @@ class Following(Dashboard):
 
     def __init__(self, watcher, feeds, *kinds, **fields):
         super().__init__()
-        self.view, self.opened = watcher.view, feeds.open(selections_of(kinds, fields))
+        self.view, self.opened = watcher.view, feeds.open(KindFilters(SHIPPED).selections(kinds, fields))
         self.feed = self.opened.__enter__()
         self.step()
 
@@ -47,7 +46,7 @@ class Following(Dashboard):
 
 
 def feeds_of(watcher, database):
-    return Feeds(Reader(watcher.view, database), Verdicts(watcher.view, []))
+    return Feeds(Reader(watcher.view, database))
 
 
 @pytest.fixture
@@ -78,11 +77,13 @@ def test_feeds_end_with_what_the_lists_say_through_late_events_pruning_and_evict
 
     listed = {
         item["id"]: item
-        for _, kind in KINDS.values()
+        for _, kind in SHIPPED.kinds.values()
         for item in watcher.get(kind.route, now=0, limit=10_000).json()["items"]
     }
     assert everything.entities == {entity_id: listed[entity_id] for entity_id in everything.entities}
-    under_way = {key for key, item in listed.items() if not item["closed"] and stream_of(key) in watcher.view.heads}
+    under_way = {
+        key for key, item in listed.items() if not item["closed"] and SHIPPED.stream_of(key) in watcher.view.heads
+    }
     assert under_way < everything.entities.keys() < listed.keys()
     assert some.entities == {k: v for k, v in everything.entities.items() if v["kind"] in ("pod", "core", "plugin_run")}
 
@@ -230,7 +231,7 @@ def test_a_probe_is_answered_in_the_middle_of_a_snapshot(watcher, database, monk
     watcher.send(*fleet(500))
 
     async def scenario():
-        with feeds_of(watcher, database).open(selections_of([], {})) as feed:
+        with feeds_of(watcher, database).open(KindFilters(SHIPPED).selections([], {})) as feed:
             snapshot = asyncio.create_task(feed.difference())
             while not watcher.view._states:  # noqa: ASYNC110
                 await asyncio.sleep(0)

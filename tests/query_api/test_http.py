@@ -6,7 +6,7 @@ from urllib.parse import quote
 import pytest
 from jsonschema import Draft202012Validator
 
-from query_api.http.kind_filters import KINDS
+from lifecycles.shipped import SHIPPED
 from query_api.http.parameters import write_cursor
 from schemas.keys import stream_key
 from tests.support.inputs.events import at, core_event, plugin_event
@@ -55,7 +55,10 @@ def test_real_answers_of_every_route_fit_the_document(server, document):
     pipeline = "pipelines/{engine}/{group}/{pipeline}"
     names, queries = ("a/a/a", "e/g/p", "x/y/z"), ("", "?engine=a&group=a&pipeline=a&ready_if=Failed")
     requests = [
-        *((route, route) for route in (*(kind.route for _, kind in KINDS.values()), "findings", "dead-letters")),
+        *(
+            (route, route)
+            for route in (*(kind.route for _, kind in SHIPPED.kinds.values()), "findings", "dead-letters")
+        ),
         *((pipeline + end, f"pipelines/{name}{end}") for end in ("", "/livez", "/readyz") for name in names),
         *((probe, probe + query) for probe in ("livez", "readyz") for query in queries),
         ("pods/{cluster}/{namespace}/{name}", "pods/a/a/a"),
@@ -83,7 +86,7 @@ def test_the_events_of_the_feed_fit_the_document(server, document):
         until(lambda: {name for name, _ in dashboard.events} == {"snapshot", "update", "freshness"}, "each event")
     for name, data in dashboard.events:
         check(document, named(f"{name.title()}Event"), data)
-    assert {entity["kind"] for entity in dashboard.entities.values()} == KINDS.keys()
+    assert {entity["kind"] for entity in dashboard.entities.values()} == SHIPPED.kinds.keys()
 
 
 def test_the_examples_fit_the_document_and_are_accepted(server, document):

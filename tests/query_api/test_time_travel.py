@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from history.read import stream_windows
-from lifecycles.catalog import LIFECYCLES, lifecycle_of
 from lifecycles.engine import fold as folding
-from query_api.state.live_view import Freshness
+from lifecycles.shipped import SHIPPED
+from query_api.state.freshness import Freshness
 from schemas.times import SECOND, format_time
 from tests.support.inputs import pods
 from tests.support.inputs.events import START, admitted, at, core_event, fold, plugin_event, pool_event
@@ -57,7 +57,7 @@ def test_every_way_to_ask_agrees_with_the_complete_fold(database, monkeypatch, e
         for batch in (sent[::3], sent[1::3], sent[2::3]):  # so the later ones are late
             watcher.send(*batch)
             watcher.evict()
-        expected, lifecycle = stays(folded), lifecycle_of(folded[0].event.stream)
+        expected, lifecycle = stays(folded), SHIPPED.lifecycle_of(folded[0].event.stream)
 
         shown = defaultdict(list)
         for item in listed(watcher, "intervals"):
@@ -183,7 +183,7 @@ def test_a_timeline_can_be_read_backwards_and_by_type(database):
     assert [event["time"] for event in first["items"] + rest] == [at(5), at(3), at(1)]
 
 
-@pytest.mark.parametrize("name", [name for name in STREAMS if not LIFECYCLES[name].in_hindsight])
+@pytest.mark.parametrize("name", [name for name in STREAMS if not SHIPPED.lifecycles[name].in_hindsight])
 def test_without_hindsight_a_transition_has_its_events_time_and_stands(name):
     """The view `transitions` relies on it."""
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from benchmarks import workload
 from history.schema.migrate import FORMAT_VERSION
-from lifecycles.catalog import LIFECYCLES
+from lifecycles.shipped import SHIPPED
 from schemas.times import format_time
 from tests.chaos.traffic import as_json
 from tests.support.inputs.events import at, core_event, host_snapshot, pool_event
@@ -34,7 +34,7 @@ _VIEWS = {
 def answers(server):
     """Fields are named one by one, since a later version may add more."""
     found = {view: sorted(server.sql(f"SELECT {names} FROM {view}"), key=repr) for view, names in _VIEWS.items()}
-    for route in (kind.route for lifecycle in LIFECYCLES.values() for kind in lifecycle.kinds):
+    for route in (kind.route for lifecycle in SHIPPED.lifecycles.values() for kind in lifecycle.kinds):
         for name, when in {route: {}, f"{route} at": {"at": format_time(workload.START + 150 * workload.TICK)}}.items():
             found[name] = [(each["id"], each["state"], each["since"]) for each in server.items(route, **when)]
     return json.loads(json.dumps(found))

@@ -14,9 +14,9 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lifecycles.engine.fold import fold_stream
+from lifecycles.shipped import SHIPPED
 from schemas.errors import BadRecord
-from schemas.events import from_json_object, from_stored
+from schemas.events import from_json_object
 from schemas.keys import stream_key, stream_names
 from schemas.times import SECOND, format_time, parse_query_time, parse_time
 from schemas.topics import Topics
@@ -55,7 +55,7 @@ def test_each_versions_examples_fold_to_an_end(schema):
     name = schema.name
     lines = (files("schemas") / "examples" / f"{name}.jsonl").read_text().splitlines()
     events = [framing.decode(avro(json.loads(line), name), schema.topic, 2**62) for line in lines]
-    folded = fold_stream(events[0].stream, events)
+    folded = SHIPPED.fold_stream(events[0].stream, events)
     assert {event.schema_version for event in events} == {schema.version}
     assert not anomalies(folded)
     assert folded[-1].effects.transitions[0].state in ("Failed", "failed", "completed", "closed")
@@ -97,7 +97,7 @@ def test_an_event_has_one_identity_in_every_form():
         framing.decode(avro(fields, "plugin.v1"), "plugin", NOW),
         framing.decode(avro(fields, "plugin.v2"), "plugin", NOW),
         framing.decode(framing.encode(event.record), "plugin", NOW),
-        from_stored("plugin", 2, event.to_json()),
+        SHIPPED.stored_event("plugin", 2, event.to_json()),
     ]
     assert {(form.stream, form.time, form.event_id) for form in forms} == {("plugin.N1.g.p", START, event.event_id)}
 
@@ -152,7 +152,7 @@ def test_damaged_bytes_give_a_cause_or_an_event_that_can_be_stored(place, junk, 
     except BadRecord as bad:
         assert bad.cause
     else:
-        assert from_stored("pipeline", 1, event.to_json()) == event
+        assert SHIPPED.stored_event("pipeline", 1, event.to_json()) == event
 
 
 @pytest.mark.parametrize(

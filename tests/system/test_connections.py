@@ -18,6 +18,7 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from confluent_kafka.admin import AclBinding, AclBindingFilter
 
 from history.database import Database
+from lifecycles.shipped import SHIPPED
 from phaseline.commands.collect.running import _KafkaSink
 from phaseline.kafka.topics import ensure_topics
 from phaseline.settings.connections import brokers_of, clickhouse_of, user_registry
@@ -248,7 +249,7 @@ def test_a_worker_that_may_not_join_its_group_ends_with_one_line(files, listener
 )
 def test_each_way_of_not_getting_into_clickhouse_is_explained(files, clickhouse, host, values, message):
     settings = Settings(clickhouse=clickhouse.replace("127.0.0.1", host), **with_paths(files, CLICKHOUSE | values))
-    with closing(Database.remote(*astuple(clickhouse_of(settings)))) as database:
+    with closing(Database.remote(SHIPPED, *astuple(clickhouse_of(settings)))) as database:
         assert message in refusal(lambda: database.rows("SELECT 1"), Unavailable)
 
 
@@ -292,7 +293,7 @@ def look_up(files, url, **values):
 def test_https_is_never_spoken_in_the_clear_whatever_the_port(files, http_server):
     url = serve(http_server)
     with closing(
-        Database.remote(*astuple(clickhouse_of(Settings(clickhouse=url, **with_paths(files, CLICKHOUSE)))))
+        Database.remote(SHIPPED, *astuple(clickhouse_of(Settings(clickhouse=url, **with_paths(files, CLICKHOUSE)))))
     ) as database:
         assert "check that this port has TLS" in refusal(lambda: database.rows("SELECT 1"))
     assert "check that this port has TLS" in refusal(lambda: look_up(files, url))

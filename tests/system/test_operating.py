@@ -15,6 +15,7 @@ from confluent_kafka.admin import NewPartitions
 from history.database import Database
 from history.schema import lock
 from history.schema.migrate import migrate
+from lifecycles.shipped import SHIPPED
 from phaseline.process.ports import free_port
 from phaseline.process.supervisor import Supervisor
 from phaseline.runtime import server as serving
@@ -33,11 +34,12 @@ MIGRATING = """
 import sys
 from history import database
 from history.schema import migrate
+from lifecycles.shipped import SHIPPED
 migrate.FORMAT_VERSION += 1
 migrate._MIGRATIONS[migrate.FORMAT_VERSION] = sys.argv[2]
 print(flush=True)
 sys.stdin.read()
-migrate.migrate(database.Database.remote(sys.argv[1]))
+migrate.migrate(database.Database.remote(SHIPPED, sys.argv[1]))
 """
 
 
@@ -49,7 +51,7 @@ def clickhouse(tmp_path_factory):
 
 @pytest.fixture
 def history(clickhouse):
-    with closing(Database.remote(clickhouse)) as database:
+    with closing(Database.remote(SHIPPED, clickhouse)) as database:
         database.command("DROP DATABASE IF EXISTS phaseline SYNC")
         yield database
 

@@ -32,7 +32,7 @@ CREATE TABLE IF NOT EXISTS phaseline.private_log
     transition_slot Array(LowCardinality(String)) CODEC(ZSTD(1)),
     -- As the views write it, so that a filter on their time skips granules.
     INDEX by_time fromUnixTimestamp64Nano(time, 'UTC') TYPE minmax GRANULARITY 1,
-    -- No stream's key says which run a pod belongs to.
+    -- Entities are linked across streams by their field `run`, which no stream's key holds.
     INDEX by_run arrayMap(each -> JSONExtractString(each, 'run'), entity_fields) TYPE bloom_filter(0.001) GRANULARITY 8
 )
 ENGINE = ReplacingMergeTree(version)

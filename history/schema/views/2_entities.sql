@@ -23,15 +23,14 @@ SELECT * FROM phaseline.private_entities_at(until = 9223372036854775807);
 
 CREATE OR REPLACE VIEW phaseline.entities
 (
-    kind String COMMENT 'Such as pipeline, core, plugin_run, pod, emulator_run or lease',
+    kind String COMMENT '$kinds',
     id String COMMENT 'Stable, and safe in a URL',
     state String COMMENT 'The current state',
     reason Nullable(String) COMMENT 'Why it is in that state',
     since DateTime64(9, 'UTC') COMMENT 'When state or reason last changed',
     opened DateTime64(9, 'UTC') COMMENT 'When it was first heard of',
     closed Bool COMMENT 'Whether its life has ended',
-    $name_columns,
-    fields String COMMENT 'Every naming field, as JSON',
+    ${name_columns}fields String COMMENT 'Every naming field, as JSON',
     detail String COMMENT 'What else is known, as JSON: the same as `detail` in the API',
     stream String COMMENT 'The stream that holds it. Filter by it for speed'
 ) AS
@@ -40,6 +39,5 @@ SELECT
     fromUnixTimestamp64Nano(newest.since, 'UTC') AS since,
     fromUnixTimestamp64Nano(newest.opened, 'UTC') AS opened,
     closed,
-    $name_values,
-    fields, detail, stream
+    ${name_values}fields, detail, stream
 FROM phaseline.private_entities AS newest;

@@ -29,10 +29,9 @@ CREATE OR REPLACE VIEW phaseline.transitions
     id String COMMENT 'The entity',
     previous Nullable(String) COMMENT 'The state that it left, or NULL when it began',
     state String COMMENT 'The state that it entered',
-    reason Nullable(String) COMMENT 'Why. Except on pods, a new reason in the same state is a transition too',
+    reason Nullable(String) COMMENT 'Why. For most kinds, a new reason in the same state is a transition too',
     estimated Bool COMMENT 'Whether the time is inferred rather than reported',
-    $name_columns,
-    fields String COMMENT 'Every naming field of the entity at that time, as JSON',
+    ${name_columns}fields String COMMENT 'Every naming field of the entity at that time, as JSON',
     event_type String COMMENT 'The type of the event that caused it',
     event_id String COMMENT 'The id of that event',
     stream String COMMENT 'The stream that holds the entity. Filter by it for speed',
@@ -40,8 +39,7 @@ CREATE OR REPLACE VIEW phaseline.transitions
 ) AS
 SELECT
     time, kind, id, nullIf(move.previous, '') AS previous, state, nullIf(move.reason, '') AS reason, estimated,
-    $name_values,
-    fields, event_type, event_id, stream, position
+    ${name_values}fields, event_type, event_id, stream, position
 FROM
 (
     -- Most have the time of their event, and giving that lets a filter on time reach the table.

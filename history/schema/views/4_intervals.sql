@@ -3,7 +3,7 @@ CREATE OR REPLACE VIEW phaseline.private_intervals AS
 SELECT
     stream, kind, id, entry.1 AS start, if(number < total, next, NULL) AS end, tie, entry.4 AS state,
     nullIf(entry.5, '') AS reason, entry.6 AS estimated, toBool(number = total AND is_closed) AS closed,
-    -- A pipeline or a pool can open again. A pod cannot, and one snapshot reports states that precede its end.
+    -- An entity can open again, unless its moves have slots: then one event reports states that precede its end.
     toBool(closed OR (number < total AND entry.2 = '' AND entry.7)) AS had_ended, fields
 FROM
 (
@@ -50,8 +50,7 @@ CREATE OR REPLACE VIEW phaseline.intervals
     duration_ns Nullable(Int64) COMMENT 'From start to end. It is 0 if the entity moved twice at one instant',
     estimated Bool COMMENT 'Whether the start is inferred rather than reported',
     closed Bool COMMENT 'Whether this is the state in which its life ended',
-    $name_columns,
-    fields String COMMENT 'Every naming field as of the last transition of the entity, as JSON',
+    ${name_columns}fields String COMMENT 'Every naming field as of the last transition of the entity, as JSON',
     stream String COMMENT 'The stream that holds the entity. Filter by it, or by kind, for speed'
 ) AS
 SELECT
@@ -59,7 +58,7 @@ SELECT
     fromUnixTimestamp64Nano(stay.start, 'UTC') AS start,
     fromUnixTimestamp64Nano(stay.end, 'UTC') AS end,
     stay.end - stay.start AS duration_ns,
-    estimated, closed, $name_values, fields, stream
+    estimated, closed, ${name_values}fields, stream
 FROM phaseline.private_intervals AS stay;
 
 CREATE OR REPLACE VIEW phaseline.state_at
@@ -70,13 +69,12 @@ CREATE OR REPLACE VIEW phaseline.state_at
     reason Nullable(String) COMMENT 'Why',
     since DateTime64(9, 'UTC') COMMENT 'When it had entered that state',
     closed Bool COMMENT 'Whether its life had ended by then',
-    $name_columns,
-    fields String COMMENT 'Every naming field as of the last transition of the entity, as JSON',
+    ${name_columns}fields String COMMENT 'Every naming field as of the last transition of the entity, as JSON',
     stream String COMMENT 'The stream that holds the entity. Filter by it, or by kind, for speed'
 ) AS
 WITH parseDateTime64BestEffort({t:String}, 9, 'UTC') AS instant
 SELECT
     kind, id, state, reason, fromUnixTimestamp64Nano(start, 'UTC') AS since, had_ended AS closed,
-    $name_values, fields, stream
+    ${name_values}fields, stream
 FROM phaseline.private_intervals
 WHERE since <= instant AND ifNull(fromUnixTimestamp64Nano(end, 'UTC') > instant, true);

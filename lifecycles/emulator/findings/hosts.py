@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from lifecycles.emulator.findings.joins import emulator_name, run_of, workflow_name
-from lifecycles.emulator.host import host_id, is_device
+from lifecycles.emulator.host import HOSTS, host_id, is_device
 from lifecycles.emulator.machines import BOOTING
 from lifecycles.engine.model import Entity
-from lifecycles.findings.facts import Facts
+from lifecycles.findings.facts import Facts, last_reached
 from lifecycles.findings.model import Limits, Rule, Suspicion
 from schemas.times import MINUTE, parse_time
 
@@ -58,6 +58,16 @@ def _is_booting(facts: Facts, avd: Entity) -> bool:
     return avd.state in BOOTING and not (run and run.closed)
 
 
+def _runs_seen_until(facts: Facts) -> int:
+    """That no run claims an emulator is known only for as long as every namespace was in sight."""
+    reached = [
+        max(map(last_reached, sources))
+        for (topic, subject), sources in facts.sources.items()
+        if topic == HOSTS.topic and not subject.startswith(HOSTS.subject_prefix)
+    ]
+    return min([facts.now, *reached])
+
+
 def _unowned(facts: Facts, limits: Limits) -> Iterator[Suspicion]:
     boots = [avd for avd in facts.open("emulator") if _is_booting(facts, avd)]
     for host, device, stopped in _unclaimed(facts):
@@ -66,7 +76,7 @@ def _unowned(facts: Facts, limits: Limits) -> Iterator[Suspicion]:
         if not stopped and not any(host_id(avd) == host.id and avd.opened <= since + limits["grace"] for avd in boots):
             name = " ".join(filter(None, [device["serial"], device["name"] and f"({device['name']})"]))
             message = f"host {host.fields['host']} runs {name}, which no run claims"
-            yield Suspicion(host, since, message, [], {"device": device}, seen_until=facts.runs_seen_until(), part=name)
+            yield Suspicion(host, since, message, [], {"device": device}, seen_until=_runs_seen_until(facts), part=name)
 
 
 RULES = [

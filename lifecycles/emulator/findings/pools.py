@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from lifecycles.catalog import stream_of
 from lifecycles.emulator.findings.joins import leaks_on_purpose, leases_by_emulator, run_of, workflow_name
 from lifecycles.emulator.host import host_id
 from lifecycles.engine.model import Entity
@@ -36,10 +35,10 @@ def _over_capacity(facts: Facts, _: Limits) -> Iterator[Suspicion]:
     for pool in facts.open("pool"):
         if (capacity := pool.detail["capacity"]) is None:
             continue
-        leases = [each for each in facts.open("lease") if each.state == "active" and stream_of(each.id) == pool.id]
+        leases = [each for each in facts.open("lease") if each.state == "active" and facts.stream_of(each) == pool.id]
         # A holder's second lease takes no slot.
         slots = len({each.fields["holder_run_id"] or each.fields["holder_workflow_id"] or each.id for each in leases})
-        live = [avd for avd in avds if any(stream_of(lease.id) == pool.id for lease in held[avd.id])]
+        live = [avd for avd in avds if any(facts.stream_of(lease) == pool.id for lease in held[avd.id])]
         live.sort(key=lambda avd: avd.opened)
         counts = {"capacity": capacity, "active_leases": slots, "live_emulators": len(live)}
         message = f"pool {workflow_name(pool)} has {slots} active leases and {len(live)} live emulators"
@@ -55,7 +54,7 @@ def _stalled(facts: Facts, limits: Limits) -> Iterator[Suspicion]:
     for lease in facts.open("lease"):
         if lease.state != "queued":
             continue
-        pool = facts.get(stream_of(lease.id) or "")
+        pool = facts.get(facts.stream_of(lease))
         if pool and (room_since := pool.detail["room_since"]):
             message = f"{_lease_name(lease)} is queued while the pool has room"
             yield Suspicion(lease, max(lease.since, parse_time(room_since)), message, [pool])

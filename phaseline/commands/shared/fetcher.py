@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lifecycles.catalog import lifecycle_of
+from lifecycles.shipped import SHIPPED
 from phaseline.client import Client, NotFound
 from schemas.times import format_time, parse_time
 
@@ -45,6 +45,6 @@ class Fetcher:
             [entity, *_] = (await self._client.page("timeline", {"id": entity_id, "limit": 1}))["entities"]
         except NotFound:
             return None
-        lifecycle = lifecycle_of(entity_id)
+        lifecycle = SHIPPED.lifecycle_of(entity_id)
         listed = await self.items(lifecycle.kind(entity["kind"]).route, **{key: entity[key] for key in lifecycle.names})
         return next((each for each in listed if each["id"] == entity_id), None)

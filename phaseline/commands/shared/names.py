@@ -1,7 +1,7 @@
 """Find what a user means by a name."""
 
-from lifecycles.catalog import stream_of
 from lifecycles.pipeline.lifecycle import NAMES as PIPELINE_NAMES
+from lifecycles.shipped import SHIPPED
 from phaseline.commands.shared.fetcher import Fetcher, Item
 from schemas.errors import UserError
 
@@ -25,7 +25,7 @@ def no_such_name(name: str, at: str | None = None) -> UserError:
 
 
 async def named(fetcher: Fetcher, name: str) -> list[Item]:
-    if stream_of(name) and (entity := await fetcher.entity(name)):
+    if SHIPPED.stream_of(name) and (entity := await fetcher.entity(name)):
         return [entity]
     parts = name.split("/")
     names = dict(zip(PIPELINE_NAMES, parts, strict=False))

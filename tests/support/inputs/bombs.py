@@ -15,6 +15,7 @@ from fastapi.testclient import TestClient
 
 from ingest.files.reading import Rejected
 from ingest.http.intake import intake_routes
+from lifecycles.shipped import SHIPPED
 from query_api.app import bare_app
 from schemas.errors import BadRecord
 from schemas.versions import NEWEST, SCHEMAS
@@ -76,7 +77,7 @@ def file(data):
 
 
 def request(body, encoding="gzip"):
-    app = bare_app()
+    app = bare_app(SHIPPED)
     app.include_router(intake_routes(None, NEWEST))
     return TestClient(app).post("/api/v1/events/pipeline", content=body, headers={"content-encoding": encoding}).text
 

@@ -8,7 +8,7 @@ from itertools import count
 
 import fastavro
 
-from lifecycles.engine.fold import fold_stream
+from lifecycles.shipped import SHIPPED
 from schemas.events import from_json_object
 from schemas.times import SECOND, format_time, parse_time
 
@@ -59,7 +59,7 @@ def admitted(fields):
 
 def fold(*json_events):
     events = [admitted(fields) for fields in json_events]
-    return fold_stream(events[0].stream, events)
+    return SHIPPED.fold_stream(events[0].stream, events)
 
 
 def entities(folded, kind):

@@ -12,6 +12,7 @@ import pytest
 
 from history.database import Database
 from history.maintenance.rebuild_requests import progress_of, request_rebuild
+from lifecycles.shipped import SHIPPED
 from phaseline.cli import main
 from phaseline.operations.verify import verify
 from processors.embedded_driver import EmbeddedDriver
@@ -28,7 +29,7 @@ class Crash(BaseException):
 
 class Keeper:
     def __init__(self, database):
-        self.database, self.view = database, LiveView()
+        self.database, self.view = database, LiveView(SHIPPED)
         self.driver = EmbeddedDriver(database, 0, self.view.apply)
         self.batch_fold = self.driver.committer.fold
         asyncio.run(self.driver.start())
@@ -82,7 +83,7 @@ def cli(*arguments):
 def folder_of(database, tmp_path, monkeypatch):
     """Flags for a data folder whose history is this database. A process can open only one."""
     embedded = Database.embedded
-    monkeypatch.setattr(Database, "embedded", lambda _: embedded(Path(database.place)))
+    monkeypatch.setattr(Database, "embedded", lambda catalog, _: embedded(catalog, Path(database.place)))
     (tmp_path / "data/clickhouse").mkdir(parents=True)
     return ["--data-dir", tmp_path / "data"]
 

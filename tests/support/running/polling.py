@@ -6,7 +6,7 @@ from collections import defaultdict
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from lifecycles.engine.fold import fold_stream
+from lifecycles.shipped import SHIPPED
 from tests.support.running.servers import PHASELINE, until_killed
 
 ROWS = "SELECT count() FROM events WHERE type != 'Heartbeat'"
@@ -64,7 +64,7 @@ class MemorySink:
         streams = defaultdict(dict)
         for event in self.events():
             streams[event.stream][event.time, event.event_id] = event
-        return {stream: fold_stream(stream, events.values()) for stream, events in streams.items()}
+        return {stream: SHIPPED.fold_stream(stream, events.values()) for stream, events in streams.items()}
 
 
 def run_until(collecting, *steps):

@@ -6,9 +6,11 @@ import httpx
 from prometheus_client import CollectorRegistry
 
 from lifecycles.findings.config import read_findings
+from lifecycles.shipped import SHIPPED
 from processors.fold.batch import BatchFold
 from query_api.app import query_app
-from query_api.state.live_view import Freshness, LiveView
+from query_api.state.freshness import Freshness
+from query_api.state.live_view import LiveView
 from query_api.state.reader import Reader
 from schemas.times import SECOND
 from tests.support.inputs.events import START, admitted
@@ -18,10 +20,10 @@ LONG_AFTER = 3650 * 86_400
 
 class Watcher:
     def __init__(self, database, setting=None):
-        self.batch_fold, self.view = BatchFold(database, {}, evict_after=0), LiveView()
+        self.batch_fold, self.view = BatchFold(database, {}, evict_after=0), LiveView(SHIPPED)
         self.stopping = asyncio.Event()
         self.app = query_app(
-            Reader(self.view, database), [], read_findings(setting), self.stopping, CollectorRegistry()
+            Reader(self.view, database), read_findings(SHIPPED, setting), self.stopping, CollectorRegistry()
         )
 
     def send(self, *events):

@@ -1,4 +1,4 @@
-"""Which entities the rules need: all that are open, and the few closed ones that those point to."""
+"""The closed entities that the emulator rules need: the few that open ones point to."""
 
 from collections.abc import Iterable, Iterator
 
@@ -7,22 +7,9 @@ from lifecycles.emulator.host import host_id, is_device
 from lifecycles.emulator.pool import POOLS
 from lifecycles.emulator.workflow import WORKFLOW
 from lifecycles.engine.model import Entity
-from lifecycles.engine.selection import Selection
-from lifecycles.findings.evaluation import Enabled
 from lifecycles.findings.facts import Facts
-from lifecycles.kubernetes.pod import POD
-from lifecycles.plugin.findings import last_success
-from lifecycles.plugin.lifecycle import PLUGIN
-from lifecycles.plugin.links import Lookup, run_key
+from lifecycles.findings.model import Enabled, Lookup
 from schemas.times import parse_time
-
-UNSETTLED_STATES = ("abandoned",)  # closed, and still waiting for someone
-OPEN_WHILE_EVICTED = [Selection(PLUGIN, PLUGIN.kind("plugin"))]
-_FIRST_FAILURES = 200
-
-
-def is_current(entity: Entity) -> bool:
-    return not entity.closed or entity.state in UNSETTLED_STATES
 
 
 def _values(entities: Iterable[Entity], field: str) -> set[str]:
@@ -55,16 +42,5 @@ def _of_devices(facts: Facts) -> Iterator[Lookup]:
     yield Lookup(WORKFLOW.name, "emulator", {"serial": {each["serial"] for each in devices if each["serial"]}}, start)
 
 
-def _of_plugins(facts: Facts, enabled: Enabled) -> Iterator[Lookup]:
-    runs, pods = ({key for each in facts.open(kind) if (key := run_key(each))} for kind in ("plugin_run", "pod"))
-    yield Lookup(POD.name, "pod", {"run": {key[-1] for key in runs - pods}})
-    yield Lookup(PLUGIN.name, "plugin_run", {"run": {key[-1] for key in pods - runs}})
-    if limits := enabled.get("crash_loop"):
-        looping = [each for each in facts.all("plugin") if each.detail["consecutive_failures"] >= limits["failures"]]
-        starts = {plugin.id: last_success(plugin) for plugin in looping}
-        yield Lookup(PLUGIN.name, "plugin_run", {"stream": starts}, starts, _FIRST_FAILURES)
-
-
-def lookups(current: Facts, enabled: Enabled) -> list[Lookup]:
-    wanted = [*_of_runs(current), *_of_devices(current), *_of_plugins(current, enabled)]
-    return [lookup for lookup in wanted if any(lookup.any_of.values())]
+def lookups(facts: Facts, _: Enabled) -> list[Lookup]:
+    return [*_of_runs(facts), *_of_devices(facts)]

@@ -1,0 +1,18 @@
+"""The one place that lists the domains that come with Phaseline."""
+
+from collections.abc import Sequence
+
+from lifecycles.catalog import Catalog, Domain
+from lifecycles.emulator.domain import EMULATORS
+from lifecycles.kubernetes.domain import KUBERNETES
+from lifecycles.pipeline.domain import pipelines
+from lifecycles.pipeline.policy import Policy
+from lifecycles.plugin.domain import PLUGINS
+
+
+def shipped_domains(policies: Sequence[Policy] = ()) -> list[Domain]:
+    """In the order of their columns in the SQL views."""
+    return [pipelines(policies), PLUGINS, KUBERNETES, EMULATORS]
+
+
+SHIPPED = Catalog(shipped_domains())  # with no configured policies, which only verdicts depend on

@@ -1,0 +1,42 @@
+"""Bring memory level with history, at the start and whenever a worker's share of the streams changes."""
+
+from collections.abc import Callable
+
+from history.database import Database
+from history.read.streams import readable_heads, resident_heads
+from lifecycles.engine.head import Head
+from processors.fold.memory import Memory
+from processors.fold.repair import lost_stream
+from schemas.errors import UserError
+from schemas.topics import REWIND
+
+
+def _start_afresh(memory: Memory, owns: Callable[[str], bool]) -> None:
+    memory.rebuilding = None
+    memory.tails.clear()
+    if memory.due:
+        memory.due.forget()
+    memory.closed_at.clear()
+    memory.table.update(memory.headless)
+    memory.headless.clear()
+    for stream in [stream for stream in memory.table if not owns(stream)]:
+        del memory.table[stream]
+
+
+def take_over(database: Database, memory: Memory, owns: Callable[[str], bool], now: float) -> dict[str, Head]:
+    """Load the owned streams, and return the heads that changed. After a crash, history is ahead of the table."""
+    _start_afresh(memory, owns)
+    table = memory.table
+    newest = {stream: head for stream, head in resident_heads(database).items() if owns(stream)}
+    newest |= readable_heads(database, table.keys() - newest.keys())
+    doubtful = [stream for stream, head in table.items() if head.is_ahead_of(newest.get(stream))]
+    if lost := lost_stream(database, memory, doubtful):
+        raise UserError(
+            f"Kafka's changelog knows {lost} better than the history in {database.place} does;"
+            f" use the history that these topics were folded into, or {REWIND}"
+        )
+    memory.headless = {stream: table.pop(stream) for stream in doubtful}
+    newest = {stream: head for stream, head in newest.items() if stream not in memory.headless}
+    changed = {stream: head for stream, head in newest.items() if table.get(stream) != head}
+    memory.keep(newest, now)
+    return changed

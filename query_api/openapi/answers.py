@@ -1,0 +1,85 @@
+"""Which bodies each route answers with: the types that it builds, filled in with what the catalog declares."""
+
+from typing import Any, Literal, NotRequired, TypedDict, get_type_hints
+
+from lifecycles.builtin.retirement import Retired
+from lifecycles.catalog import Catalog
+from query_api.change_feed.routes import EVENT_ENDINGS, FreshnessEvent
+from query_api.http.responses import EntityBody, Page
+from query_api.routes import pipeline_verdicts as verdicts
+from query_api.routes.findings import FindingBody
+from query_api.routes.intervals import IntervalBody
+from query_api.routes.pods import BesideThePod
+from query_api.routes.timeline import TimelineEvent
+from schemas.bodies import Receipt
+from schemas.dead_letters import DeadLetterBody
+
+PIPELINE = "pipelines/{engine}/{group}/{pipeline}"
+INTAKE = "events/{topic}"
+
+
+def _body(name: str, /, *bases: Any, **fields: Any) -> Any:
+    """A type that has the fields of all the bases, of which `fields` may replace some."""
+    inherited = {
+        field: hint if field in base.__required_keys__ else NotRequired[hint]
+        for base in bases
+        for field, hint in get_type_hints(base, include_extras=True).items()
+    }
+    return TypedDict(name, {**inherited, **fields})  # type: ignore[operator]
+
+
+def _one_of(values: Any) -> Any:
+    return Literal[tuple(values)]
+
+
+def _list_of(item: Any) -> Any:
+    return list[item]
+
+
+def _optional(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: NotRequired[hint] for name, hint in fields.items()}
+
+
+def _page_of(item: Any, **more: Any) -> Any:
+    return _body(f"{item.__name__}Page", Page, items=_list_of(item), **more)
+
+
+class Answers:
+    def __init__(self, catalog: Catalog) -> None:
+        self.entities = {}  # by kind
+        naming, added = dict[str, Any](), dict[str, Any]()
+        for name, (lifecycle, kind) in catalog.kinds.items():
+            own = {field: kind.field_types.get(field, str | None) for field in kind.fields}
+            read: dict[str, Any] = {"retired": Retired | None}
+            if judge := catalog.judges.get(name):
+                read |= {"live": bool, "ready": bool, "stale": bool, **judge.further_fields}
+            fields = {"kind": _one_of([name]), "state": _one_of(kind.states), **dict.fromkeys(lifecycle.names, str)}
+            self.entities[name] = _body(name.title().replace("_", ""), EntityBody, **fields, **own, **read)
+            naming, added = {**dict.fromkeys(lifecycle.names, str | None), **naming, **own}, added | read
+        any_kind = {"kind": _one_of(catalog.kinds), **_optional(naming)}
+        entities = _list_of(_body("Entity", EntityBody, **any_kind, **_optional(added)))
+
+        of_one = _body("PipelineVerdict", verdicts.PipelineVerdict, failing=entities)
+        self.verdict = _body("Verdict", verdicts.Verdict, failing=entities)
+        rolled_up = _body("RolledUpVerdict", verdicts.RolledUpVerdict, failing=_list_of(of_one))
+        cores = _list_of(self.entities["core"])
+        self.pipeline = _body("PipelineInFull", self.entities["pipeline"], verdicts.BesideThePipeline, cores=cores)
+        self.probes = {
+            **{f"{PIPELINE}/{probe}": [self.verdict] for probe in ("livez", "readyz")},
+            **{probe: [self.verdict, rolled_up] for probe in ("livez", "readyz")},
+        }
+        self.by_route: dict[str, list[Any]] = {
+            **{kind.route: [_page_of(self.entities[name])] for name, (_, kind) in catalog.kinds.items()},
+            **self.probes,
+            PIPELINE: [self.pipeline],
+            INTAKE: [Receipt],
+            "pods/{cluster}/{namespace}/{name}": [_body("PodByName", self.entities["pod"], BesideThePod)],
+            "timeline": [_page_of(TimelineEvent, entities=entities)],
+            "intervals": [_page_of(_body("Interval", IntervalBody, **any_kind))],
+            "findings": [_page_of(_body("Finding", FindingBody, rule=_one_of(catalog.rules)))],
+            "dead-letters": [_page_of(DeadLetterBody)],
+        }
+        self.feed_events = {
+            name: FreshnessEvent if name == "freshness" else _body(f"{name.title()}Event", ending, items=entities)
+            for name, ending in EVENT_ENDINGS.items()
+        }
