@@ -1,84 +1,90 @@
-"""Avro container files that were written with one of Phaseline's schemas. fastavro would trust their sizes."""
+"""Avro container files that were written with one of Phaseline's schemas.
 
-import json
+`fastavro.reader` would trust their sizes and decompress without a limit, so the blocks are taken one by one here.
+"""
+
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import IO, Any, cast
 
 import cramjam
+from fastavro import parse_schema, schemaless_reader
 
 from ingest.files.lines import MAX_RECORD, READ_ERRORS, Found, Source
 from schemas.errors import BadRecord
 from schemas.events import EVENT_TOO_LARGE, MAX_EVENT_BYTES, admit, to_json_object
-from schemas.versions import NEWEST, Schema
-from schemas.wire.avro_reader import Reader, compile_reader
-from schemas.wire.avro_values import read_long
+from schemas.versions import NEWEST, EventSchema
+from schemas.wire import avro_schema
+from schemas.wire.bounded_avro import Reader, reader_for
 
 MAGIC = b"Obj\x01"
-_MARKER_BYTES = 16
-_MAX_HEADER_ENTRIES = 1_000
+_MAX_READS = 5_000  # enough for a header of 1,000 entries
+_BLOCK_FRAME_BYTES = 36  # two numbers and the marker
 # Every version of a topic's schema has the same name.
 _BY_NAME = {schema.parsed["name"]: schema for schema in NEWEST.values()}
 _CUT = "the Avro is cut or corrupt"
+_LARGE_HEADER = "the header is over the limit of 1 MiB or 1,000 entries"
 _LARGE_BLOCK = "a block is over the limit of 16 MiB; write the file with smaller blocks"
 # Each fills a buffer of a fixed size, and fails rather than go past it.
-_CODECS: dict[bytes, Callable[[bytes, bytearray], int]] = {
-    b"deflate": cramjam.deflate.decompress_into,
-    b"snappy": lambda data, room: cramjam.snappy.decompress_raw_into(data[:-4], room),  # A checksum follows.
-    b"zstandard": cramjam.zstd.decompress_into,
-    b"bzip2": cramjam.bzip2.decompress_into,
-    b"xz": cramjam.xz.decompress_into,
+_CODECS: dict[str, Callable[[bytes, bytearray], int]] = {
+    "deflate": cramjam.deflate.decompress_into,
+    "snappy": lambda data, room: cramjam.snappy.decompress_raw_into(data[:-4], room),  # A checksum follows.
+    "zstandard": cramjam.zstd.decompress_into,
+    "bzip2": cramjam.bzip2.decompress_into,
+    "xz": cramjam.xz.decompress_into,
 }
 
 
-def _take(source: Source, size: int) -> bytes:
-    if len(data := source.read(size)) < size:
-        raise BadRecord(_CUT)
-    return data
+def _ending_in_marker(**types: Any) -> Any:
+    types["marker"] = {"type": "fixed", "name": "Marker", "size": 16}
+    fields = [{"name": name, "type": kind} for name, kind in types.items()]
+    return parse_schema({"type": "record", "name": "Part", "fields": fields})
 
 
-def _long(source: Source) -> int:
-    data = _take(source, 1)
-    while data[-1] > 127 and len(data) < 10:
-        data += _take(source, 1)
-    return read_long(data, 0)[0]
+_HEADER = _ending_in_marker(
+    magic={"type": "fixed", "name": "Magic", "size": len(MAGIC)}, metadata={"type": "map", "values": "bytes"}
+)
+_BLOCK = _ending_in_marker(count="long", data="bytes")
 
 
-def _sized(source: Source, limit: int, too_large: str) -> bytes:
-    if not 0 <= (size := _long(source)) <= limit:
-        raise BadRecord(_CUT if size < 0 else too_large)
-    return _take(source, size)
+class _Limited:
+    """The file for one header or block. It refuses a size before room is made for it, and a count that goes on."""
+
+    def __init__(self, source: Source, room: int, too_large: str) -> None:
+        self._source, self._room, self._too_large = source, room, too_large
+        self._reads = 0
+
+    def read(self, size: int) -> bytes:
+        self._room -= size
+        self._reads += 1
+        if self._room < 0 or self._reads > _MAX_READS:
+            raise BadRecord(self._too_large)
+        if size < 0 or len(data := self._source.read(size)) < size:
+            raise BadRecord(_CUT)
+        return data
 
 
-def _metadata(source: Source) -> dict[bytes, bytes]:
-    metadata, entries, room = {}, 0, MAX_EVENT_BYTES
-    too_large = f"the header is over the limit of 1 MiB or {_MAX_HEADER_ENTRIES:,} entries"
-    while count := _long(source):
-        if count < 0:
-            _long(source)  # the size of these entries
-        if (entries := entries + abs(count)) > _MAX_HEADER_ENTRIES:
-            raise BadRecord(too_large)
-        for _ in range(abs(count)):
-            key = _sized(source, room, too_large)
-            metadata[key] = _sized(source, room - len(key), too_large)
-            room -= len(key) + len(metadata[key])
-    return metadata
+def _part(source: Source, schema: Any, room: int, too_large: str) -> Any:
+    """Read the header or a block."""
+    try:
+        return schemaless_reader(cast(IO[bytes], _Limited(source, room, too_large)), schema)
+    except UnicodeDecodeError:
+        raise BadRecord(_CUT) from None
 
 
-def _schema(text: bytes) -> tuple[Schema, Reader]:
-    read, written = compile_reader(text), json.loads(text)
-    schema = _BY_NAME.get(written["name"]) or _BY_NAME.get(f"{written.get('namespace')}.{written['name']}")
-    if schema is None:
+def _schema(text: bytes) -> tuple[EventSchema, Reader]:
+    written = avro_schema.parse(text)
+    if (schema := _BY_NAME.get(written.record["name"])) is None:
         raise BadRecord(f"the Avro schema is none of Phaseline's: {', '.join(_BY_NAME)}")
-    return schema, read
+    return schema, reader_for(written)
 
 
-def _blocks(source: Source, codec: bytes, marker: bytes) -> Iterator[tuple[int, bytes]]:
-    """Each with its number of records."""
+def _blocks(source: Source, codec: str, marker: bytes) -> Iterator[tuple[int, bytes]]:
+    """Yield each block's number of records, and its bytes once decompressed."""
     room = bytearray(MAX_RECORD if codec in _CODECS else 0)
     while source.peek(1):
-        count, data = _long(source), _sized(source, MAX_RECORD, _LARGE_BLOCK)
-        if _take(source, _MARKER_BYTES) != marker:
+        count, data, ending = _part(source, _BLOCK, MAX_RECORD + _BLOCK_FRAME_BYTES, _LARGE_BLOCK).values()
+        if ending != marker:
             raise BadRecord(_CUT)
         if codec in _CODECS:
             try:
@@ -91,7 +97,7 @@ def _blocks(source: Source, codec: bytes, marker: bytes) -> Iterator[tuple[int, 
 
 
 def _records(blocks: Iterator[tuple[int, bytes]], read: Reader) -> Iterator[tuple[dict[str, Any], int]]:
-    """Each with its size."""
+    """Yield each record's fields, and its size in bytes."""
     for count, data in blocks:
         start = 0
         for _ in range(count):
@@ -103,20 +109,19 @@ def _records(blocks: Iterator[tuple[int, bytes]], read: Reader) -> Iterator[tupl
 
 
 def read_avro(source: Source) -> Iterator[Found]:
-    """Gives JSON events."""
+    """Yield each record as a JSON event, or as the reason that it is none."""
     position, now = "the header", time.time_ns()
     try:
-        _take(source, len(MAGIC))
-        metadata, marker = _metadata(source), _take(source, _MARKER_BYTES)
-        schema, read = _schema(metadata.get(b"avro.schema", b""))
-        if (codec := metadata.get(b"avro.codec", b"null")) not in (b"null", *_CODECS):
-            raise BadRecord(f"the Avro codec is none of null, {b', '.join(_CODECS).decode()}")
+        _, metadata, marker = _part(source, _HEADER, MAX_EVENT_BYTES, _LARGE_HEADER).values()
+        schema, read = _schema(metadata.get("avro.schema", b""))
+        if (codec := metadata.get("avro.codec", b"null").decode(errors="replace")) not in ("null", *_CODECS):
+            raise BadRecord(f"the Avro codec is none of null, {', '.join(_CODECS)}")
         position = "record 1"
         for number, (fields, size) in enumerate(_records(_blocks(source, codec, marker), read), start=1):
             try:
                 if size > MAX_EVENT_BYTES:
                     raise BadRecord(EVENT_TOO_LARGE)
-                yield position, to_json_object(admit(fields, NEWEST[schema.topic].record_type, schema.version, now))
+                yield position, to_json_object(admit(fields, schema.record_type, schema.version, now))
             except BadRecord as bad:
                 yield position, bad
             position = f"record {number + 1}"

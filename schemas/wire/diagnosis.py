@@ -7,7 +7,7 @@ from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError
 
 from schemas.errors import BadRecord
-from schemas.wire.avro_reader import Reader
+from schemas.wire.bounded_avro import Reader
 
 _BY_START = {
     b"\xc3\x01": "Avro single-object encoding",
@@ -37,7 +37,7 @@ def _is_protobuf(value: bytes) -> bool:
 
 
 def identify(value: bytes, read: Reader) -> str:
-    """For a value that does not start with a zero byte. `read` reads the topic's schema."""
+    """Name the format of a value that does not start with a zero byte. `read` reads the topic's schema."""
     if known := next((name for start, name in _BY_START.items() if value.startswith(start)), None):
         return known
     if _is_avro(value, read):
@@ -48,7 +48,7 @@ def identify(value: bytes, read: Reader) -> str:
 
 
 def look_alike(schema_id: int, body: bytes) -> str | None:
-    """Other framings start with a zero byte too. For a value whose id is not known."""
+    """Name the other framing, also with a zero byte first, that a value with an unknown id seems to have."""
     if schema_id == 0:
         return "Apicurio's framing, with an 8-byte id"
     if schema_id > _HIGHEST_LIKELY_ID and len(body) > 12:
@@ -60,7 +60,7 @@ def look_alike(schema_id: int, body: bytes) -> str | None:
 
 
 def in_headers(headers: Iterable[tuple[str, bytes | None]]) -> str | None:
-    """For a record that could not be read."""
+    """Give the cause that an unreadable record's headers show, if they show one."""
     if any(name == "__value_schema_id" for name, _ in headers):
         return "found a schema GUID in the header `__value_schema_id`; have the serializer put the id before the value"
     return None

@@ -11,8 +11,8 @@ from schemas.errors import BadRecord
 from schemas.events import MAX_EVENT_BYTES, Event, admit
 from schemas.records.base import Record
 from schemas.versions import NEWEST, SCHEMAS, Schema, versions_of
-from schemas.wire import diagnosis
-from schemas.wire.avro_reader import Reader, compile_reader
+from schemas.wire import avro_schema, diagnosis
+from schemas.wire.bounded_avro import Reader, reader_for
 
 PREFIX_BYTES = 5
 # A Kafka header. It says that the id is one of Phaseline's, even where a user's registry gives the others.
@@ -43,7 +43,7 @@ def fixed_writer(schema: Schema) -> Writer:
 
 FIXED_WRITERS: Mapping[str, Writers] = {
     topic: {
-        prefix(schema.id): Writer(schema.version, compile_reader(schema.text, newest.defaults))
+        prefix(schema.id): Writer(schema.version, reader_for(avro_schema.parse(schema.text), newest.defaults))
         for schema in versions_of(topic)
     }
     for topic, newest in NEWEST.items()
@@ -51,7 +51,7 @@ FIXED_WRITERS: Mapping[str, Writers] = {
 
 
 def encode(record: Record, schema_id: int | None = None) -> bytes:
-    """In the newest schema. `schema_id` is what a user's registry calls that."""
+    """Frame a record in its topic's newest schema. `schema_id` is what a user's registry calls that."""
     schema = NEWEST[record.topic]
     out = BytesIO()
     out.write(prefix(schema.id if schema_id is None else schema_id))
@@ -82,7 +82,7 @@ def _why_unreadable(value: bytes | None, topic: str, fixed_ids: bool) -> str:
 
 
 def decode(value: bytes | None, topic: str, arrival: int, writers: Writers | None = None) -> Event:
-    """`writers` take the place of the fixed ids. Raises BadRecord, and nothing else, whatever the bytes."""
+    """Turn a Kafka value into an event, or raise BadRecord and nothing else. `writers` replace the fixed ids."""
     known = FIXED_WRITERS[topic] if writers is None else writers
     if not value or len(value) > MAX_EVENT_BYTES or not (writer := known.get(value[:PREFIX_BYTES])):
         raise BadRecord(_why_unreadable(value, topic, fixed_ids=writers is None))

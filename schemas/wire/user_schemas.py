@@ -14,7 +14,8 @@ from schemas.errors import BadRecord
 from schemas.events import MAX_EVENT_BYTES
 from schemas.masking import mask_all
 from schemas.versions import NEWEST, same_encoding, versions_of
-from schemas.wire.avro_reader import compile_reader
+from schemas.wire import avro_schema
+from schemas.wire.bounded_avro import reader_for
 from schemas.wire.framing import Writer, fixed_writer
 
 _EXTRA = "extra."
@@ -26,7 +27,7 @@ def _parse(text: str) -> RecordSchema:
         with warnings.catch_warnings(action="ignore"):  # about logical types, which are read as what is beneath
             return cast(RecordSchema, avro.schema.parse(text, validate_enum_symbols=False, validate_names=False))
     except Exception as error:  # avro raises many types
-        raise BadRecord(f"not a usable Avro schema: {error}"[:200]) from None
+        raise avro_schema.unusable(error) from None
 
 
 def incompatibilities(reader_text: str, writer_text: str) -> list[str]:
@@ -110,13 +111,13 @@ def refusing(cause: str) -> Writer:
 
 
 def writer_for(text: str, topic: str) -> Writer:
-    """If the topic cannot take the schema, the result refuses every record and says why."""
+    """Make a schema's reader. If the topic cannot take the schema, it refuses every record and says why."""
     with suppress(ValueError):  # fastavro is stricter about defaults than registries are
         if own := same_encoding(text, topic):
             return fixed_writer(own)
     newest = NEWEST[topic]
     try:
-        read_written = compile_reader(text, newest.defaults)
+        read_written = reader_for(avro_schema.parse(text), newest.defaults)
         if faults := incompatibilities(newest.text, text):
             return refusing(f"its schema is incompatible with {newest.name}: {'; '.join(faults)}")
     except BadRecord as bad:

@@ -126,7 +126,10 @@ def test_an_event_has_one_identity_in_every_form():
         (b"\1" + GUID + GOOD[5:], "schema GUID"),
         (b"\3\0" + GUID + GOOD[5:], "AWS Glue"),
         (b"\x99garbage", "first byte 0x99"),
-        (GOOD[:5] + b"\x02\xfe\xff\xff\xff\x7f", "schema id 101: truncated Avro: the length at byte 6"),
+        (
+            GOOD[:5] + b"\x02\xfe\xff\xff\xff\x7f",
+            "schema id 101: truncated Avro: the value at byte 11 runs past the end",
+        ),
         (avro(core_event(0, "Ready", message="x" * 2**20)), "limit of 1 MiB"),
         (avro(core_event(0, "Ready", engine="")), "engine"),
         (avro(core_event(0, "Ready", group="")), "`group` is missing"),

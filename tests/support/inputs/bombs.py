@@ -20,12 +20,14 @@ from query_api.app import bare_app
 from schemas.errors import BadRecord
 from schemas.versions import NEWEST, SCHEMAS
 from schemas.wire import framing
+from schemas.wire.user_schemas import writer_for
 from tests.ingest.test_import_formats import BOMB
 from tests.ingest.test_waggle_import import record as waggle_record
-from tests.schemas.test_avro_reader import array, long, record
+from tests.schemas.test_bounded_avro import array, doubling, long, record
 from tests.support.inputs import pods
 from tests.support.inputs.events import START, at, avro, core_event
 from tests.support.inputs.files import read_file
+from tests.support.inputs.schemas import changed, field
 
 MIB = 1 << 20
 MEMORY_CAP, CPU_CAP = 640 * MIB, 90
@@ -65,11 +67,25 @@ def as_json(value):
     return json.dumps(value).encode()
 
 
-def message(value):
+def message(value, writers=None):
     try:
-        return repr(framing.decode(value, "pipeline", START))
+        return repr(framing.decode(value, "pipeline", START, writers))
     except BadRecord as bad:
         return bad.cause
+
+
+def with_extra(kind):
+    """The way in for the value of a field that a user's registry adds to the schema."""
+
+    def send(value):
+        writer = writer_for(changed("pipeline.v1", field("a", kind)), "pipeline")
+        return message(avro(core_event(0, "Ready")) + value, {framing.prefix(101): writer})
+
+    return send
+
+
+def holding(kind, value):
+    return container(value, schema=json.dumps(record("phaseline.PipelineEvent", a=kind)))
 
 
 def file(data):
@@ -83,7 +99,9 @@ def request(body, encoding="gzip"):
 
 
 HEADER, UP_TO_THE_MAP = b"\0\0\0\0\x65" + long(START), sized(b"Ready") + bytes(4)
-NULLS = json.dumps(record("phaseline.PipelineEvent", a=array("null")))
+CHAIN = record("Link", next=["null", "Link"])
+WIDE_CHAIN = record("Link", **{f"f{number}": array("Link") for number in range(2000)})
+TOO_MANY = "limit of 1,048,576 values"
 EVENT_START = as_json(core_event(0, "Ready"))[:-1] + b', "message": '
 GRACE = {"deletionTimestamp": at(1), "deletionGracePeriodSeconds": [0]}
 # Each has its way in, what makes it, and a part of its refusal.
@@ -91,6 +109,11 @@ BOMBS = {
     "message: length": (message, lambda: HEADER + BILLIONS, "truncated Avro"),
     "message: count": (message, lambda: HEADER + UP_TO_THE_MAP + BILLIONS + bytes(MIB - 99), "Avro"),
     "message: slow to mask": (message, lambda: avro(core_event(0, "", message="@" + ".-" * 500_000)), "$.type"),
+    "registry: count of nulls": (with_extra(array("null")), lambda: BILLIONS, TOO_MANY),
+    "registry: empty records": (with_extra(array(record("Empty"))), lambda: BILLIONS, TOO_MANY),
+    "registry: doubling records": (with_extra(doubling(40)), bytes, TOO_MANY),
+    "registry: deep chain": (with_extra(CHAIN), lambda: b"\2" * (MIB - 99), "limit of 64"),
+    "registry: wide chain": (with_extra(WIDE_CHAIN), lambda: b"\2" * (MIB - 99), "limit of 64"),
     "request: gzip": (request, lambda: gzipped(b"", b"\0", 8192), "limit of 64 MiB"),
     "request: zstd": (lambda body: request(body, "zstd"), zstd_bomb, "zstd is not supported"),
     "request: zip": (lambda body: request(body, "identity"), zip_bomb, "not valid JSON"),
@@ -124,7 +147,10 @@ BOMBS = {
     "container: block size": (file, lambda: container(size=BILLIONS), "limit of 16 MiB"),
     "container: record count": (file, lambda: container(bytes(MIB), count=5 * 10**9), "more records than"),
     "container: length": (file, lambda: container(long(START) + BILLIONS), "runs past the end"),
-    "container: count of nulls": (file, lambda: container(BILLIONS, schema=NULLS), "limit of 1,048,576 values"),
+    "container: count of nulls": (file, lambda: holding(array("null"), BILLIONS), TOO_MANY),
+    "container: empty arrays": (file, lambda: holding(array(array("int")), BILLIONS + bytes(15 * MIB)), TOO_MANY),
+    "container: deep chain": (file, lambda: holding(CHAIN, b"\2" * 15 * MIB), "limit of 64"),
+    "container: endless number": (file, lambda: container(size=b"\x80" * 17 * MIB), "limit of 16 MiB"),
     "container: deflate": (file, lambda: container(gzip.compress(bytes(17 * MIB))[10:], b"deflate"), "of 16 MiB"),
     "container: zstd": (file, lambda: container(zstd_bomb(), b"zstandard"), "limit of 16 MiB"),
     "container: xz": (file, lambda: container(lzma.compress(bytes(17 * MIB), preset=0), b"xz"), "limit of 16 MiB"),

@@ -1,4 +1,4 @@
-"""Phaseline's Avro decoder agrees with fastavro, and refuses what would exhaust it."""
+"""The limits around fastavro change no sound value, and refuse what is malformed or would exhaust it."""
 
 import json
 from io import BytesIO
@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from schemas.errors import BadRecord
 from schemas.versions import SCHEMAS
-from schemas.wire.avro_reader import compile_reader
+from schemas.wire import avro_schema
+from schemas.wire.bounded_avro import reader_for
 
 TEXT = st.text(max_size=4) | st.text(st.sampled_from("aé"), min_size=60, max_size=70)
 PRIMITIVES = {
@@ -44,8 +45,12 @@ def long(number):
     return written("long", number)
 
 
+def reader_of(schema, **options):
+    return reader_for(avro_schema.parse(json.dumps(schema)), **options)
+
+
 def read(schema, data, **options):
-    return compile_reader(json.dumps(schema), **options)(data, 0)
+    return reader_of(schema, **options)(data, 0)
 
 
 @st.composite
@@ -100,9 +105,9 @@ encoded = any_schema.flatmap(lambda schema: values(schema, {}).map(lambda value:
 
 @settings(max_examples=80)
 @given(encoded)
-def test_it_reads_what_fastavro_reads_and_no_shorter_part_of_it(case):
+def test_it_reads_what_plain_fastavro_reads_and_no_shorter_part_of_it(case):
     schema, data = case
-    reader = compile_reader(json.dumps(schema))
+    reader = reader_of(schema)
     expected = fastavro.schemaless_reader(BytesIO(data), schema, None)
     assert repr(reader(b"head" + data + b"tail", 4)) == repr((expected, 4 + len(data)))
     for length in range(len(data)):
@@ -112,9 +117,9 @@ def test_it_reads_what_fastavro_reads_and_no_shorter_part_of_it(case):
 
 @settings(max_examples=60)
 @given(encoded, st.randoms(use_true_random=True))
-def test_damaged_bytes_are_refused_or_read_as_fastavro_reads_them(case, random):
+def test_damaged_bytes_are_refused_or_read_as_plain_fastavro_reads_them(case, random):
     schema, data = case
-    reader, parsed = compile_reader(json.dumps(schema)), fastavro.parse_schema(schema)
+    reader, parsed = reader_of(schema), fastavro.parse_schema(schema)
     for _ in range(30):
         place = random.randint(0, len(data))
         damaged = data[:place] + random.randbytes(random.randint(0, 2)) + data[place + random.randint(0, 2) :]
@@ -133,7 +138,8 @@ def test_only_a_field_that_equals_the_callers_default_is_left_out(case, default)
     schema, data = case
     whole = read(schema, data)[0]
     sparse, end = read(schema, data, defaults=dict.fromkeys(whole, default))
-    assert repr(dict.fromkeys(whole, default) | sparse) == repr(whole)
+    assert dict.fromkeys(whole, default) | sparse == whole
+    assert default not in sparse.values()
     assert end == len(data)
 
 
@@ -156,9 +162,34 @@ def test_a_block_may_give_its_size():
     assert read(record(a=array("int")), data) == ({"a": [1, 2, 3]}, len(data))
 
 
-def test_a_fields_name_is_never_code():
-    name = "'] = 1/0 #\n\"{}\\\0\ud800"
-    assert read(record(**{name: "int"}), b"\2")[0] == {name: 1}
+def test_names_and_symbols_that_only_registries_allow_are_read():
+    schema = record(**{"my region": {"type": "enum", "name": "E", "symbols": ["eu-west", "us-east"]}})
+    assert read(schema, b"\2")[0] == {"my region": "us-east"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "logical", "value"),
+    [
+        ("long", "timestamp-millis", 2**62),
+        ("string", "uuid", "not one"),
+        ("bytes", "decimal", b"\1"),
+        ("null", "phaseline.too-deep", None),
+    ],
+)
+def test_a_logical_type_is_read_as_the_type_beneath_it(kind, logical, value):
+    assert read(record(a={"type": kind, "logicalType": logical, "scale": -1}), written(kind, value))[0] == {"a": value}
+
+
+def test_the_limits_themselves_are_allowed_for_each_record():
+    chain, nulls = reader_of(record(next=["null", "R"])), reader_of(record(a=array("null")))
+    most = 2**20 - 8  # The record costs 8.
+    for _ in range(2):
+        assert chain(b"\2" * 63 + b"\0", 0)[1] == 64
+        assert len(nulls(long(most) + b"\0", 0)[0]["a"]) == most
+    with pytest.raises(BadRecord, match="limit of 64"):
+        chain(b"\2" * 64 + b"\0", 0)
+    with pytest.raises(BadRecord, match="limit of 1,048,576 values"):
+        nulls(long(most + 1) + b"\0", 0)
 
 
 def doubling(levels):
@@ -169,17 +200,20 @@ def doubling(levels):
 @pytest.mark.parametrize(
     ("field", "data", "cause"),
     [
-        ("string", long(2**40) + b"secret", "length at byte 0 runs past the end"),
-        ("bytes", long(-1), "byte 0: a length is negative"),
-        ("string", b"\x0csecre\xff", "byte 0: a string is not UTF-8"),
-        ("long", b"\xff" * 9 + b"\x02", "over 64 bits"),
-        ("long", b"\x80" * 99, "over 64 bits"),
+        ("string", long(2**40) + b"secret", "value at byte 6 runs past the end, at byte 12"),
+        ("bytes", long(-1), "byte 1: a length is negative"),
+        ("string", b"\x0csecre\xff", "byte 7: a string is not UTF-8"),
+        ("long", b"\x80" * 99, "truncated"),
         ("boolean", b"\2", "neither 0 nor 1"),
         (["null", "int"], long(-1), "out of range"),
+        (["null", "int"], long(2), "out of range"),
+        ({"type": "enum", "name": "E", "symbols": ["A"]}, long(-1), "out of range"),
+        ({"type": "enum", "name": "E", "symbols": ["A"]}, long(2**62), "out of range"),
+        (array({"type": "fixed", "name": "F", "size": 0}), long(2**62), "limit of 1,048,576 values"),
         (array("null"), long(2**62), "limit of 1,048,576 values"),
         (array(record("Empty")), long(-(2**40)) + b"\0", "limit of 1,048,576 values"),
         (array(array("null")), long(99) + (long(600_000) + b"\0") * 99, "limit of 1,048,576 values"),
-        ({"type": "map", "values": "null"}, long(2**33), "limit of 1,048,576 values"),
+        ({"type": "map", "values": "null"}, long(2**33) + bytes(2**20 + 1), "limit of 1,048,576 values"),
         (doubling(40), b"", "limit of 1,048,576 values"),
         ("R", b"", "nested deeper than the limit of 64"),
         (array("R"), b"\2" * 9999, "nested deeper than the limit of 64"),
@@ -209,6 +243,7 @@ def test_hostile_bytes_are_refused_with_a_cause(field, data, cause):
                 record(a={"type": "array"}),
                 record(**{f"f{number}": "int" for number in range(5000)}),
                 doubling(200),
+                {**record(a="Elsewhere"), "__fastavro_parsed": True, "__named_schemas": {}},
                 {**record(), "fields": [7]},
                 {**record(), "fields": [{"name": "a", "type": "int"}] * 2},
             ],
@@ -218,4 +253,4 @@ def test_hostile_bytes_are_refused_with_a_cause(field, data, cause):
 )
 def test_a_bad_schema_is_refused(text):
     with pytest.raises(BadRecord, match="not a usable Avro schema"):
-        compile_reader(text)
+        avro_schema.parse(text)
