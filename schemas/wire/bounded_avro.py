@@ -10,7 +10,7 @@ It is therefore given a copy of the writer's schema that writes the same bytes a
 
 import re
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cache
 from io import BytesIO
 from typing import Any
@@ -121,9 +121,9 @@ def _ran_out(error: EOFError, end: int) -> str:
     return f"truncated Avro: the value at byte {start} runs past the end, at byte {end}"
 
 
-def reader_for(writer: WriterSchema, defaults: Mapping[str, Any] | None = None) -> Reader:
-    """Make a reader of this schema's records. It leaves out the outermost fields that equal their `defaults`."""
-    schema, default_of = _with_limits(writer), (defaults or {}).get
+def reader_for(writer: WriterSchema) -> Reader:
+    """Make a reader of this schema's records."""
+    schema = _with_limits(writer)
 
     def read(buffer: bytes, offset: int) -> tuple[dict[str, Any], int]:
         stream = BytesIO(buffer)  # which never gives, or makes room for, more than it holds
@@ -137,6 +137,6 @@ def reader_for(writer: WriterSchema, defaults: Mapping[str, Any] | None = None) 
             raise BadRecord(f"corrupt Avro before byte {stream.tell()}: a string is not UTF-8") from None
         except EOFError as error:
             raise BadRecord(_ran_out(error, len(buffer))) from None
-        return {name: value for name, value in fields.items() if value != default_of(name, ...)}, stream.tell()
+        return fields, stream.tell()
 
     return read

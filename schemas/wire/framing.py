@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from io import BytesIO
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 from fastavro import schemaless_writer
@@ -43,10 +43,10 @@ def fixed_writer(schema: Schema) -> Writer:
 
 FIXED_WRITERS: Mapping[str, Writers] = {
     topic: {
-        prefix(schema.id): Writer(schema.version, reader_for(avro_schema.parse(schema.text), newest.defaults))
+        prefix(schema.id): Writer(schema.version, reader_for(avro_schema.parse(schema.text)))
         for schema in versions_of(topic)
     }
-    for topic, newest in NEWEST.items()
+    for topic in NEWEST
 }
 
 
@@ -57,6 +57,12 @@ def encode(record: Record, schema_id: int | None = None) -> bytes:
     out.write(prefix(schema.id if schema_id is None else schema_id))
     schemaless_writer(out, schema.parsed, msgspec.to_builtins(record))
     return out.getvalue()
+
+
+def without_defaults(fields: dict[str, Any], topic: str) -> dict[str, Any]:
+    """Leave out the fields that Avro spells out and that would be filled in anyway."""
+    defaults = NEWEST[topic].defaults
+    return {name: value for name, value in fields.items() if name not in defaults or value != defaults[name]}
 
 
 def _why_unreadable(value: bytes | None, topic: str, fixed_ids: bool) -> str:
@@ -92,4 +98,8 @@ def decode(value: bytes | None, topic: str, arrival: int, writers: Writers | Non
         raise BadRecord(f"schema id {id_in(value)}: {bad.cause}") from None
     if trailing := len(value) - end:
         raise BadRecord(f"{trailing} trailing bytes after the record; was it written with schema id {id_in(value)}?")
-    return admit(fields, NEWEST[topic].record_type, writer.schema_version, arrival)
+    record_type = NEWEST[topic].record_type
+    try:
+        return admit(fields, record_type, writer.schema_version, arrival)
+    except BadRecord:  # The same refusal, with shorter content for the dead letter. Sound records skip this work.
+        return admit(without_defaults(fields, topic), record_type, writer.schema_version, arrival)

@@ -16,7 +16,7 @@ from schemas.masking import mask_all
 from schemas.versions import NEWEST, same_encoding, versions_of
 from schemas.wire import avro_schema
 from schemas.wire.bounded_avro import reader_for
-from schemas.wire.framing import Writer, fixed_writer
+from schemas.wire.framing import Writer, fixed_writer, without_defaults
 
 _EXTRA = "extra."
 
@@ -104,6 +104,8 @@ def _add_attributes(fields: dict[str, Any], extras: dict[str, Any]) -> None:
 
 
 def refusing(cause: str) -> Writer:
+    """Make a writer whose every record is refused with this cause."""
+
     def read(buffer: bytes, offset: int) -> tuple[dict[str, Any], int]:
         raise BadRecord(cause)
 
@@ -117,7 +119,7 @@ def writer_for(text: str, topic: str) -> Writer:
             return fixed_writer(own)
     newest = NEWEST[topic]
     try:
-        read_written = reader_for(avro_schema.parse(text), newest.defaults)
+        read_written = reader_for(avro_schema.parse(text))
         if faults := incompatibilities(newest.text, text):
             return refusing(f"its schema is incompatible with {newest.name}: {'; '.join(faults)}")
     except BadRecord as bad:
@@ -127,7 +129,7 @@ def writer_for(text: str, topic: str) -> Writer:
     def read(buffer: bytes, offset: int) -> tuple[dict[str, Any], int]:
         found, end = read_written(buffer, offset)
         extras: dict[str, Any] = {}
-        fields = _fit(found, reader, _EXTRA, extras)
+        fields = _fit(without_defaults(found, topic), reader, _EXTRA, extras)
         if extras:
             _add_attributes(fields, extras)
         return fields, end

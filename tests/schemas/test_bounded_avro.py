@@ -45,12 +45,12 @@ def long(number):
     return written("long", number)
 
 
-def reader_of(schema, **options):
-    return reader_for(avro_schema.parse(json.dumps(schema)), **options)
+def reader_of(schema):
+    return reader_for(avro_schema.parse(json.dumps(schema)))
 
 
-def read(schema, data, **options):
-    return reader_of(schema, **options)(data, 0)
+def read(schema, data):
+    return reader_of(schema)(data, 0)
 
 
 @st.composite
@@ -130,23 +130,6 @@ def test_damaged_bytes_are_refused_or_read_as_plain_fastavro_reads_them(case, ra
         else:
             body = BytesIO(damaged)
             assert repr((fields, end)) == repr((fastavro.schemaless_reader(body, parsed, None), body.tell()))
-
-
-@settings(max_examples=100)
-@given(encoded, st.sampled_from(["", 0, False, True, None, [], {}, "a", 1]))
-def test_only_a_field_that_equals_the_callers_default_is_left_out(case, default):
-    schema, data = case
-    whole = read(schema, data)[0]
-    sparse, end = read(schema, data, defaults=dict.fromkeys(whole, default))
-    assert dict.fromkeys(whole, default) | sparse == whole
-    assert default not in sparse.values()
-    assert end == len(data)
-
-
-def test_the_writers_own_defaults_leave_nothing_out():
-    schema = record(ours="boolean", theirs="boolean")
-    schema["fields"][1]["default"] = False
-    assert read(schema, b"\1\0", defaults={"ours": True, "theirs": True}) == ({"theirs": False}, 2)
 
 
 def test_names_resolve_through_namespaces_and_may_recur():

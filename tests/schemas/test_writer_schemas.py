@@ -4,10 +4,8 @@ import asyncio
 import json
 import time
 from base64 import b64encode
-from io import BytesIO
 from types import SimpleNamespace
 
-import fastavro
 import pytest
 
 from ingest.schema_registry import UserRegistry
@@ -18,6 +16,7 @@ from schemas.topics import Topics
 from schemas.versions import NEWEST
 from schemas.wire import framing
 from schemas.wire.user_schemas import writer_for
+from tests.schemas.test_bounded_avro import array, record, written
 from tests.support.inputs.events import START, admitted, avro, core_event, plugin_event, topic_of
 from tests.support.inputs.schemas import TEXTS, changed, field
 from tests.support.running.polling import Handler, serving
@@ -28,9 +27,7 @@ HOME = TOPICS.partition("pipeline.e.g.p")
 
 
 def read(text, event, **fields):
-    body = BytesIO()
-    fastavro.schemaless_writer(body, json.loads(text), {**event, "time": START, **fields})
-    return read_body(text, body.getvalue(), topic_of(event))
+    return read_body(text, written(json.loads(text), {**event, "time": START, **fields}), topic_of(event))
 
 
 def read_body(text, body, topic="pipeline"):
@@ -52,6 +49,12 @@ def test_extra_fields_are_kept_as_attributes_and_masked():
     text = changed("pipeline.v1", *(field(name, kind) for name, (kind, _, _) in extras.items()))
     event = read(text, READY, attributes={"region": "own"}, **{name: value for name, (_, value, _) in extras.items()})
     assert event.record.attributes == {"region": "own"} | {f"extra.{name}": kept for name, (*_, kept) in extras.items()}
+
+
+def test_an_extra_field_may_be_recursive():
+    tree = {"children": [{"children": []}, {"children": [{"children": []}]}]}
+    event = read(changed("pipeline.v1", field("a", record("Tree", children=array("Tree")))), READY, a=tree)
+    assert json.loads(event.record.attributes["extra.a"]) == tree
 
 
 def test_an_extra_field_of_a_nested_record_is_named_by_its_path():
@@ -81,6 +84,22 @@ def test_a_compatible_schema_gives_the_same_event(text):
 def test_a_default_that_only_registries_allow_does_no_harm():
     text = changed("pipeline.v1", field("a", "string", default=None))
     assert read_body(text, avro(READY)[5:] + b"\2x").record.attributes == {"extra.a": "x"}
+
+
+@pytest.mark.parametrize(
+    ("text", "fields"),
+    [
+        (TEXTS["pipeline.v1"], {"reachable": False}),
+        (changed("pipeline.v1", field("reachable", "boolean", default=False)), {"reachable": False}),
+        (TEXTS["pipeline.v1"], {"core": 0, "message": "m"}),
+    ],
+    ids=["our defaults", "the writer's own default", "zero is not null"],
+)
+def test_a_dead_letter_leaves_out_only_the_fields_at_phaselines_defaults(text, fields):
+    nameless = {"type": "Ready", "engine": "", **fields}
+    with pytest.raises(BadRecord) as refused:
+        read_body(text, written(json.loads(text), {**nameless, "time": START}))
+    assert json.loads(refused.value.masked_content) == {**nameless, "time": START}
 
 
 def test_bytes_stand_for_a_string():

@@ -1,5 +1,6 @@
 """Input far past the limits. Run as a module, it tries each under caps on memory and CPU, and prints the refusals."""
 
+import gc
 import gzip
 import json
 import lzma
@@ -161,6 +162,7 @@ if __name__ == "__main__":
     resource.setrlimit(resource.RLIMIT_CPU, (CPU_CAP, CPU_CAP))
     resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + MEMORY_CAP,) * 2)
     for name, (send, make, _) in BOMBS.items():
+        gc.collect()  # Each has the whole cap to itself.
         bomb, began = make(), time.process_time()
         refusal = send(bomb)[:1000]
         print(json.dumps({"name": name, "cpu_seconds": round(time.process_time() - began, 3), "refusal": refusal}))
