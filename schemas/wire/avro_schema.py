@@ -24,7 +24,8 @@ class WriterSchema(NamedTuple):
 
 
 def unusable(why: object) -> BadRecord:
-    return BadRecord(f"not a usable Avro schema: {why}"[:200])
+    """Make the refusal of a schema. `why` may quote a name, which may hold half a surrogate."""
+    return BadRecord(f"not a usable Avro schema: {why}"[:200].encode(errors="replace").decode())
 
 
 def _structure(part: dict[str, Any]) -> dict[str, Any]:

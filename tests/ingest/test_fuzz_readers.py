@@ -21,10 +21,11 @@ from schemas.errors import BadRecord
 from schemas.times import format_time, parse_time
 from schemas.versions import NEWEST, SCHEMAS
 from schemas.wire import framing
+from schemas.wire.user_schemas import writer_for
 from tests.ingest import test_temporal_translation as temporal
 from tests.ingest.test_import_formats import LAYOUTS, container, joined
 from tests.ingest.test_waggle_import import record as waggle_record
-from tests.support.inputs import pods
+from tests.support.inputs import bombs, pods
 from tests.support.inputs.events import at, avro
 from tests.support.inputs.files import read_file
 from tests.support.inputs.mutation import damaged, mutated, rounds
@@ -156,9 +157,9 @@ def test_a_flag_that_is_not_unicode_is_a_cause():
     assert "not valid Unicode" in rejected.cause
 
 
-def check_message(value, topic):
+def check_message(value, topic, writers=None):
     try:
-        event = framing.decode(value, topic, time.time_ns())
+        event = framing.decode(value, topic, time.time_ns(), writers)
     except BadRecord as bad:
         check_cause(bad.cause)
         assert not bad.masked_content or json.loads(bad.masked_content)
@@ -171,6 +172,16 @@ def check_message(value, topic):
 def test_a_kafka_message_with_damaged_bytes(schema):
     messages = [avro(event, f"{schema.topic}.v{schema.version}") for event in examples(schema)]
     accepted = {check_message(damaged(random.choice(messages), random), schema.topic) for random in rounds(500)}
+    assert accepted == {True, False}
+
+
+def test_an_odd_schema_from_a_registry_or_in_a_container():
+    schema, accepted = SCHEMAS[301], set()
+    value = avro(examples(schema)[0], schema.name)
+    for random in rounds(300):
+        text = json.dumps(mutated(json.loads(schema.text), random))
+        accepted.add(check_message(value, schema.topic, {framing.prefix(schema.id): writer_for(text, schema.topic)}))
+        assert check_file(bombs.container(value[framing.PREFIX_BYTES :], schema=text))
     assert accepted == {True, False}
 
 
