@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from ingest.files.lines import BAD_BYTE, MAX_RECORD, NOT_UTF8, TOO_LARGE, Found, Lines
-from ingest.http.json_events import parse_json
+from ingest.files.lines import BAD_BYTE, MAX_RECORD, TOO_LARGE, Found, Lines
+from ingest.json_values import NOT_UTF8, parse_json
 from ingest.sources.avdctl import translate
 from schemas.errors import BadRecord
 

@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from ingest.files.lines import BAD_BYTE, FENCE, MAX_RECORD, NOT_UTF8, TOO_LARGE, Found, Lines
+from ingest.files.lines import BAD_BYTE, FENCE, MAX_RECORD, TOO_LARGE, Found, Lines
+from ingest.json_values import NOT_UTF8
 from ingest.sources.waggle.table_rows import is_header
 from schemas.errors import BadRecord
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from ingest.json_values import Json
 from ingest.sources.avdctl import translate as avdctl
 from ingest.sources.kubernetes import translate as kubernetes
 from ingest.sources.otap import translate as otap
@@ -17,7 +18,6 @@ from schemas.versions import NEWEST
 
 DEFAULT_CLUSTER = "default"
 
-Json = dict[str, Any]
 Translated = list[tuple[str, Json]]  # each JSON event with its topic; none if the record is of no concern
 
 _FIELDS = {topic: frozenset(schema.record_type.__struct_fields__) for topic, schema in NEWEST.items()}

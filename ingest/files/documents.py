@@ -5,8 +5,8 @@ from itertools import chain, islice
 from typing import Any
 
 from ingest.files import frames
-from ingest.files.lines import BAD_BYTE, MAX_RECORD, NOT_UTF8, TOO_LARGE, Found, Lines
-from ingest.http.json_events import MAX_NESTING
+from ingest.files.lines import BAD_BYTE, MAX_RECORD, TOO_LARGE, Found, Lines
+from ingest.json_values import MAX_NESTING, NOT_UTF8
 from schemas.errors import BadRecord
 
 Token = tuple[str, Any]  # as ijson names them

@@ -10,7 +10,7 @@ import ijson
 from ingest.files import frames
 from ingest.files.documents import CLOSES, OPENS, TOO_DEEP, Broken, Documents, Token
 from ingest.files.lines import BAD_BYTE, FENCE, Found, Lines
-from ingest.http.json_events import parse_json
+from ingest.json_values import parse_json
 from schemas.errors import BadRecord
 
 _DATA = "data:"

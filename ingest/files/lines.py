@@ -11,7 +11,6 @@ from typing import Any
 # The limit of 1 MiB is on the event. The Pod or status snapshot that it comes from may be far larger.
 MAX_RECORD = 16 << 20
 TOO_LARGE = "the record is over the limit of 16 MiB"
-NOT_UTF8 = "not valid UTF-8; save it as UTF-8"
 READ_ERRORS = (OSError, EOFError, zlib.error, UnicodeError)
 # Stands for a byte that is not UTF-8, so that parsers go on and only its own record fails.
 BAD_BYTE = "\U0010fffd"

@@ -9,7 +9,7 @@ import yaml
 
 from ingest.files.documents import CLOSES, MERGE, OPENS, TOO_DEEP, Broken, Documents, Token
 from ingest.files.lines import FENCE, Found, Lines
-from ingest.http.json_events import MAX_NESTING
+from ingest.json_values import MAX_NESTING
 from schemas.errors import BadRecord
 from schemas.events import MAX_EVENT_BYTES
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from history.database import Database
 from history.dead_letters import Fate, settle, stored_twins
 from history.read.streams import bases_of
-from ingest.http.json_events import parse_json
+from ingest.json_values import parse_json
 from ingest.publisher import Sink
 from ingest.schema_registry import UserRegistry
 from lifecycles.catalog import Catalog

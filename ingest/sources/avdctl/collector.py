@@ -11,7 +11,7 @@ from contextlib import suppress
 from subprocess import DEVNULL, PIPE
 from typing import Any
 
-from ingest.http.json_events import parse_json
+from ingest.json_values import parse_json
 from ingest.sources.avdctl import translate
 from ingest.sources.outbox import Outbox, heartbeat
 from schemas.errors import BadRecord

@@ -12,10 +12,10 @@ import aiohttp
 import msgspec
 from kubernetes_asyncio import client, config
 
+from ingest.json_values import Json
 from schemas.errors import UserError
 
 Resource = Literal["pod", "event"]
-Json = dict[str, Any]
 
 _LIST_SECONDS = 60
 

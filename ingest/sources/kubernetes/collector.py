@@ -12,8 +12,9 @@ from typing import Any
 import aiohttp
 import msgspec
 
+from ingest.json_values import Json
 from ingest.sources.kubernetes import translate
-from ingest.sources.kubernetes.client import Cluster, Credentials, Json, Refused, Resource
+from ingest.sources.kubernetes.client import Cluster, Credentials, Refused, Resource
 from ingest.sources.outbox import Backoff, Outbox, heartbeat
 from schemas.errors import BadRecord, UserError
 from schemas.records.base import WATCH_GAP

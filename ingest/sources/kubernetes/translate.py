@@ -5,12 +5,12 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from ingest.json_values import Json
 from schemas.errors import BadRecord
 from schemas.masking import MASK
 from schemas.times import HOUR, SECOND, format_time, parse_time, time_in
 
 SOURCE = "kubernetes"
-Json = dict[str, Any]
 
 _MIRROR = "kubernetes.io/config.mirror"
 _WATCH_TYPES = ("ADDED", "MODIFIED", "DELETED", "BOOKMARK", "ERROR")

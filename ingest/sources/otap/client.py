@@ -6,7 +6,7 @@ from typing import Any
 import httpx
 import msgspec
 
-from ingest.http.json_events import parse_json
+from ingest.json_values import at, parse_json
 from ingest.sources.otap.status import Snapshot, read_status
 from lifecycles.pipeline.policy import MAX_POLICY_LENGTH, PROBE_SETTINGS
 from schemas.errors import BadRecord
@@ -29,19 +29,13 @@ class _NoRoute(NotAnEngine):
     pass
 
 
-def _at(value: Any, *path: str) -> Any:
-    for key in path:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
-
-
 def health_policy(config: Any, group: str, pipeline: str) -> str:
     """The `policy` of a PolicyObserved event. Only known settings are taken: the rest of the config holds secrets."""
     if (group, pipeline) == ("system", "observability"):
-        scopes = [_at(config, "engine", "observability", "pipeline"), config]
+        scopes = [at(config, "engine", "observability", "pipeline"), config]
     else:
-        scopes = [_at(config, "groups", group, "pipelines", pipeline), _at(config, "groups", group), config]
-    blocks = [block for scope in scopes if (block := _at(scope, "policies", "health")) is not None]
+        scopes = [at(config, "groups", group, "pipelines", pipeline), at(config, "groups", group), config]
+    blocks = [block for scope in scopes if (block := at(scope, "policies", "health")) is not None]
     if not blocks:
         return ""
     if not isinstance(blocks[0], dict):

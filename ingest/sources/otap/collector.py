@@ -9,8 +9,9 @@ from typing import Any
 import httpx
 import msgspec
 
+from ingest.json_values import Json
 from ingest.sources.otap.client import REQUEST_SECONDS, Admin, NoAnswer, NotAnEngine, health_policy
-from ingest.sources.otap.status import Json, Snapshot
+from ingest.sources.otap.status import Snapshot
 from ingest.sources.otap.translate import SOURCE, Told, news, pipeline_event
 from ingest.sources.outbox import Backoff, Outbox, heartbeat
 from schemas.errors import UserError

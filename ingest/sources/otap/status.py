@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from ingest.json_values import Json
 from lifecycles.pipeline import machine
 from lifecycles.pipeline.machine import Status
 from schemas.errors import BadRecord
@@ -13,7 +14,6 @@ from schemas.records.base import Count
 from schemas.records.pipeline import ErrorSummary
 from schemas.times import check_times, parse_time
 
-Json = dict[str, Any]
 _CLASSES = ("Request", "Success", "Error")
 _OLD_KEYS = {
     "generated_at": "generatedAt",

@@ -5,7 +5,8 @@ from typing import cast
 
 from msgspec import Struct
 
-from ingest.sources.otap.status import Json, PolledPipeline, Reported, is_status, read_status
+from ingest.json_values import Json
+from ingest.sources.otap.status import PolledPipeline, Reported, is_status, read_status
 from lifecycles.engine.fold import order
 from lifecycles.pipeline.cores import Instance
 from lifecycles.pipeline.lifecycle import PIPELINE, Pipeline

@@ -6,7 +6,7 @@ from typing import Any
 
 import httpx
 
-from ingest.http.json_events import parse_json
+from ingest.json_values import parse_json
 from schemas.errors import BadRecord
 from schemas.times import format_time
 

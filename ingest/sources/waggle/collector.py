@@ -13,7 +13,7 @@ from typing import Any
 import httpx
 import msgspec
 
-from ingest.http.json_events import parse_json
+from ingest.json_values import parse_json
 from ingest.sources.outbox import Backoff, Outbox, heartbeat
 from ingest.sources.waggle import translate
 from ingest.sources.waggle.client import DataApi, NoAnswer, Refused

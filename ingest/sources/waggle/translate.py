@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from ingest.http.json_events import parse_json
+from ingest.json_values import parse_json
 from ingest.sources.waggle.times import export_time
 from lifecycles.plugin.lifecycle import LEGACY_TYPES
 from schemas.errors import BadRecord

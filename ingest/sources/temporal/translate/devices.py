@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from ingest.sources.temporal.translate.history import Json, argument, items, members, name, text
+from ingest.json_values import Json
+from ingest.sources.temporal.translate.history import argument, items, members, name, text
 from ingest.sources.temporal.translate.translator import Activity, fact
 
 # Each activity's action, and the dialect that it gives away.

@@ -1,6 +1,7 @@
 """What `temporal workflow show -o json` and `temporal workflow list -o json` print."""
 
-from ingest.sources.temporal.translate.history import HistoryEvent, Json, argument, at, history_event, items, text
+from ingest.json_values import Json, at
+from ingest.sources.temporal.translate.history import HistoryEvent, argument, history_event, items, text
 from ingest.sources.temporal.translate.semaphore import Semaphore
 from ingest.sources.temporal.translate.workflows import translator_for
 from schemas.errors import BadRecord

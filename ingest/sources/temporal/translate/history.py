@@ -4,11 +4,9 @@ import base64
 from dataclasses import dataclass
 from typing import Any
 
-from ingest.http.json_events import parse_json
+from ingest.json_values import Json, at, parse_json
 from schemas.errors import BadRecord
 from schemas.masking import mask
-
-Json = dict[str, Any]
 
 _ATTRIBUTES = "EventAttributes"
 _LONGEST_NAME, _LONGEST_MESSAGE = 256, 1000
@@ -28,12 +26,6 @@ def history_event(value: Any) -> HistoryEvent:
         raise BadRecord("an event of the history has no `eventId` or no `eventTime`")
     key = next((key for key in value if key.endswith(_ATTRIBUTES)), "")
     return HistoryEvent(int(event_id), value["eventTime"], key.removesuffix(_ATTRIBUTES), members(value, key))
-
-
-def at(value: Any, *path: str) -> Any:
-    for key in path:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
 
 
 def text(value: Any, *path: str) -> str:

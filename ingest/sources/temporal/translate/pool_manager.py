@@ -2,11 +2,10 @@
 
 from typing import Any
 
+from ingest.json_values import Json, at
 from ingest.sources.temporal.translate import pools
 from ingest.sources.temporal.translate.history import (
-    Json,
     argument,
-    at,
     items,
     members,
     message,

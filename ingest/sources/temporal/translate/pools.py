@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from ingest.sources.temporal.translate.history import Json, message, name, text
+from ingest.json_values import Json
+from ingest.sources.temporal.translate.history import message, name, text
 from ingest.sources.temporal.translate.translator import OUTCOMES, fact
 
 

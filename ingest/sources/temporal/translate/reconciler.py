@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from ingest.json_values import Json, at
 from ingest.sources.temporal.translate import devices
-from ingest.sources.temporal.translate.history import Json, argument, at, items, message, name, positive, text
+from ingest.sources.temporal.translate.history import argument, items, message, name, positive, text
 from ingest.sources.temporal.translate.translator import Activity, Facts, Translator, fact
 
 

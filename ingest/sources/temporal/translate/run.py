@@ -2,12 +2,11 @@
 
 from typing import Any
 
+from ingest.json_values import Json, at
 from ingest.sources.temporal.translate import devices
 from ingest.sources.temporal.translate.history import (
     HistoryEvent,
-    Json,
     argument,
-    at,
     decoded,
     failure_fields,
     members,

@@ -4,18 +4,9 @@ from typing import Any
 
 from msgspec import Struct
 
+from ingest.json_values import Json, at
 from ingest.sources.temporal.translate import pools
-from ingest.sources.temporal.translate.history import (
-    Json,
-    argument,
-    at,
-    failure_fields,
-    members,
-    message,
-    name,
-    positive,
-    text,
-)
+from ingest.sources.temporal.translate.history import argument, failure_fields, members, message, name, positive, text
 from ingest.sources.temporal.translate.translator import OUTCOMES, Activity, Facts, Translator, fact
 
 _POOL_UPDATES = {"PauseRunner": "pool.paused", "ResumeRunner": "pool.resumed", "ShutdownRunner": "pool.closed"}

@@ -6,16 +6,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from ingest.sources.temporal.translate.history import (
-    HistoryEvent,
-    Json,
-    argument,
-    at,
-    failure_fields,
-    name,
-    positive,
-    text,
-)
+from ingest.json_values import Json, at
+from ingest.sources.temporal.translate.history import HistoryEvent, argument, failure_fields, name, positive, text
 
 SOURCE = "temporal"
 OUTCOMES = {
