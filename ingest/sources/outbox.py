@@ -16,6 +16,7 @@ from schemas.times import format_time
 
 _log = logging.getLogger(__name__)
 _EVENTS_PER_SEND = 1_000
+HEARTBEAT_SECONDS = 15
 _FIRST_DELAY, _LONGEST_DELAY = 0.2, 30.0
 
 
@@ -42,6 +43,21 @@ class Backoff:
 def heartbeat(ttl: int, reachable: bool, **fields: str) -> dict[str, Any]:
     """`fields` name the source and what it watches."""
     return {"time": format_time(time.time_ns()), "type": HEARTBEAT, "ttl": ttl, "reachable": reachable, **fields}
+
+
+class Pulse:
+    """Spaces out a poller's heartbeats, except that a change in whether it reaches its system is told at once."""
+
+    def __init__(self) -> None:
+        self.reachable: bool | None = None  # as the last heartbeat said
+        self._due = 0.0
+
+    def beats(self, reachable: bool, regardless: bool = False) -> bool:
+        """Say whether to send a heartbeat now, and if so count it as sent."""
+        if reachable == self.reachable and not regardless and time.monotonic() < self._due:
+            return False
+        self.reachable, self._due = reachable, time.monotonic() + HEARTBEAT_SECONDS
+        return True
 
 
 class Outbox:

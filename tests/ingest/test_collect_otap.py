@@ -8,7 +8,8 @@ from contextlib import closing
 import httpx
 import pytest
 
-from ingest.sources.otap.client import Admin, NoAnswer, health_policy
+from ingest.sources.errors import NoAnswer
+from ingest.sources.otap.client import Admin, health_policy
 from ingest.sources.otap.collector import Poller, collect
 from ingest.sources.otap.status import read_status
 from ingest.sources.otap.translate import Told, is_status, news, snapshot_events

@@ -15,14 +15,13 @@ import msgspec
 from ingest.json_values import Json
 from ingest.sources.kubernetes import translate
 from ingest.sources.kubernetes.client import Cluster, Credentials, Refused, Resource
-from ingest.sources.outbox import Backoff, Outbox, heartbeat
+from ingest.sources.outbox import HEARTBEAT_SECONDS, Backoff, Outbox, heartbeat
 from schemas.errors import BadRecord, UserError
 from schemas.records.base import WATCH_GAP
 from schemas.times import SECOND, format_time
 
 TOPIC = "kubernetes"
 _PAGE = 500
-_HEARTBEAT_SECONDS = 15
 _MAX_SCOPE_ANSWERS = 10_000
 _OUTAGES = (Refused, aiohttp.ClientError, OSError, msgspec.DecodeError, UserError)
 
@@ -254,13 +253,13 @@ class _EventFollower(_Follower):
 async def _beat(scope: Scope, outbox: Outbox, followers: Sequence[_Follower], changed: asyncio.Event) -> None:
     while True:
         with suppress(TimeoutError):
-            await asyncio.wait_for(changed.wait(), _HEARTBEAT_SECONDS)
+            await asyncio.wait_for(changed.wait(), HEARTBEAT_SECONDS)
         changed.clear()
         troubles = [follower.trouble for follower in followers if follower.trouble]
         if set(troubles) != {"starting"}:
             message = next((trouble for trouble in troubles if trouble != "starting"), "")
             names = {"cluster": scope.cluster, "source": scope.source, "message": message}
-            await outbox.deliver(TOPIC, [heartbeat(4 * _HEARTBEAT_SECONDS, not troubles, **names)])
+            await outbox.deliver(TOPIC, [heartbeat(4 * HEARTBEAT_SECONDS, not troubles, **names)])
 
 
 async def collect(scope: Scope, credentials: Credentials, outbox: Outbox) -> None:

@@ -7,6 +7,7 @@ import httpx
 import msgspec
 
 from ingest.json_values import at, parse_json
+from ingest.sources.errors import NoAnswer, Refused
 from ingest.sources.otap.status import Snapshot, read_status
 from lifecycles.pipeline.policy import MAX_POLICY_LENGTH, PROBE_SETTINGS
 from schemas.errors import BadRecord
@@ -17,15 +18,7 @@ _CONFIG_ROUTE = "/api/v1/config"
 _MAX_BYTES = 64 << 20
 
 
-class NoAnswer(Exception):
-    """The text holds nothing of the URL or of the body."""
-
-
-class NotAnEngine(NoAnswer):
-    """Something answered, and not as an engine does."""
-
-
-class _NoRoute(NotAnEngine):
+class _NoRoute(Refused):
     pass
 
 
@@ -55,7 +48,7 @@ class Admin:
         try:
             async with asyncio.timeout(REQUEST_SECONDS), self._http.stream("GET", route) as response:
                 if (code := response.status_code) != 200:
-                    failure = _NoRoute if code == 404 else NoAnswer if code >= 500 or code == 429 else NotAnEngine
+                    failure = _NoRoute if code == 404 else NoAnswer if code >= 500 or code == 429 else Refused
                     raise failure(f"{route} answered {code}")
                 async for chunk in response.aiter_bytes():
                     body += chunk
@@ -65,7 +58,7 @@ class Admin:
         except (httpx.HTTPError, TimeoutError) as error:
             raise NoAnswer(f"no answer ({type(error).__name__})") from None
         except BadRecord:
-            raise NotAnEngine(f"the answer to {route} is not JSON") from None
+            raise Refused(f"the answer to {route} is not JSON") from None
 
     async def status(self) -> Snapshot:
         # The route that worked comes first, and the others stay: an engine may be upgraded between two polls.
@@ -75,10 +68,10 @@ class Admin:
             except _NoRoute:
                 continue
             except BadRecord as bad:
-                raise NotAnEngine(bad.cause) from None
+                raise Refused(bad.cause) from None
             self._route = route
             return snapshot
-        raise NotAnEngine("every status route answered 404")
+        raise Refused("every status route answered 404")
 
     async def config(self) -> Any:
         """Empty for a build that does not serve it."""

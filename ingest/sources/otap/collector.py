@@ -10,17 +10,17 @@ import httpx
 import msgspec
 
 from ingest.json_values import Json
-from ingest.sources.otap.client import REQUEST_SECONDS, Admin, NoAnswer, NotAnEngine, health_policy
+from ingest.sources.errors import NoAnswer, Refused
+from ingest.sources.otap.client import REQUEST_SECONDS, Admin, health_policy
 from ingest.sources.otap.status import Snapshot
 from ingest.sources.otap.translate import SOURCE, Told, news, pipeline_event
-from ingest.sources.outbox import Backoff, Outbox, heartbeat
+from ingest.sources.outbox import HEARTBEAT_SECONDS, Backoff, Outbox, Pulse, heartbeat
 from schemas.errors import UserError
 from schemas.keys import escape
 from schemas.times import HOUR, YEAR_2000
 
 _log = logging.getLogger(__name__)
 TOPIC = "pipeline"
-_HEARTBEAT_SECONDS = 15
 
 
 class Poller:
@@ -31,8 +31,7 @@ class Poller:
         self._key = f"{escape(engine)}/"
         saved = outbox.position.under(f"{self._key}told/")
         self._told = {key: msgspec.convert(value, Told, str_keys=True) for key, value in saved.items()}
-        self._reachable: bool | None = None
-        self._next_heartbeat = 0.0
+        self._pulse = Pulse()
         self._config_fails = False
 
     async def _snapshot(self) -> Snapshot:
@@ -84,12 +83,11 @@ class Poller:
                     self._told[key] = msgspec.convert(told, Told, str_keys=True)
 
     def _heartbeat(self, trouble: str = "") -> list[Json]:
-        if self._reachable == (not trouble) and time.monotonic() < self._next_heartbeat:
+        if not self._pulse.beats(not trouble):
             return []
-        self._reachable, self._next_heartbeat = not trouble, time.monotonic() + _HEARTBEAT_SECONDS
         # A source with the engine's name is the engine itself, whose silence would fail its probes.
         source = f"{SOURCE} collector" if self._engine == SOURCE else SOURCE
-        ttl = 4 * _HEARTBEAT_SECONDS + math.ceil(2 * self._interval)
+        ttl = 4 * HEARTBEAT_SECONDS + math.ceil(2 * self._interval)
         return [heartbeat(ttl, not trouble, engine=self._engine, source=source, message=trouble)]
 
     async def poll(self) -> None:
@@ -114,7 +112,7 @@ class Poller:
             try:
                 await self.poll()
             except NoAnswer as error:
-                if is_alone and never_answered and isinstance(error, NotAnEngine):
+                if is_alone and never_answered and isinstance(error, Refused):
                     raise UserError(f"engine {self._engine}: {error}; give the URL of its admin server") from None
                 await self._outbox.deliver(TOPIC, self._heartbeat(str(error)))
                 await backoff.failed(error)

@@ -11,6 +11,7 @@ from temporalio.api.enums.v1 import NamespaceState
 from temporalio.api.workflowservice import v1 as api
 from temporalio.service import ConnectConfig, RPCError, RPCStatusCode, ServiceClient, TLSConfig
 
+from ingest.sources.errors import NoAnswer, Refused
 from ingest.sources.temporal.translate.history import HistoryEvent, history_event
 from ingest.sources.temporal.translate.workflows import TRANSLATORS
 from schemas.masking import mask
@@ -20,14 +21,6 @@ _TIMEOUT = timedelta(seconds=30)
 _PAGE = 500
 _FIRST_PAGE_BACK = 50  # A poll seldom finds more that is new.
 _REFUSALS = (RPCStatusCode.UNAUTHENTICATED, RPCStatusCode.PERMISSION_DENIED, RPCStatusCode.INVALID_ARGUMENT)
-
-
-class NoAnswer(Exception):
-    """The text holds no secret."""
-
-
-class Refused(NoAnswer):
-    """The server is there, and asking again will not help."""
 
 
 class NotFound(Refused):

@@ -10,8 +10,9 @@ from typing import Any
 
 import msgspec
 
-from ingest.sources.outbox import Backoff, Outbox, heartbeat
-from ingest.sources.temporal.client import Connection, Execution, NoAnswer, NotFound, Refused, Temporal
+from ingest.sources.errors import NoAnswer, Refused
+from ingest.sources.outbox import HEARTBEAT_SECONDS, Backoff, Outbox, Pulse, heartbeat
+from ingest.sources.temporal.client import Connection, Execution, NotFound, Temporal
 from ingest.sources.temporal.translate.translator import SOURCE
 from ingest.sources.temporal.translate.workflows import AnyTranslator, translator_for
 from schemas.errors import BadRecord, UserError
@@ -22,7 +23,6 @@ _log = logging.getLogger(__name__)
 TOPIC = "emulator"
 # Listings trail the workflows, so each reaches this far back before the newest close already seen.
 OVERLAP = 300 * SECOND
-_HEARTBEAT_SECONDS = 15
 _NEWEST_CLOSE = "newest close/"  # a key for each namespace that has had a whole pass
 
 
@@ -48,8 +48,7 @@ class Poller:
         self._temporal, self._namespace, self._host, self._outbox = temporal, namespace, host, outbox
         self._open, self._closed = f"open/{escape(namespace)}/", f"closed/{escape(namespace)}/"
         self._newest_close = _NEWEST_CLOSE + namespace
-        self._reachable: bool | None = None
-        self._next_heartbeat = 0.0
+        self._pulse = Pulse()
 
     async def _publish(self, execution: Execution, run: _Open) -> None:
         key = self._open + execution.run_id
@@ -105,13 +104,13 @@ class Poller:
 
     async def report(self, since: int, ttl: int, trouble: str = "", has_news: bool = False) -> None:
         """A good heartbeat promises that everything before its time is published, so it bears the pass's start."""
-        if self._reachable == (not trouble) and not has_news and time.monotonic() < self._next_heartbeat:
+        was_down = self._pulse.reachable is False
+        if not self._pulse.beats(not trouble, regardless=has_news):
             return
-        if trouble and self._reachable is not False:
+        if trouble and not was_down:
             _log.warning("namespace %s: %s; trying again until it works", self._namespace, trouble)
-        elif not trouble and self._reachable is False:
+        elif not trouble and was_down:
             _log.warning("namespace %s: working again", self._namespace)
-        self._reachable, self._next_heartbeat = not trouble, time.monotonic() + _HEARTBEAT_SECONDS
         fields = {"namespace": self._namespace, "source": SOURCE, "message": trouble, "time": format_time(since)}
         await self._outbox.deliver(TOPIC, [heartbeat(ttl, not trouble, **fields)])
 
@@ -134,7 +133,7 @@ class _Rounds:
 
     def _ttl(self, began: int) -> int:
         pass_seconds = (time.time_ns() - began) / SECOND
-        return 4 * _HEARTBEAT_SECONDS + math.ceil(2 * (self._scope.interval + self._last_round) + pass_seconds)
+        return 4 * HEARTBEAT_SECONDS + math.ceil(2 * (self._scope.interval + self._last_round) + pass_seconds)
 
     async def _find_namespaces(self) -> bool:
         try:

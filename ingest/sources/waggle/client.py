@@ -7,6 +7,7 @@ from typing import Any
 import httpx
 
 from ingest.json_values import parse_json
+from ingest.sources.errors import NoAnswer, Refused
 from schemas.errors import BadRecord
 from schemas.times import format_time
 
@@ -16,14 +17,6 @@ _NAMES = "sys.scheduler.status.plugin.*"
 _MAX_LINE_BYTES = 4 << 20
 # An old window may be scanned for long before its first byte. An idle stream has a comment every 15 seconds.
 _QUERY_TIMEOUT, _STREAM_TIMEOUT = httpx.Timeout(300, connect=10), httpx.Timeout(60, connect=10)
-
-
-class NoAnswer(Exception):
-    """The text holds nothing of the URL or of the body."""
-
-
-class Refused(NoAnswer):
-    """Asking again is not likely to help."""
 
 
 class DataApi:

@@ -14,9 +14,10 @@ import httpx
 import msgspec
 
 from ingest.json_values import parse_json
-from ingest.sources.outbox import Backoff, Outbox, heartbeat
+from ingest.sources.errors import NoAnswer, Refused
+from ingest.sources.outbox import HEARTBEAT_SECONDS, Backoff, Outbox, Pulse, heartbeat
 from ingest.sources.waggle import translate
-from ingest.sources.waggle.client import DataApi, NoAnswer, Refused
+from ingest.sources.waggle.client import DataApi
 from lifecycles.builtin.heartbeats import EVERY_SUBJECT
 from schemas.errors import BadRecord, UserError
 from schemas.times import HOUR, SECOND, parse_time
@@ -28,7 +29,6 @@ _SHORTEST_WINDOW, _LONGEST_WINDOW = SECOND, 24 * HOUR
 _SHORT_OVERLAP = 120 * SECOND
 _ROUNDS_PER_FULL_OVERLAP = 20
 _MAX_SEEN = 200_000
-_HEARTBEAT_SECONDS = 15
 
 _Batch = dict[int, tuple[int, dict[str, Any]]]  # by fingerprint: an event and its time
 
@@ -55,8 +55,7 @@ class _Collector:
         self._backoff = Backoff("querying the data API")
         self._seen: OrderedDict[int, None] = OrderedDict()  # only saves sending again what history would drop
         self._reconnected = asyncio.Event()
-        self._reachable: bool | None = None
-        self._next_heartbeat = 0.0
+        self._pulse = Pulse()
 
     def _remember(self, fingerprint: int) -> None:
         self._seen[fingerprint] = None
@@ -126,9 +125,8 @@ class _Collector:
                 await self._backoff.failed(error)
 
     async def _beat(self, trouble: str = "") -> None:
-        if self._follows and (self._reachable != (not trouble) or time.monotonic() >= self._next_heartbeat):
-            self._reachable, self._next_heartbeat = not trouble, time.monotonic() + _HEARTBEAT_SECONDS
-            ttl = 4 * _HEARTBEAT_SECONDS + math.ceil(2 * self._scope.interval)
+        if self._follows and self._pulse.beats(not trouble):
+            ttl = 4 * HEARTBEAT_SECONDS + math.ceil(2 * self._scope.interval)
             nodes = self._scope.vsns or [EVERY_SUBJECT]
             beats = [heartbeat(ttl, not trouble, node=node, source=SOURCE, message=trouble) for node in nodes]
             await self._outbox.deliver(TOPIC, beats)
