@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ingest.files.lines import BAD_BYTE, MAX_RECORD, TOO_LARGE, Found, Lines
 from ingest.json_values import NOT_UTF8, parse_json
-from ingest.sources.avdctl import translate
+from ingest.sources.avdctl.translate import is_row
 from schemas.errors import BadRecord
 
 
@@ -14,7 +14,7 @@ def is_bare_listing(head: str, host_is_named: bool) -> bool:
     if start == "null" or start == "[]":
         return start == "null" or host_is_named
     try:
-        return start.startswith("[{") and translate.is_row(parse_json(start[1 : start.find("}") + 1]))
+        return start.startswith("[{") and is_row(parse_json(start[1 : start.find("}") + 1]))
     except BadRecord:
         return False
 

@@ -9,6 +9,7 @@ from ingest.json_values import Json
 from ingest.sources.avdctl import translate as avdctl
 from ingest.sources.kubernetes import translate as kubernetes
 from ingest.sources.otap import translate as otap
+from ingest.sources.otap.status import is_status
 from ingest.sources.temporal import translate as temporal
 from ingest.sources.waggle import table_rows
 from ingest.sources.waggle import translate as waggle
@@ -78,14 +79,8 @@ def _own_event(value: Json, names: Names) -> Translated:
     supplied = {name: given for name, given in flags.items() if given and name in _FIELDS[topic]}
     if isinstance(value["time"], int):  # nanoseconds, as in Avro that a tool has printed as JSON
         check_text(supplied | value)
-        return [
-            (
-                topic,
-                to_json_object(
-                    admit(supplied | value, NEWEST[topic].record_type, NEWEST[topic].version, time.time_ns())
-                ),
-            )
-        ]
+        event = admit(supplied | value, NEWEST[topic].record_type, NEWEST[topic].version, time.time_ns())
+        return [(topic, to_json_object(event))]
     return [(topic, supplied | value)]
 
 
@@ -94,7 +89,7 @@ _SHAPES: list[tuple[Callable[[Json], bool], Callable[[Json, Names], Translated]]
     (table_rows.is_row, _waggle_row),
     (waggle.is_record, _waggle_record),
     (kubernetes.is_kubernetes, _kubernetes_object),
-    (otap.is_status, _engine_status),
+    (is_status, _engine_status),
     (temporal.is_history, _workflow_history),
     (temporal.is_listed_workflow, lambda value, names: []),
     (avdctl.is_listing, _host_listing),

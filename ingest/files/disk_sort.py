@@ -2,8 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
-from types import TracebackType
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import msgspec
 
@@ -32,8 +31,5 @@ class SortedEvents:
         query = "SELECT topic, json, file, position FROM events ORDER BY topic, stream, time"
         return map(Sorted._make, self._database.execute(query))
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+    def close(self) -> None:
         self._database.close()

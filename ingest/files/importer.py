@@ -6,7 +6,7 @@ import sqlite3
 import stat
 import sys
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -141,7 +141,7 @@ async def import_files(
     columns = (*Progress.get_default_columns(), TextColumn("{task.fields[events]:,} events"))
     try:
         with (
-            SortedEvents() as events,
+            closing(SortedEvents()) as events,
             Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress,
         ):
             work = _Import(paths, report, progress)

@@ -27,7 +27,6 @@ _BRACKETS: dict[type, Token] = {
 _TAG = "tag:yaml.org,2002:"
 _CONSTRUCTED = {_TAG + name for name in ("null", "bool", "int", "float", "timestamp")}
 _LONGEST_NUMBER = 64
-_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 def is_yaml(head: str) -> bool:
@@ -78,7 +77,7 @@ class _Tokens:
 
     def __init__(self, lines: Lines, text: _OneDocument) -> None:
         self._first_line = lines.number + 1
-        self._loader = _Loader(text)
+        self._loader = yaml.CSafeLoader(text)
         self._anchored: dict[str, list[Token]] = {}
         self._allowance = MAX_EVENT_BYTES
         self.line = self._first_line

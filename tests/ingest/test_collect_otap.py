@@ -11,8 +11,8 @@ import pytest
 from ingest.sources.errors import NoAnswer
 from ingest.sources.otap.client import Admin, health_policy
 from ingest.sources.otap.collector import Poller, collect
-from ingest.sources.otap.status import read_status
-from ingest.sources.otap.translate import Told, is_status, news, snapshot_events
+from ingest.sources.otap.status import is_status, read_status
+from ingest.sources.otap.translate import Told, news, snapshot_events
 from ingest.sources.outbox import Outbox
 from ingest.sources.position import Position
 from phaseline.commands.collect.otap import named_engines

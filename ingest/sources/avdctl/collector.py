@@ -12,7 +12,7 @@ from subprocess import DEVNULL, PIPE
 from typing import Any
 
 from ingest.json_values import parse_json
-from ingest.sources.avdctl import translate
+from ingest.sources.avdctl.translate import SOURCE, failed_snapshot, translate
 from ingest.sources.outbox import Outbox, heartbeat
 from schemas.errors import BadRecord
 from schemas.events import from_json_object
@@ -64,12 +64,12 @@ async def take_snapshot(command: Sequence[str], host: str, seconds: float = COMM
     # An emulator that becomes ready while the command runs may be missing from its list, and has not vanished.
     began = time.time_ns()
     try:
-        snapshot = translate.translate(parse_json(await _output(command, seconds)), host, began)
+        snapshot = translate(parse_json(await _output(command, seconds)), host, began)
         from_json_object(snapshot, TOPIC, began)  # so that a wrong value is a failed snapshot, and not a lost one
     except _Failed as error:
-        return translate.snapshot(host, began, ok=False, message=str(error))
+        return failed_snapshot(host, began, str(error))
     except BadRecord as bad:
-        return translate.snapshot(host, began, ok=False, message=f"cannot read the output of {command[0]}: {bad.cause}")
+        return failed_snapshot(host, began, f"cannot read the output of {command[0]}: {bad.cause}")
     return snapshot
 
 
@@ -82,7 +82,7 @@ async def collect(command: Sequence[str], host: str, interval: float, outbox: Ou
         was, trouble = trouble, snapshot.get("message", "")
         if bool(was) != bool(trouble):
             _log.warning("host %s: %s", host, f"{trouble}; trying again until it works" if trouble else "working again")
-        alive = heartbeat(ttl, not trouble, host=host, source=translate.SOURCE, message=trouble, time=snapshot["time"])
+        alive = heartbeat(ttl, not trouble, host=host, source=SOURCE, message=trouble, time=snapshot["time"])
         await outbox.deliver(TOPIC, [{**snapshot, "ttl": ttl}])
         await outbox.deliver(TOPIC, [alive])
         await asyncio.sleep(due - time.monotonic())

@@ -37,10 +37,14 @@ def _rows(listing: Any) -> list[Any]:
     return [row for rows in platforms for row in rows or ()]
 
 
-def snapshot(host: str, time: int, **fields: Any) -> dict[str, Any]:
+def _snapshot(host: str, time: int, **fields: Any) -> dict[str, Any]:
     return {"time": format_time(time), "type": "host.snapshot", "source": SOURCE, "host": host, **fields}
+
+
+def failed_snapshot(host: str, time: int, cause: str) -> dict[str, Any]:
+    return _snapshot(host, time, ok=False, message=cause)
 
 
 def translate(listing: Any, host: str, time: int) -> dict[str, Any]:
     """Raises BadRecord. A row is never left out, since its emulator would then count as gone."""
-    return snapshot(host, time, devices=[_device(row) for row in _rows(listing)])
+    return _snapshot(host, time, devices=[_device(row) for row in _rows(listing)])

@@ -13,8 +13,8 @@ import aiohttp
 import msgspec
 
 from ingest.json_values import Json
-from ingest.sources.kubernetes import translate
 from ingest.sources.kubernetes.client import Cluster, Credentials, Refused, Resource
+from ingest.sources.kubernetes.translate import SOURCE, mirror_uid, translate
 from ingest.sources.outbox import HEARTBEAT_SECONDS, Backoff, Outbox, heartbeat
 from schemas.errors import BadRecord, UserError
 from schemas.records.base import WATCH_GAP
@@ -36,7 +36,7 @@ class Scope:
     @property
     def source(self) -> str:
         """Collectors with different scopes send different heartbeats."""
-        return " ".join(filter(None, [translate.SOURCE, ",".join(self.namespaces), self.selector]))[:256]
+        return " ".join(filter(None, [SOURCE, ",".join(self.namespaces), self.selector]))[:256]
 
 
 def _now() -> str:
@@ -69,7 +69,7 @@ class _Follower:
 
     def _translate(self, change: Json) -> Json | None:
         try:
-            return translate.translate(change, self._scope.cluster)
+            return translate(change, self._scope.cluster)
         except BadRecord as bad:
             self._outbox.reject(f"{self.resource} {change['object']['metadata'].get('name')}", bad.cause)
             return None
@@ -174,7 +174,7 @@ class _PodFollower(_Follower):
         """The pod of that name, if it still has that uid. Only `list` is allowed, not `get`."""
         page = await cluster.page("pod", names["namespace"], field_selector=f"metadata.name={names['name']}", **query)
         for pod in page.get("items") or ():
-            if names["uid"] in (pod["metadata"]["uid"], translate.mirror_uid(pod)):
+            if names["uid"] in (pod["metadata"]["uid"], mirror_uid(pod)):
                 return dict(pod)
         return None
 
@@ -214,7 +214,7 @@ class _PodFollower(_Follower):
                 await self._take(cluster, [{"type": "DELETED", "object": still_there}], {})
                 continue
             names = {"cluster": self._scope.cluster, "uid": uid, "namespace": known["namespace"], "name": known["name"]}
-            event = {"time": self._gone_at(uid, known), "type": "PodVanished", "source": translate.SOURCE, **names}
+            event = {"time": self._gone_at(uid, known), "type": "PodVanished", "source": SOURCE, **names}
             await self._outbox.deliver(TOPIC, [event], {f"{self._key}known/{uid}": None})
 
 

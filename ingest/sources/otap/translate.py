@@ -6,7 +6,7 @@ from typing import cast
 from msgspec import Struct
 
 from ingest.json_values import Json
-from ingest.sources.otap.status import PolledPipeline, Reported, is_status, read_status
+from ingest.sources.otap.status import PolledPipeline, Reported, read_status
 from lifecycles.engine.fold import order
 from lifecycles.pipeline.cores import Instance
 from lifecycles.pipeline.lifecycle import PIPELINE, Pipeline
@@ -14,8 +14,6 @@ from schemas.errors import BadRecord
 from schemas.events import Event, from_json_object, to_json_object
 from schemas.records.pipeline import PipelineRecord
 from schemas.times import YEAR_2000, format_time
-
-__all__ = ["SOURCE", "Told", "is_status", "news", "pipeline_event", "snapshot_events"]
 
 SOURCE = "otap"
 _ENDED = ("Stopped", "Rejected", "Failed", "Deleted")

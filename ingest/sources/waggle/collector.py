@@ -16,14 +16,13 @@ import msgspec
 from ingest.json_values import parse_json
 from ingest.sources.errors import NoAnswer, Refused
 from ingest.sources.outbox import HEARTBEAT_SECONDS, Backoff, Outbox, Pulse, heartbeat
-from ingest.sources.waggle import translate
 from ingest.sources.waggle.client import DataApi
+from ingest.sources.waggle.translate import SOURCE, translate
 from lifecycles.builtin.heartbeats import EVERY_SUBJECT
 from schemas.errors import BadRecord, UserError
 from schemas.times import HOUR, SECOND, parse_time
 
 TOPIC = "plugin"
-SOURCE = "waggle"
 MAX_WINDOW_BYTES = 16 << 20
 _SHORTEST_WINDOW, _LONGEST_WINDOW = SECOND, 24 * HOUR
 _SHORT_OVERLAP = 120 * SECOND
@@ -67,7 +66,7 @@ class _Collector:
         size = 0
         for line in lines:
             try:
-                if (event := translate.translate(parse_json(line))) is None:
+                if (event := translate(parse_json(line))) is None:
                     continue
                 moment = parse_time(str(event["time"]))
             except (BadRecord, ValueError) as error:

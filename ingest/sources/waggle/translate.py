@@ -11,6 +11,7 @@ from ingest.sources.waggle.times import export_time
 from lifecycles.plugin.lifecycle import LEGACY_TYPES
 from schemas.errors import BadRecord
 
+SOURCE = "waggle"
 _PREFIX = "sys.scheduler.status.plugin."
 # The newest era's key comes first. Before instances, a Pod's name was unique to its run.
 _INSTANCE_KEYS = ("pluginruntime_pod_instance", "k3s_pod_instance")
@@ -103,7 +104,7 @@ def translate(record: Any) -> dict[str, Any] | None:
     return {
         "time": export_time(time),
         "type": event_type,
-        "source": "waggle",
+        "source": SOURCE,
         "node": meta["vsn"],
         "run": _run_key(value),
         "job": _job(value),
