@@ -20,7 +20,7 @@ Offsets = Mapping[tuple[str, int], int]
 
 class Sink(Protocol):
     async def send(self, events: list[Event], wait: bool) -> None:
-        """Returns once the events are durable, and with `wait` once they are visible. Raises Unavailable."""
+        """Store the events. Returns once they are durable, or with `wait` visible. Raises Unavailable."""
 
 
 class KafkaPublisher:

@@ -36,7 +36,7 @@ class _Refusal(msgspec.Struct):
 
 
 class UserRegistry:
-    """Its methods raise Unavailable unless the registry gives a clear yes or no."""
+    """Looks up and registers schemas. Its methods raise Unavailable unless the registry gives a clear yes or no."""
 
     def __init__(
         self, url: str, topics: Topics, login: tuple[str, str] | None = None, ca_file: Path | None = None
@@ -52,7 +52,7 @@ class UserRegistry:
             raise Unavailable("--schema-registry redirects from https:// to http://, which is not followed")
 
     async def _ask(self, path: str, answer: type[T], absent: tuple[int, ...], schema: Schema | None = None) -> T | None:
-        """Gives None for one of the `absent` error codes."""
+        """GET a path, or POST `schema` to it. Gives None for one of the `absent` error codes."""
         method, body = ("POST", {"schema": schema.text}) if schema else ("GET", None)
         failed = f"{method} {path} at --schema-registry"  # The address may hold a password.
         try:
@@ -85,7 +85,7 @@ class UserRegistry:
         raise Unavailable(f"{failed} gave status {response.status_code}: {' '.join(refusal.message.split())[:200]}")
 
     async def writer(self, schema_id: int, topic: str) -> Writer | None:
-        """None if there is no such id. That is not remembered, since the registry may give it out later."""
+        """Give the way to read an id's records, or None if there is no such id yet. Only an id found is kept."""
         if (schema_id, topic) not in self._writers and schema_id <= _HIGHEST_ID:
             found = await self._ask(f"/schemas/ids/{schema_id}", _Found, (NO_SCHEMA,))
             if found:
@@ -93,7 +93,7 @@ class UserRegistry:
         return self._writers.get((schema_id, topic))
 
     async def id_of(self, schema: Schema) -> int:
-        """Registers the schema if need be."""
+        """Give the registry's id for one of Phaseline's schemas, and register it if need be."""
         if schema.id not in self._ids:
             self._ids[schema.id] = (await self._find_or_register(schema)).id
         return self._ids[schema.id]

@@ -81,7 +81,7 @@ class AllowList:
             raise _refusal(f"the table function {name}")
 
     def _check_identifier(self, parts: list[str]) -> None:
-        """A bare name can be a table, as in `x IN t`, or a function, as in `arrayMap(f, xs)`."""
+        """Check a bare name. It can be a table, as in `x IN t`, or a function, as in `arrayMap(f, xs)`."""
         first, _, rest = ".".join(parts).partition(".")
         if rest and first in self.databases:
             self._check_table([first, rest.partition(".")[0]])

@@ -30,14 +30,14 @@ _QUOTED_CELL = re.compile(f'"(?P<formula>(?={_FORMULA}))?(?:[^"]++|"")*+"'.encod
 
 
 def known_format(name: str) -> tuple[str, str]:
-    """Its proper name and its media type."""
+    """Give an allowed format's proper name and its media type. Raises QueryError."""
     if name.lower() not in _FORMATS:
         raise QueryError(Cause.UNKNOWN_FORMAT, f"the format {name} does not exist, or is not allowed")
     return _FORMATS[name.lower()]
 
 
 def without_formulas(csv: bytes) -> bytes:
-    """An apostrophe goes before each text that a spreadsheet would evaluate."""
+    """Put an apostrophe before each text that a spreadsheet would evaluate."""
     result, copied = bytearray(), 0
     for cell in _QUOTED_CELL.finditer(csv):
         if (start := cell.start("formula")) >= 0:

@@ -27,7 +27,7 @@ def nodes(tree: Any) -> Iterator[Node]:
 
 
 def _with_real_floats(field: Node) -> Node:
-    """The engine writes 1e20 as a whole number, and then cannot read it back."""
+    """Make a Float64 literal a float. The engine writes 1e20 as a whole number, and then cannot read it back."""
     is_whole = field.get("field_type") == "Float64" and isinstance(field["value"], int)
     return {**field, "value": float(field["value"])} if is_whole else field
 

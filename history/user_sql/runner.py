@@ -58,7 +58,7 @@ def _names(session: Client, listing: str) -> set[str]:
 
 
 def _bind(session: Client, parameters: Mapping[str, str]) -> None:
-    """Values stay as the client escaped them, and the engine reads each as the type that the query gives."""
+    """Set the query's parameters, as the client escaped them. The engine reads each as the query's type for it."""
     for name, value in parameters.items():
         if not re.fullmatch(r"\w+", name, re.ASCII):
             raise QueryError(Cause.BAD_ARGUMENTS, f"a parameter's name has only letters, digits and _, unlike {name}")
@@ -139,7 +139,7 @@ class QueryRunner:
                 return
 
     async def run(self, query: Query, until_abandoned: Callable[[], Awaitable[object]] = asyncio.Future) -> Result:
-        """The time limit includes the wait for a thread."""
+        """Check and run a query, within a time limit that includes the wait for a thread. Raises QueryError."""
         tag = f"phaseline-user-{uuid4()}"
         work = self._threads.submit(self._execute, query, tag)
         outcome = asyncio.wrap_future(work)

@@ -40,7 +40,7 @@ def _take_settings(tree: Node) -> dict[str, str]:
 
 
 def _fill_in_names(identifier: Node, parameters: Mapping[str, str]) -> None:
-    """The guard must see the name that `{table:Identifier}` stands for."""
+    """Put in the name that `{table:Identifier}` stands for, since the allow list must see it."""
     names = [child.get("name") for child in identifier.pop("children")]
     if missing := [name for name in names if not parameters.get(name)]:
         raise QueryError(Cause.UNKNOWN_QUERY_PARAMETER, f"Substitution `{missing[0]}` is not set")

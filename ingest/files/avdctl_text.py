@@ -9,7 +9,7 @@ from schemas.errors import BadRecord
 
 
 def is_bare_listing(head: str, host_is_named: bool) -> bool:
-    """Other tools also print `[]`, and to take that for a snapshot would have every emulator vanish."""
+    """Whether the text is avdctl's. Other tools print `[]` too, and as a snapshot it has every emulator vanish."""
     start = "".join(head[:4096].split())
     if start == "null" or start == "[]":
         return start == "null" or host_is_named

@@ -23,7 +23,7 @@ def _column(cell: str) -> str:
 
 
 def _delimiter(line: str) -> str | None:
-    """The one that makes a header of this line."""
+    """Find the delimiter that makes a header of this line."""
     for delimiter in _DELIMITERS:
         with suppress(csv.Error):
             cells = next(csv.reader([line[: 1 << 16]], delimiter=delimiter, skipinitialspace=True))
@@ -37,7 +37,7 @@ def is_csv(head: str) -> bool:
 
 
 def _row_lines(lines: Lines, taken: list[str]) -> Iterator[str]:
-    """As many whole lines as one row may have. Each is added to `taken`."""
+    """Yield as many whole lines as one row may have, and add each to `taken`."""
     began, line = lines.taken, ""
     while len(taken) < _MAX_ROW_LINES and (piece := lines.take()):
         if lines.taken - began > MAX_RECORD:

@@ -98,7 +98,7 @@ _SHAPES: list[tuple[Callable[[Json], bool], Callable[[Json, Names], Translated]]
 
 
 def translate(value: Any, names: Names) -> Translated:
-    """Raises BadRecord."""
+    """Translate one record by the first shape that it matches. Raises BadRecord."""
     if not isinstance(value, dict):
         raise BadRecord("a record must be an object")
     for matches, translated in _SHAPES:

@@ -26,13 +26,16 @@ def is_list(value: dict[str, Any]) -> bool:
 
 
 def of_list(item: Any, list_kind: Any) -> Any:
-    """The API names its items' kind only on the list, and a Node without one would pass for a Pod."""
+    """Give an item its list's kind. The API leaves that out, and a Node without one would pass for a Pod."""
     kind = list_kind.removesuffix("List") if isinstance(list_kind, str) else ""
     return {"kind": kind, **item} if kind and isinstance(item, dict) else item
 
 
 class Documents:
-    """The parser reads from `lines`. If it reads ahead, set `line` to give the line of its latest token."""
+    """Builds records from the tokens of a parser that reads `lines`.
+
+    If the parser reads ahead, set `line` to give the line of its latest token.
+    """
 
     def __init__(self, lines: Lines) -> None:
         self._lines = lines
@@ -109,7 +112,7 @@ class Documents:
         self._begin()
 
     def _history(self) -> list[Any]:
-        """A workflow's history is one record, and may be far larger than others. Their limit is on each event."""
+        """Read a workflow's history. It may be far larger than other records, so their limit is on each event."""
         began, events = self._began, []
         for token in self._until_closed():
             self._began = self._lines.taken
@@ -156,7 +159,7 @@ class Documents:
             yield position, self._checked(members)
 
     def records(self, tokens: Iterator[Token]) -> Iterator[Found]:
-        """The tokens must end between two documents, or raise Broken."""
+        """Yield each record with its position. The tokens must end between two documents, or raise Broken."""
         self._began = self._lines.taken
         for token in tokens:
             self._tokens = tokens

@@ -19,7 +19,7 @@ def is_column(name: Any, first_key: Any) -> bool:
 
 
 def rows(cells: Iterable[tuple[str, str, Any]]) -> Iterator[Found]:
-    """Each cell is a column, a row's index, and a value or a BadRecord."""
+    """Yield the rows of these cells. Each cell is a column, a row's index, and a value or a BadRecord."""
     with closing(sqlite3.connect("")) as database:
         database.execute("CREATE TABLE cells (name TEXT, row TEXT, json BLOB, fault TEXT)")
         database.executemany(

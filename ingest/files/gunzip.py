@@ -50,5 +50,5 @@ class _Expanded(io.RawIOBase):
 
 
 def gunzip(file: IO[bytes]) -> io.BufferedReader:
-    """Reading it raises one of READ_ERRORS."""
+    """Give the decompressed file. Reading it raises only READ_ERRORS."""
     return io.BufferedReader(_Expanded(file), _AHEAD)

@@ -41,7 +41,7 @@ def _unreadable(path: object, error: OSError) -> Rejected:
 
 
 def _files_in(folder: Path, reject: Callable[[Rejected], None]) -> list[Path]:
-    """All but hidden ones, at any depth."""
+    """List a folder's files at any depth, without hidden ones."""
     found = []
     for parent, folders, names in os.walk(folder, onerror=lambda error: reject(_unreadable(error.filename, error))):
         folders[:] = [name for name in folders if not name.startswith(".")]
@@ -52,7 +52,7 @@ def _files_in(folder: Path, reject: Callable[[Rejected], None]) -> list[Path]:
 
 
 def _files(paths: Sequence[Path], reject: Callable[[Rejected], None]) -> dict[Path, int | None]:
-    """Each with its size, which a pipe does not have."""
+    """Give each file to read with its size, which a pipe does not have."""
     sizes: dict[Path, int | None] = {}
     for path in paths:
         if path == _STANDARD_INPUT:
@@ -64,7 +64,7 @@ def _files(paths: Sequence[Path], reject: Callable[[Rejected], None]) -> dict[Pa
 
 
 def _dated(names: Names, file: BinaryIO) -> Names:
-    """For a listing that has no time of its own. What comes through a pipe is of now."""
+    """Date a listing, which has no time of its own, by its file. What comes through a pipe is of now."""
     status = os.fstat(file.fileno())
     return replace(names, at=status.st_mtime_ns) if names.at is None and stat.S_ISREG(status.st_mode) else names
 
@@ -96,7 +96,7 @@ class _Import:
             self.outcome.rejections.append(rejected)
 
     def _sort_file(self, number: int, path: Path, names: Names, events: SortedEvents) -> Iterator[int]:
-        """Now and then, yields how many bytes it has read."""
+        """Add a file's events to `events`, and now and then yield how many bytes have been read."""
         try:
             with nullcontext(sys.stdin.buffer) if path == _STANDARD_INPUT else path.open("rb") as file:
                 for count, (position, result) in enumerate(read_records(str(path), file, _dated(names, file))):
@@ -136,7 +136,7 @@ class _Import:
 async def import_files(
     post: PostEvents, paths: Sequence[Path], report: Callable[[Rejected], None], names: Names
 ) -> Outcome:
-    """Returns once the accepted events are visible."""
+    """Read the files, send their events in order, and return once the accepted ones are visible."""
     console = Console(stderr=True, soft_wrap=True)
     columns = (*Progress.get_default_columns(), TextColumn("{task.fields[events]:,} events"))
     try:

@@ -25,12 +25,12 @@ def starts_as_json(head: str) -> bool:
 
 
 def holds_json(head: str) -> bool:
-    """After a line that was cut, or a tool's warning."""
+    """Whether JSON starts on a later line, as it does after a cut line or a tool's warning."""
     return bool(_LATER_LINE.search(head))
 
 
 def _one_line_record(text: str) -> dict[str, Any] | None:
-    """Several times quicker than tokens, and nearly every large file is such lines."""
+    """Parse a line that is one whole record, as in nearly every large file. Tokens are several times slower."""
     if text.startswith("{") and text.endswith("}") and BAD_BYTE not in text:
         with suppress(BadRecord):
             value: dict[str, Any] = parse_json(text)
@@ -47,7 +47,7 @@ def _fault(error: Exception) -> str:
 
 
 def _tokens(lines: Lines, documents: Documents, piece: str) -> Iterator[Token]:
-    """From `piece` to the end of a line that leaves nothing open."""
+    """Yield the tokens from `piece` to the end of a line that leaves nothing open."""
     tokens, depth, first_line = ijson.sendable_list(), 0, lines.number
     parser = ijson.basic_parse_coro(tokens, multiple_values=True, use_float=True, allow_comments=True)
     try:

@@ -24,7 +24,7 @@ Found = tuple[str, Any]  # a position, and the value there or a BadRecord
 
 
 class Lines:
-    """A long line comes in pieces. A fault in reading ends the text, and is kept in `fault`."""
+    """Hands out text by the line, and a long line in pieces. A fault in reading ends it, and is kept in `fault`."""
 
     def __init__(self, source: Source) -> None:
         self._text = io.TextIOWrapper(source, json.detect_encoding(source.peek(4)[:4]), "surrogateescape")
@@ -36,7 +36,7 @@ class Lines:
 
     @property
     def number(self) -> int:
-        """Of the line that the last piece is from."""
+        """The number of the line that the last piece is from."""
         return self._ended + (not self.last.endswith("\n"))
 
     def _read(self) -> str:
@@ -49,7 +49,7 @@ class Lines:
         return piece if piece.isascii() else _ESCAPED_BYTE.sub(BAD_BYTE, piece.removeprefix("\ufeff"))
 
     def take(self) -> str:
-        """Empty at the end."""
+        """Take the next piece, which is empty at the end."""
         piece = self._ahead.popleft() if self._ahead else self._read()
         if piece:
             self.last = piece

@@ -99,7 +99,7 @@ def _results(position: str, value: Any, names: Names, now: int) -> Iterator[tupl
 
 
 def read_records(name: str, file: BinaryIO, names: Names) -> Iterator[tuple[str, Event | Rejected | None]]:
-    """Each result with its position. None stands for a record that is of no concern."""
+    """Yield each record's position with its event, its rejection, or None if it is of no concern."""
     for place, value in _values(file, names):
         # The clock is read each time, since standard input may be a stream that has run for hours.
         for position, result in _results(place, value, names, time.time_ns()):

@@ -31,7 +31,7 @@ def _is_object(line: bytes) -> bool:
 
 
 def _items(body: bytes) -> Iterable[bytes | msgspec.Raw]:
-    """Left as text, which may take a thirtieth of the memory that its values would."""
+    """Split a body into items, left as text, which may take a thirtieth of the memory that values would."""
     is_array = body.startswith(b"[")
     if is_array and body.count(b",") > _MAX_COMMAS:
         raise UserError(f"the array holds over {_MAX_COMMAS:,} values; send it in parts")

@@ -28,7 +28,7 @@ class _Answer(Response):
 
 class _Refusal(Exception):
     def __init__(self, code: int, message: str) -> None:
-        """The code starts with the HTTP status."""
+        """Make an error in Confluent's shape. The code starts with the HTTP status."""
         self.answer = _Answer({"error_code": code, "message": message}, int(str(code)[:3]))
 
 
@@ -73,7 +73,7 @@ def _described(subject: str, schema: Schema) -> dict[str, Any]:
 
 
 def _app(no_route: str) -> FastAPI:
-    """Registry clients read errors in Confluent's shape only, so this is an application of its own."""
+    """Make an application apart from the API, since registry clients read errors in Confluent's shape only."""
 
     async def refuse(_: Request, error: Exception) -> Response:
         return (error if isinstance(error, _Refusal) else _Refusal(404, no_route)).answer
@@ -83,7 +83,7 @@ def _app(no_route: str) -> FastAPI:
 
 
 def closed_registry() -> FastAPI:
-    """Beside a user's registry, the fixed ids would be taken for its own."""
+    """Refuse every request. Beside a user's registry, the fixed ids would be taken for its own."""
     return _app("This Phaseline runs with --schema-registry. Give your client that registry's address")
 
 

@@ -28,7 +28,7 @@ class Backoff:
         self._delay = 0.0
 
     async def failed(self, cause: object) -> None:
-        """`cause` is logged, so it must hold no secret."""
+        """Wait before the next try. `cause` is logged, so it must hold no secret."""
         if not self._delay:
             _log.warning("%s: %s; trying again until it works", self._what, cause)
         self._delay = min(_LONGEST_DELAY, self._delay * 2 or _FIRST_DELAY)
@@ -41,7 +41,7 @@ class Backoff:
 
 
 def heartbeat(ttl: int, reachable: bool, **fields: str) -> dict[str, Any]:
-    """`fields` name the source and what it watches."""
+    """Make a heartbeat as a JSON event. `fields` name the source and what it watches."""
     return {"time": format_time(time.time_ns()), "type": HEARTBEAT, "ttl": ttl, "reachable": reachable, **fields}
 
 
@@ -73,7 +73,10 @@ class Outbox:
     async def deliver(
         self, topic: str, json_events: Iterable[dict[str, Any]], then_save: Mapping[str, Any] | None = None
     ) -> None:
-        """Waits out any outage, so a collector that awaits it reads no further and its memory stays bounded."""
+        """Publish the events, then save the changes to the position.
+
+        It waits out any outage, so a collector that awaits it reads no further and its memory stays bounded.
+        """
         events: list[Event] = []
         for fields in json_events:
             try:

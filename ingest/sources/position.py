@@ -38,7 +38,7 @@ class Position:
         return {key.removeprefix(prefix): json.loads(value) for key, value in rows}
 
     def save(self, changes: Mapping[str, Any]) -> None:
-        """All or none, and on disk when it returns. None removes a key."""
+        """Write all the changes to disk, or none. A value of None removes its key."""
         try:
             with self._database:
                 for key, value in changes.items():

@@ -29,7 +29,7 @@ class _Failed(Exception):
 
 
 async def _read(stream: asyncio.StreamReader | None) -> bytes:
-    """To its end, keeping no more than the limit. What is cut is no longer valid JSON."""
+    """Read to the end, keeping no more than the limit. What is cut is no longer valid JSON."""
     kept = b""
     while stream and (piece := await stream.read(_MAX_OUTPUT)):
         kept = (kept + piece)[-_MAX_OUTPUT:]
@@ -74,7 +74,7 @@ async def take_snapshot(command: Sequence[str], host: str, seconds: float = COMM
 
 
 async def collect(command: Sequence[str], host: str, interval: float, outbox: Outbox) -> None:
-    """Runs until it is cancelled."""
+    """Publish a snapshot and a heartbeat at each interval, until cancelled."""
     ttl, trouble = COMMAND_SECONDS + math.ceil(3 * interval), ""
     while True:
         due = time.monotonic() + interval

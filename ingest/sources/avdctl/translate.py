@@ -28,7 +28,7 @@ def _device(row: Any) -> dict[str, Any]:
 
 
 def _rows(listing: Any) -> list[Any]:
-    """One platform, or an older avdctl, gives a bare array. Go writes an empty one as null."""
+    """Join the platforms' rows. One platform, or an older avdctl, gives a bare array, and an empty one is null."""
     platforms = (
         [listing.get(each) for each in _PLATFORMS] if isinstance(listing, dict) and is_listing(listing) else [listing]
     )
@@ -46,5 +46,5 @@ def failed_snapshot(host: str, time: int, cause: str) -> dict[str, Any]:
 
 
 def translate(listing: Any, host: str, time: int) -> dict[str, Any]:
-    """Raises BadRecord. A row is never left out, since its emulator would then count as gone."""
+    """Make a snapshot of every row, or raise BadRecord: an emulator that was left out would count as gone."""
     return _snapshot(host, time, devices=[_device(row) for row in _rows(listing)])

@@ -36,7 +36,7 @@ class Credentials:
     context: str | None = None
 
     async def load(self) -> client.Configuration:
-        """Raises UserError."""
+        """Load the pod's service account, or the kubeconfig. Raises UserError."""
         settings = client.Configuration()
         chosen = self.kubeconfig or self.context or os.environ.get("KUBECONFIG")
         # It logs what a credential plugin prints.

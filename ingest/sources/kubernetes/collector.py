@@ -35,7 +35,7 @@ class Scope:
 
     @property
     def source(self) -> str:
-        """Collectors with different scopes send different heartbeats."""
+        """The name on this collector's heartbeats, which differs between scopes."""
         return " ".join(filter(None, [SOURCE, ",".join(self.namespaces), self.selector]))[:256]
 
 
@@ -65,7 +65,7 @@ class _Follower:
         raise NotImplementedError
 
     async def _after_listing(self, cluster: Cluster, listed: set[str]) -> None:
-        """Called with every uid of a complete list."""
+        """Act on a complete list, given every uid in it."""
 
     def _translate(self, change: Json) -> Json | None:
         try:
@@ -230,7 +230,7 @@ class _EventFollower(_Follower):
         return {"field_selector": "involvedObject.kind=Pod"}
 
     async def _in_scope(self, cluster: Cluster, event: Json) -> bool:
-        """Events do not carry their pod's labels, and may come before or after it."""
+        """Whether an Event's pod matches the selector. Events have no labels, and may come before their pod."""
         uid = event["uid"]
         if not self._scope.selector:
             return True
@@ -263,7 +263,7 @@ async def _beat(scope: Scope, outbox: Outbox, followers: Sequence[_Follower], ch
 
 
 async def collect(scope: Scope, credentials: Credentials, outbox: Outbox) -> None:
-    """Runs until it is cancelled. Raises UserError for what no retry can mend."""
+    """Publish the scope's Pods and Events until cancelled. Raises UserError for what no retry can mend."""
     await credentials.load()
     changed = asyncio.Event()
     namespaces: list[str | None] = [*scope.namespaces] or [None]

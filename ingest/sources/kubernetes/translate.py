@@ -28,7 +28,7 @@ _COMMANDS = [
 
 
 def _at(value: Any, path: str) -> Any:
-    """Any field may be absent or null."""
+    """Follow a dotted path, on which any field may be absent or null."""
     for key in path.split("."):
         value = (value or {}).get(key)
     return value
@@ -39,7 +39,7 @@ def _first(value: Json, *paths: str) -> Any:
 
 
 def _time(value: Json, path: str) -> str | None:
-    """In one spelling. Kubernetes writes the epoch for a time that it does not have."""
+    """Read a time into one spelling. Kubernetes writes the epoch for a time that it does not have."""
     nanoseconds = time_in(path, text) if (text := _at(value, path)) else 0
     return format_time(nanoseconds) if nanoseconds > 0 else None
 
@@ -197,7 +197,7 @@ def _is_watch_wrapper(value: Json) -> bool:
 
 
 def _kind(value: Json) -> str | None:
-    """The API leaves `kind` out of a list's items, and the event exporter out of its lines."""
+    """Tell an object's kind, which the API leaves out of a list's items, and the event exporter out of its lines."""
     if value.get("kind"):
         return str(value["kind"])
     if "involvedObject" in value or "regarding" in value:

@@ -74,7 +74,7 @@ class Admin:
         raise Refused("every status route answered 404")
 
     async def config(self) -> Any:
-        """Empty for a build that does not serve it."""
+        """Fetch the engine's configuration, which is empty for a build that does not serve it."""
         try:
             return await self._get(_CONFIG_ROUTE) if self._route == STATUS_ROUTES[0] else {}
         except _NoRoute:

@@ -45,7 +45,7 @@ class Poller:
         return Snapshot(snapshot.time or now, snapshot.pipelines)
 
     async def _config(self) -> Any:
-        """None if it cannot be read just now."""
+        """Fetch the engine's configuration, or None if it cannot be read just now."""
         try:
             config = await self._admin.config()
         except NoAnswer as error:
@@ -91,7 +91,7 @@ class Poller:
         return [heartbeat(ttl, not trouble, engine=self._engine, source=source, message=trouble)]
 
     async def poll(self) -> None:
-        """Raises NoAnswer."""
+        """Publish what has changed since the last poll. Raises NoAnswer."""
         await self._publish_unsent()
         snapshot = await self._snapshot()
         alive = self._heartbeat()
@@ -123,6 +123,6 @@ class Poller:
 
 
 async def collect(engine: str, url: httpx.URL, interval: float, is_alone: bool, outbox: Outbox) -> None:
-    """Runs until it is cancelled. Raises UserError for what no retry can mend."""
+    """Poll one engine until cancelled. Raises UserError for what no retry can mend."""
     async with httpx.AsyncClient(base_url=url, timeout=REQUEST_SECONDS) as http:
         await Poller(engine, Admin(http), outbox, interval).run(is_alone)

@@ -91,7 +91,7 @@ def _time(field: str, text: str | None) -> int:
 
 
 def _variant(value: str | Json) -> tuple[str, Any]:
-    """A Rust enum is its variant's name, or an object with that one key."""
+    """Split a Rust enum into its variant and payload. It is a name, or an object with that one key."""
     if isinstance(value, dict) and len(value) == 1:
         return next(iter(value.items()))
     if not isinstance(value, str):
@@ -165,7 +165,7 @@ def is_status(value: Json) -> bool:
 
 
 def read_status(value: Any) -> Snapshot:
-    """Raises BadRecord."""
+    """Read a status document as the instances of each pipeline. Raises BadRecord."""
     if not (isinstance(value, dict) and is_status(value)):
         raise BadRecord("not an engine's status: expected an object with `generatedAt` and `pipelines`")
     pipelines, place = {}, "the time"

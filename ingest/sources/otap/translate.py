@@ -165,7 +165,7 @@ class _Comparison:
             self.add(*(each for core in serving for each in self._selected(self._handover(core), core, state_all)))
 
     def have_the_last_word(self) -> None:
-        """A backdated repair can be undone by what follows it. These come after everything else."""
+        """Repeat, after everything else, each backdated repair that what follows it may have undone."""
 
         def add_last(events: Iterable[Json]) -> None:
             self.add(*({**event, "sequence": sequence} for sequence, event in enumerate(events, len(self.events) + 1)))

@@ -64,7 +64,7 @@ class Temporal:
         ]
 
     async def executions(self, namespace: str, closed_since: int | None) -> AsyncIterator[tuple[Execution, int]]:
-        """Those that are running, with 0, and those that closed since then, with the time at which they did."""
+        """Yield the runs that are open, with 0, and those that closed since then, with the time that they did."""
         query = f"WorkflowType IN ({', '.join(map(repr, TRANSLATORS))})"
         if closed_since:
             query += f" AND (ExecutionStatus = 'Running' OR CloseTime >= '{format_time(closed_since)}')"
@@ -75,7 +75,7 @@ class Temporal:
                 yield execution, each.close_time.ToNanoseconds()
 
     async def history_length(self, execution: Execution) -> int:
-        """A listing has no length for a running workflow."""
+        """Ask how many events a history has, which a listing does not say of a running workflow."""
         request = api.DescribeWorkflowExecutionRequest(**execution.named())
         return int((await self._call("describe_workflow_execution", request)).workflow_execution_info.history_length)
 

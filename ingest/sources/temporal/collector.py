@@ -103,7 +103,7 @@ class Poller:
             position.save({**changes, self._newest_close: newest_close})
 
     async def report(self, since: int, ttl: int, trouble: str = "", has_news: bool = False) -> None:
-        """A good heartbeat promises that everything before its time is published, so it bears the pass's start."""
+        """Send a heartbeat if one is due. It bears the pass's start, since it promises all that came before."""
         was_down = self._pulse.reachable is False
         if not self._pulse.beats(not trouble, regardless=has_news):
             return
@@ -171,5 +171,5 @@ class _Rounds:
 
 
 async def collect(connection: Connection, scope: Scope, outbox: Outbox) -> None:
-    """Runs until it is cancelled. Raises UserError for what no retry can mend."""
+    """Poll the scope's namespaces until cancelled. Raises UserError for what no retry can mend."""
     await _Rounds(Temporal(connection), scope, outbox).run()

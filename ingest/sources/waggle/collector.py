@@ -88,7 +88,7 @@ class _Collector:
             self._remember(fingerprint)
 
     async def _read_window(self, start: int, end: int) -> bool:
-        """False if it holds too much to sort in memory. Raises NoAnswer."""
+        """Publish a window's records, or give False if they are too many to sort in memory. Raises NoAnswer."""
         batch: _Batch = {}
         size = 0
         async with aclosing(self._api.query(start, end)) as answer:
@@ -176,7 +176,7 @@ class _Collector:
 
 
 async def collect(url: httpx.URL, scope: Scope, outbox: Outbox) -> None:
-    """Runs to the end of the scope, if it has one. Raises UserError for what no retry can mend."""
+    """Publish the scope's records, to its end if it has one. Raises UserError for what no retry can mend."""
     try:
         async with httpx.AsyncClient(base_url=url) as http:
             await _Collector(DataApi(http, scope.vsns), scope, outbox).run()

@@ -33,7 +33,7 @@ def _days(text: str) -> list[date]:
 
 
 def _from_epoch(text: str) -> str:
-    """Between 1973 and 5138, the size of the number tells its unit."""
+    """Read a time since the epoch. Between 1973 and 5138, the size of the number tells its unit."""
     time = Decimal(text.replace(",", "."))
     while time < 10**8 * SECOND:
         time *= 1000
@@ -41,7 +41,7 @@ def _from_epoch(text: str) -> str:
 
 
 def export_time(value: Any) -> str:
-    """RFC 3339 text. Raises BadRecord, which quotes only a date: a shifted column may hold anything."""
+    """Respell a time as RFC 3339. Raises BadRecord, which quotes only a date: a shifted column may hold anything."""
     text = str(value).strip().replace("\u202f", " ").replace("\xa0", " ")
     if _AS_SENT.fullmatch(text):
         return text

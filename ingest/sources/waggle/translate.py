@@ -35,7 +35,7 @@ def _run_key(value: dict[str, Any]) -> Any:
 
 
 def _job(value: dict[str, Any]) -> str | None:
-    """From 0.24.1 a Pod is named <plugin>-<job>. The oldest Jobs end in a Unix time instead."""
+    """Find the job's id. From 0.24.1 a Pod is named <plugin>-<job>. The oldest Jobs end in a Unix time instead."""
     if "k3s_job_name" in value:
         return None
     pod = str(value.get("k3s_pod_name") or value.get("plugin_task"))
@@ -79,7 +79,7 @@ def _value(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def is_record(value: dict[str, Any]) -> bool:
-    """Of the query API, or a message on a node, which has `ts` and `val`."""
+    """Whether this is a record of the query API, or a message on a node, which has `ts` and `val`."""
     return "name" in value and any(key in value for key in ("value", "val", "timestamp", "ts"))
 
 

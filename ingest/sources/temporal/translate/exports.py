@@ -26,7 +26,7 @@ def _namespace_shown(events: list[HistoryEvent]) -> str:
 
 
 def history_events(history: Json, namespace: str | None, host: str) -> list[Json]:
-    """`namespace` is for a history that does not show its own. Raises BadRecord."""
+    """Translate a whole history. `namespace` is for one that does not show its own. Raises BadRecord."""
     events = [history_event(each) for each in history["events"]]
     if not (translator := translator_for(events[0], "", host)):
         return []

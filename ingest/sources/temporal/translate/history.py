@@ -33,7 +33,7 @@ def text(value: Any, *path: str) -> str:
 
 
 def name(value: Any, *path: str) -> str:
-    """Cut to fit, since a long name is no reason to lose the event."""
+    """Read text and cut it to fit, since a long name is no reason to lose the event."""
     return text(value, *path)[:_LONGEST_NAME]
 
 
@@ -42,12 +42,12 @@ def message(value: Any, *path: str) -> str:
 
 
 def positive(value: Any, *path: str) -> int | None:
-    """Go writes 0 for a number that was not set."""
+    """Read a number above 0, or None. Go writes 0 for a number that was not set."""
     return found if type(found := at(value, *path)) is int and found > 0 else None
 
 
 def milliseconds(value: Any, *path: str) -> int | None:
-    """Of a Go duration."""
+    """Read a Go duration as milliseconds."""
     nanoseconds = positive(value, *path)
     return nanoseconds and nanoseconds // 10**6
 
@@ -61,7 +61,7 @@ def items(value: Any, *path: str) -> list[Any]:
 
 
 def decoded(payload: Any) -> Any:
-    """Raises BadRecord, since to go on without a payload would give wrong states."""
+    """Decode a JSON payload. Raises BadRecord, since to go on without it would give wrong states."""
     try:
         encoding = base64.b64decode(text(payload, "metadata", "encoding"))
         data = base64.b64decode(text(payload, "data"))
@@ -78,7 +78,7 @@ def argument(value: Any, *path: str) -> Any:
 
 
 def failure_fields(failure: Any) -> Json:
-    """From the innermost cause, since the outer ones say only that an activity or a child failed."""
+    """Describe a failure by its innermost cause. The outer ones say only that an activity or a child failed."""
     error_type = ""
     while True:
         timeout = name(failure, "timeoutFailureInfo", "timeoutType")

@@ -8,7 +8,7 @@ from ingest.sources.temporal.translate.translator import OUTCOMES, fact
 
 
 def is_continued(started: Json) -> bool:
-    """A retry or a cron run also names the run before it, and inherits nothing from it."""
+    """Whether a run inherits from the one before. A retry or a cron run also names that one, and does not."""
     is_fresh = any(word in text(started, "initiator").upper() for word in ("RETRY", "CRON"))
     return bool(text(started, "continuedExecutionRunId")) and not is_fresh
 
@@ -22,7 +22,7 @@ def holder(payload: Any) -> Json:
 
 
 def carried(event_type: str, lease: str, payload: Any) -> Json:
-    """Changes nothing if the run before was read. If that has passed its retention, this is all that is known."""
+    """Restate an inherited lease, in case the run before has passed its retention. Otherwise it changes nothing."""
     return fact(event_type, lease=lease, part=lease, inferred=True, **holder(payload))
 
 

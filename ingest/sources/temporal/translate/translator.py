@@ -30,7 +30,7 @@ def fact(event_type: str, **fields: Any) -> Json:
 
 
 class Activity(Struct, omit_defaults=True):
-    """Only the event that schedules an activity has its name and input."""
+    """What is remembered of an open activity, since only the event that schedules it has its name and input."""
 
     id: str
     name: str
@@ -42,7 +42,8 @@ class Activity(Struct, omit_defaults=True):
 class Translator(Struct, kw_only=True, omit_defaults=True, tag=True):
     """Takes one history's events in order, and never looks ahead, so reading on changes no earlier event.
 
-    Its fields are all that it remembers. A collector saves them, so they hold no payload.
+    Its fields are all that it remembers. A collector saves them, so they hold no payload. It saves the
+    name of the class too, so a subclass must keep its name.
     """
 
     namespace: str
@@ -64,7 +65,7 @@ class Translator(Struct, kw_only=True, omit_defaults=True, tag=True):
         return [self._json_event(event, number, each) for number, each in enumerate(self._facts(event))]
 
     def happened(self, kind: str, attributes: Json) -> Facts:
-        """For every event that is not an activity's."""
+        """Translate an event that is not an activity's."""
         yield from ()
 
     def scheduled(self, activity: Activity, attributes: Json) -> Facts:
@@ -72,7 +73,7 @@ class Translator(Struct, kw_only=True, omit_defaults=True, tag=True):
         yield from ()
 
     def completed(self, activity: Activity, output: Any) -> Facts:
-        """Only for an activity that has an `action`."""
+        """Translate the result of an activity that has an `action`."""
         yield from ()
 
     def failed(self, activity: Activity, failure: Json) -> Facts:

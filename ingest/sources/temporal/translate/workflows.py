@@ -18,7 +18,7 @@ TRANSLATORS: dict[str, type[AnyTranslator]] = {
 
 
 def translator_for(first: HistoryEvent, namespace: str, host: str, workflow_id: str = "") -> AnyTranslator | None:
-    """None for a workflow of no concern. Raises BadRecord."""
+    """Start a translator from a history's first event, or None for a workflow of no concern. Raises BadRecord."""
     if first.kind != "workflowExecutionStarted":
         raise BadRecord("the history does not begin with its workflow's start; export all of it, oldest event first")
     if not (translator := TRANSLATORS.get(text(first.attributes, "workflowType", "name"))):
