@@ -2,50 +2,57 @@
 
 import re
 import sys
-from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from phaseline.commands.backup import backup, restore
-from phaseline.commands.collect.group import collect
-from phaseline.commands.dead_letters import dead_letters
-from phaseline.commands.import_ import import_
-from phaseline.commands.rebuild import rebuild
-from phaseline.commands.retire import retire
-from phaseline.commands.schemas import schemas
-from phaseline.commands.servers import in_role, up
-from phaseline.commands.simulate import simulate
-from phaseline.commands.sql import sql
-from phaseline.commands.status.command import status
-from phaseline.commands.timeline import timeline
-from phaseline.commands.topics import topics
-from phaseline.commands.verify import verify
+from phaseline.commands.shared.lazy import Listed, lazy_group
 from schemas.errors import UserError, WrongCall
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command()(up)
-app.command("worker", help="Fold events from Kafka into ClickHouse.")(in_role("worker"))
-app.command("api", help="Serve the API from Kafka and ClickHouse.")(in_role("api"))
-app.command("import")(import_)
-app.command()(status)
-app.command()(timeline)
-app.command()(retire)
-app.command()(sql)
-app.command()(verify)
-app.command()(rebuild)
-app.command()(backup)
-app.command()(restore)
-app.command()(simulate)
-app.command()(schemas)
-app.add_typer(collect, name="collect")
-app.add_typer(dead_letters, name="dead-letters")
-app.add_typer(topics, name="topics")
+COMMANDS = {
+    "up": Listed("servers:up", "Run everything in one process."),
+    "worker": Listed("servers:worker", "Fold events from Kafka into ClickHouse."),
+    "api": Listed("servers:api", "Serve the API from Kafka and ClickHouse."),
+    "import": Listed(
+        "import_:import_",
+        "Import exports of Waggle, kubectl, dataflow engines, Temporal and avdctl,"
+        " and Phaseline's JSON or Avro events.",
+    ),
+    "status": Listed(
+        "status.command:status",
+        "Show findings, pipelines that are not ready, pools, runs and failed cleanups; or all about one NAME.",
+    ),
+    "timeline": Listed("timeline:timeline", "Show the events about one thing, and what each did."),
+    "retire": Listed(
+        "retire:retire",
+        "Record that entities are gone for good. They leave verdicts and findings, and keep their history.",
+    ),
+    "sql": Listed("sql:sql", "Query history. `SHOW TABLES` lists the views, and `DESCRIBE` explains one."),
+    "verify": Listed("verify:verify", "Fold the stored events afresh, and compare the result with SQL and the API."),
+    "rebuild": Listed(
+        "rebuild:rebuild",
+        "Remake all derived state from the stored events. Once asked for, it finishes even if this command does not.",
+    ),
+    "backup": Listed("backup:backup", "Write all of history to one file. Events may go on arriving."),
+    "restore": Listed(
+        "backup:restore",
+        "Make a data folder or a ClickHouse server hold what a backup does, with no Phaseline running on it.",
+    ),
+    "simulate": Listed("simulate:simulate", "Send a simulated fleet's events to a running Phaseline until Ctrl-C."),
+    "schemas": Listed("schemas:schemas", "List, print or export the Avro schemas."),
+    "collect": Listed("collect.group:collect", "Watch a running system, and publish its events."),
+    "dead-letters": Listed("dead_letters:dead_letters", "Records that were acknowledged and could not be folded."),
+    "topics": Listed("topics:topics", "Make Kafka's topics fit history again, with every server stopped."),
+}
+
+app = typer.Typer(cls=lazy_group(COMMANDS), no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 
 def _print_version(asked: bool) -> None:
     if asked:
+        from importlib.metadata import version
+
         print(f"phaseline {version('phaseline')}")
         raise typer.Exit
 

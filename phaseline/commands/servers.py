@@ -61,7 +61,7 @@ def up(
     _serve(load_settings(**{**locals(), "demo": demo or None}), "up")
 
 
-def in_role(role: Literal["worker", "api"]) -> Callable[..., None]:
+def _in_role(role: Literal["worker", "api"], summary: str) -> Callable[..., None]:
     def command(
         kafka: Kafka = None,
         clickhouse: ClickHouse = None,
@@ -78,4 +78,9 @@ def in_role(role: Literal["worker", "api"]) -> Callable[..., None]:
         flags |= {"sql_port": sql_port, "schema_registry": schema_registry}
         _serve(load_settings(config, data_dir=data_dir, allow_unauthenticated=allow_unauthenticated, **flags), role)
 
+    command.__doc__ = summary
     return command
+
+
+worker = _in_role("worker", "Fold events from Kafka into ClickHouse.")
+api = _in_role("api", "Serve the API from Kafka and ClickHouse.")
