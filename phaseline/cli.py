@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from phaseline.commands.shared.lazy import Listed, lazy_group
+from phaseline.process.start_up import trim_process
 from schemas.errors import UserError, WrongCall
 
 COMMANDS = {
@@ -64,7 +65,8 @@ def phaseline(
     """What state is it in, how did it get there, and is that healthy?"""
 
 
-def main() -> None:
+def run() -> None:
+    """Do what `sys.argv` says, and raise SystemExit."""
     try:
         if any(re.search("[\udc80-\udcff]", argument) and not Path(argument).exists() for argument in sys.argv):
             raise WrongCall("an argument is not valid UTF-8")
@@ -72,3 +74,8 @@ def main() -> None:
     except UserError as error:
         print(f"phaseline: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, WrongCall) else 1)
+
+
+def main() -> None:
+    trim_process()
+    run()

@@ -109,9 +109,7 @@ async def _start(settings: Settings, role: wiring.Role, more: Sequence[Domain], 
     if settings.demo:
         client = await supervisor.enter_async_context(Client.of_app(app))
         supervisor.spawn(simulate(client.send_events, settings.seed))
-    # Folding makes many short-lived objects and no cycles, so frequent collections would be waste.
-    gc.freeze()
-    gc.set_threshold(50_000, 20, 100)
+    gc.freeze()  # What exists by now stays, so no collection need look at it.
     sys.setswitchinterval(0.001)  # A probe waits this long for the fold's thread at each read and write.
     announce(_greeting(settings, role, _url(settings, listener), sql_listener), settings.log_format)
     await asyncio.Future()

@@ -13,7 +13,7 @@ import pytest
 from history.database import Database
 from history.maintenance.rebuild_requests import progress_of, request_rebuild
 from lifecycles.shipped import SHIPPED
-from phaseline.cli import main
+from phaseline.cli import run
 from phaseline.operations.verify import verify
 from processors.embedded_driver import EmbeddedDriver
 from processors.maintenance.scheduler import Scheduler
@@ -76,7 +76,7 @@ def cli(*arguments):
     with pytest.MonkeyPatch.context() as patch, redirect_stdout(out), redirect_stderr(err):
         patch.setattr(sys, "argv", ["phaseline", *map(str, arguments)])
         with pytest.raises(SystemExit) as ended:
-            main()
+            run()
     return Outcome(ended.value.code, out.buffer.getvalue(), err.getvalue())
 
 

@@ -1,0 +1,25 @@
+"""Spare a process the work that Python and some libraries do by default, and that Phaseline has no use for."""
+
+import atexit
+import gc
+import sys
+
+# Each is imported if it can be, by a library that does well without it.
+_UNUSED = (
+    "pandas",  # by pyarrow, to ask whether a list is a Series; it is installed only because chDB requires it
+    "httpx._main",  # httpx's own command line
+)
+
+
+class _WithoutUnused:
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        if name in _UNUSED:
+            raise ModuleNotFoundError(f"Phaseline runs without {name}; see {__name__}", name=name)
+
+
+def trim_process() -> None:
+    """Affects the whole interpreter, so it is only for a process that is Phaseline's own."""
+    sys.meta_path.insert(0, _WithoutUnused())
+    # Importing and folding make many objects and few cycles, so frequent collections would be waste.
+    gc.set_threshold(50_000, 20, 100)
+    atexit.register(gc.freeze)  # So would the last one. Whatever must be closed is closed explicitly.
