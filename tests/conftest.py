@@ -2,18 +2,19 @@ import json
 import os
 import signal
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
 from history.database import Database
-from history.schema.migrate import migrate
 from lifecycles.shipped import SHIPPED
 from schemas.errors import UserError
 from tests.support.inputs.events import unique
 from tests.support.running.servers import Kafka, Server
 from tests.support.services import infrastructure
+from tests.support.services.sharing import ReusedHistory, shared_by_processes
 
 # No shrinking: against the engine it takes minutes.
 _UNSHRUNK = [Phase.explicit, Phase.generate]
@@ -43,12 +44,14 @@ def broker_jars():
 
 @pytest.fixture(scope="session")
 def broker(request, tmp_path_factory):
+    """One for all of xdist's workers. Tests keep apart by their topics' prefixes."""
     if infrastructure.docker_runs():
-        running = infrastructure.broker_in_docker()
+        start = infrastructure.broker_in_docker
     else:
         request.getfixturevalue("broker_jars")
-        running = infrastructure.broker_on_this_machine(tmp_path_factory.mktemp("broker"))
-    with running as address:
+        start = partial(infrastructure.broker_on_this_machine, tmp_path_factory.mktemp("broker"))
+    worker, own_folder = os.environ.get("PYTEST_XDIST_WORKER"), tmp_path_factory.getbasetemp()
+    with shared_by_processes(own_folder.parent / "broker", worker, start) if worker else start() as address:
         yield address
 
 
@@ -77,11 +80,14 @@ def engine(tmp_path_factory):
         yield database
 
 
+@pytest.fixture(scope="session")
+def reused_history(engine):
+    return ReusedHistory(engine)
+
+
 @pytest.fixture
-def database(engine):
-    engine.command("DROP DATABASE IF EXISTS phaseline SYNC")
-    migrate(engine)
-    return engine
+def database(reused_history):
+    return reused_history.emptied()
 
 
 @pytest.fixture(scope="session")

@@ -62,7 +62,7 @@ class Server:
         self.port = port = port or free_port()
         self.folder = folder
         self.url = f"http://127.0.0.1:{port}"
-        self.http = httpx.Client(base_url=self.url, timeout=90, trust_env=False)
+        self.http = httpx.Client(base_url=self.url, timeout=90, trust_env=False, verify=False)  # no TLS here
         self._log = folder / f"server-{port}.log"
         self._log.write_bytes(b"")
         self.process = start([*program, *map(str, arguments), "--port", str(port)], self._log, folder, **variables)
