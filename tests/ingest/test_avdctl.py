@@ -14,6 +14,7 @@ from ingest.sources.avdctl.collector import take_snapshot
 from schemas.times import parse_time
 from tests.support.inputs.events import START, at
 from tests.support.inputs.files import read_file
+from tests.support.running.in_process import client_command
 from tests.support.running.polling import collector
 from tests.support.running.servers import command, until
 
@@ -67,13 +68,13 @@ def test_an_import_is_timed_by_the_flag_or_else_by_the_file(launch, tmp_path):
     server, file = launch("up", "--data-dir", "data"), tmp_path / "ps.json"
     file.write_text(json.dumps([ANDROID]))
     os.utime(file, ns=(START, START))
-    assert command("import", file, "--url", server.url).returncode == 0
-    assert command("import", file, "--emulator-host", "b", "--at", at(60), "--url", server.url).returncode == 0
+    assert client_command("import", file, "--url", server.url).returncode == 0
+    assert client_command("import", file, "--emulator-host", "b", "--at", at(60), "--url", server.url).returncode == 0
     assert {each["host"]: each["detail"]["last_good"] for each in server.items("hosts")} == {
         "default": at(0),
         "b": at(60),
     }
-    wrong = command("import", file, "--at", "noon", "--url", server.url)
+    wrong = client_command("import", file, "--at", "noon", "--url", server.url)
     assert wrong.returncode == 2 and "--at" in wrong.stderr
 
 

@@ -19,6 +19,7 @@ from schemas.versions import PUBLISHED, SCHEMAS
 from schemas.wire import framing
 from tests.support.inputs.events import START, admitted, avro, core_event, plugin_event
 from tests.support.inputs.schemas import TEXTS, changed, field
+from tests.support.running.in_process import client_command
 from tests.support.running.servers import Server, command
 
 VALUE = SerializationContext("acme.ops.plugin", MessageField.VALUE)
@@ -134,9 +135,9 @@ def test_clickhouse_reads_the_topics_bytes(server, engine):
 
 def test_the_command_lists_prints_and_exports(tmp_path):
     assert "plugin.v2       202  acme.plugin\n" in command("schemas", PHASELINE_TOPIC_PREFIX="acme").stdout
-    assert command("schemas", "plugin").stdout == TEXTS["plugin.v2"]
-    assert command("schemas", "201", "--json").stdout == TEXTS["plugin.v1"]
-    items = json.loads(command("schemas", "--export", tmp_path / "new", "--json").stdout)
+    assert client_command("schemas", "plugin").stdout == TEXTS["plugin.v2"]
+    assert client_command("schemas", "201", "--json").stdout == TEXTS["plugin.v1"]
+    items = json.loads(client_command("schemas", "--export", tmp_path / "new", "--json").stdout)
     assert {file.stem: file.read_text() for file in (tmp_path / "new").iterdir()} == {
         each.name: each.text for each in PUBLISHED
     }
@@ -153,5 +154,5 @@ def test_the_command_lists_prints_and_exports(tmp_path):
         (["plugin.v9"], 2, "there are pipeline.v1, "),
         (["--export", items[0]["file"]], 1, "cannot write"),
     ):
-        result = command("schemas", *arguments)
+        result = client_command("schemas", *arguments)
         assert (result.returncode, result.stderr.count("\n")) == (status, 1) and cause in result.stderr

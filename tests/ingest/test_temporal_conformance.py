@@ -10,7 +10,7 @@ from ingest.sources.temporal.translate import history_events
 from lifecycles.shipped import SHIPPED
 from tests.support.inputs.events import admitted, anomalies, entities
 from tests.support.inputs.scenarios import namespace_of, scenario_events
-from tests.support.running.servers import command
+from tests.support.running.in_process import client_command
 
 # The run's outcome and status, then its leases, its emulator and port, its recordings and its dead letters.
 FINAL_STATES = {
@@ -108,10 +108,10 @@ def test_no_event_depends_on_later_history(conformance, scenario):
 def test_files_imported_one_by_one_in_the_worst_order(conformance, launch):
     server, scenario = launch("up", "--data-dir", "data"), "pool/04-upload-reconciled"
     folder = conformance / "temporal" / scenario
-    refused = command("import", folder / "reconciler.json", "--url", server.url)
+    refused = client_command("import", folder / "reconciler.json", "--url", server.url)
     assert refused.returncode == 1 and "--namespace" in refused.stderr
     for path in (folder / "reconciler.json", folder / "pool.json", folder):
-        done = command("import", path, "--namespace", "org-04", "--url", server.url, "--json")
+        done = client_command("import", path, "--namespace", "org-04", "--url", server.url, "--json")
         assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout)["ignored"] == 1 + len(json.loads((folder / "list.json").read_text()))
     expected = folded(scenario_events(conformance, scenario))

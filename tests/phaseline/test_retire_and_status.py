@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.inputs import pods
 from tests.support.inputs.events import at, core_event, emulator_event, host_snapshot, plugin_event, pool_event
+from tests.support.running.in_process import client_command
 from tests.support.running.servers import Server, command
 from tests.support.running.with_clock import Watcher
 
@@ -126,19 +127,19 @@ def test_status_answers_the_operators_questions_in_80_columns(server):
 
 
 def test_status_finds_the_run_that_leaked_an_emulator(server):
-    by_serial = json.loads(command("status", "serial-a", "--url", server.url, "--json").stdout)
+    by_serial = json.loads(client_command("status", "serial-a", "--url", server.url, "--json").stdout)
     assert [(run["workflow_id"], run["outcome"]) for run in by_serial["runs"]] == [("w", "completed")]
     assert [each["rule"] for each in by_serial["findings"]] == ["cleanup_stale", "emulator_outlived_run"]
-    by_id = command("status", AVD, "--url", server.url).stdout
+    by_id = client_command("status", AVD, "--url", server.url).stdout
     assert "ns/w: completed" in by_id and f"    {AVD}\n" in by_id
-    assert "e/g/p: RunningAll" in command("status", "p", "--url", server.url).stdout
-    unknown = command("status", "[nobody]", "--url", server.url)
+    assert "e/g/p: RunningAll" in client_command("status", "p", "--url", server.url).stdout
+    unknown = client_command("status", "[nobody]", "--url", server.url)
     assert unknown.returncode == 1 and unknown.stderr.startswith("phaseline: '[nobody]' is no known")
 
 
 @pytest.mark.parametrize(("name", "section"), [("m", "leases"), ("h", "hosts")])
 def test_status_finds_a_ticket_that_has_no_run_and_a_host(server, name, section):
-    [found] = json.loads(command("status", name, "--url", server.url, "--json").stdout)[section]
+    [found] = json.loads(client_command("status", name, "--url", server.url, "--json").stdout)[section]
     assert found["id"].endswith(f".{name}")
 
 
@@ -149,7 +150,7 @@ def test_retire_takes_ids_an_engine_or_a_node(launch):
     server.post(*(plugin_event(second, "failed", f"r{second}") for second in range(3)))
 
     def retire(*arguments):
-        return command("retire", *arguments, "--url", server.url, "--reason", "removed", "--json")
+        return client_command("retire", *arguments, "--url", server.url, "--reason", "removed", "--json")
 
     assert retire().returncode == 2
     refused = retire(AVD, "pipeline.no.such.one")

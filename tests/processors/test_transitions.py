@@ -25,6 +25,7 @@ from schemas.versions import TRANSITIONS
 from schemas.wire import framing
 from tests.support.inputs.events import START, admitted, core_event, plugin_event
 from tests.support.running.faults import SABOTAGED, sabotage
+from tests.support.running.in_process import client_command
 from tests.support.running.servers import command, until, until_folded
 
 IN_SQL = "SELECT id, toUnixTimestamp64Nano(time), previous, state, reason FROM phaseline.transitions"
@@ -163,4 +164,4 @@ def test_the_setting_needs_kafka(tmp_path):
 
 
 def test_the_command_prints_the_schema():
-    assert json.loads(command("schemas", "transitions").stdout)["name"] == "Transition"
+    assert json.loads(client_command("schemas", "transitions").stdout)["name"] == "Transition"

@@ -14,6 +14,7 @@ from playwright.sync_api import expect
 from phaseline.process.ports import free_port
 from tests.support.inputs.events import core_event
 from tests.support.running import listing_routes
+from tests.support.running.in_process import client_command
 from tests.support.running.servers import PHASELINE, Server, command, environment, until
 from tests.support.services.browser import chromium
 from tests.support.services.infrastructure import clickhouse_server
@@ -88,12 +89,12 @@ def test_openapi_names_the_token_of_each_operation(server):
 
 
 def test_commands_send_the_token_and_say_why_they_were_refused(server, tmp_path):
-    assert command("sql", "SELECT 7", "--json", "--url", server.url, PHASELINE_TOKEN=SQL).stdout == '{"7":7}\n'
+    assert client_command("sql", "SELECT 7", "--json", "--url", server.url, PHASELINE_TOKEN=SQL).stdout == '{"7":7}\n'
     for arguments, token, words in (
         (["status"], "", "`read_token`.*set PHASELINE_TOKEN"),
         (["backup", tmp_path / "backup"], READ, "`read_token` and `write_token`; check PHASELINE_TOKEN"),
     ):
-        result = command(*arguments, "--url", server.url, PHASELINE_TOKEN=token)
+        result = client_command(*arguments, "--url", server.url, PHASELINE_TOKEN=token)
         assert result.returncode == 1 and re.fullmatch(f"phaseline: {server.url} refused: .*{words}.*\n", result.stderr)
 
 

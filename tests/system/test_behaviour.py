@@ -15,6 +15,7 @@ from schemas.times import SECOND, format_time, parse_time
 from tests.support.inputs.events import at, core_event, emulator_event, host_snapshot, plugin_event, pool_event, unique
 from tests.support.inputs.pods import as_events, ended, k8s_event, pod, restarted, running
 from tests.support.inputs.vectors import as_step, expected_steps
+from tests.support.running.in_process import client_command
 from tests.support.running.servers import Kafka, Server, command, until_folded
 from tests.support.services.infrastructure import clickhouse_server
 
@@ -289,7 +290,7 @@ def test_a_leak_is_a_finding_until_it_is_retired(deployment, api, name):
         True,
     )
 
-    result = command("retire", avd["id"], "--reason", "killed by hand", "--url", api.url)
+    result = client_command("retire", avd["id"], "--reason", "killed by hand", "--url", api.url)
     assert result.returncode == 0, result.stderr
     assert [len(api.items("findings", id=avd["id"], at=at(second))) for second in (129, 130)] == [0, 1]
     assert api.items("findings", id=avd["id"]) == api.items("findings", id=f"host.{name}") == []
@@ -384,7 +385,7 @@ def test_the_engines_sequences_match_shuffled_and_repeated(deployment, api, name
 def test_real_waggle_records(api, conformance):
     files, expected = sorted((conformance / "waggle/rebuilt").iterdir()), conformance / "waggle/expected"
     for order in (files, files[::-1]):
-        result = command("import", *order, "--url", api.url)
+        result = client_command("import", *order, "--url", api.url)
         assert (result.returncode, result.stdout) == (0, "135 accepted, 0 ignored, 0 rejected\n"), result.stderr
 
     known = json.loads((expected / "w023_one_run_2024-03-27.phases.json").read_text())

@@ -3,10 +3,13 @@
 import asyncio
 import io
 import json
+import os
 import sys
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
+from subprocess import CompletedProcess
+from unittest import mock
 
 import pytest
 
@@ -19,6 +22,7 @@ from processors.embedded_driver import EmbeddedDriver
 from processors.maintenance.scheduler import Scheduler
 from query_api.state.live_view import LiveView
 from tests.support.inputs.events import admitted
+from tests.support.running.servers import environment
 
 VIEWS = ("events", "transitions", "entities", "dead_letters")
 
@@ -78,6 +82,13 @@ def cli(*arguments):
         with pytest.raises(SystemExit) as ended:
             run()
     return Outcome(ended.value.code, out.buffer.getvalue(), err.getvalue())
+
+
+def client_command(*arguments, **variables):
+    """As `servers.command`, for one that neither opens history nor logs, and so needs no process of its own."""
+    with mock.patch.dict(os.environ, environment(**variables), clear=True):
+        outcome = cli(*arguments)
+    return CompletedProcess(arguments, outcome.status, outcome.stdout.decode(), outcome.stderr)
 
 
 def folder_of(database, tmp_path, monkeypatch):
