@@ -1,7 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# More than the two cores that are assumed, since many tests wait on servers.
+WORKERS ?= 3
+PYTEST_IN_PARALLEL = $(BIN)/pytest -n $(WORKERS) --dist loadfile --no-loadscope-reorder
 
-.PHONY: install demo test test-clients test-install test-programs chaos lint bench
+# The tests start hundreds of processes, and each would compile all that it imports again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: install demo test test-system test-clients test-install test-programs chaos lint bench
 
 install: .venv/installed
 
@@ -9,7 +15,11 @@ demo: .venv/installed
 	exec $(BIN)/phaseline up --demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m "not packaging and not clients"
+	$(PYTEST_IN_PARALLEL) -m "not system and not packaging and not clients"
+
+# Crashes, outages and whole deployments, and real Kubernetes, Temporal and Chromium.
+test-system: .venv/installed-dev
+	$(PYTEST_IN_PARALLEL) -m system
 
 # Other people's producers, and a real schema registry. Needs Go, Maven, a JDK and kcat.
 test-clients: .venv/installed-dev
@@ -44,6 +54,8 @@ $(BIN)/pip:
 	$(BIN)/pip install --quiet -c constraints.txt -e .
 	@touch $@
 
-.venv/installed-dev: .venv/installed
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
-	@touch $@
+# Most installed modules are never imported, and the others are compiled at their first use.
+.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing Phaseline and its tools into .venv. The first time takes a minute or two."
+	$(BIN)/pip install --quiet --no-compile -c constraints.txt -e '.[dev]'
+	@touch .venv/installed $@

@@ -28,6 +28,13 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.hookimpl(tryfirst=True)  # before -m leaves any out
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if len(targets := {"system", "packaging", "clients"} & {marker.name for marker in item.iter_markers()}) > 1:
+            raise pytest.UsageError(f"{item.nodeid} would run in several make targets: {', '.join(sorted(targets))}")
+
+
 def pytest_report_header():
     return f"servers: {'containers' if infrastructure.docker_runs() else 'the local broker and chDB (no Docker)'}"
 

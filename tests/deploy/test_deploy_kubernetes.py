@@ -11,6 +11,7 @@ from tests.support.running.servers import PHASELINE, environment, until
 from tests.support.services.kube import ADMIN_TOKEN, running_kube, write_kubeconfig
 from tests.support.services.programs import needed
 
+pytestmark = pytest.mark.system
 SPACE = "/api/v1/namespaces/phaseline"
 COLLECTOR = "phaseline-collector"
 

@@ -13,6 +13,8 @@ from phaseline.process.ports import free_port
 from tests.support.deployment import manifests, phaseline_container, pod_specs, variables_of
 from tests.support.inputs.events import core_event
 
+pytestmark = pytest.mark.system
+
 
 @pytest.fixture
 def probe(tmp_path):

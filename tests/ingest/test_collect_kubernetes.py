@@ -15,6 +15,7 @@ from tests.support.inputs.pods import changed, ended, pod, pod_status, running
 from tests.support.running.servers import PHASELINE, command, until, until_killed
 from tests.support.services.kube import COLLECTOR_TOKEN, running_kube, write_kubeconfig
 
+pytestmark = pytest.mark.system
 ROWS = "SELECT count() FROM events WHERE type NOT IN ('Heartbeat', 'WatchGap')"
 
 

@@ -383,6 +383,7 @@ def test_a_wrong_call_is_one_line(otap, tmp_path):
     assert (done.returncode, done.stderr) == (2, "phaseline: --interval must be from 0.01 to 86400 seconds\n")
 
 
+@pytest.mark.system
 def test_verdicts_follow_engines_through_a_kill_and_an_outage_of_either_side(otap, launch, tmp_path, monkeypatch):
     port = servers.free_port()
     monkeypatch.setattr(servers, "free_port", lambda: port)
@@ -426,6 +427,7 @@ def test_verdicts_follow_engines_through_a_kill_and_an_outage_of_either_side(ota
     assert server.differences() == []
 
 
+@pytest.mark.system
 def test_events_and_the_policy_go_through_kafka(otap, launch, kafka, tmp_path):
     otap.config["policies"] = {"health": HALF}
     otap.start()

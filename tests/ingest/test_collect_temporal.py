@@ -22,6 +22,7 @@ from tests.support.running.servers import command, until
 from tests.support.services.programs import needs
 from tests.support.services.temporal import Pipeline, Pool, dev_server, self_signed
 
+pytestmark = pytest.mark.system
 DEFINITION = {"workflow_definition": {"name": "check", "steps": ["hunter2"]}}
 POOL = {"payload": {"config": {"max_concurrent_emulators": 2}}}
 

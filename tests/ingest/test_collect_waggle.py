@@ -172,6 +172,7 @@ def test_a_wrong_call_names_the_flag(sage, tmp_path, wrong, cause):
         waggle_command(sage.url, url=sage.url, data_dir=tmp_path, **wrong)
 
 
+@pytest.mark.system
 def test_runs_reach_history_once_across_a_kill(sage, launch, tmp_path):
     server, now = launch("up", "--data-dir", "data"), time.time_ns()
     api = sage.url.replace("//", "//me:hunter2@") + "/api/v1/query"

@@ -39,6 +39,7 @@ def alive(processes):
     return list(filter(running, processes))
 
 
+@pytest.mark.system
 def test_the_local_broker_comes_and_goes_with_phaseline(broker_jars, launch):
     port = free_port()
     kafka = Kafka(f"127.0.0.1:{port}", "phaseline")
@@ -56,6 +57,7 @@ def test_the_local_broker_comes_and_goes_with_phaseline(broker_jars, launch):
             assert server.output.endswith("Ctrl-C stops it.\n")
 
 
+@pytest.mark.system
 def test_ctrl_c_while_starting_leaves_nothing_behind(broker_jars, tmp_path):
     server = Server(tmp_path, "up", "--kafka", "local", "--kafka-port", free_port(), "--data-dir", "data")
     parent = psutil.Process(server.process.pid)

@@ -138,6 +138,7 @@ def read_topic(kafka, server, partitions):
     return sent
 
 
+@pytest.mark.system
 def test_a_worker_that_dies_between_history_and_the_topic_loses_no_transition(kafka, launch):
     [created] = kafka.admin.create_topics([NewTopic(f"{kafka.prefix}.transitions", 3)]).values()
     created.result()

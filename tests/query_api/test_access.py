@@ -62,6 +62,7 @@ def test_every_route_needs_a_token_and_refuses_other_sites(server):
     walk(server, 403, headers={**bearer(WRITE), "origin": "https://other.example", "phaseline-client": "tests"})
 
 
+@pytest.mark.system
 def test_every_route_of_a_worker_needs_a_token(launch, kafka, tmp_path):
     with clickhouse_server(tmp_path / "server") as url:
         worker = launch("worker", *kafka.flags, "--clickhouse", url, program=LISTING, PHASELINE_READ_TOKEN=READ)
@@ -160,6 +161,7 @@ def page():
         yield page
 
 
+@pytest.mark.system
 def test_the_page_signs_in_and_out(server, page):
     addresses, faults = [], []
     page.on("request", lambda request: addresses.append(request.url))
@@ -176,6 +178,7 @@ def test_the_page_signs_in_and_out(server, page):
     assert not faults and "hunter2" not in str(addresses)
 
 
+@pytest.mark.system
 def test_another_sites_page_can_neither_post_nor_frame(server, page):
     page.goto(f"http://localhost:{server.port}/livez")  # To a browser, this is another site than 127.0.0.1.
     page.set_content(f"<iframe src={server.url}/readyz></iframe>")

@@ -245,6 +245,7 @@ def test_a_probe_is_answered_in_the_middle_of_a_snapshot(watcher, database, monk
     asyncio.run(scenario())
 
 
+@pytest.mark.system
 def test_a_dashboard_moves_to_another_replica_and_neither_shutdown_waits_for_it(kafka, launch, tmp_path):
     with clickhouse_server(tmp_path / "server") as url:
         flags = [*kafka.flags, "--clickhouse", url]

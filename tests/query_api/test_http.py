@@ -189,6 +189,7 @@ def test_a_cursor_with_a_number_that_history_cannot_hold_is_refused(server):
         assert server.get(route, cursor=write_cursor(place)).status_code == 400
 
 
+@pytest.mark.system
 def test_schemathesis_finds_no_server_error_and_no_answer_outside_the_document(server):
     result = explore(server, 5, 1, "--phases", "fuzzing")
     assert result.returncode == 0, result.stdout + result.stderr

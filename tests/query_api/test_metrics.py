@@ -123,6 +123,7 @@ def test_scrapes_answer_and_share_one_query_while_history_hangs(watcher, databas
     assert len(queries) == 1
 
 
+@pytest.mark.system
 def test_the_documented_metrics_are_the_real_ones_on_a_worker_and_on_the_api(kafka, launch, tmp_path):
     with clickhouse_server(tmp_path / "server") as url, unreliable(url) as clickhouse:
         flags = [*kafka.flags, "--clickhouse", clickhouse.url]

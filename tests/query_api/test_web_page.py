@@ -18,6 +18,7 @@ from tests.support.inputs.pods import as_events, ended, pod, restarted, waiting
 from tests.support.running.servers import Server
 from tests.support.services.browser import behind_a_prefix, chromium
 
+pytestmark = pytest.mark.system
 PATIENCE_MS = 60_000
 MARKUP = """<img src=x onerror="alert(1)">/%41&'日本"""
 expect.set_options(timeout=PATIENCE_MS)

@@ -42,7 +42,7 @@ class Deployment:
             self.api.post(*events)
 
 
-@pytest.fixture(scope="module", params=["embedded", "kafka", "worker and api"])
+@pytest.fixture(scope="module", params=["embedded", "kafka", pytest.param("worker and api", marks=pytest.mark.system)])
 def deployment(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("deployment")
     (folder / "config.yaml").write_text(CONFIG)

@@ -8,6 +8,7 @@ import time
 from types import SimpleNamespace
 
 import httpx
+import pytest
 
 from benchmarks.draining import Reading, timed_span
 from benchmarks.figures import figure, percentile, ratio
@@ -40,6 +41,7 @@ def test_a_server_that_has_run_for_hours_is_still_asked_whether_it_is_ready():
     assert statuses == []
 
 
+@pytest.mark.system
 def test_a_workload_is_loaded_verified_and_measured(broker, tmp_path):
     sizes = ["--events=1000", "--streams=20", "--seconds=1"]
     line = [sys.executable, "-m", "benchmarks", "disk", *sizes, "--kafka", broker, "--work-dir", tmp_path, "--json"]

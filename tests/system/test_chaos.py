@@ -8,6 +8,8 @@ from tests.chaos.cluster import FAULTS
 from tests.chaos.full_disk import NoSmallDisk, fill_the_disk
 from tests.chaos.run import break_and_compare, schedule
 
+pytestmark = pytest.mark.system
+
 
 def test_no_fault_loses_or_doubles_an_event(broker_jars, tmp_path):
     found = break_and_compare(tmp_path, 10_000, 100, schedule(len(FAULTS), Random(1)), seed=1)

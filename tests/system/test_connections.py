@@ -146,6 +146,7 @@ def test_printing_a_connection_shows_no_password(files):
         ("BARE", SASL_PLAINTEXT),
     ],
 )
+@pytest.mark.system
 def test_a_collector_publishes_by_each_way_in(files, listeners, listener, values):
     settings = Settings(kafka=listeners[listener], topic_prefix="shared", partitions=1, **with_paths(files, values))
     asyncio.run(ensure_topics(brokers_of(settings), Topics("shared", 1)))
@@ -176,11 +177,13 @@ def test_a_collector_publishes_by_each_way_in(files, listeners, listener, values
         ("BARE", {**SASL_PLAINTEXT, "kafka_sasl_mechanism": "PLAIN"}, "check `kafka_sasl_mechanism`"),
     ],
 )
+@pytest.mark.system
 def test_each_way_of_not_getting_into_kafka_is_explained(files, listeners, listener, values, message):
     settings = Settings(kafka=listeners[listener], **with_paths(files, values))
     assert message in refusal(lambda: collect(settings, "r"))
 
 
+@pytest.mark.system
 def test_a_wrong_password_ends_a_command_with_one_line(files, listeners, tmp_path):
     wrong = variables(files, {**SASL_SSL, "kafka_password": "hunter3"})
     done = command("up", "--kafka", listeners["LOGIN"], "--data-dir", tmp_path, "--port", 0, **wrong)
@@ -204,6 +207,7 @@ def grant_what_the_page_lists(kafka):
     until(lambda: set(bindings) <= set(kafka.admin.describe_acls(every).result()), "the ACLs")
 
 
+@pytest.mark.system
 def test_a_deployment_runs_on_sasl_ssl_and_https_with_the_documented_acls(files, listeners, clickhouse, launch):
     kafka = Kafka(listeners["PLAINTEXT"], unique("secured"))
     grant_what_the_page_lists(kafka)
@@ -228,6 +232,7 @@ def test_a_deployment_runs_on_sasl_ssl_and_https_with_the_documented_acls(files,
         assert (done.returncode, done.stderr) == (0, "")
 
 
+@pytest.mark.system
 def test_a_worker_that_may_not_join_its_group_ends_with_one_line(files, listeners, clickhouse):
     kafka = Kafka(listeners["PLAINTEXT"], unique("secured"))
     grant_what_the_page_lists(kafka)

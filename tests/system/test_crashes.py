@@ -15,6 +15,8 @@ from tests.support.inputs.events import core_event, plugin_event
 from tests.support.running.faults import SABOTAGED, sabotage
 from tests.support.running.servers import command, until
 
+pytestmark = pytest.mark.system
+
 
 def traffic(seed):
     """Endless batches for 40 streams. Some events are late, and each has an id for the ledger."""

@@ -4,6 +4,7 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count, product
 
+import pytest
 from confluent_kafka import Consumer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
@@ -101,6 +102,7 @@ def test_a_clean_stop_commits_every_offset(kafka, launch):
     consumer.close()
 
 
+@pytest.mark.system
 def test_an_embedded_folder_opens_on_kafka_and_back(kafka, launch):
     types = ["Admitted", "Ready", "ShutdownRequested", "Drained"]
     for second, (event, state) in enumerate(zip(types, ["Starting", "Running", "Draining", "Stopped"], strict=True)):
@@ -114,6 +116,7 @@ def test_an_embedded_folder_opens_on_kafka_and_back(kafka, launch):
     assert result.stderr.count("\n") == 1 and "use the history that these topics were folded into" in result.stderr
 
 
+@pytest.mark.system
 def test_evicted_streams_are_still_served_and_can_come_back(kafka, launch):
     server = launch("up", *kafka.flags, "--data-dir", "data", PHASELINE_EVICT_AFTER="0")
     server.post(core_event(0, "DeleteRequested"), core_event(1, "Deleted"))
@@ -127,6 +130,7 @@ def test_evicted_streams_are_still_served_and_can_come_back(kafka, launch):
     assert server.differences() == []
 
 
+@pytest.mark.system
 def test_workers_share_partitions_and_the_api_says_when_none_is_left(kafka, launch, tmp_path):
     with clickhouse_server(tmp_path / "server") as clickhouse:
         flags = [*kafka.flags, "--clickhouse", clickhouse]

@@ -28,6 +28,7 @@ from tests.support.running.in_process import Keeper, cli, folder_of, plant, show
 from tests.support.running.servers import until, until_folded
 from tests.support.services.infrastructure import clickhouse_server, is_listening
 
+pytestmark = pytest.mark.system
 TOPICS = ("pipeline", "plugin", "kubernetes", "emulator", "changelog")
 # Each adds a migration that must not run twice, and starts when its input closes.
 MIGRATING = """

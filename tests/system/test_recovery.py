@@ -41,6 +41,7 @@ def clickhouse(tmp_path):
         yield proxy
 
 
+@pytest.mark.system
 def test_a_failing_sink_pauses_the_worker_and_skips_nothing(kafka, clickhouse, launch):
     """faust-streaming/faust#315"""
     flags = [*kafka.flags, "--clickhouse", clickhouse.url]
@@ -62,6 +63,7 @@ def test_a_failing_sink_pauses_the_worker_and_skips_nothing(kafka, clickhouse, l
     assert (worker.http.get("/readyz").text, len(api.items("dead-letters"))) == ("ok", 2)
 
 
+@pytest.mark.system
 def test_no_offset_passes_a_slow_write(kafka, clickhouse, launch):
     """faust-streaming/faust#606"""
     flags = [*kafka.flags, "--clickhouse", clickhouse.url]
@@ -77,6 +79,7 @@ def test_no_offset_passes_a_slow_write(kafka, clickhouse, launch):
     assert_all(launch("up", *flags), "Running", 80)
 
 
+@pytest.mark.system
 def test_a_rebalance_under_a_backlog_before_the_first_commit(kafka, clickhouse, launch):
     """faust-streaming/faust#596"""
     flags = [*kafka.flags, "--clickhouse", clickhouse.url]
@@ -88,6 +91,7 @@ def test_a_rebalance_under_a_backlog_before_the_first_commit(kafka, clickhouse, 
     assert_all(api, "Running", 40 * len(types))
 
 
+@pytest.mark.system
 def test_a_dropped_fetch_comes_again(kafka, launch):
     server = launch("up", *kafka.flags, "--data-dir", "data", program=SABOTAGED)
     orders = sabotage(server, "drop a fetch")
@@ -96,6 +100,7 @@ def test_a_dropped_fetch_comes_again(kafka, launch):
     assert_all(server, "Starting", 40)
 
 
+@pytest.mark.system
 def test_an_emptied_changelog_and_records_deleted_unread(kafka, launch):
     """faust-streaming/faust#597"""
     flags = ["up", *kafka.flags, "--data-dir", "data"]
@@ -115,6 +120,7 @@ def test_an_emptied_changelog_and_records_deleted_unread(kafka, launch):
     assert letter["origin"].endswith("plugin partition 2 offsets 0 to 2") and letter["cause"].startswith("lost")
 
 
+@pytest.mark.system
 def test_a_restart_after_compaction_and_tombstone_removal(kafka, launch):
     """faust-streaming/faust#176"""
     flags, seconds = ["up", *kafka.flags, "--data-dir", "data"], iter(range(1, 10_000))
@@ -133,6 +139,7 @@ def test_a_restart_after_compaction_and_tombstone_removal(kafka, launch):
     assert_all(server, "Starting", 40 * (next(seconds) - 1) + 1)
 
 
+@pytest.mark.system
 def test_a_broker_restart_and_the_idle_connections_that_it_closes(broker_jars, launch, tmp_path):
     """aio-libs/aiokafka#1154, and faust-streaming/faust#306"""
     with RestartableBroker(tmp_path / "broker").start() as broker:
@@ -149,6 +156,7 @@ def test_a_broker_restart_and_the_idle_connections_that_it_closes(broker_jars, l
         assert server.stop() == 0
 
 
+@pytest.mark.system
 def test_liveness_follows_progress_and_a_parked_error_ends_the_worker(kafka, launch):
     """aio-libs/aiokafka#1154"""
     server = launch("up", *kafka.flags, "--data-dir", "data", program=SABOTAGED, PHASELINE_STALL_AFTER="10")
