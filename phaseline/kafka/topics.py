@@ -62,7 +62,9 @@ async def _create_missing(brokers: Brokers, wanted: Topics, configs: dict[str, d
         ]
         for name, code, *_ in (await admin.create_topics(missing)).topic_errors if missing else ():
             if code == TopicAuthorizationFailedError.errno:
-                raise UserError(f"Kafka's ACLs do not let this user see or create {name}; see docs/connections.md")
+                raise UserError(
+                    f"Kafka's ACLs do not let this user see or create {name}; see docs/operators/connections.md"
+                )
             if code not in (0, TopicAlreadyExistsError.errno):
                 raise UserError(
                     f"Kafka refused to create {name} ({for_code(code).__name__}); give it {partitions} partitions"

@@ -45,7 +45,7 @@ def _check_names(values: dict[str, Any], spell: _Spelling, where: str) -> None:
     for name in values:
         if name not in _NAMES:
             nearest = get_close_matches(name.lower(), _NAMES, 1)
-            hint = f"did you mean {spell(nearest[0])}?" if nearest else "docs/running.md lists them"
+            hint = f"did you mean {spell(nearest[0])}?" if nearest else "docs/operators/settings.md lists them"
             raise WrongCall(f"{spell(name)}{where}: there is no such setting; {hint}")
         if name in _FILES and _FILES[name] in values:
             raise WrongCall(f"give {spell(_FILES[name])} or {spell(name)}{where}, not both")

@@ -227,7 +227,7 @@ def test_a_node_is_silent_only_while_a_collector_watches_it(watcher):
 
 def test_every_rule_is_tested_and_documented():
     assert {case[0] for case in CASES.values()} | {"silent_node"} == set(SHIPPED.rules)
-    page = (Path(__file__).parents[2] / "docs/findings.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/dashboards/findings.md").read_text()
     assert [name for name in SHIPPED.rules if f"`{name}`" not in page] == []
 
 
@@ -366,7 +366,7 @@ def test_filters_and_pages(watcher):
 
 
 def test_the_documented_setting_changes_graces_and_turns_rules_off(database, tmp_path):
-    page = (Path(__file__).parents[2] / "docs/findings.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/dashboards/findings.md").read_text()
     (tmp_path / "config.yaml").write_text(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1])
     enabled = load_settings(tmp_path / "config.yaml").findings
     assert "silent_node" not in enabled and "pod.scheduled" not in enabled["stuck"]

@@ -55,7 +55,7 @@ def test_a_secret_and_its_file_rank_alike(load, tmp_path):
         ({"READ_TOKN": SECRET}, r"PHASELINE_READ_TOKN: there is no such setting; did you mean PHASELINE_READ_TOKEN\?"),
         ({"KAFKA_PASWORD_FILE": "x"}, "did you mean PHASELINE_KAFKA_PASSWORD_FILE"),
         ({"PORT_FILE": "x"}, "PHASELINE_PORT_FILE: there is no such setting"),
-        ({"XYZZY": "x"}, "PHASELINE_XYZZY: there is no such setting; docs/running.md"),
+        ({"XYZZY": "x"}, "PHASELINE_XYZZY: there is no such setting; docs/operators/settings.md"),
         ({"config": "data-dir: x"}, "`data-dir` in config.yaml: there is no such setting; did you mean `data_dir`"),
         ({"TOKEN": SECRET, "TOKEN_FILE": "empty"}, "give PHASELINE_TOKEN or PHASELINE_TOKEN_FILE, not both"),
         ({"TOKEN_FILE": SECRET}, "PHASELINE_TOKEN_FILE: cannot read that file: No such file"),

@@ -18,7 +18,7 @@ from tests.support.running.servers import until
 from tests.support.running.with_clock import Watcher
 from tests.support.services.infrastructure import clickhouse_server
 
-MANUAL = (Path(__file__).parents[2] / "docs/metrics.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/dashboards/metrics.md").read_text()
 
 
 def documented(*sections):

@@ -60,7 +60,7 @@ def current(server):
     # A parameterized view has no columns until it is called.
     described = server.sql("DESCRIBE (SELECT * FROM state_at(t = now()))")
     columns += [("state_at", name, sql_type) for name, sql_type, *_ in described]
-    metrics = re.findall(r"^\| `(phaseline_\w+)", (ROOT / "docs/metrics.md").read_text(), re.MULTILINE)
+    metrics = re.findall(r"^\| `(phaseline_\w+)", (ROOT / "docs/dashboards/metrics.md").read_text(), re.MULTILINE)
     topics, schemas = Topics("phaseline", 1), {**SCHEMAS, TRANSITIONS.id: TRANSITIONS}
     return {
         *_http(server.http.get("/openapi.json").json()),

@@ -32,7 +32,7 @@ from tests.support.running.servers import Kafka, command, until, until_folded
 from tests.support.services.infrastructure import running_front
 from tests.support.services.secured import PASSWORD, PLAIN_PASSWORD, make_certificates, secured_broker
 
-PAGE = (Path(__file__).parents[2] / "docs/connections.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/operators/connections.md").read_text()
 TLS = {"kafka_security_protocol": "SSL", "kafka_ca_file": "ca"}
 MUTUAL = {**TLS, "kafka_cert_file": "client", "kafka_key_file": "client_key"}
 LOGIN = {"kafka_sasl_mechanism": "SCRAM-SHA-512", "kafka_username": "admin", "kafka_password": PASSWORD}

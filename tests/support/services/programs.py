@@ -12,7 +12,7 @@ def needed(*names):
     places = os.pathsep.join([f"{sys.prefix}/programs/bin", os.environ["PATH"]])
     if not (path := next(filter(None, (shutil.which(name, path=places) for name in names)), None)):
         assert not os.environ.get("PHASELINE_REQUIRE_SERVERS"), f"{names[0]} is missing"
-        pytest.skip(f"needs {names[0]}: see docs/development.md")
+        pytest.skip(f"needs {names[0]}: see docs/contributors/development.md")
     return path
 
 
