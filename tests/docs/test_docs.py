@@ -11,10 +11,12 @@ from lifecycles.pipeline.policy import Policy
 from phaseline.settings.loading import SECRETS, load_settings
 from phaseline.settings.model import Settings
 from schemas.records.base import Record
+from tests.docs.reader import is_run
 from tests.support.diagrams import DIAGRAM, diagrams, redrawn
 from tests.support.inputs.events import at
 from tests.support.manual import (
     COMMAND_LINE,
+    INDEX,
     MAKE_TARGETS,
     PAGES,
     ROOT,
@@ -22,6 +24,7 @@ from tests.support.manual import (
     examples,
     flags_of,
     inline,
+    shell_commands,
     subcommand,
     text_of,
     tokens,
@@ -30,7 +33,7 @@ from tests.support.manual import (
 SETTINGS = {*Settings.model_fields, *(f"{name}_file" for name in SECRETS)}
 VARIABLES_THAT_ARE_NO_SETTING = {"config", "fuzz", "conformance_dir", "require_servers", "test_", "api_service_host"}
 NAMES_OF_OTHER_PROGRAMS = {"sage_data_client", "to_csv", "format_avro_schema_registry_url"}
-FLAGS_OF_OTHER_PROGRAMS = {"--db-password"}
+FLAGS_OF_OTHER_PROGRAMS = {"--db-password", "--max-time"}
 every_page = pytest.mark.parametrize("page", PAGES)
 
 
@@ -44,6 +47,16 @@ def anchors(file):
     parsed = tokens(file)
     headings = [parsed[at + 1].content for at, token in enumerate(parsed) if token.type == "heading_open"]
     return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def indexed(sort):
+    """The pages that the index calls a Guide, or a Reference."""
+    return [f"docs/{file}" for file in re.findall(rf"\((\S+)\) \| {sort} \|", text_of(INDEX))]
+
+
+def opening(page):
+    """The paragraph after the title."""
+    return text_of(page).split("\n\n")[1]
 
 
 def tabled_settings(page):
@@ -78,17 +91,40 @@ def test_links_and_anchors_resolve(page):
 
 
 def test_the_readme_leads_to_every_page():
-    assert {ROOT / page for page in PAGES} - {file for file, _ in links("README.md")} == set()
+    assert ROOT / INDEX in {file for file, _ in links("README.md")}
+    assert {ROOT / page for page in PAGES} - {file for file, _ in links(INDEX)} == {ROOT / "README.md", ROOT / INDEX}
+
+
+def test_the_readme_gives_the_first_guides_in_order():
+    listed = re.findall(r"^\d\. \[.*?\]\((.*?)\)", text_of("README.md"), re.MULTILINE)
+    assert listed == [page for page in PAGES if page.startswith("docs/start/")]
+
+
+def test_the_index_says_which_pages_are_guides():
+    for_users = {page for page in PAGES if page.count("/") == 2 and not page.startswith("docs/contributors/")}
+    assert {*indexed("Guide"), *indexed("Reference")} == for_users
+    assert {page for page in for_users if opening(page).startswith("You want ")} == set(indexed("Guide"))
+
+
+@pytest.mark.parametrize("page", indexed("Guide"))
+def test_a_guide_has_an_example_that_is_run(page):
+    asking = [command for command in shell_commands(page) if re.match(r"phaseline |curl ", command)]
+    assert any(map(is_run, asking)) or examples(page, "sql")
+
+
+def test_the_glossary_is_in_alphabetical_order():
+    _, *terms = anchors("docs/glossary.md")
+    assert terms == sorted(set(terms))
 
 
 def test_every_setting_is_documented():
-    assert tabled_settings("docs/running.md") == set(Settings.model_fields)
+    assert tabled_settings("docs/operators/settings.md") == set(Settings.model_fields)
 
 
 def test_every_command_and_make_target_is_documented():
-    named = {span.removeprefix("phaseline ").split()[0] for span in code_spans("docs/running.md")}
+    named = {span.removeprefix("phaseline ").split()[0] for span in code_spans("docs/operators/commands.md")}
     assert set(COMMAND_LINE.commands) - named == set()
-    assert {f"make {target}" for target in MAKE_TARGETS} - set(code_spans("docs/development.md")) == set()
+    assert {f"make {target}" for target in MAKE_TARGETS} - set(code_spans("docs/contributors/development.md")) == set()
 
 
 @every_page
@@ -110,7 +146,7 @@ def test_commands_in_the_text_exist(page):
             assert {word for word in arguments if word.startswith("--")} <= flags_of(command), rest
         elif first == "make":
             assert rest[0] in MAKE_TARGETS
-        elif re.fullmatch(r"--[a-z-]+", first) and page != "docs/benchmarks.md":
+        elif re.fullmatch(r"--[a-z-]+", first) and page != "docs/operators/benchmarks.md":
             assert first in flags_of(COMMAND_LINE) | FLAGS_OF_OTHER_PROGRAMS
 
 
@@ -130,12 +166,12 @@ def test_the_diagrams_are_up_to_date():
 
 
 def test_the_policy_example(tmp_path):
-    (tmp_path / "config.yaml").write_text(examples("docs/api.md", "yaml")[0])
+    (tmp_path / "config.yaml").write_text(examples("docs/dashboards/probes.md", "yaml")[0])
     assert str(load_settings(tmp_path / "config.yaml").policies[0].ready_quorum) == "Percent(80)"
 
 
 def test_the_example_of_a_new_lifecycle(launch, tmp_path):
-    copy, page = tmp_path / "source", "docs/adding-a-lifecycle.md"
+    copy, page = tmp_path / "source", "docs/contributors/adding-a-lifecycle.md"
     for package in ("schemas", "lifecycles"):  # The other packages must need no change.
         shutil.copytree(ROOT / package, copy / package)
     for source in examples(page, "python"):

@@ -1,8 +1,10 @@
-"""Every command in the manual's `sh` blocks is run against one server on Kafka, or is listed here with a reason."""
+"""Every command in the manual's `sh` blocks is run against one server on Kafka, or `NOT_RUN` gives the reason.
+
+The guides to the collectors have a file of their own.
+"""
 
 import gzip
 import json
-import os
 import re
 import shlex
 import subprocess
@@ -13,40 +15,14 @@ import pytest
 
 from phaseline.process.ports import free_port
 from schemas.times import SECOND
+from tests.docs.reader import COLLECTING, FAILS_WITH, NOT_RUN, PRINTS, Reader, is_run
 from tests.support.inputs.events import START, at, core_event, emulator_event, plugin_event, unique
 from tests.support.manual import MAKE_TARGETS, PAGES, ROOT, examples, shell_commands, subcommand
-from tests.support.running.servers import PHASELINE, Kafka, Server, environment, until, until_folded
-from tests.support.services.programs import needs
+from tests.support.running.servers import Kafka, Server, until, until_folded
 from tests.support.services.sage_api import record
 
-NOT_RUN = {
-    r"make ": "it installs the project, or runs these tests",
-    r"pip install ": "the tests' environment has the package already",
-    r"(\S+ )*\S*phaseline up\b": "it would start a second server",
-    r"phaseline collect ": "it needs a system to watch",
-    r"(kubectl|temporal) ": "it needs a cluster",
-    r"phaseline .* --clickhouse ": "it needs a ClickHouse server, and no Phaseline running",
-    r"docker ": "it needs Docker",
-    r"deploy/compose/make-secrets": "it writes into the checkout",
-    r"sudo ": "it installs a service",
-}
-# What a command prints, by a part of that command. All others need only succeed.
-PRINTS = {
-    "events/pipeline?wait=true": '"accepted":2',
-    "edge/logs/main/readyz": '"passed":',
-    "WHERE engine = 'edge'": "RunningAll",
-    "dead-letters list": "hour ahead",
-    "status emulator-5580": "nightly",
-    "import export.ndjson.gz": "2 accepted",
-    "import status.json": "0 rejected",
-    "--at 2026-01-05T10:00:00.5Z": "Starting",
-    "FORMAT CSVWithNames": '"Running"',
-}
-FAILS_WITH = {"readyz?at=2026-01-05T10:00:00.5Z": "QuorumNotMet", 'redrive --cause "hour ahead"': "hour ahead"}
-
-
-def is_run(command):
-    return not any(re.match(pattern, command) for pattern in NOT_RUN)
+FIRST_GUIDES = [page for page in PAGES if page.startswith("docs/start/")]
+DEAD_LETTERS = "docs/operators/dead-letters.md"
 
 
 def all_commands():
@@ -57,13 +33,6 @@ def all_commands():
 def folder(tmp_path_factory):
     """A checkout as a reader has it, with the files that the commands name."""
     folder = tmp_path_factory.mktemp("reader")
-    programs = folder / ".venv/bin"
-    programs.mkdir(parents=True)
-    for name, line in (("phaseline", PHASELINE), ("python", [sys.executable])):
-        (programs / name).write_text(f'#!/bin/sh\nexec {shlex.join(line)} "$@"\n')
-        (programs / name).chmod(0o755)
-    (programs / "activate").touch()
-    (folder / ".curlrc").write_text('fail-with-body\nno-progress-meter\nnoproxy = "*"\n')
     (folder / "examples").symlink_to(ROOT / "examples")
     (folder / "export.ndjson.gz").write_bytes(gzip.compress(json.dumps(record(START, "queued")).encode()))
     (folder / "tables").mkdir()
@@ -76,54 +45,21 @@ def folder(tmp_path_factory):
     return folder
 
 
-class Reader:
-    """Types the manual's commands, with the test's addresses in place of the defaults."""
-
-    def __init__(self, folder, server, kafka, sql_port):
-        self.folder, self.server, self.kafka = folder, server, kafka
-        self._own = {
-            "http://127.0.0.1:8700": server.url,
-            "127.0.0.1:8123": f"127.0.0.1:{sql_port}",
-            "127.0.0.1:9092": kafka.address,
-            "phaseline.pipeline": f"{kafka.prefix}.pipeline",
-        }
-
-    def here(self, text):
-        addresses = re.findall(r"https?://[^/\s'\"]+|\b(?:[\d.]{7,}|localhost):\d+", text)
-        assert all(any(own in address for own in self._own) for address in addresses), f"a foreign address in {text}"
-        return re.sub("|".join(map(re.escape, self._own)), lambda found: self._own[found[0]], text)
-
-    def types(self, command, **placeholders):
-        line = re.sub(r"\w+", lambda word: placeholders.get(word[0], word[0]), self.here(command))
-        path = f"{self.folder}/.venv/bin:{os.environ['PATH']}"
-        done = subprocess.run(
-            ["bash", "-o", "pipefail", "-c", line],
-            cwd=self.folder,
-            env=environment(PATH=path, CURL_HOME=str(self.folder), PHASELINE_URL=self.server.url),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=180,
-        )
-        output = done.stdout + done.stderr
-        assert (done.returncode != 0) == any(part in command for part in FAILS_WITH), f"{command}\n{output}"
-        for part, expected in (*PRINTS.items(), *FAILS_WITH.items()):
-            assert part not in command or expected in output, f"{command}\n{output}"
-
-    def follows(self, page):
-        for command in filter(is_run, shell_commands(page)):
-            self.types(command)
-
-
 @pytest.fixture(scope="module")
 def reader(folder, broker):
-    """One who has been through the README, as the other pages assume."""
-    needs("bash", "curl", "jq", "openssl")
+    """One who has been through the first guides, as the other pages assume."""
     kafka, sql_port = Kafka(broker, unique("manual")), free_port()
     server = Server(folder, "up", *kafka.flags, "--sql-port", sql_port, "--data-dir", "served")
     try:
-        reader = Reader(folder, server.ready(), kafka, sql_port)
-        reader.follows("README.md")
+        own = {
+            "127.0.0.1:8123": f"127.0.0.1:{sql_port}",
+            "port=8123": f"port={sql_port}",
+            "127.0.0.1:9092": kafka.address,
+            "phaseline.pipeline": f"{kafka.prefix}.pipeline",
+        }
+        reader = Reader(folder, server.ready(), own, kafka)
+        for page in FIRST_GUIDES:
+            reader.follows(page)
         server.post(plugin_event(0, "registered", node="W023"))
         server.post(emulator_event(0, "avd.ready", workflow_id="nightly", avd="a", serial="emulator-5580"))
         yield reader
@@ -132,28 +68,35 @@ def reader(folder, broker):
 
 
 def test_the_first_kafka_event_shows_in_the_api(reader):
-    until(lambda: reader.server.items("cores", engine="edge", core=1, state="Running"), "the core to run")
+    until(lambda: reader.server.items("cores", engine="edge", core=2, state="Running"), "the core to run")
 
 
 def test_the_producer_that_needs_no_registry(reader):
-    [script] = examples("docs/producers.md", "python")
+    [script] = examples("docs/producers/sending-events.md", "python")
     subprocess.run([sys.executable, "-c", reader.here(script).replace("edge", "plain")], cwd=ROOT, check=True)
     until(lambda: reader.server.get("pipelines/plain/logs/main/readyz").status_code == 200, "readiness")
 
 
+def test_the_python_client_of_the_sql_port(reader):
+    [script] = examples("docs/analysts/querying.md", "python")
+    reader.server.post(plugin_event(0, "running", "k", node="W01"))
+    subprocess.run([sys.executable, "-c", reader.here(script) + "assert list(runs.state) == ['running']"], check=True)
+
+
 @pytest.mark.parametrize(
-    "page", sorted({page for page, command in all_commands() if is_run(command)} - {"README.md", "docs/data.md"})
+    "page",
+    sorted({page for page, command in all_commands() if is_run(command)} - {*FIRST_GUIDES, *COLLECTING, DEAD_LETTERS}),
 )
 def test_a_pages_commands(reader, page):
     reader.follows(page)
 
 
-def test_the_commands_that_look_after_the_data(reader):
+def test_the_commands_that_handle_dead_letters(reader):
     server, corrected = reader.server, reader.folder / "event.json"
     reader.kafka.send(*(core_event(0, "Admitted", core, "early", time=9_000_000_000 * SECOND) for core in (0, 1)))
     until_folded(server)
     first, second = server.items("dead-letters")
-    for command in filter(is_run, shell_commands("docs/data.md")):
+    for command in filter(is_run, shell_commands(DEAD_LETTERS)):
         reader.types(command, ID=first["id"], OTHER_ID=second["id"])
         if "correct it" in command:
             corrected.write_text(json.dumps(json.loads(corrected.read_text()) | {"time": at(0)}))

@@ -5,7 +5,6 @@ import json
 import re
 import time
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
@@ -15,8 +14,8 @@ from history.user_sql.settings import Limits
 from processors.fold.batch import BatchFold
 from schemas.times import SECOND
 from tests.support.inputs.events import START, admitted, at, core_event, emulator_event, host_snapshot, pool_event
+from tests.support.manual import PAGES, text_of
 
-DOCS = Path(__file__).parents[2] / "docs"
 NOW = (time.time_ns() - START) // SECOND  # Like all times here, in seconds from 10:00 on 1 May 2024.
 
 
@@ -196,8 +195,8 @@ ANSWERS = {
 
 def queries_by_heading():
     found = {}
-    for page in ("sql.md", "questions.md"):
-        for section in re.split(r"^#+ ", (DOCS / page).read_text(), flags=re.MULTILINE):
+    for page in PAGES:
+        for section in re.split(r"^#+ ", text_of(page), flags=re.MULTILINE):
             if queries := re.findall(r"```sql\n(.*?)```", section, re.DOTALL):
                 assert found.setdefault(section.partition("\n")[0], queries) is queries
     return found

@@ -101,5 +101,5 @@ def redrawn(text, drawn):
 
 if __name__ == "__main__":
     drawn = diagrams()
-    for page in DOCS.glob("*.md"):
+    for page in DOCS.rglob("*.md"):
         page.write_text(redrawn(page.read_text(), drawn))

@@ -3,6 +3,7 @@
 import re
 import shlex
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 from markdown_it import MarkdownIt
@@ -11,7 +12,8 @@ from typer.main import get_command
 from phaseline.cli import app
 
 ROOT = Path(__file__).parents[2]
-PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))]
+INDEX = "docs/README.md"
+PAGES = ["README.md", "CHANGELOG.md", *sorted(str(page.relative_to(ROOT)) for page in (ROOT / "docs").rglob("*.md"))]
 COMMAND_LINE = get_command(app)
 MAKE_TARGETS = re.search(r"^\.PHONY:(.*)", (ROOT / "Makefile").read_text(), re.MULTILINE)[1].split()
 
@@ -38,10 +40,23 @@ def examples(page, language):
     return [token.content for token in tokens(page) if token.type == "fence" and token.info == language]
 
 
+def shell_blocks(page):
+    """The commands of each `sh` block, and the output that a `text` block right after it shows."""
+    return [
+        (_commands(token.content), after.content if after and after.info == "text" else "")
+        for token, after in pairwise([*tokens(page), None])
+        if token.type == "fence" and token.info == "sh"
+    ]
+
+
 def shell_commands(page):
+    return [command for commands, _ in shell_blocks(page) for command in commands]
+
+
+def _commands(block):
     """A command goes on after a backslash, and within quotes."""
     commands, unfinished = [], ""
-    for line in "".join(examples(page, "sh")).replace("\\\n", "").splitlines():
+    for line in block.replace("\\\n", "").splitlines():
         try:
             words = shlex.split(unfinished + line, comments=True)
         except ValueError:
@@ -49,7 +64,7 @@ def shell_commands(page):
         else:
             commands += [unfinished + line] if words else []
             unfinished = ""
-    assert not unfinished, f"{page} leaves a quote open"
+    assert not unfinished, f"a quote is left open in {block}"
     return commands
 
 
