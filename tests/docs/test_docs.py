@@ -132,7 +132,7 @@ def test_no_setting_or_name_is_made_up(page):
     variables = {name.lower() for name in re.findall(r"\bPHASELINE_(\w+)", text_of(page))}
     assert variables - SETTINGS - VARIABLES_THAT_ARE_NO_SETTING == set()
     assert tabled_settings(page) - SETTINGS - set(Policy.__annotations__) == set()
-    # tests/test_metrics.py compares the metrics with a real scrape.
+    # tests/query_api/test_metrics.py compares the metrics with a real scrape.
     names = {span for span in code_spans(page) if re.fullmatch(r"(?!phaseline_)[a-z]+(_[a-z]+)+", span)}
     aliases = set(re.findall(r"\bAS (\w+)", "".join(examples(page, "sql"))))
     assert names - aliases - SETTINGS - words_of_the_source() - NAMES_OF_OTHER_PROGRAMS == set()
@@ -182,12 +182,12 @@ def test_the_example_of_a_new_lifecycle(launch, tmp_path):
     (copy / "schemas/avro/backup.v1.avsc").write_text(json.dumps(schema))
     for file, imported, before, added in (
         (
-            "schemas/catalog.py",
-            "schemas.backup_records import BackupRecord",
+            "schemas/versions.py",
+            "schemas.records.backup import BackupRecord",
             "_load(101",
             "_load(501, BackupRecord, 1)",
         ),
-        ("lifecycles/registry.py", "lifecycles.backup import BACKUP", "PIPELINE,", "BACKUP"),
+        ("lifecycles/shipped.py", "lifecycles.backup import BACKUPS", "pipelines(policies),", "BACKUPS"),
     ):
         (copy / file).write_text(f"from {imported}\n" + (copy / file).read_text().replace(before, f"{added}, {before}"))
 
@@ -201,4 +201,5 @@ def test_the_example_of_a_new_lifecycle(launch, tmp_path):
         (None, "copying"),
         ("copying", "failed"),
     ]
+    assert server.sql("SELECT database, state FROM entities") == [("orders", "failed")]
     assert server.differences() == []
