@@ -1,6 +1,6 @@
 """Which bodies each route answers with: the types that it builds, filled in with what the catalog declares."""
 
-from typing import Any, Literal, NotRequired, TypedDict, get_type_hints
+from typing import Any, Literal, NotRequired, TypedDict, get_origin, get_type_hints
 
 from lifecycles.builtin.retirement import Retired
 from lifecycles.catalog import Catalog
@@ -37,7 +37,7 @@ def _list_of(item: Any) -> Any:
 
 
 def _optional(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: NotRequired[hint] for name, hint in fields.items()}
+    return {name: hint if get_origin(hint) is NotRequired else NotRequired[hint] for name, hint in fields.items()}
 
 
 def _page_of(item: Any, **more: Any) -> Any:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import fastavro
 
 from schemas.errors import BadRecord
+from schemas.masking import mask
 
 RECORDS = ("record", "error")
 INNER = {"array": "items", "map": "values"}  # where each names the type that it holds
@@ -24,8 +25,8 @@ class WriterSchema(NamedTuple):
 
 
 def unusable(why: object) -> BadRecord:
-    """Make the refusal of a schema. `why` may quote a name, which may hold half a surrogate."""
-    return BadRecord(f"not a usable Avro schema: {why}"[:200].encode(errors="replace").decode())
+    """Make the refusal of a schema. `why` may quote it, with a secret or half a surrogate."""
+    return BadRecord(mask(f"not a usable Avro schema: {why}"[:1000].encode(errors="replace").decode())[:200])
 
 
 def _structure(part: dict[str, Any]) -> dict[str, Any]:

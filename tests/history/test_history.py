@@ -55,7 +55,7 @@ def reader(database):
 
 
 def nodes(reader, kind):
-    found, freshness = asyncio.run(reader.select(Selection(PLUGIN, kind), 100, PLUGIN.entities))
+    found, freshness = asyncio.run(reader.select(Selection(PLUGIN, kind), 100))
     return "".join(entity.fields["node"][1] for _, entity in found), freshness.stale_because
 
 

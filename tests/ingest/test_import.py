@@ -39,7 +39,7 @@ def load(database):
         app = FastAPI()
         app.include_router(intake_routes(Folding(database), NEWEST))
         async with Client.of_app(app) as client:
-            return await import_files(client, paths, print, Names())
+            return await import_files(client.post_events, paths, print, Names())
 
     return lambda *paths: asyncio.run(run(paths))
 
@@ -75,7 +75,7 @@ def test_what_the_server_refuses_is_placed_in_its_file(tmp_path):
 
     path = tmp_path / "events"
     path.write_text("".join(json.dumps(plugin_event(second, "queued")) + "\n" for second in (5, 1)))
-    [rejected] = asyncio.run(import_files(Refusing(), [path], print, Names())).rejections
+    [rejected] = asyncio.run(import_files(Refusing().post_events, [path], print, Names())).rejections
     assert (rejected.file, rejected.position, rejected.cause) == (str(path), "line 2", "the server says: too new")
 
 

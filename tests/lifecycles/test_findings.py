@@ -368,7 +368,7 @@ def test_filters_and_pages(watcher):
 def test_the_documented_setting_changes_graces_and_turns_rules_off(database, tmp_path):
     page = (Path(__file__).parents[2] / "docs/dashboards/findings.md").read_text()
     (tmp_path / "config.yaml").write_text(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1])
-    enabled = load_settings(tmp_path / "config.yaml").findings
+    enabled = read_findings(SHIPPED, load_settings(tmp_path / "config.yaml").findings)
     assert "silent_node" not in enabled and "pod.scheduled" not in enabled["stuck"]
     assert (
         enabled["crash_loop"]["failures"] == 5

@@ -102,7 +102,7 @@ def test_the_variables_of_kubernetes_and_of_the_tests_are_no_settings(load):
 def test_a_json_log_has_one_object_a_line():
     script = """
 import logging, warnings
-from phaseline.logs import announce, start_logging
+from phaseline.process.logs import announce, start_logging
 start_logging("json")
 announce("two\\nlines", "json")
 warnings.warn("old")

@@ -104,11 +104,11 @@ def test_a_long_stream_goes_page_by_page_while_late_events_arrive(database, monk
     keeper.commit(*life("a", 3), *life(length=60), *(core_event(20, "Admitted", core) for core in range(1, 4)))
     plant(database, WRONG_STATES, "role = 'event'")
     monkeypatch.setattr(
-        rebuilding, "read_page", lambda *given: sizes.append(len((page := read_chunk(*given)).events)) or page
+        rebuilding, "read_chunk", lambda *given: sizes.append(len((page := read_chunk(*given)).events)) or page
     )
     job, arrivals = Rebuilding(database, ["pipeline.a.g.p", STREAM], 1), [70, 40.5, 2.5, 71]
     while job.waiting:
-        keeper.view.apply(keeper.batch_fold.rebuild(job, 0))
+        keeper.rebuild_step(job, 1)
         if arrivals:
             keeper.commit(core_event(arrivals.pop(0), "RuntimeError"))
     assert keeper.differing() == set()
@@ -141,12 +141,12 @@ def test_a_former_owners_rebuild_does_not_outrank_the_owner(database):
     former.commit(*life())
     number = request_rebuild(database)
     owner = Keeper(database)
-    former.batch_fold.rebuild(Rebuilding(database, [STREAM], number), 0)
+    former.rebuild_step(Rebuilding(database, [STREAM], number), number)
     report_rebuilt(database, number, [0], 1)
     owner.commit(core_event(9, "RuntimeError"))
     owner.catch_up()
     owner.commit(*life("new"))
-    former.batch_fold.rebuild(Rebuilding(database, [STREAM, "pipeline.new.g.p"], number), 0)
+    former.rebuild_step(Rebuilding(database, [STREAM, "pipeline.new.g.p"], number), number)
     owner.commit(core_event(9, "RuntimeError", engine="new"))
     assert owner.differing() == set()
     assert {head.seen for head in owner.view.heads.values()} == {9}

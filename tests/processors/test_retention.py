@@ -40,7 +40,7 @@ def runs(number):
 
 
 def state(keeper):
-    current = sorted(map(repr, open_entities(keeper.database, chunks.END_OF_TIME, [])))
+    current = sorted(map(repr, open_entities(keeper.database, chunks.END_OF_TIME)))
     last = sorted(keeper.database.rows("SELECT id, state, since, closed FROM phaseline.state_at(t = now())"))
     return shown(keeper.database, "entities"), last, current, {s: head.point for s, head in keeper.view.heads.items()}
 
@@ -61,7 +61,7 @@ def test_every_lifecycle_ends_in_the_state_that_it_has_without_retention(databas
             keeper.commit(*(event for event, now in zip(waiting, due, strict=True) if now))
             waiting = [event for event, now in zip(waiting, due, strict=True) if not now]
             job = Expiring(database, keeper.view.heads, START + second * SECOND)
-            keeper.batch_fold.expire(job)
+            job.step(keeper.batch_fold.memory)
             delete_expired(database, job.base_times)
         assert keeper.differing() == set()
         assert database.rows("SELECT count() FROM phaseline.events") == [(0,)]

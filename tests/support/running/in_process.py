@@ -1,4 +1,4 @@
-"""The embedded driver, its upkeep and the command line, in this process."""
+"""The embedded driver, its scheduler and the command line, in this process."""
 
 import asyncio
 import io
@@ -19,6 +19,7 @@ from lifecycles.shipped import SHIPPED
 from phaseline.cli import run
 from phaseline.operations.verify import verify
 from processors.embedded_driver import EmbeddedDriver
+from processors.maintenance.rebuild import RequestedRebuild
 from processors.maintenance.scheduler import Scheduler
 from query_api.state.live_view import LiveView
 from tests.support.inputs.events import admitted
@@ -51,6 +52,9 @@ class Keeper:
         number = request_rebuild(self.database)
         self.catch_up()
         return progress_of(self.database, number)
+
+    def rebuild_step(self, job, number):
+        self.view.apply(RequestedRebuild(self.batch_fold.memory, number).step(job, 0))
 
     def differing(self):
         report = asyncio.run(verify(self.database, self.view))
