@@ -77,7 +77,7 @@ class _Tokens:
 
     def __init__(self, lines: Lines, text: _OneDocument) -> None:
         self._first_line = lines.number + 1
-        self._loader = yaml.CSafeLoader(text)
+        self._loader: Any = yaml.CSafeLoader(text)
         self._anchored: dict[str, list[Token]] = {}
         self._allowance = MAX_EVENT_BYTES
         self.line = self._first_line

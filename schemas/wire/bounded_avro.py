@@ -37,14 +37,14 @@ class _Refused(Exception):
     """Stops fastavro. The text has a place for the `{byte}` that it had reached."""
 
 
-def _count(value: Any, schema: dict[str, Any], _: object) -> Any:
+def _count(value: Any, schema: Any, _: object) -> Any:
     _reading.allowance -= schema["cost"]
     if _reading.allowance < 0:
         raise _Refused(f"Avro at byte {{byte}} claims more than the limit of {_MAX_VALUES:,} values")
     return value
 
 
-def _boolean(byte: bytes, schema: dict[str, Any], _: object) -> bool:
+def _boolean(byte: bytes, schema: Any, _: object) -> bool:
     if byte > b"\1":  # which fastavro would take for true
         raise _Refused("corrupt Avro before byte {byte}: a boolean is neither 0 nor 1")
     return bool(_count(byte[0], schema, None))

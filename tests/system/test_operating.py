@@ -112,7 +112,7 @@ def test_a_replica_does_not_listen_until_it_has_caught_up(kafka, history, clickh
     settings = load_settings(kafka=kafka.address, topic_prefix=kafka.prefix, clickhouse=clickhouse, port=port)
 
     async def first_answer(parts):
-        parts.spawn(serving._start(settings, "api", parts))
+        parts.spawn(serving._start(settings, "api", (), parts))
         await asyncio.to_thread(until, partial(is_listening, port), "the replica")
         async with httpx.AsyncClient(base_url=f"http://127.0.0.1:{port}", trust_env=False) as http:
             return (await http.get("/api/v1/readyz")).status_code, (await http.get("/readyz")).status_code

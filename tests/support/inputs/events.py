@@ -1,6 +1,7 @@
 """Build events, and fold them with no I/O."""
 
 import json
+import os
 import time
 from importlib.resources import files
 from io import BytesIO
@@ -18,7 +19,8 @@ _names = count()
 
 
 def unique(stem):
-    return f"{stem}{next(_names)}"
+    """Among all of xdist's workers, which share one broker."""
+    return f"{stem}{os.getpid()}x{next(_names)}"
 
 
 def at(seconds):
