@@ -13,7 +13,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import psutil
+import psutil  # type: ignore[import-untyped]
 from filelock import FileLock, Timeout
 
 from benchmarks.bench import Bench
@@ -23,7 +23,11 @@ from benchmarks.messages import ROOT
 from phaseline.kafka.local.jars import KAFKA_VERSION
 from schemas.errors import UserError
 
-_NAMES = "throughput deep disk latency probes probe_latency more_streams restart more_events queries late importing"
+_NAMES = """
+    throughput keyless deep disk latency probes probe_latency more_streams restart more_events queries
+    late importing
+"""
+_RELEASE = "80104e0"
 MEASURES = {name.replace("_", "-"): import_module(f"benchmarks.measures.{name}") for name in _NAMES.split()}
 
 
@@ -52,6 +56,12 @@ def _options() -> argparse.Namespace:
         ("--import-records", 100_000, "in the smaller import"),
     ):
         add(flag, type=_positive, default=default, metavar="N", help=f"{meaning} (default: {default:,})")
+    add(
+        "--against",
+        default=_RELEASE,
+        metavar="REV",
+        help=f"the revision to run beside this code, or `none` (default: {_RELEASE})",
+    )
     add("--faust-events", type=_positive, metavar="N", help="a shorter workload for the slowest peer")
     add("--peer", dest="peers", action="append", choices=[*PEERS, "none"], help="may be repeated (default: all)")
     add("--peak", type=_positive, metavar="RATE", help="events a second, instead of measuring the peak")

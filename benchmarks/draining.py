@@ -7,10 +7,11 @@ import time
 import uuid
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.bench import Bench
+from benchmarks.bench import PHASELINE, Bench
 from benchmarks.figures import Failed
 from benchmarks.messages import Workload
 from benchmarks.peers.environment import peer_packages
@@ -19,6 +20,8 @@ from benchmarks.processes import Process, output_of, running
 PEERS = {"faust": "idiomatic_faust", "quix": "quix_streams", "bare": "bare_loop"}
 _POLL_SECONDS, _STALL_SECONDS = 0.05, 300
 _COUNT = "SELECT count() AS events FROM events"
+
+Count = Callable[[], Awaitable[int]]
 
 
 class Reading(NamedTuple):
@@ -41,20 +44,24 @@ def timed_span(commits: list[Reading]) -> Reading:
     # A timer that ran out during start-up commits a handful of messages before the worker is up to speed.
     working = [each for each in commits if each.messages >= commits[-1].messages / 100]
     first, last = working[0], working[-2 if len(working) > 2 else -1]
-    return Reading(*(after - before for before, after in zip(first, last, strict=True)))
+    return Reading(last.messages - first.messages, last.seconds - first.seconds, last.cpu_seconds - first.cpu_seconds)
 
 
-async def _watch(worker: Process, committed: Callable[[], Awaitable[int]], messages: int) -> Drained:
-    readings, peak = [Reading(0, time.monotonic(), 0)], 0.0
-    while readings[-1].messages < messages:
+async def _watch(worker: Process, committed: Count, messages: int, held: Count | None = None) -> Drained:
+    """`held` is for a worker that may add to the topics, by forwarding. Only the first `messages` count as work."""
+    readings, peak, total = [Reading(0, time.monotonic(), 0)], 0.0, messages
+    while readings[-1].messages < total:
         await asyncio.sleep(_POLL_SECONDS)
         now = Reading(await committed(), time.monotonic(), worker.cpu_seconds())
         peak = max(peak, worker.resident_mib())
         if now.messages > readings[-1].messages:
             readings.append(now)
+            if held and now.messages >= total:  # A message is forwarded before its offset is committed.
+                total = await held()
         elif now.seconds > readings[-1].seconds + _STALL_SECONDS:
-            raise Failed(f"a worker stalled at {now.messages:,} of {messages:,} messages; see {worker.log}")
-    return Drained(timed_span(readings[1:]), messages, peak, worker.resident_mib())
+            raise Failed(f"a worker stalled at {now.messages:,} of {total:,} messages; see {worker.log}")
+    span = timed_span(readings[1:])
+    return Drained(span._replace(messages=span.messages * messages // total), messages, peak, worker.resident_mib())
 
 
 def _require_all(worker: str, found: int, wanted: int) -> None:
@@ -62,20 +69,28 @@ def _require_all(worker: str, found: int, wanted: int) -> None:
         raise Failed(f"{worker} has {found:,} events, and should have {wanted:,}")
 
 
-async def drain_with_phaseline(bench: Bench, load: Workload, data: Path) -> Drained:
+def topic_prefix(load: Workload, keyless: bool) -> str:
+    return f"{load.name}-keyless" if keyless else load.name
+
+
+async def drain_with_phaseline(bench: Bench, worker: str, load: Workload, data: Path, keyless: bool) -> Drained:
+    """The release's events are only counted, which spares its slow `verify`."""
     messages, kafka = bench.messages(load), await bench.kafka()
-    topics = await kafka.filled(load.name, messages)
+    topics = await kafka.filled(topic_prefix(load, keyless), messages, keyless)
     await kafka.rewind(topics)
-    async with kafka.gauge(topics, topics.group) as committed, bench.phaseline(kafka, load.name, data) as server:
-        drained = await _watch(server.process, committed, messages.count)
+    async with (
+        kafka.gauge(topics, topics.group) as committed,
+        bench.phaseline(kafka, topics.prefix, data, worker=worker) as server,
+    ):
+        drained = await _watch(server.process, committed, messages.count, partial(kafka.held, topics))
         await server.until_ready()
-        if bench.options.verify:
-            report = json.loads(await output_of("phaseline", "verify", "--json", "--url", server.http.base_url))
+        if bench.options.verify and worker == PHASELINE:
+            report = await bench.command(worker, server, "verify")
             drained.check = "`verify` found no difference"
         else:
             [report] = await server.sql(_COUNT)
             drained.check = "stored every distinct event, and was NOT verified"
-    _require_all("phaseline", report["events"], load.events)
+    _require_all(worker, report["events"], load.events)
     return drained
 
 

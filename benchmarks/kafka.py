@@ -2,30 +2,45 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager
 from itertools import islice
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 
 from benchmarks.figures import Failed, progress
-from benchmarks.messages import PARTITIONS, Message, Messages
+from benchmarks.messages import PARTITIONS, Messages
 from phaseline.kafka.brokers import Brokers
 from phaseline.kafka.topics import connected_admin, durable_producer, ensure_topics
-from processors.kafka.changelog import Outgoing, send_all
 from schemas.topics import Topics
 
 _PER_SEND = 50_000
 _PATIENCE_SECONDS = 90
 
+Outgoing = tuple[str, int, str | None, bytes]  # a message that may have no key
 
-async def send(producer: AIOKafkaProducer, topics: Topics, messages: Iterable[Message]) -> int:
+
+def without_keys(messages: Iterable[Outgoing]) -> Iterator[Outgoing]:
+    """Dealt to the partitions in turn."""
+    return ((topic, number % PARTITIONS, None, value) for number, (topic, _, _, value) in enumerate(messages))
+
+
+async def _send_in_order(producer: AIOKafkaProducer, topic: str, partition: int, messages: list[Outgoing]) -> None:
+    batch = producer.create_batch()
+    for _, _, key, value in messages:
+        while batch.append(key=key and key.encode(), value=value, timestamp=None) is None:
+            await (await producer.send_batch(batch, topic, partition=partition))
+            batch = producer.create_batch()
+    await (await producer.send_batch(batch, topic, partition=partition))
+
+
+async def send(producer: AIOKafkaProducer, topics: Topics, messages: Iterable[Outgoing]) -> int:
     sent, remaining = 0, iter(messages)
     while chunk := list(islice(remaining, _PER_SEND)):
-        by_topic: dict[str, list[Outgoing]] = defaultdict(list)
-        for topic, partition, key, value in chunk:
-            by_topic[topics.source(topic)].append((partition, key, value))
-        await asyncio.gather(*(send_all(producer, topic, records) for topic, records in by_topic.items()))
+        places: dict[tuple[str, int], list[Outgoing]] = defaultdict(list)
+        for message in chunk:
+            places[topics.source(message[0]), message[1]].append(message)
+        await asyncio.gather(*(_send_in_order(producer, *place, each) for place, each in places.items()))
         sent += len(chunk)
     return sent
 
@@ -70,7 +85,7 @@ class Kafka:
     async def topics(self, prefix: str) -> Topics:
         return await ensure_topics(Brokers.plaintext(self.address), Topics(prefix, PARTITIONS))
 
-    async def filled(self, prefix: str, messages: Messages) -> Topics:
+    async def filled(self, prefix: str, messages: Messages, keyless: bool = False) -> Topics:
         """Topics that hold exactly these messages. They are left alone if they do already."""
         topics = await self.topics(prefix)
         async with self._outsider(topics.group) as consumer:
@@ -82,8 +97,13 @@ class Kafka:
                 await self.delete_topics(f"{prefix}.")
                 await self.topics(prefix)
             async with self.producer() as producer:
-                await send(producer, topics, messages)
+                await send(producer, topics, without_keys(messages) if keyless else messages)
         return topics
+
+    async def held(self, topics: Topics) -> int:
+        """How many messages the source topics have taken."""
+        async with self._outsider(topics.group) as consumer:
+            return int(sum((await consumer.end_offsets(_partitions(topics))).values()))
 
     async def rewind(self, topics: Topics) -> None:
         """Leave no trace of Phaseline's last run: no offsets and no changelog."""

@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar
 
 from aiokafka import AIOKafkaProducer
 
-from benchmarks.bench import Bench
+from benchmarks.bench import PHASELINE, Bench
 from benchmarks.figures import Failed, Line, figure
 from benchmarks.kafka import send
 from benchmarks.messages import Message, Workload
@@ -32,13 +32,13 @@ class UnderLoad(Generic[T]):
     cores: float
 
 
-def load_figures(wanted: float, runs: Sequence[UnderLoad[Any]]) -> list[Line]:
+def load_figures(wanted: float, runs: Sequence[UnderLoad[Any]], worker: str = PHASELINE) -> list[Line]:
     """A latency counts only if the load was there."""
+    shares = (100 * run.rate / wanted for run in runs)
+    published = figure(f"{worker}: published, of {wanted:,.0f} events a second", "%", shares)
     return [
-        figure(f"published, of {wanted:,.0f} events a second", "%", (100 * run.rate / wanted for run in runs)).at_least(
-            95
-        ),
-        figure("Phaseline's CPU meanwhile", "cores", (run.cores for run in runs)),
+        published.at_least(95) if worker == PHASELINE else published,
+        figure(f"{worker}: CPU meanwhile", "cores", (run.cores for run in runs)),
     ]
 
 
@@ -55,8 +55,8 @@ class Live:
         self.sent += count
         return count
 
-    async def until_folded(self) -> None:
-        deadline = time.monotonic() + _CATCH_UP_SECONDS
+    async def until_folded(self, patience: float = _CATCH_UP_SECONDS) -> None:
+        deadline = time.monotonic() + patience
         while await self.committed() < self.sent:
             self.server.process.check_running()
             if time.monotonic() > deadline:
@@ -89,12 +89,12 @@ class Live:
 
 
 @asynccontextmanager
-async def live_phaseline(bench: Bench) -> AsyncIterator[Live]:
-    kafka, data = await bench.kafka(), bench.empty_data_folder("live")
+async def live_phaseline(bench: Bench, worker: str = PHASELINE) -> AsyncIterator[Live]:
+    kafka, data = await bench.kafka(), bench.empty_data_folder(f"live-{worker}")
     topics = await kafka.topics(f"bench-live-{uuid.uuid4().hex[:8]}")
     try:
         async with (
-            bench.phaseline(kafka, topics.prefix, data, live=True) as server,
+            bench.phaseline(kafka, topics.prefix, data, live=True, worker=worker) as server,
             kafka.producer() as producer,
             kafka.gauge(topics, topics.group) as committed,
         ):

@@ -4,21 +4,22 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+import clickhouse_connect
+
 from benchmarks.processes import in_own_process
-from history.database import Database
-from lifecycles.shipped import SHIPPED
 
 _PARTS = (
     "SELECT count(), sum(bytes_on_disk), (SELECT count() FROM system.merges) FROM system.parts"
-    " WHERE active AND database = 'phaseline'"
+    " WHERE active AND database != 'system'"
 )
 
 
 def _settle(data: Path, quiet_seconds: float) -> tuple[int, int]:
-    with closing(Database.embedded(SHIPPED, data / "clickhouse")) as database:
+    # The bare engine, since the folder may be in another revision's format.
+    with closing(clickhouse_connect.get_client(interface="chdb", path=str(data / "clickhouse"))) as engine:
         known, since = None, 0.0
         while True:
-            [(parts, size, merging)] = database.rows(_PARTS)
+            [(parts, size, merging)] = engine.query(_PARTS).result_rows
             if merging or (parts, size) != known:
                 known, since = (parts, size), time.monotonic()
             elif time.monotonic() - since >= quiet_seconds:

@@ -15,7 +15,7 @@ from subprocess import PIPE, STDOUT
 from typing import Any, TypeVar
 
 import httpx
-import psutil
+import psutil  # type: ignore[import-untyped]
 
 from benchmarks.figures import Failed
 from benchmarks.messages import ROOT
@@ -47,7 +47,14 @@ class Process:
         return float(sum(self.usage.cpu_times()[:2]))
 
     def resident_mib(self) -> float:
+        self.check_running()
         return float(self.usage.memory_info().rss / 2**20)
+
+    async def kill(self) -> None:
+        """For one that is too busy to stop when asked."""
+        if self.child.returncode is None:
+            self.child.kill()
+            await self.child.wait()
 
 
 @asynccontextmanager
@@ -66,10 +73,17 @@ async def running(log: Path, module: str, *arguments: object, **variables: str) 
                 await asyncio.wait([asyncio.create_task(child.wait())], timeout=_STOP_SECONDS)
 
 
-async def output_of(module: str, *arguments: object) -> bytes:
+async def output_of(module: str, *arguments: object, **variables: str) -> bytes:
     line = [sys.executable, "-m", module, *map(str, arguments)]
-    child = await asyncio.create_subprocess_exec(*line, cwd=ROOT, env=environment(), stdout=PIPE, stderr=PIPE)
-    output, errors = await child.communicate()
+    child = await asyncio.create_subprocess_exec(
+        *line, cwd=ROOT, env=environment(**variables), stdout=PIPE, stderr=PIPE
+    )
+    try:
+        output, errors = await child.communicate()
+    finally:
+        if child.returncode is None:
+            child.kill()
+            await child.wait()
     if child.returncode:
         raise Failed(f"`{' '.join(line[2:])}` failed: {(errors + output).decode()[:2000]}")
     return output
@@ -99,18 +113,33 @@ class Server:
             await asyncio.sleep(0.05)
         raise Failed(f"a server was not ready in {_START_SECONDS} s; see {self.process.log}")
 
-    async def _answer(self, method: str, path: str, **request: Any) -> httpx.Response:
-        response = await self.http.request(method, path, **request)
+    async def answer(self, method: str, path: str, **request: Any) -> httpx.Response:
+        try:
+            response = await self.http.request(method, path, **request)
+        except httpx.TransportError as error:
+            raise Failed(f"{path} gave no answer ({error!r}); see {self.process.log}") from None
         if not response.is_success:
             raise Failed(f"{path} answered {response.status_code}: {response.text[:500]}")
         return response
 
+    async def page(self, route: str, **parameters: Any) -> httpx.Response:
+        return await self.answer("GET", f"/api/v1/{route}", params=parameters)
+
     async def items(self, route: str, **parameters: Any) -> list[Any]:
-        return list((await self._answer("GET", f"/api/v1/{route}", params=parameters)).json()["items"])
+        return list((await self.page(route, **parameters)).json()["items"])
+
+    async def post(self, topic: str, body: bytes) -> None:
+        """Returns once the events are visible."""
+        answer = await self.answer("POST", f"/api/v1/events/{topic}?wait=true", content=body, timeout=None)
+        if rejected := answer.json()["rejected"]:
+            raise Failed(f"an event was rejected: {rejected[0]['cause']}")
+
+    async def sql_answer(self, query: str) -> httpx.Response:
+        request = {"json": {"query": query, "format": "JSONEachRow"}, "headers": {"phaseline-client": "benchmarks"}}
+        return await self.answer("POST", "/private/sql", **request)
 
     async def sql(self, query: str) -> list[Any]:
-        request = {"json": {"query": query, "format": "JSONEachRow"}, "headers": {"phaseline-client": "benchmarks"}}
-        return list(map(json.loads, (await self._answer("POST", "/private/sql", **request)).text.splitlines()))
+        return list(map(json.loads, (await self.sql_answer(query)).text.splitlines()))
 
 
 @asynccontextmanager

@@ -7,12 +7,11 @@ from pathlib import Path
 
 import msgspec
 
-from benchmarks.bench import Bench
-from benchmarks.draining import Drained, drain_with_peer, drain_with_phaseline
+from benchmarks.bench import PHASELINE, RELEASE, Bench
+from benchmarks.draining import Drained, drain_with_peer, drain_with_phaseline, topic_prefix
 from benchmarks.figures import Failed, Figure, Line, figure, progress
 from benchmarks.messages import Workload, digest
 
-PHASELINE = "phaseline"
 _STARTED = time.time()
 _SHARED_CODE = ("schemas/**/*.py", "lifecycles/**/*.py", "history/**/*.py", "history/**/*.sql", "constraints.txt")
 _OWN_CODE = ("processors/**/*.py", "query_api/**/*.py", "phaseline/**/*.py")
@@ -32,6 +31,8 @@ class Run:
 def _code(bench: Bench, worker: str) -> str:
     if worker == PHASELINE:
         return f"{digest(*_SHARED_CODE, *_OWN_CODE)}-{bench.options.evict_after:g}"
+    if worker == RELEASE:
+        return f"{bench.label(worker)}-{bench.options.evict_after:g}"
     return digest(*_SHARED_CODE, *_PEER_CODE)
 
 
@@ -43,16 +44,20 @@ def _saved(bench: Bench, file: Path) -> Run | None:
     return run if usable or run.ended > _STARTED else None
 
 
-def _file(bench: Bench, worker: str, load: Workload, number: int) -> Path:
-    return bench.path("runs", f"{load.name}-{worker}-{number}.json")
+def _file(bench: Bench, worker: str, load: Workload, number: int, keyless: bool) -> Path:
+    return bench.path("runs", f"{topic_prefix(load, keyless)}-{bench.label(worker)}-{number}.json")
 
 
-async def _new_run(bench: Bench, worker: str, load: Workload, number: int) -> Run:
-    progress(f"{worker}, run {number + 1}: {load}")
-    code, files = _code(bench, worker), [_file(bench, worker, load, number)]
-    if worker == PHASELINE:
-        data = bench.empty_data_folder(load.name)
-        drained = await drain_with_phaseline(bench, load, data)
+def _data_name(bench: Bench, worker: str, load: Workload, keyless: bool = False) -> str:
+    return topic_prefix(load, keyless) + f"-{bench.label(worker)}" * (worker != PHASELINE)
+
+
+async def _new_run(bench: Bench, worker: str, load: Workload, number: int, keyless: bool = False) -> Run:
+    progress(f"{worker}, run {number + 1}: {load}" + ", with no keys" * keyless)
+    code, files = _code(bench, worker), [_file(bench, worker, load, number, keyless)]
+    if worker in (PHASELINE, RELEASE):
+        data = bench.empty_data_folder(_data_name(bench, worker, load, keyless))
+        drained = await drain_with_phaseline(bench, worker, load, data, keyless)
         files.append(data / _COMPLETE)
     else:
         drained = await drain_with_peer(bench, load, worker)
@@ -62,18 +67,19 @@ async def _new_run(bench: Bench, worker: str, load: Workload, number: int) -> Ru
     return run
 
 
-async def run_of(bench: Bench, worker: str, load: Workload, number: int) -> Run:
-    return _saved(bench, _file(bench, worker, load, number)) or await _new_run(bench, worker, load, number)
+async def run_of(bench: Bench, worker: str, load: Workload, number: int, keyless: bool = False) -> Run:
+    saved = _saved(bench, _file(bench, worker, load, number, keyless))
+    return saved or await _new_run(bench, worker, load, number, keyless)
 
 
 async def phaseline_runs(bench: Bench, load: Workload, count: int) -> list[Run]:
     return [await run_of(bench, PHASELINE, load, number) for number in range(count)]
 
 
-async def loaded(bench: Bench, load: Workload) -> tuple[Path, Run]:
-    """The data folder of the latest run. Kafka has the offsets and the changelog that go with it."""
-    data = bench.path("data", load.name)
-    return data, _saved(bench, data / _COMPLETE) or await _new_run(bench, PHASELINE, load, 0)
+async def loaded(bench: Bench, load: Workload, worker: str = PHASELINE) -> tuple[Path, Run]:
+    """The data folder of its latest run. Kafka has the offsets and the changelog of the side that ran last."""
+    data = bench.path("data", _data_name(bench, worker, load))
+    return data, _saved(bench, data / _COMPLETE) or await _new_run(bench, worker, load, 0)
 
 
 def provenance(bench: Bench, runs: Sequence[Run]) -> str:
@@ -94,8 +100,8 @@ class Speed:
         self.rate = figure(f"{name}: rate", "events/s", (span.messages / span.seconds for span in spans))
         self.cpu = figure(f"{name}: CPU an event", "µs", (1e6 * span.cpu_seconds / span.messages for span in spans))
         self.memory = figure(f"{name}: resident memory at the end", "MiB", (run.drained.last_mib for run in runs))
+        self.peak = figure(f"{name}: peak resident memory", "MiB", (run.drained.peak_mib for run in runs))
         self._others: list[Figure] = [
-            figure(f"{name}: peak resident memory", "MiB", (run.drained.peak_mib for run in runs)),
             figure(f"{name}: wall time on the clock", "s", (span.seconds for span in spans)),
             figure(
                 f"{name}: events on the clock", "%", (100 * span.messages / runs[0].drained.messages for span in spans)
@@ -103,7 +109,7 @@ class Speed:
         ]
 
     def __iter__(self) -> Iterator[Line]:
-        return iter([self.rate, self.cpu, self.memory, *self._others])
+        return iter([self.rate, self.cpu, self.memory, self.peak, *self._others])
 
 
 async def peak_rate(bench: Bench) -> float:

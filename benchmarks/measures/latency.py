@@ -8,6 +8,8 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from functools import partial
 from random import Random
 from typing import Any, NamedTuple
 
@@ -15,9 +17,10 @@ from aiokafka import AIOKafkaProducer
 
 from benchmarks.bench import Bench
 from benchmarks.figures import Failed, Line, figure, percentile
-from benchmarks.live import Live, live_phaseline, load_figures
+from benchmarks.live import Live, UnderLoad, live_phaseline, load_figures
 from benchmarks.messages import encoded
 from benchmarks.runs import peak_rate
+from benchmarks.sides import at_most, taken
 from schemas.records.pipeline import PipelineRecord
 from schemas.times import SECOND, parse_time
 
@@ -67,22 +70,41 @@ class _Markers:
         return delays
 
 
-def _figures(name: str, runs: list[list[float]], bar: float) -> list[Line]:
+def _figures(worker: str, load: str, runs: list[list[float]], bar: float) -> list[Line]:
+    name = f"{worker}, {load}"
     return [
-        figure(f"{name}: p99", "ms", (percentile(delays, 99) for delays in runs)).at_most(bar),
+        at_most(worker, figure(f"{name}: p99", "ms", (percentile(delays, 99) for delays in runs)), bar),
         figure(f"{name}: p50", "ms", (percentile(delays, 50) for delays in runs)),
         figure(f"{name}: samples in a run", "markers", map(len, runs)),
     ]
 
 
-async def measure(bench: Bench) -> AsyncIterator[Line]:
-    rate, seconds, runs = await peak_rate(bench) / 5, bench.options.seconds, range(bench.options.runs)
+@dataclass
+class _Delays:
+    idle: list[list[float]]
+    busy: list[UnderLoad[list[float]]]
+
+
+async def _delays(bench: Bench, worker: str, rate: float) -> _Delays:
+    seconds, runs = bench.options.seconds, range(bench.options.runs)
     # Markers have a producer of their own, or they would queue behind the load before they reach Kafka.
-    async with live_phaseline(bench) as live, (await bench.kafka()).producer() as producer:
+    async with live_phaseline(bench, worker) as live, (await bench.kafka()).producer() as producer:
         messages, markers = await live.warmed_up(bench, rate), _Markers(live, producer)
         await markers.delays(1, _IDLE)
-        for line in _figures("idle", [await markers.delays(seconds, _IDLE) for _ in runs], 100):
-            yield line
+        idle = [await markers.delays(seconds, _IDLE) for _ in runs]
         busy = [await live.under_load(messages, rate, seconds, markers.delays(seconds, _BUSY)) for _ in runs]
-    for line in [*_figures("a fifth of the peak", [run.result for run in busy], 500), *load_figures(rate, busy)]:
-        yield line
+    return _Delays(idle, busy)
+
+
+async def measure(bench: Bench) -> AsyncIterator[Line]:
+    rate = await peak_rate(bench) / 5  # The release gets the same load.
+    name = f"latency-{bench.base.name}-{rate:.0f}-{bench.options.seconds}-{bench.options.runs}"
+    for worker in bench.sides:
+        delays, notes = await taken(bench, worker, name, _Delays, partial(_delays, bench, worker, rate))
+        for line in [
+            *notes,
+            *_figures(worker, "idle", delays.idle, 100),
+            *_figures(worker, "a fifth of the peak", [run.result for run in delays.busy], 300),
+            *load_figures(rate, delays.busy, worker),
+        ]:
+            yield line

@@ -43,13 +43,13 @@ def test_a_server_that_has_run_for_hours_is_still_asked_whether_it_is_ready():
 
 @pytest.mark.system
 def test_a_workload_is_loaded_verified_and_measured(broker, tmp_path):
-    sizes = ["--events=1000", "--streams=20", "--seconds=1"]
+    sizes = ["--events=1000", "--streams=20", "--seconds=1", "--against=none"]
     line = [sys.executable, "-m", "benchmarks", "disk", *sizes, "--kafka", broker, "--work-dir", tmp_path, "--json"]
     done = subprocess.run(line, cwd=ROOT, capture_output=True, text=True, timeout=300)
     assert done.stdout, done.stderr
     disk = json.loads(done.stdout)["measures"]["disk"]
     assert disk["failure"] is None
     assert "`verify` found no difference" in disk["notes"][0]
-    stored, raw, against = disk["figures"]
+    raw, stored, against = disk["figures"]
     assert against["median"] == stored["median"] / raw["median"] > 0
-    assert done.returncode == (not against["met"])
+    assert done.returncode == 0
