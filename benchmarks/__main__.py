@@ -25,7 +25,7 @@ from schemas.errors import UserError
 
 _NAMES = """
     throughput keyless deep disk latency probes probe_latency more_streams restart more_events queries
-    late importing
+    late old_heartbeat backfill wide importing
 """
 _RELEASE = "80104e0"
 MEASURES = {name.replace("_", "-"): import_module(f"benchmarks.measures.{name}") for name in _NAMES.split()}
@@ -51,9 +51,18 @@ def _options() -> argparse.Namespace:
         ("--events", 1_000_000, "in the base workload, and in the long stream of `late`"),
         ("--streams", 10_000, "open in the base workload, and pipelines in `probes`"),
         ("--runs", 3, "of each measurement"),
-        ("--large-runs", 1, "of ten times the events, and of the imports"),
+        ("--large-runs", 1, "of ten times the events, the backfills and the imports"),
         ("--seconds", 20, "in a latency run; a run of `probes`, and the rest after merges, take half"),
         ("--import-records", 100_000, "in the smaller import"),
+        ("--samples", 5, "of each question in `queries`"),
+        ("--heartbeats", 525_600, "in the year of `old-heartbeat`"),
+        ("--backfill-events", 100_000, "in each backfill"),
+        ("--backfill-streams", 1_000, "open in the mixed backfill"),
+        ("--cores", 1_024, "in each pipeline of `wide`"),
+        ("--wide-events", 8_000, "for the whole of the first pipeline"),
+        ("--wide-errors", 300, "events with an error of 1 KB, for the whole of the second"),
+        ("--ordinary-events", 100_000, "with which `wide` compares them"),
+        ("--time-limit", 300, "seconds for a backfill or an old heartbeat; a step of `wide` has ten times as long"),
     ):
         add(flag, type=_positive, default=default, metavar="N", help=f"{meaning} (default: {default:,})")
     add(
@@ -62,6 +71,7 @@ def _options() -> argparse.Namespace:
         metavar="REV",
         help=f"the revision to run beside this code, or `none` (default: {_RELEASE})",
     )
+    add("--no-large-release", dest="large_release", action="store_false", help="spare it ten times the events")
     add("--faust-events", type=_positive, metavar="N", help="a shorter workload for the slowest peer")
     add("--peer", dest="peers", action="append", choices=[*PEERS, "none"], help="may be repeated (default: all)")
     add("--peak", type=_positive, metavar="RATE", help="events a second, instead of measuring the peak")

@@ -53,7 +53,7 @@ class Figure:
 
     def __str__(self) -> str:
         spread = f"{_number(self.low)} to {_number(self.high)}" if self.low < self.high else ""
-        line = f"{self.name:54} {_number(self.median):>9} {self.unit:8} {spread:20} n={self.runs}"
+        line = f"{self.name:66} {_number(self.median):>9} {self.unit:8} {spread:20} n={self.runs}"
         if self.met is None:
             return line
         bar = f"at least {self.least:g}" if self.most is None else f"at most {self.most:g}"

@@ -10,10 +10,14 @@ from types import SimpleNamespace
 import httpx
 import pytest
 
+from benchmarks.bench import PHASELINE, RELEASE
 from benchmarks.draining import Reading, timed_span
 from benchmarks.figures import figure, percentile, ratio
-from benchmarks.messages import ROOT
-from benchmarks.processes import Server
+from benchmarks.kafka import without_keys
+from benchmarks.messages import PARTITIONS, ROOT
+from benchmarks.processes import Server, running
+from benchmarks.sides import taken
+from benchmarks.steps import Step, step
 
 
 def test_the_clock_leaves_out_start_up_and_the_wait_for_the_last_commit():
@@ -39,6 +43,35 @@ def test_a_server_that_has_run_for_hours_is_still_asked_whether_it_is_ready():
     process = SimpleNamespace(started=time.monotonic() - 10_000, check_running=lambda: None, log="log")
     asyncio.run(Server(process, 0, httpx.AsyncClient(base_url="http://server", transport=answers)).until_ready())
     assert statuses == []
+
+
+def test_messages_without_keys_leave_their_stream_s_partition():
+    messages = list(without_keys([("pipeline", 3, "stream", b"value")] * PARTITIONS))
+    assert messages == [("pipeline", number, None, b"value") for number in range(PARTITIONS)]
+
+
+@pytest.mark.parametrize(("limits", "why"), [((0, 10**6), "over 0 s"), ((600, 0), "over 0 MiB")])
+def test_a_step_that_passes_a_limit_ends_its_server(tmp_path, limits, why):
+    async def watch():
+        async with running(tmp_path / "log", "timeit", "import time; time.sleep(600)") as process:
+            cost = await step(SimpleNamespace(process=process), asyncio.sleep(600), *limits)
+            return cost.killed, process.child.returncode
+
+    killed, status = asyncio.run(watch())
+    assert killed.startswith(why)
+    assert status == -9
+
+
+def test_only_the_release_s_results_are_reused(tmp_path):
+    options = SimpleNamespace(reuse="same-code")
+    bench = SimpleNamespace(options=options, path=lambda _, name: tmp_path / name, label=str)
+    results = iter(range(1, 4))
+
+    async def take():
+        return Step(next(results))
+
+    workers = (RELEASE, PHASELINE, RELEASE, PHASELINE)
+    assert [asyncio.run(taken(bench, worker, "name", Step, take))[0].seconds for worker in workers] == [1, 2, 1, 3]
 
 
 @pytest.mark.system
