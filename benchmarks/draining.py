@@ -14,10 +14,11 @@ from typing import NamedTuple
 from benchmarks.bench import PHASELINE, Bench
 from benchmarks.figures import Failed
 from benchmarks.messages import Workload
+from benchmarks.peers import streams_launcher
 from benchmarks.peers.environment import peer_packages
 from benchmarks.processes import Process, output_of, running
 
-PEERS = {"faust": "idiomatic_faust", "quix": "quix_streams", "bare": "bare_loop"}
+PEERS = {"faust": "idiomatic_faust", "quix": "quix_streams", "bare": "bare_loop", "streams": "streams_launcher"}
 _POLL_SECONDS, _STALL_SECONDS = 0.05, 300
 _COUNT = "SELECT count() AS events FROM events"
 
@@ -97,7 +98,10 @@ async def drain_with_phaseline(bench: Bench, worker: str, load: Workload, data: 
 async def drain_with_peer(bench: Bench, load: Workload, peer: str) -> Drained:
     messages, kafka, data = bench.messages(load), await bench.kafka(), bench.empty_data_folder(peer)
     topics, group = await kafka.filled(load.name, messages), f"bench-{peer}-{uuid.uuid4().hex[:8]}"
-    variables = {} if peer == "bare" else {"PYTHONPATH": str(await peer_packages(bench.folder))}
+    if peer == "streams":
+        variables = await streams_launcher.variables(bench, load)
+    else:
+        variables = {} if peer == "bare" else {"PYTHONPATH": str(await peer_packages(bench.folder))}
     line, log = (
         [f"benchmarks.peers.{PEERS[peer]}", kafka.address, load.name, group, data],
         bench.path("logs", f"{peer}.log"),
@@ -110,6 +114,8 @@ async def drain_with_peer(bench: Bench, load: Workload, peer: str) -> Drained:
     if peer == "bare":
         _require_all(peer, int((data / "decoded").read_text()), messages.count)
         drained.check = "decoded every message; it folds and stores nothing"
+    elif peer == "streams":
+        drained.check = streams_launcher.check(bench, load, data)
     else:
         report = json.loads(await output_of("phaseline", "sql", _COUNT, "--json", "--data-dir", data))
         _require_all(peer, report["events"], load.events)

@@ -11,11 +11,12 @@ from benchmarks.bench import PHASELINE, RELEASE, Bench
 from benchmarks.draining import Drained, drain_with_peer, drain_with_phaseline, topic_prefix
 from benchmarks.figures import Failed, Figure, Line, figure, progress
 from benchmarks.messages import Workload, digest
+from benchmarks.peers import streams_launcher
 
 _STARTED = time.time()
 _SHARED_CODE = ("schemas/**/*.py", "lifecycles/**/*.py", "history/**/*.py", "history/**/*.sql", "constraints.txt")
 _OWN_CODE = ("processors/**/*.py", "query_api/**/*.py", "phaseline/**/*.py")
-_PEER_CODE = ("benchmarks/peers/*.py", "benchmarks/peers/*.txt")
+_PEER_CODE = ("benchmarks/peers/*.py", "benchmarks/peers/*.txt", *streams_launcher.SOURCES)
 _COMPLETE = "bench-run.json"  # in a data folder that holds its whole workload
 
 

@@ -1,4 +1,4 @@
-"""Events a second for one worker, beside the release, Faust, Quix Streams and a bare loop."""
+"""Events a second for one worker, beside the release, Faust, Quix Streams, Kafka Streams and a bare loop."""
 
 from collections.abc import AsyncIterator
 from dataclasses import replace
@@ -31,4 +31,5 @@ async def measure(bench: Bench) -> AsyncIterator[Line]:
     for line in against_release("CPU an event", {worker: speeds[worker].cpu for worker in bench.sides}, 0.85):
         yield line
     for peer in peers:
-        yield ratio(f"rate against {peer}", speeds[PHASELINE].rate, speeds[peer].rate).at_least(_BARS[peer])
+        against = ratio(f"rate against {peer}", speeds[PHASELINE].rate, speeds[peer].rate)
+        yield against.at_least(_BARS[peer]) if peer in _BARS else against
