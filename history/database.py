@@ -21,6 +21,7 @@ _SETTINGS = {
     "max_query_size": 1 << 26,  # room for a batch's worth of stream keys
     "max_ast_elements": 10**7,
     "max_expanded_ast_elements": 10**7,
+    "max_bytes_before_external_sort": 1 << 28,
     # One insert must be one part, and on disk before it returns.
     "async_insert": 0,
     "max_insert_block_size": 1 << 31,

@@ -7,7 +7,6 @@ import pyarrow as pa
 
 from history.database import Database
 from schemas.dead_letters import DeadLetter
-from schemas.events import Event
 
 
 class Fate(IntEnum):
@@ -51,16 +50,6 @@ def settle(database: Database, ids: Sequence[str], fate: Fate) -> None:
     if ids:
         columns = {"id": pa.array(ids, pa.string()), "fate": pa.array([fate] * len(ids), pa.uint8())}
         database.insert("private_dead_letters", pa.RecordBatch.from_pydict(columns))
-
-
-def stored_twins(database: Database, events: Sequence[Event]) -> dict[tuple[str, int, str], tuple[str, int, bytes]]:
-    """The topic, schema version and record that history holds under each of these events' identities."""
-    rows = database.rows(
-        "SELECT stream, time, event_id, topic, schema_version, record AS raw FROM phaseline.private_log FINAL"
-        " WHERE role = 'event' AND (stream, time, event_id) IN %(keys)s",
-        {"keys": [(event.stream, event.time, event.event_id) for event in events]},
-    )
-    return {(stream, time, event_id): (topic, version, raw) for stream, time, event_id, topic, version, raw in rows}
 
 
 def dead_letters_by_topic(database: Database) -> dict[str, int]:

@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Generic, Protocol, TypeVar
@@ -10,13 +11,15 @@ from typing import Generic, Protocol, TypeVar
 from lifecycles.engine.head import Head
 from processors.commit_metrics import CommitMetrics, observe_ages
 from processors.fold.batch import BatchFold
+from processors.fold.share import Share
 from schemas.dead_letters import DeadLetter
 from schemas.errors import Unavailable
 from schemas.events import Event
 
 # An idle committer starts at once. A busy one groups what arrives, since every insert is a part to merge.
 MIN_INTERVAL = 0.05
-MAX_WAITING_EVENTS = 40_000
+MAX_WAITING_EVENTS = 25_000
+MAX_WAITING_BYTES = 32 << 20
 _FEW_EVENTS = 2_000
 _HOUSEKEEPING_INTERVAL = 1.0
 
@@ -32,19 +35,8 @@ class Delivery(Generic[T]):
     events: list[Event]
     letters: list[DeadLetter] = field(default_factory=list)
     arrival: float | None = None  # in seconds since the epoch
-
-
-@dataclass(frozen=True)
-class Share:
-    """The streams that this process owns, from one takeover to the next."""
-
-    owned: Collection[int]
-    partitions: int
-    partition_of: Callable[[str], int]
-    is_current: Callable[[], bool]  # false as soon as another process may have them
-
-    def owns(self, stream: str) -> bool:
-        return len(self.owned) == self.partitions or self.partition_of(stream) in self.owned  # Hashing is slow.
+    size: int = 0  # of the records, in bytes
+    share: Share | None = None  # under which it was read, if shares can change
 
 
 class ShareEnded(Exception):
@@ -63,6 +55,9 @@ class Driver(Protocol[T_contra]):
 
     def acknowledge(self, receipts: Sequence[T_contra]) -> None:
         """Tell the senders that they need not send these again."""
+
+    def abandon(self, receipts: Sequence[T_contra]) -> None:
+        """These were read under a share that has ended, and will be read again by whoever owns them now."""
 
     async def history_failed(self, receipts: Sequence[T_contra], error: Unavailable) -> bool:
         """Either wait a while and return True, to have the write tried again, or refuse these and return False."""
@@ -92,7 +87,10 @@ class Committer(Generic[T]):
             await asyncio.sleep(2 * MIN_INTERVAL)
 
     async def wait_for_room(self) -> None:
-        while self._records_waiting() >= MAX_WAITING_EVENTS:
+        while (
+            self._records_waiting() >= MAX_WAITING_EVENTS
+            or sum(each.size for each in self._waiting) >= MAX_WAITING_BYTES
+        ):
             self._room.clear()
             await self._room.wait()
 
@@ -101,6 +99,9 @@ class Committer(Generic[T]):
     ) -> dict[str, Head] | None:
         """None if the driver gave up. Meanwhile what is waiting fills its room, which stops the intake."""
         while True:
+            if self.share and self.fold.must_take_over and not self.share.is_current():
+                self._driver.abandon(receipts)  # To take over would shut out the rightful owner.
+                return None
             try:
                 return await asyncio.to_thread(work, time.monotonic())
             except Unavailable as error:
@@ -113,7 +114,7 @@ class Committer(Generic[T]):
         async with self._busy:
             self.share = None
             load_table()
-            await self._driver.publish(await self._in_history(partial(self.fold.reconcile, share.owns), []) or {})
+            await self._driver.publish(await self._in_history(partial(self.fold.reconcile, share), []) or {})
             self.share = share
 
     async def between_commits(self, share: Share, work: Callable[[], dict[str, Head] | None]) -> None:
@@ -125,6 +126,7 @@ class Committer(Generic[T]):
                     raise ShareEnded
                 if heads := await asyncio.to_thread(work):
                     await self._driver.publish(heads)
+                await self._driver.announce()
 
         await asyncio.shield(in_turn())  # A thread cannot be cancelled, so the lock must outlast it.
 
@@ -133,6 +135,9 @@ class Committer(Generic[T]):
         async with self._busy:
             deliveries, self._waiting = self._waiting, []
             self._room.set()
+            self._driver.abandon([each.receipt for each in deliveries if each.share and each.share is not self.share])
+            if not (deliveries := [each for each in deliveries if not each.share or each.share is self.share]):
+                return
             receipts = [each.receipt for each in deliveries]
             events = [event for each in deliveries for event in each.events]
             letters = [letter for each in deliveries for letter in each.letters]
@@ -151,9 +156,24 @@ class Committer(Generic[T]):
             await self._driver.checkpoint(receipts)
             # 5. Offsets.
             self._driver.acknowledge(receipts)
-            if deliveries:
-                self.metrics.commit.observe(time.monotonic() - started)
-                self.metrics.records.inc(len(events) + len(letters))
+            self.metrics.commit.observe(time.monotonic() - started)
+            self.metrics.records.inc(len(events) + len(letters))
+
+    async def refold(self) -> bool:
+        """Take one page of the refolds that are pending. False if none is due. Raises Unavailable."""
+
+        async def in_turn() -> bool:
+            async with self._busy:
+                if not (self.fold.memory.pending and self.share and self.share.is_current()):
+                    return False
+                if not (page := await asyncio.to_thread(self.fold.next_page, time.monotonic())):
+                    return False
+                # Its events are in history already. Once the page is too, nothing would send their transitions again.
+                await self._driver.announce()
+                await self._driver.publish(await asyncio.to_thread(self.fold.store_page, page, time.monotonic()))
+                return True
+
+        return await asyncio.shield(in_turn())
 
     async def _evict(self) -> None:
         async with self._busy:
@@ -164,15 +184,19 @@ class Committer(Generic[T]):
         """Runs until it is cancelled or fails. Flush before cancelling."""
         next_housekeeping = time.monotonic() + _HOUSEKEEPING_INTERVAL
         while True:
-            try:
-                async with asyncio.timeout(max(0, next_housekeeping - time.monotonic())):
-                    await self._arrived.wait()
-            except TimeoutError:
-                pass
+            if not self.fold.memory.pending:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(max(0, next_housekeeping - time.monotonic())):
+                        await self._arrived.wait()
             self._arrived.clear()
             started = time.monotonic()
             if self._waiting:
                 await self.flush()
+            try:
+                await self.refold()
+            except Unavailable as error:
+                await self._driver.history_failed([], error)
+                await asyncio.sleep(_HOUSEKEEPING_INTERVAL)
             if started >= next_housekeeping:
                 await self._evict()
                 next_housekeeping = time.monotonic() + _HOUSEKEEPING_INTERVAL

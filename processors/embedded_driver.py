@@ -7,8 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 
 from history.database import Database
 from lifecycles.engine.head import Head
-from processors.commit import Committer, Delivery, Share
+from processors.commit import Committer, Delivery
 from processors.fold.batch import BatchFold
+from processors.fold.share import EVERYTHING
 from schemas.errors import Unavailable
 from schemas.events import Event
 
@@ -23,15 +24,17 @@ class EmbeddedDriver:
         self.committer: Committer[_Receipt] = Committer(BatchFold(database, {}, evict_after), self)
 
     async def start(self) -> None:
-        await self.committer.take_over(Share({0}, 1, lambda _: 0, lambda: True))
+        await self.committer.take_over(EVERYTHING)
         self._has_started = True
 
     async def send(self, events: list[Event], wait: bool) -> None:
-        """Returns once the events are durable, which here also means visible. Raises Unavailable."""
+        """Returns once the events are durable and their heads are published. Raises Unavailable."""
         arrival = time.time()
         await self.committer.wait_for_room()
         receipt: _Receipt = asyncio.get_running_loop().create_future()
-        self.committer.submit(Delivery(receipt, events, arrival=arrival))
+        self.committer.submit(
+            Delivery(receipt, events, arrival=arrival, size=sum(len(event.to_json()) for event in events))
+        )
         await receipt
 
     async def publish(self, heads: Mapping[str, Head]) -> None:
@@ -47,6 +50,9 @@ class EmbeddedDriver:
         for receipt in receipts:
             if not receipt.done():
                 receipt.set_result(None)
+
+    def abandon(self, receipts: Sequence[_Receipt]) -> None:
+        """Its one share never ends."""
 
     async def history_failed(self, receipts: Sequence[_Receipt], error: Unavailable) -> bool:
         if not self._has_started:

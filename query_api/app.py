@@ -25,6 +25,7 @@ from query_api.routes.intervals import interval_routes
 from query_api.routes.lists import list_routes
 from query_api.routes.pipelines import pipeline_routes, serve_probes
 from query_api.routes.pods import pod_routes
+from query_api.routes.refolds import refold_routes
 from query_api.routes.timeline import timeline_routes
 from query_api.state.reader import Reader
 from query_api.web.routes import web_page_routes
@@ -76,6 +77,7 @@ def query_app(reader: Reader, findings: Enabled, stopping: asyncio.Event, metric
     app.include_router(timeline_routes(reader))
     app.include_router(interval_routes(reader, filters))
     app.include_router(finding_routes(reader, findings))
+    app.include_router(refold_routes(reader.view))
     app.include_router(list_routes(reader))
     app.include_router(change_routes(feeds, filters, stopping))
     app.include_router(web_page_routes())

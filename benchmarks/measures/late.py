@@ -30,10 +30,10 @@ Cost = tuple[float, float]  # milliseconds of wall time and of CPU
 
 
 class _Stream:
-    def __init__(self, folder: BatchFold, teller: int, length: int) -> None:
-        self._folder, self._records, self._length = folder, in_order(teller), 0
+    def __init__(self, batch_fold: BatchFold, teller: int, length: int) -> None:
+        self._batch_fold, self._records, self._length = batch_fold, in_order(teller), 0
         while self._length < length:
-            folder.commit(self._next(min(_BATCH, length - self._length)), [], 0)
+            batch_fold.commit(self._next(min(_BATCH, length - self._length)), [], 0)
 
     def _next(self, wanted: int) -> list[Event]:
         self._length += wanted
@@ -41,9 +41,9 @@ class _Stream:
 
     def cost_of_late(self, behind: int) -> Cost:
         late, *later = self._next(1 + behind)
-        self._folder.commit(later, [], 0)
+        self._batch_fold.commit(later, [], 0)
         wall, cpu = time.perf_counter(), time.process_time()
-        heads = self._folder.commit([late], [], 0)
+        heads = self._batch_fold.commit([late], [], 0)
         cost = 1000 * (time.perf_counter() - wall), 1000 * (time.process_time() - cpu)
         if heads[late.stream].seen != self._length:
             raise Failed(f"{late.stream} has {heads[late.stream].seen} events of {self._length}")
@@ -55,13 +55,13 @@ def _costs(data: Path, length: int, runs: int) -> dict[tuple[str, str], list[Cos
     costs, pipelines = defaultdict(list), count(0, 10)  # every tenth teller tells of a pipeline
     with closing(Database.embedded(SHIPPED, data)) as database:
         migrate(database)
-        folder = BatchFold(database, {}, evict_after=0)
-        long = _Stream(folder, next(pipelines), length)
+        batch_fold = BatchFold(database, {}, evict_after=0)
+        long = _Stream(batch_fold, next(pipelines), length)
         for lateness, behind in list(_LATENESS.items()) * runs:
             trials = defaultdict(list)
             for trial in range(_TRIALS):
                 # New each time, as trials lengthen it, and at varying distances from a snapshot, as the long one is.
-                short = _Stream(folder, next(pipelines), _SHORT - behind + 9 * trial)
+                short = _Stream(batch_fold, next(pipelines), _SHORT - behind + 9 * trial)
                 trials["short"].append(short.cost_of_late(behind))
                 trials["long"].append(long.cost_of_late(behind))
             for stream, each in trials.items():

@@ -1,11 +1,13 @@
 """Phaseline's rules and ClickHouse rows, for a peer that folds events as they arrive and repairs nothing."""
 
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 from history.database import Database
+from history.rows import Rows
 from history.schema.migrate import migrate
-from history.writer import write_log
+from history.writer import Writer
 from lifecycles.engine import fold
 from lifecycles.engine.head import Head
 from lifecycles.shipped import SHIPPED
@@ -27,10 +29,23 @@ def step(event: Event, stored: bytes | None) -> Step:
     return folded, folded.point.encode()
 
 
+@cache
+def _writer(database: Database) -> Writer:
+    return Writer(database, [0], 1)
+
+
 def write_steps(database: Database, steps: Sequence[Step]) -> None:
-    last = {folded.event.stream: (folded.point, encoded) for folded, encoded in steps}
-    heads = {
-        stream: Head(0, point.position, False, SHIPPED.lifecycle_of(stream).closed(point.state), encoded)
-        for stream, (point, encoded) in last.items()
-    }
-    write_log(database, [folded for folded, _ in steps], heads)
+    """Events, moves, forms and heads. It retracts nothing."""
+    rows, forms = Rows(), {}
+    for folded, encoded in steps:
+        stream, point = folded.event.stream, folded.point
+        rows.version = 2 * point.position
+        rows.add_folded(SHIPPED.lifecycle_of(stream), folded, folded.event.to_json(), encoded * point.is_snapshot)
+        forms |= {entity.id: (stream, entity, point) for entity in folded.effects.entities}
+    for stream, entity, point in forms.values():
+        rows.version = 2 * point.position
+        rows.add_form(SHIPPED.lifecycle_of(stream), stream, entity, point)
+    for stream, (point, encoded) in {each.event.stream: (each.point, encoded) for each, encoded in steps}.items():
+        lifecycle = SHIPPED.lifecycle_of(stream)
+        rows.add_head(stream, Head(0, point.position, False, lifecycle.closed(point.state), encoded, lifecycle.rules))
+    _writer(database).write(rows)

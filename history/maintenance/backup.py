@@ -9,6 +9,7 @@ from history.database import Database
 from history.maintenance.backup_file import ROW_FORMAT, BackupFile, Title, encode_backup
 from history.schema.lock import tables_locked
 from history.schema.migrate import FORMAT_VERSION, PRIVATE, SWAPPING, migrate_copies
+from history.writer import close_gates
 from schemas.errors import Unavailable, UserError
 
 NOTICE_SECONDS = 5.0  # within which a running server sees that its topic binding has gone, and stops
@@ -40,8 +41,8 @@ def _sections(database: Database, tables: dict[str, list[str]]) -> Iterator[tupl
     What says that something is in the log (a redriven letter, a finished rebuild) is read before the log. A letter is
     written before its event leaves the log, so the waiting ones are read again after it.
     """
-    before = [(table, "true") for table in tables if table not in (*_NOT_COPIED, "log")]
-    for table, where in [*before, ("log", "true"), ("dead_letters", "fate = 0")]:
+    before = [(table, "true") for table in tables if table not in (*_NOT_COPIED, "history")]
+    for table, where in [*before, ("history", "true"), ("dead_letters", "fate = 0")]:
         query = f"SELECT {', '.join(tables[table])} FROM phaseline.{PRIVATE}{table} FINAL WHERE {where}"
         yield Title(table, tables[table]), database.stream_encoded(query, ROW_FORMAT)
 
@@ -59,13 +60,18 @@ class Holdings:
 
 def _holdings(database: Database) -> Holdings:
     [(streams, events)] = database.rows(
-        "SELECT countIf(role = 'head'), countIf(role = 'event') FROM phaseline.private_log FINAL"
+        "SELECT countIf(role = 'head'), countIf(role = 'event') FROM phaseline.private_history FINAL"
     )
     [(letters,)] = database.rows("SELECT countIf(fate = 0) FROM phaseline.private_dead_letters FINAL")
     return Holdings(streams, events, letters)
 
 
 def _drop_staged(database: Database) -> None:
+    detached = (
+        f"SELECT table FROM system.detached_tables WHERE database = 'phaseline' AND startsWith(table, '{_STAGED}')"
+    )
+    for (table,) in database.rows(detached):  # by a migration that a crash interrupted
+        database.command(f"ATTACH TABLE phaseline.{table}")
     for table in _tables(database, _STAGED):
         database.command(f"DROP TABLE phaseline.{_STAGED}{table} SYNC")
 
@@ -87,6 +93,7 @@ def _swap(database: Database) -> None:
         # A worker that was left running would write its newer heads into the older history.
         database.command("TRUNCATE TABLE phaseline.private_attachments")
         time.sleep(NOTICE_SECONDS)
+    close_gates(database)
     for table in _tables(database, _STAGED):
         database.command(f"EXCHANGE TABLES phaseline.{_STAGED}{table} AND phaseline.{PRIVATE}{table}")
     database.command(f"DROP TABLE phaseline.{SWAPPING} SYNC")

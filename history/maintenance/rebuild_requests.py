@@ -34,7 +34,7 @@ def latest_rebuild(database: Database) -> Rebuild:
 
 def request_rebuild(database: Database) -> int:
     """Its number outranks every stored row, a corrupted one too."""
-    [(highest,)] = database.rows(f"SELECT bitShiftRight(max(version), {REBUILDS_SHIFT}) FROM phaseline.private_log")
+    [(highest,)] = database.rows(f"SELECT bitShiftRight(max(version), {REBUILDS_SHIFT}) FROM phaseline.private_history")
     number = max(int(highest), latest_rebuild(database).number) + 1
     if number > MAX_REBUILDS:
         raise UserError(f"the history in {database.place} has used all {MAX_REBUILDS} rebuild counts; restore a backup")
@@ -60,8 +60,9 @@ def progress_of(database: Database, number: int) -> Progress:
         f"""
         SELECT count(), countIf(rebuilt), groupArraySortedIf({_MAX_NAMED})(stream, NOT rebuilt) FROM
         (
-            SELECT stream, max(role = 'head' AND bitShiftRight(version, {REBUILDS_SHIFT}) >= {number}) AS rebuilt
-            FROM phaseline.private_log WHERE role IN ('head', 'base') GROUP BY stream
+            SELECT stream,
+                max(role = 'head' AND NOT flagged AND bitShiftRight(version, {REBUILDS_SHIFT}) >= {number}) AS rebuilt
+            FROM phaseline.private_history WHERE role IN ('head', 'base') GROUP BY stream
         )
         """
     )

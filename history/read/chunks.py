@@ -1,14 +1,19 @@
-"""Read all of history's events in pieces that fit in memory, however long a stream is."""
+"""Read stored events in pieces that fit in memory, however long a stream is and however large its records are."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from history.database import Database
+from history.rows import FORGOTTEN, OF_EVENTS, OF_HEADS, Key, key_of
+from lifecycles.engine.head import END_OF_TIME
 
-CHUNK_EVENTS = 5_000
-END_OF_TIME = 2**63 - 1
+CHUNK_EVENTS = 10_000
+CHUNK_BYTES = 32 << 20
 _STREAMS_PER_GROUP = 2_000
+# Spelled as the table's key is, so that the engine reads in that order and stops at the limit.
+IN_ORDER = "role{0}, closed{0}, toDate32(end){0}, toDate32(start){0}, stream{0}, time{0}"
+KEY = "toInt8(role), closed, toUnixTimestamp64Nano(end), toUnixTimestamp64Nano(start), stream, time, event_id, nth"
 
 
 class StoredEvent(NamedTuple):
@@ -18,6 +23,11 @@ class StoredEvent(NamedTuple):
     topic: str
     schema_version: int
     record: bytes
+    position: int
+    snapshot: bytes
+
+
+STORED_EVENT = "stream, time, event_id, topic, schema_version, record AS raw, position, snapshot"
 
 
 @dataclass
@@ -27,10 +37,10 @@ class Chunk:
 
 
 def stream_sizes(database: Database, after: str, until: int | None = None) -> list[tuple[str, int]]:
-    """The next streams that have any row, or with `until` an event up to that time, and how many."""
+    """The next streams that have any row, or with `until` an event up to that time, and how many events."""
     wanted = "true" if until is None else f"role = 'event' AND time <= {until}"
     rows = database.rows(
-        f"SELECT stream, count() FROM phaseline.private_log WHERE {wanted} AND stream > %(after)s"
+        f"SELECT stream, countIf(role = 'event') FROM phaseline.private_history WHERE {wanted} AND stream > %(after)s"
         " GROUP BY stream ORDER BY stream LIMIT 100000",
         {"after": after},
     )
@@ -50,25 +60,84 @@ def grouped(sizes: Iterable[tuple[str, int]], rows: int) -> Iterator[list[str]]:
         yield group
 
 
-def read_chunk(database: Database, streams: Sequence[str], after: int | None, until: int) -> Chunk:
-    """The first events of sorted streams, up to a time. `after` applies to the first stream.
+def read_chunk(
+    database: Database, streams: Sequence[str], start: int, until: int = END_OF_TIME, most: int | None = None
+) -> Chunk:
+    """The first events of sorted streams, up to a time. Those of the first stream are from `start` on.
 
-    Events that share a time fold in an order that the table does not know, so a chunk never parts them.
+    Events that share a time fold in an order that the table does not know, so a chunk never parts them. It goes past
+    `start` if it can, so a reader that starts at its last time makes progress.
     """
+    most, size = most or CHUNK_EVENTS, CHUNK_BYTES
+    while True:
+        chunk = _read_chunk(database, streams, start, until, most, size)
+        if not chunk.unfinished or any(row[:2] > (streams[0], start) for row in chunk.events):
+            return chunk
+        most, size = 2 * most, 2 * size  # All that it counted has been retracted.
+
+
+def _read_chunk(database: Database, streams: Sequence[str], start: int, until: int, most: int, size: int) -> Chunk:
     where = f"role = 'event' AND stream IN %(streams)s AND time <= {until}"
-    if after is not None:
-        where += f" AND (stream > %(first)s OR time > {after})"
     parameters = {"streams": list(streams), "first": streams[0]}
     # With FINAL, a LIMIT would not keep the engine from reading the whole stream. So find the end first.
     ends = database.rows(
-        f"SELECT stream, time FROM phaseline.private_log WHERE {where}"
-        f" ORDER BY role, stream, time LIMIT 1 OFFSET {CHUNK_EVENTS}",
+        f"""
+        SELECT stream, time FROM
+        (
+            SELECT stream, time, row_number() OVER so_far AS events, sum(size) OVER so_far AS bytes FROM
+            (
+                SELECT stream, time, size FROM phaseline.private_history
+                WHERE {where} AND (stream > %(first)s OR time > {start}) ORDER BY {IN_ORDER.format("")} LIMIT {most}
+            )
+            WINDOW so_far AS (ORDER BY stream, time ROWS UNBOUNDED PRECEDING)
+        )
+        WHERE events >= {most} OR bytes >= {size} ORDER BY events LIMIT 1
+        """,
         parameters,
     )
     last, time = ends[0] if ends else (streams[-1], until)
     rows = database.rows(
-        "SELECT stream, time, event_id, topic, schema_version, record AS raw FROM phaseline.private_log FINAL"
-        f" WHERE {where} AND (stream < %(last)s OR (stream = %(last)s AND time <= {time}))",
+        f"SELECT {STORED_EVENT} FROM phaseline.private_history FINAL WHERE {where}"
+        f" AND (stream > %(first)s OR time >= {start})"
+        f" AND (stream < %(last)s OR (stream = %(last)s AND time <= {time}))",
         {**parameters, "last": last},
     )
     return Chunk([StoredEvent(*row) for row in rows], last if ends else None)
+
+
+@dataclass
+class Extent:
+    """The events that a page has folded: those of sorted streams, from a time in the first to a time in the last."""
+
+    streams: list[str]
+    start: int
+    end: int
+    left_out: list[str]  # the ids of other events that share one of those two times
+    restated: list[str]  # the streams whose newest state the page has written out
+
+    def as_sql(self, roles: Sequence[int]) -> tuple[str, dict[str, object]]:
+        """A condition for the rows of these roles that the events gave, and for the rows of the restated streams."""
+        events = (
+            f"role IN {(*roles,)} AND (stream > %(first)s OR time >= {self.start})"
+            f" AND (stream < %(last)s OR time <= {self.end})"
+        )
+        if self.left_out:
+            events += " AND concat(stream, ' ', toString(time), ' ', event_id) NOT IN %(left_out)s"
+        if len(self.streams) == 1:  # Moves are ordered by their day.
+            days = f"fromUnixTimestamp64Nano({self.start}, 'UTC') AND fromUnixTimestamp64Nano({self.end}, 'UTC')"
+            dated = tuple(role for role in OF_EVENTS if role != FORGOTTEN)
+            events += f" AND (role NOT IN {dated} OR end BETWEEN {days})"
+        states = f"role IN {OF_HEADS} AND stream IN %(restated)s" if self.restated else "false"
+        names = {"first": self.streams[0], "last": self.streams[-1], "streams": self.streams}
+        return f"stream IN %(streams)s AND (({events}) OR ({states}))", {
+            **names,
+            "left_out": self.left_out,
+            "restated": self.restated,
+        }
+
+
+def derived_keys(database: Database, extent: Extent) -> set[Key]:
+    """Of the rows that were derived from these events, and from these streams' states."""
+    where, parameters = extent.as_sql(OF_EVENTS)
+    rows = database.rows(f"SELECT {KEY} FROM phaseline.private_history FINAL WHERE {where}", parameters)
+    return {key_of(tuple(row)) for row in rows}

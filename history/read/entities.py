@@ -1,54 +1,120 @@
-"""Read entities for lists."""
+"""Read entities' last forms, and the forms that they had at a past time."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import msgspec
 
 from history.database import Database
-from history.read.filters import of_names
+from history.read.filters import Filter, instant, of_streams
+from history.read.past import named_points_at
 from history.read.stream_windows import in_stream_order
+from lifecycles.engine.head import END_OF_TIME
 from lifecycles.engine.model import Entity
 from lifecycles.engine.selection import Selection
 
-_COLUMNS = "stream, fields, detail, kind, id, state, reason, since, opened, closed"
-# As the index `by_run` has it. Without FINAL it may name a stream too many, which the other terms leave out.
-_WITH_RUN = """stream IN (
-    SELECT stream FROM phaseline.private_log WHERE role IN ('kept', 'event') AND startsWith(stream, {})
-        AND has(arrayMap(each -> JSONExtractString(each, 'run'), entity_fields), {})
-)"""
+FORMS = """
+    SELECT stream, touched, fields, detail, kind, id, state, nullIf(reason, ''), toUnixTimestamp64Nano(start), opened,
+        closed, time
+    FROM phaseline.private_history FINAL WHERE role IN ('form', 'forgotten')
+"""
+# Of an id that came back after its stream had forgotten it, the latest life stands.
+LAST_LIVES = "ORDER BY stream, id, role, time DESC LIMIT 1 BY stream, id"
 
 
-def _entity(row: Sequence[Any]) -> tuple[str, Entity]:
-    stream, fields, detail, kind, id_, state, reason, since, opened, closed = row
-    return stream, Entity(kind, id_, state, reason, since, opened, closed, *map(msgspec.json.decode, (fields, detail)))
+def _entity(row: Sequence[Any]) -> Entity:
+    return Entity(*row[4:11], *map(msgspec.json.decode, row[2:4]))
+
+
+def _outlived(database: Database, rows: Sequence[Sequence[Any]], time: int) -> set[tuple[str, int]]:
+    """The ids, and times of leaving, of those forgotten entities that had come back by a time."""
+    if not (forgotten := [(row[0], row[5], row[11]) for row in rows if 0 < row[11] <= time]):
+        return set()
+    streams, ids, times = zip(*forgotten, strict=True)
+    last_left: dict[str, int] = dict(
+        database.rows(  # type: ignore[arg-type]
+            f"SELECT id, max(if(role = 'form', {END_OF_TIME}, time)) FROM phaseline.private_history FINAL"
+            f" WHERE role IN ('form', 'forgotten') AND start >= {instant(min(times))} AND opened <= {time}"
+            " AND stream IN %(streams)s AND id IN %(ids)s GROUP BY id",
+            {"streams": list(set(streams)), "ids": list(ids)},
+        )
+    )
+    return {(entity_id, left) for _, entity_id, left in forgotten if last_left.get(entity_id, 0) > left}
+
+
+def forms_at(database: Database, rows: Sequence[Sequence[Any]], time: int | None) -> Iterator[tuple[str, Entity]]:
+    """The entities in rows of FORMS, each with its stream. With a `time`, they are as they were then."""
+    outlived = _outlived(database, rows, END_OF_TIME if time is None else time)
+    rows = [row for row in rows if (row[5], row[11]) not in outlived]
+    changed = {stream for stream, touched, *_ in rows if time is not None and touched > time}
+    then = {
+        entity.id: entity
+        for stream, point in named_points_at(database, changed, time or 0).items()
+        for entity in database.catalog.lifecycle_of(stream).entities(stream, point.state)
+    }
+    for row in rows:
+        if entity := then.get(row[5]) if time is not None and row[1] > time else _entity(row):
+            yield row[0], entity
+
+
+def linked_to(database: Database, prefix: str, values: Collection[str]) -> Filter | None:
+    """Where the forms lie that have one of these values in a field that they are `found_by`. None if there are none."""
+    # Without FINAL the index is used. It may name too many, which other terms leave out.
+    places = database.rows(
+        "SELECT DISTINCT stream, toInt32(toDate32(start)) FROM phaseline.private_history"
+        " WHERE role IN ('form', 'forgotten') AND startsWith(stream, %(prefix)s) AND arrayJoin(links) IN %(values)s",
+        {"prefix": prefix, "values": list(values)},
+    )
+    days = ", ".join({f"toDate32({day})" for _, day in places})
+    term = f"stream IN %(linked)s AND toDate32(start) IN ({days})"
+    return Filter([term], {"linked": list({stream for stream, _ in places})}) if places else None
+
+
+def _of_last_forms(selection: Selection, where: Filter) -> str:
+    """The selection's terms that depend on the form. Their values join those of `where`."""
+    form = Filter(["true"], where.parameters)
+    for name, value in selection.fields.items():
+        if name not in selection.lifecycle.names:
+            form.add("JSONExtractString(fields, {}) = {}", name, value)
+    or_open = " OR NOT closed" if selection.also_open else ""
+    if selection.states:
+        form.add(f"(state IN {{}}{or_open})", list(selection.states))
+    if selection.closed is not None:
+        form.add(f"(closed = {{}}{or_open})", selection.closed)
+    if selection.start is not None:
+        form.add(f"(NOT closed OR start >= {instant(selection.start)})")
+    return form.sql
+
+
+def _rows(database: Database, selection: Selection, limit: int, at: int | None) -> Sequence[Sequence[Any]]:
+    where = of_streams(selection)
+    where.add("kind = {} AND (stream, id) > {}", selection.kind.name, selection.after)
+    if selection.end is not None:
+        where.add("opened < {}", selection.end)
+    wanted = _of_last_forms(selection, where)
+    where.add(wanted if at is None else f"if(touched > {at}, opened <= {at}, {wanted})")
+    query = f"{FORMS} AND {where.sql} AND {{window}} {LAST_LIVES}"
+    if not (values := [value for name in selection.kind.found_by if (value := selection.fields.get(name))]):
+        return in_stream_order(database, selection, query, where.parameters, limit)
+    if not (linked := linked_to(database, selection.prefix, values[:1])):
+        return []
+    return database.rows(f"{query.replace('{window}', linked.sql)} LIMIT {limit}", where.parameters | linked.parameters)
 
 
 def select_entities(
     database: Database, selection: Selection, limit: int, at: int | None = None
 ) -> list[tuple[str, Entity]]:
     """The first entities of a selection, each with its stream. With `at`, as the events up to then left them."""
-    where = of_names(selection)
-    where.add("(stream, id) > {}", selection.after)
-    if selection.states:
-        where.add("(state IN {} OR ({} AND NOT closed))", list(selection.states), selection.also_open)
-    if selection.closed is not None:
-        where.add("(closed = {} OR ({} AND NOT closed))", selection.closed, selection.also_open)
-    if selection.start is not None:
-        where.add("(NOT closed OR since >= {})", selection.start)
-    if selection.end is not None:
-        where.add("opened < {}", selection.end)
-    if run := selection.fields.get("run"):
-        where.add(_WITH_RUN, selection.prefix, run)
-    view = "private_entities" if at is None else f"private_entities_at(until = {at})"
-    query = f"SELECT {_COLUMNS} FROM phaseline.{view} WHERE {where.sql} AND {{window}} ORDER BY stream, id"
-    if run:  # It has few streams, so windows would only repeat the search.
-        rows = database.rows(f"{query.format(window='true')} LIMIT {limit}", where.parameters)
-    else:
-        rows = in_stream_order(database, selection, query, where.parameters, limit)
-    return list(map(_entity, rows))
+    found: list[tuple[str, Entity]] = []
+    while True:
+        rows = _rows(database, selection, limit, at)
+        found += [pair for pair in forms_at(database, rows, at) if at is None or selection.wants(*pair)]
+        if len(found) >= limit or len(rows) < limit:
+            return found[:limit]
+        selection = replace(selection, after=(rows[-1][0], rows[-1][5]))
 
 
 def entity_by_id(database: Database, stream: str, entity_id: str) -> Entity | None:
-    query = f"SELECT {_COLUMNS} FROM phaseline.private_entities WHERE stream = %(stream)s AND id = %(id)s"
-    return next((_entity(row)[1] for row in database.rows(query, {"stream": stream, "id": entity_id})), None)
+    query = f"{FORMS} AND stream = %(stream)s AND id = %(id)s {LAST_LIVES}"
+    return next(map(_entity, database.rows(query, {"stream": stream, "id": entity_id})), None)

@@ -1,89 +1,84 @@
 """Read what findings rest on, as it stood after the events up to a time."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping
-from typing import Any
-
-import msgspec
 
 from history.database import Database
+from history.read.entities import FORMS, LAST_LIVES, forms_at, linked_to
+from history.read.filters import Filter, instant
+from history.read.past import named_points_at
+from lifecycles.engine.fold import Point
 from lifecycles.engine.model import Entity
-from lifecycles.findings.facts import IllegalEvent
 from lifecycles.findings.model import Lookup
 
-# `where` applies to each form of an entity, so that only the wanted ones are grouped.
-_NEWEST_FORMS = """
-    SELECT kind, id, newest.1 AS state, newest.2, newest.3, newest.4 AS opened, newest.5 AS closed, newest.6, newest.7
-    FROM
-    (
-        SELECT stream, toString(entity_kind) AS kind, entity_id AS id, argMax(
-            (toString(entity_state), entity_reason, entity_since, entity_opened, entity_closed, entity_fields,
-            entity_detail), position
-        ) AS newest
-        FROM phaseline.private_log FINAL
-        ARRAY JOIN entity_kind, entity_id, entity_state, entity_reason, entity_since,
-            entity_opened, entity_closed, entity_fields, entity_detail
-        WHERE role IN ('kept', 'event') AND time <= %(until)s AND {where}
-        GROUP BY stream, kind, id
-    )
-    {rest}
-"""
 
-
-def _newest_forms(database: Database, where: str, rest: str, parameters: Mapping[str, Any]) -> list[Entity]:
-    rows = database.rows(_NEWEST_FORMS.format(where=where, rest=rest), parameters)
-    return [
-        Entity(kind, id_, state, reason or None, since, opened, closed, *map(msgspec.json.decode, (fields, detail)))
-        for kind, id_, state, reason, since, opened, closed, fields, detail in rows
-    ]
-
-
-def open_entities(database: Database, until: int) -> list[Entity]:
-    """Those that were open at a time, or closed in one of their kind's `unsettled_states`."""
+def unsettled_at(database: Database, time: int) -> dict[str, Point]:
+    """The streams that had an entity that was open at a time, or in one of its kind's `unsettled_states`."""
     unsettled = [
-        f"{name}.{state}" for name, (_, kind) in database.catalog.kinds.items() for state in kind.unsettled_states
+        f"(startsWith(stream, '{lifecycle.name}.') AND kind = '{kind.name}' AND state IN {list(kind.unsettled_states)})"
+        for lifecycle, kind in database.catalog.kinds.values()
+        if kind.unsettled_states
     ]
-    rest = "WHERE NOT closed OR has(%(unsettled)s, concat(kind, '.', state))"
-    return _newest_forms(database, "true", rest, {"until": until, "unsettled": unsettled})
+    then = instant(time)
+    # Without FINAL these may name a stream too many, which does no harm. The last finds an end that was reported late.
+    conditions = [
+        f"role IN ('move', 'slot') AND end > {then} AND start <= {then}",
+        f"role = 'form' AND NOT deleted AND (NOT closed OR {' OR '.join(unsettled) or 'false'}) AND start <= {then}",
+        f"role = 'form' AND closed AND touched > {time} AND start <= {then}",
+    ]
+    query = " UNION DISTINCT ".join(f"SELECT stream FROM phaseline.private_history WHERE {each}" for each in conditions)
+    return named_points_at(database, [stream for (stream,) in database.rows(query)], time)
 
 
-def look_up(database: Database, lookup: Lookup, until: int) -> list[Entity]:
-    parameters: dict[str, Any] = {"until": until, "prefix": f"{lookup.lifecycle}.", "kind": lookup.kind}
-    matches = []
+def _start(lookup: Lookup, stream: str) -> int:
+    return lookup.start.get(stream, 0) if isinstance(lookup.start, Mapping) else lookup.start
+
+
+def _is_named(lookup: Lookup, stream: str, entity: Entity) -> bool:
+    return any(
+        (stream if name == "stream" else entity.fields[name]) in values for name, values in lookup.any_of.items()
+    )
+
+
+def look_up(database: Database, lookup: Lookup, until: int | None) -> list[Entity]:
+    """The closed entities that a lookup asks for, now or as they were at a time."""
+    where, matches = Filter(), Filter()
+    where.add("startsWith(stream, {}) AND kind = {}", f"{lookup.lifecycle}.", lookup.kind)
+    matches.parameters = where.parameters
     for name, values in lookup.any_of.items():
-        if values:
-            column = name if name == "stream" else f"JSONExtractString(entity_fields, '{name}')"
-            matches.append(f"{column} IN %(any_{name})s")
-            parameters[f"any_{name}"] = list(values)
-    if isinstance(lookup.start, Mapping):
-        start = "transform(stream, %(streams)s, CAST(%(starts)s, 'Array(Int64)'), toInt64(0))"
-        parameters |= {"streams": list(lookup.start), "starts": list(lookup.start.values())}
+        if values and name == "stream":
+            matches.add("stream IN {}", list(values))
+        elif values:
+            matches.add("JSONExtractString(fields, {}) IN {}", name, list(values))
+    where.terms.append(f"({' OR '.join(matches.terms)})")
+    if not lookup.any_of.get("stream"):
+        linked = linked_to(database, f"{lookup.lifecycle}.", {each for some in lookup.any_of.values() for each in some})
+        if not linked:
+            return []
+        where = Filter(where.terms + linked.terms, where.parameters | linked.parameters)
+    ended = Filter([], where.parameters)
+    if isinstance(starts := lookup.start, Mapping):
+        own = "toUnixTimestamp64Nano(start) >= transform(stream, {}, CAST({}, 'Array(Int64)'), toInt64(0))"
+        ended.add(own, list(starts), list(starts.values()))
+    ended.add(f"closed AND start >= {instant(min(starts.values()) if isinstance(starts, Mapping) else starts)}")
+    wanted = ended.sql if until is None else f"if(touched > {until}, opened <= {until}, {ended.sql})"
+    query = f"{FORMS} AND {where.sql} AND {wanted}"
+    if lookup.first and until is None:
+        query += f" ORDER BY stream, opened, id LIMIT {lookup.first} BY stream"
     else:
-        start = str(lookup.start)
-    where = (
-        f"startsWith(stream, %(prefix)s) AND entity_kind = %(kind)s AND time >= {start} AND ({' OR '.join(matches)})"
-    )
-    rest = f"ORDER BY opened, id LIMIT {lookup.first} BY stream" if lookup.first else ""
-    return _newest_forms(database, where, rest, parameters)
+        query += f" {LAST_LIVES}"
+    found, counts = [], Counter[str]()
+    forms = forms_at(database, database.rows(query, where.parameters), until)
+    for stream, entity in sorted(forms, key=lambda pair: (pair[1].opened, pair[1].id)):
+        if entity.closed and entity.since >= _start(lookup, stream) and _is_named(lookup, stream, entity):
+            counts[stream] += 1
+            found += [entity] if not lookup.first or counts[stream] <= lookup.first else []
+    return found
 
 
-def illegal_events(database: Database, streams: Collection[str], until: int) -> list[IllegalEvent]:
-    """The first in each stay of an entity in a state."""
-    if not streams:
-        return []
-    # An event for several entities may have moved some. It is held against the first that it did not move.
-    rows = database.rows(
-        """
-        WITH
-            arrayFirst(each -> startsWith(each, 'illegal_transition'), anomalies) AS anomaly,
-            arrayFilter((id, previous) -> previous != '', transition_id, transition_previous) AS moved,
-            arrayFirstIndex(id -> NOT has(moved, id), entity_id) AS place
-        SELECT entity_id[place] AS entity, toString(entity_state[place]) AS state, entity_since[place] AS since,
-            time, event_id, anomaly
-        FROM phaseline.private_log FINAL
-        WHERE role = 'event' AND stream IN %(streams)s AND time <= %(until)s AND anomaly != '' AND place > 0
-            AND NOT entity_closed[place]
-        ORDER BY stream, position LIMIT 1 BY entity, state, since
-        """,
-        {"streams": list(streams), "until": until},
-    )
-    return [IllegalEvent(*row) for row in rows]
+def open_streams(database: Database, lifecycles: Collection[str]) -> set[str]:
+    """The streams of these lifecycles that have an open entity."""
+    prefixes = " OR ".join(f"startsWith(stream, '{name}.')" for name in lifecycles) or "false"
+    query = "SELECT DISTINCT stream FROM phaseline.private_history FINAL"
+    query += f" WHERE role = 'form' AND NOT closed AND ({prefixes})"
+    return {stream for (stream,) in database.rows(query)}

@@ -22,18 +22,14 @@ class Filter:
         return " AND ".join(self.terms)
 
 
+def instant(time: int) -> str:
+    """A time as SQL that the table's key can be compared with."""
+    return f"fromUnixTimestamp64Nano(toInt64({time}), 'UTC')"
+
+
 def of_streams(selection: Selection) -> Filter:
     where = Filter()
     where.add("startsWith(stream, {}) AND stream >= {}", selection.prefix, selection.after[0])
     for place, part in selection.key_parts.items():
         where.add(f"splitByChar('.', stream)[{place + 1}] = {{}}", part)
-    return where
-
-
-def of_names(selection: Selection) -> Filter:
-    """For rows that have `stream`, `kind` and `fields`."""
-    where = of_streams(selection)
-    where.add("kind = {}", selection.kind.name)
-    for name, value in selection.fields.items():
-        where.add("JSONExtractString(fields, {}) = {}", name, value)
     return where

@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 import msgspec
 
 from history.database import Database
-from history.read.filters import of_names
+from history.read.filters import Filter, instant, of_streams
 from history.read.stream_windows import in_stream_order
+from history.schema.views.stays import ended_stays, last_stays
+from lifecycles.engine.head import END_OF_TIME
 from lifecycles.engine.selection import Selection
 
-Place = tuple[str, str, int, int]  # stream, id, start, and the number among those that start then
+Place = tuple[str, str, int, int]  # stream, id, start, and what orders those that start then
 
 
 class Interval(NamedTuple):
@@ -28,23 +30,40 @@ def select_intervals(
     database: Database, selection: Selection, ids: Sequence[str], after: Place, limit: int
 ) -> list[Interval]:
     """Those that overlap the selection's range. The state that ended a life counts as an instant."""
-    where = of_names(selection)
-    where.add("(stream, id, start, tie) > {}", after)
+    stored = of_streams(selection)
+    stored.add("stay.kind = {} AND {{window}}", selection.kind.name)
     if ids:
-        where.add("id IN {}", list(ids))
+        stored.add("id IN {}", list(ids))
     if selection.states:
-        where.add("state IN {}", list(selection.states))
-    if selection.start is not None:
-        where.add("(start >= {0} OR ifNull(end > {0}, NOT closed))", selection.start)
+        stored.add("stay.state IN {}", list(selection.states))
     if selection.end is not None:
-        where.add("start < {}", selection.end)
-    query = (
-        "SELECT stream, id, start, tie, kind, end, state, reason, estimated, closed, fields"
-        f" FROM phaseline.private_intervals WHERE {where.sql} AND {{window}} ORDER BY stream, id, start, tie"
+        stored.add(f"start < {instant(selection.end)}")
+    shown = Filter([], stored.parameters)
+    shown.add("(stream, id, began, tie) > {}", after)
+    for name, value in selection.fields.items():
+        if name not in selection.lifecycle.names:
+            shown.add("JSONExtractString(fields, {}) = {}", name, value)
+    start = instant(selection.start or 0)
+    ended = ended_stays(
+        f"{stored.sql} AND end >= {start} AND (end > {start} OR start >= {start})",
+        f"{stored.terms[0]} AND {{window}} AND end >= {start}",
     )
+    last = last_stays(f"{stored.sql} AND (NOT closed OR start >= {start})")
+    columns = (
+        "stream, id, toUnixTimestamp64Nano(start) AS began, {} AS tie, kind, {}, state, reason, estimated, {}, fields"
+    )
+    query = f"""
+        SELECT * FROM
+        (
+            SELECT {columns.format("toInt64(stay.tie)", "toUnixTimestamp64Nano(end)", "false")} FROM ({ended}) AS stay
+            UNION ALL
+            SELECT {columns.format(f"toInt64({END_OF_TIME})", "NULL", "closed")} FROM ({last})
+        )
+        WHERE {shown.sql} ORDER BY stream, id, began, tie
+    """
     return [
         Interval((stream, id_, start, tie), kind, end, state, reason, estimated, closed, msgspec.json.decode(fields))
         for stream, id_, start, tie, kind, end, state, reason, estimated, closed, fields in in_stream_order(
-            database, selection, query, where.parameters, limit
+            database, selection, query, stored.parameters, limit
         )
     ]

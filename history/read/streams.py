@@ -1,9 +1,7 @@
-"""Read streams back: their heads, their bases, and their events from a snapshot on."""
+"""Read streams' heads and bases."""
 
 import logging
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from history.database import Database
@@ -11,17 +9,15 @@ from lifecycles.catalog import Catalog
 from lifecycles.engine.fold import Point
 from lifecycles.engine.head import REBUILDS_SHIFT, Head, decode_head
 from schemas.errors import Unavailable
-from schemas.events import Event
 
 _log = logging.getLogger(__name__)
 
 # No FINAL: heads and bases are few, and taking the highest version here is quicker.
 _NEWEST = """
-    SELECT stream, max(version), argMax(log.snapshot, version) AS snapshot FROM phaseline.private_log AS log
+    SELECT stream, max(version), argMax(log.snapshot, version) AS snapshot FROM phaseline.private_history AS log
     WHERE {where} GROUP BY stream HAVING {having} ORDER BY stream {limit}
 """
 _KEY_BYTES_PER_QUERY = 4 << 20
-_MAX_TERMS = 16
 _EVICTED = "bitAnd(max(version), 1) = 1"
 
 
@@ -54,7 +50,7 @@ def _all_or_none(heads: dict[str, Head], damaged: list[str]) -> dict[str, Head]:
     return heads
 
 
-def _in_groups(streams: Iterable[str]) -> Iterator[list[str]]:
+def in_groups(streams: Iterable[str]) -> Iterator[list[str]]:
     """Keys can be long, and a query's text is limited. Too long a query would fail on every retry."""
     group, size = list[str](), 0
     for stream in streams:
@@ -67,23 +63,24 @@ def _in_groups(streams: Iterable[str]) -> Iterator[list[str]]:
         yield group
 
 
-def _named_heads(database: Database, streams: Collection[str]) -> tuple[dict[str, Head], list[str]]:
-    found = [_heads(database, "stream IN %(streams)s", streams=group) for group in _in_groups(streams)]
+def named_heads(database: Database, streams: Collection[str]) -> tuple[dict[str, Head], list[str]]:
+    """Those that can be read, and the streams of the others."""
+    found = [_heads(database, "stream IN %(streams)s", streams=group) for group in in_groups(streams)]
     return {key: head for heads, _ in found for key, head in heads.items()}, [key for _, bad in found for key in bad]
 
 
 def readable_heads(database: Database, streams: Collection[str]) -> dict[str, Head]:
-    return _named_heads(database, streams)[0]
+    return named_heads(database, streams)[0]
 
 
 def heads_of(database: Database, streams: Collection[str]) -> dict[str, Head]:
     """Raises Damaged, so a stream that is left out is new."""
-    return _all_or_none(*_named_heads(database, streams))
+    return _all_or_none(*named_heads(database, streams))
 
 
-def resident_heads(database: Database) -> dict[str, Head]:
+def resident_heads(database: Database, prefix: str = "") -> dict[str, Head]:
     """The heads of all streams that belong in memory. Damaged ones must not stop the start that a rebuild needs."""
-    heads, damaged = _heads(database, "true", f"NOT ({_EVICTED})")
+    heads, damaged = _heads(database, "startsWith(stream, %(prefix)s)", f"NOT ({_EVICTED})", prefix=prefix)
     if damaged:
         _log.error("%s", Damaged(damaged))
     return heads
@@ -98,7 +95,7 @@ def evicted_heads(database: Database, prefix: str, start: str, limit: int) -> di
 def bases_of(database: Database, streams: Collection[str]) -> dict[str, Point | None]:
     """Where those streams start that retention has cut. None if that cannot be read."""
     query = _NEWEST.format(where="role = 'base' AND stream IN %(streams)s", having="true", limit="")
-    rows = database.rows(query, {"streams": list(streams)})
+    rows = [row for group in in_groups(streams) for row in database.rows(query, {"streams": group})]
     return {stream: database.catalog.readable_point(stream, snapshot) for stream, _, snapshot in rows}
 
 
@@ -106,7 +103,7 @@ class Counts(NamedTuple):
     """The highest that any row of a stream has. They can be read whatever has become of its head."""
 
     rebuilds: int = 0
-    seen: int = 0
+    changes: int = 0  # records and rewrites
     evicted: bool = False
 
 
@@ -115,73 +112,43 @@ def counts_of(database: Database, streams: Collection[str]) -> dict[str, Counts]
         f"""
         SELECT stream, bitShiftRight(max(version), {REBUILDS_SHIFT}),
             bitShiftRight(max(bitAnd(version, {(1 << REBUILDS_SHIFT) - 1})), 1), {_EVICTED}
-        FROM phaseline.private_log WHERE role IN ('head', 'event') AND stream IN %(streams)s GROUP BY stream
+        FROM phaseline.private_history WHERE role IN ('head', 'event') AND stream IN %(streams)s GROUP BY stream
         """,
         {"streams": list(streams)},
     )
     return {stream: Counts(rebuilds, seen, bool(evicted)) for stream, rebuilds, seen, evicted in rows}
 
 
-@dataclass
-class Slice:
-    """A stream's head and its events after a snapshot, all read at one instant."""
-
-    head: Head
-    start: Point | None  # None from the stream's first event
-    events: list[Event]
+# A condition on the grouped rows of a head. A lifecycle that the catalog lacks has no rules to differ from.
+_RULES = "toString(argMax(type, version))"
+_OUTDATED = f"{_RULES} != transform(splitByChar('.', stream)[1], %(lifecycles)s, %(rules)s, {_RULES})"
 
 
-def _slice(
-    catalog: Catalog, stream: str, mark: int, rows: list[tuple[str, int, int, str, int, str, bytes]]
-) -> Slice | None:
-    """None if a row that it needs is missing or cannot be read."""
-    head, encoded, events = None, b"", []
-    for role, version, _, _, _, _, snapshot in rows:
-        if role == "head":
-            head = readable_head(catalog, stream, version, snapshot)
-        elif role == "base" and version >= mark:  # A base's version is its position.
-            mark, encoded = version, snapshot
-    try:
-        for role, _, position, topic, schema_version, record, snapshot in rows:
-            if role == "event" and position == mark:
-                encoded = encoded or snapshot
-            elif role == "event" and position > mark:
-                events.append(catalog.stored_event(topic, schema_version, record))
-    except (ValueError, KeyError):
-        return None
-    start = catalog.readable_point(stream, encoded) if mark else None
-    return Slice(head, start, events) if head and (start or not mark) else None
+def _rules(catalog: Catalog) -> dict[str, list[str]]:
+    return {"lifecycles": list(catalog.lifecycles), "rules": [each.rules for each in catalog.lifecycles.values()]}
 
 
-def slices(database: Database, marks: Mapping[str, tuple[int, int]]) -> dict[str, Slice]:
-    """For each stream, what follows the snapshot at its (position, time), or else its base. Raises Damaged."""
-    groups = ({stream: marks[stream] for stream in group} for group in _in_groups(marks))
-    return {stream: found for group in groups for stream, found in _slices(database, group).items()}
+def outdated_streams(database: Database, after: str) -> list[tuple[str, int]]:
+    """The next streams whose rows other rules made, and about how many events each has."""
+    rows = database.rows(
+        "SELECT stream, argMax(position, version) FROM phaseline.private_history WHERE role = 'head'"
+        f" AND stream > %(after)s GROUP BY stream HAVING {_OUTDATED} ORDER BY stream LIMIT 100000",
+        {"after": after, **_rules(database.catalog)},
+    )
+    return [(stream, size) for stream, size in rows]
 
 
-def _slices(database: Database, marks: Mapping[str, tuple[int, int]]) -> dict[str, Slice]:
-    # Streams that start about together share a term: a long chain of ORs is slow.
-    by_time, newest = defaultdict(list), max(time for _, time in marks.values())
-    for stream, (_, time) in marks.items():
-        rounded = max(0, newest - (1 << (newest - time).bit_length()))  # at most twice as far back
-        by_time[rounded if len(marks) > _MAX_TERMS else time].append(stream)
-    parameters = {f"from{number}": streams for number, streams in enumerate(by_time.values())}
-    terms = [f"(stream IN %({name})s AND time >= {time})" for name, time in zip(parameters, by_time, strict=True)]
-    rows = defaultdict(list)
-    for row in database.rows(
+def count_outdated(database: Database) -> dict[str, tuple[int, int]]:
+    """For each lifecycle that has outdated streams: how many, and how many streams it has in all."""
+    rows = database.rows(
         f"""
-        SELECT stream, role, version, position, topic, schema_version, record, snapshot
-        FROM phaseline.private_log FINAL
-        WHERE stream IN %(streams)s AND (role IN ('head', 'base') OR (role = 'event' AND ({" OR ".join(terms)})))
+        SELECT splitByChar('.', stream)[1] AS lifecycle, countIf(is_outdated) AS outdated, count() FROM
+        (
+            SELECT stream, {_OUTDATED} AS is_outdated FROM phaseline.private_history
+            WHERE role = 'head' GROUP BY stream
+        )
+        GROUP BY lifecycle HAVING outdated > 0
         """,
-        {**parameters, "streams": list(marks)},
-    ):
-        rows[row[0]].append(tuple(row[1:]))
-    found = {
-        stream: read
-        for stream, (mark, _) in marks.items()
-        if (read := _slice(database.catalog, stream, mark, rows[stream]))
-    }
-    if len(found) < len(marks):
-        raise Damaged(marks.keys() - found.keys())
-    return found
+        _rules(database.catalog),
+    )
+    return {lifecycle: (outdated, streams) for lifecycle, outdated, streams in rows}

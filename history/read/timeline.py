@@ -33,11 +33,10 @@ def select_steps(
     direction = "DESC" if span.newest_first else "ASC"
     rows = database.rows(
         f"""
-        SELECT time, stream, position, topic, event_id, record, anomalies,
-            transition_id, transition_time, transition_previous, transition_state, transition_reason,
-            transition_estimated, transition_slot
-        FROM phaseline.private_log FINAL
-        WHERE role = 'event' AND stream IN %(streams)s AND (has(%(ids)s, stream) OR hasAny(entity_id, %(ids)s))
+        SELECT time, stream, position, topic, event_id, record, anomalies, transitions
+        FROM phaseline.private_history FINAL
+        WHERE role = 'event' AND stream IN %(streams)s AND (has(%(ids)s, stream) OR hasAny(entity_ids, %(ids)s))
+            AND position > 0
             AND time BETWEEN {span.after[0]} AND {span.before[0]} {"AND type IN %(types)s" if types else ""}
             AND (time, stream, position) > %(after)s AND (time, stream, position) < %(before)s
         ORDER BY time {direction}, stream {direction}, position {direction} LIMIT {limit}
@@ -51,10 +50,10 @@ def select_steps(
         },
     )
     steps = []
-    for time, stream, position, topic, event_id, record, anomalies, *columns in rows:
+    for time, stream, position, topic, event_id, record, anomalies, moves in rows:
         transitions = [
-            Transition(id_, at, previous or None, state, reason or None, estimated, slot)
-            for id_, at, previous, state, reason, estimated, slot in zip(*columns, strict=True)
+            Transition(stream + rest_of_id, time + offset, *move)
+            for rest_of_id, offset, *move in msgspec.json.decode(moves or "[]")
         ]
         steps.append(
             Step((time, stream, position), topic, event_id, msgspec.json.decode(record), anomalies, transitions)

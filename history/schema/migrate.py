@@ -3,6 +3,7 @@
 from importlib.resources import files
 
 from history.database import Database
+from history.schema import format_2
 from history.schema.lock import tables_locked
 from history.schema.views import views_script
 from schemas.errors import UserError
@@ -30,10 +31,16 @@ def _run(database: Database, script: str, prefix: str = PRIVATE) -> None:
             database.command(statement)
 
 
+def _migrate_to(database: Database, number: int, prefix: str = PRIVATE) -> None:
+    _run(database, _MIGRATIONS[number], prefix)
+    if number == 2:
+        format_2.move_log(database, prefix)
+
+
 def migrate_copies(database: Database, prefix: str, found: int, wanted: int) -> None:
     """Take tables whose names start with `prefix` instead of `private_` from one format to a later one."""
     for number in range(found + 1, wanted + 1):
-        _run(database, _MIGRATIONS[number], prefix)
+        _migrate_to(database, number, prefix)
 
 
 def _stored_format(database: Database) -> int:
@@ -52,7 +59,7 @@ def migrate(database: Database) -> None:
         return
     with tables_locked(database):
         for number in range(_stored_format(database) + 1, FORMAT_VERSION + 1):
-            _run(database, _MIGRATIONS[number])
+            _migrate_to(database, number)
             if number == FORMAT_VERSION:
                 _run(database, views_script(database.catalog))
             database.command(f"INSERT INTO phaseline.private_migrations (number) VALUES ({number})")

@@ -95,7 +95,9 @@ def _apply(stream: str, before: Source, record: Record) -> tuple[Source, Effects
     else:
         after = _heard(before, record)
     effects = Effects()
-    effects.changed(next(_entities(stream, after)), (before.state, None) if before.opened else None)
+    effects.changed(
+        next(_entities(stream, after)), (before.state, None, before.since, False) if before.opened else None
+    )
     return after, effects
 
 
@@ -110,4 +112,5 @@ SOURCE = Lifecycle(
     entities=_entities,
     closed=lambda _: False,
     in_background=True,
+    with_beginnings=lambda source, known: replace(source, opened=source.opened and (known.opened or source.opened)),
 )

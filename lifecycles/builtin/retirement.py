@@ -45,6 +45,8 @@ def covering(retirements: Retirements, entity_id: str, last_alive: int) -> Retir
 
 def retirement_of(retirements: Retirements, entity: Entity) -> Retirement | None:
     """The retirement that covers it. What has a `last_heard` shows life by that, and all else by changing state."""
+    if not retirements:
+        return None
     heard = entity.detail.get("last_heard")
     return covering(retirements, entity.id, parse_time(heard) if heard else entity.since)
 
@@ -56,7 +58,8 @@ def _entities(stream: str, state: Retirement) -> Iterator[Entity]:
 
 def _apply(stream: str, before: Retirement, record: Record) -> tuple[Retirement, Effects]:
     after = Retirement(record.time, clipped(record.message), before.opened or record.time)
-    move = Transition(stream, record.time, "retired" if before.opened else None, "retired", after.reason or None)
+    left = ("retired", before.reason or None, before.time, False) if before.opened else None
+    move = Transition(stream, record.time, left and "retired", "retired", after.reason or None, left=left)
     return after, Effects(list(_entities(stream, after)), [move])
 
 

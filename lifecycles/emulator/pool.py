@@ -173,6 +173,7 @@ POOLS = Lifecycle(
             [*LEASE.sources],
             ["lease", "holder_namespace", "holder_workflow_id", "holder_run_id"],
             listed_from_history=True,
+            found_by=["holder_workflow_id", "holder_run_id"],
             join=_with_overdue,
         ),
     ],

@@ -41,7 +41,7 @@ LEFT JOIN
         JSONExtractString(fields, 'holder_workflow_id') AS workflow_id,
         JSONExtractString(fields, 'holder_run_id') AS run_id,
         max(JSONExtract(detail, 'wait_ms', 'Nullable(Int64)')) AS wait_ms
-    FROM phaseline.private_entities
+    FROM (SELECT stream, kind, fields, detail FROM phaseline.entities)
     WHERE startsWith(stream, 'pool.') AND kind = 'lease'
     GROUP BY namespace, workflow_id, run_id
 ) AS leases USING (namespace, workflow_id, run_id);

@@ -168,6 +168,7 @@ _AVDS = _kind(
     [*AVD.sources],
     ["avd", "host", "serial", "name"],
     stuck_after={"cloned": 15 * MINUTE, "booting": 60 * MINUTE, "stopping": 15 * MINUTE},
+    found_by=["name", "serial"],
     join=as_seen_on_host,
 )
 _RECORDINGS = _kind(

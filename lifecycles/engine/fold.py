@@ -1,14 +1,16 @@
 """The one fold. Live processing, late events and `verify` all go through `advance`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import cache
 from traceback import walk_tb
 from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import astuple, replace
 
-from lifecycles.engine.model import Effects, Lifecycle
+from lifecycles.engine.model import ILLEGAL, Effects, IllegalEvent, Lifecycle, Transition
 from schemas.events import Event
 
 SNAPSHOT_EVERY = 8  # a power of two. Stored rows depend on it
@@ -19,13 +21,29 @@ _RULE_ERROR = "rule_error: "
 _encode = msgspec.msgpack.Encoder().encode
 
 
-class Point(Struct, frozen=True, array_like=True, gc=False):
-    """A stream just after its first `position` events, in order."""
+class Slotted(Struct, frozen=True, array_like=True, gc=False):
+    """A transition that has a slot and still stands, with what history shows beside it."""
 
-    position: int
+    move: Transition
+    kind: str
+    closed: bool
+    fields: dict[str, Any]
+    position: int  # this and the rest are of the event that reported it
+    time: int
+    event_id: str
+    event_type: str
+
+
+class Point(Struct, frozen=True, array_like=True, gc=False):
+    """A stream just after some of its events, in order."""
+
+    position: int  # how many, less what `Head.shifts` adds
     time: int  # of the last of them
     marks: tuple[tuple[int, int], ...]  # (position, time) of earlier snapshots, sparser with age
     state: Any
+    illegal: tuple[IllegalEvent, ...] = ()
+    slots: tuple[Slotted, ...] = ()
+    version: int = 1  # of the rules, which says what shape the state has
 
     @property
     def is_snapshot(self) -> bool:
@@ -46,7 +64,7 @@ class Folded(Struct, frozen=True, gc=False):
 
 
 def start(lifecycle: Lifecycle[Any, Any]) -> Point:
-    return Point(0, 0, (), lifecycle.initial)
+    return Point(0, 0, (), lifecycle.initial, version=lifecycle.version)
 
 
 def order(lifecycle: Lifecycle[Any, Any], event: Event) -> tuple[int, int, int, str]:
@@ -64,7 +82,7 @@ def _applied(lifecycle: Lifecycle[Any, Any], before: Any, event: Event) -> tuple
     """An event that the rules cannot take is flagged and moves nothing. To raise would stop its partition for good."""
     try:
         state, effects = lifecycle.apply(event.stream, before, event.record)
-        if len(_encode(state)) <= MAX_STATE_BYTES:
+        if not lifecycle.may_be_large(state) or len(_encode(state)) <= MAX_STATE_BYTES:
             return state, effects
         anomaly = f"state_too_large: a stream's state holds at most {MAX_STATE_BYTES >> 20} MiB"
     except MemoryError:
@@ -81,12 +99,54 @@ def comparable(anomalies: Iterable[str]) -> list[str]:
     return [each.partition(" in ")[0] if each.startswith(_RULE_ERROR) else each for each in anomalies]
 
 
+def _illegal(before: tuple[IllegalEvent, ...], event: Event, effects: Effects) -> tuple[IllegalEvent, ...]:
+    forms = {entity.id: entity for entity in effects.entities}
+    standing = {
+        each.id: each
+        for each in before
+        if not (form := forms.get(each.id)) or (form.state, form.since, form.closed) == (each.state, each.since, False)
+    }
+    if anomaly := next((each for each in effects.anomalies if each.startswith(ILLEGAL)), None):
+        # An event for several entities may have moved some. It is held against the first that it did not move.
+        moved = {move.id for move in effects.transitions if move.previous}
+        entity = next((each for each in effects.entities if each.id not in moved), None)
+        if entity and not entity.closed and entity.id not in standing:
+            standing[entity.id] = IllegalEvent(
+                entity.id, entity.state, entity.since, event.time, event.event_id, anomaly
+            )
+    return tuple(standing.values())
+
+
+def _slots(before: tuple[Slotted, ...], position: int, event: Event, effects: Effects) -> tuple[Slotted, ...]:
+    standing, forms = {(each.move.id, each.move.slot): each for each in before}, {e.id: e for e in effects.entities}
+    cause = (position, event.time, event.event_id, event.record.type)
+    for move in effects.transitions:
+        form = forms[move.id]
+        standing[move.id, move.slot] = Slotted(move, form.kind, form.closed, form.fields, *cause)
+    return tuple(standing.values())
+
+
 def advance(lifecycle: Lifecycle[Any, Any], point: Point, event: Event) -> Folded:
     state, effects = _applied(lifecycle, point.state, event)
-    position, marks = point.position + 1, point.marks
+    position, marks, illegal, slots = point.position + 1, point.marks, point.illegal, point.slots
     if position % SNAPSHOT_EVERY == 0:
         marks = (*_thinned(marks, position), (position, event.time))
-    return Folded(event, Point(position, event.time, marks, state), effects)
+    if illegal or effects.anomalies:
+        illegal = _illegal(illegal, event, effects)
+    if effects.transitions and effects.transitions[0].slot:
+        slots = _slots(slots, position, event, effects)
+    return Folded(event, Point(position, event.time, marks, state, illegal, slots, lifecycle.version), effects)
+
+
+def with_beginnings(lifecycle: Lifecycle[Any, Any], point: Point, known: Point) -> Point:
+    """The point, with what `known` says of when its entities were first heard of."""
+    adopt = lifecycle.with_beginnings
+    return replace(point, state=adopt(point.state, known.state)) if adopt else point
+
+
+def lead_to_the_same(one: Point, other: Point) -> bool:
+    """Whether any later events would have the same effects after both. The order within a state counts too."""
+    return _encode((one.state, one.illegal)) == _encode((other.state, other.illegal))
 
 
 def replay(lifecycle: Lifecycle[Any, Any], point: Point, events: Iterable[Event]) -> Iterator[Folded]:
@@ -98,11 +158,28 @@ def replay(lifecycle: Lifecycle[Any, Any], point: Point, events: Iterable[Event]
 
 
 @cache
-def _decoder(lifecycle: Lifecycle[Any, Any]) -> "msgspec.msgpack.Decoder[Any]":
-    state_type = type(lifecycle.initial)
-    return msgspec.msgpack.Decoder(tuple[int, int, tuple[tuple[int, int], ...], state_type])  # type: ignore[valid-type]
+def _decoder(lifecycle: Lifecycle[Any, Any]) -> Callable[[bytes], Point]:
+    typed = msgspec.defstruct("TypedPoint", [("state", type(lifecycle.initial))], bases=(Point,))
+    decode = msgspec.msgpack.Decoder(typed).decode
+    return lambda encoded: Point(*astuple(decode(encoded)))
+
+
+def _upgraded(lifecycle: Lifecycle[Any, Any], encoded: bytes) -> Point:
+    point = msgspec.msgpack.decode(encoded, type=Point)
+    if point.version > lifecycle.version:
+        raise ValueError(f"the state is of version {point.version} of the rules, which is newer than ours")
+    state = point.state
+    for version in range(point.version, lifecycle.version):
+        try:
+            state = lifecycle.upgrades[version](state) if version in lifecycle.upgrades else state
+        except (LookupError, TypeError) as error:
+            raise ValueError(f"the state does not have the shape of version {version}") from error
+    return _decoder(lifecycle)(replace(point, state=state, version=lifecycle.version).encode())
 
 
 def decode_point(lifecycle: Lifecycle[Any, Any], encoded: bytes) -> Point:
-    """Read back what `Point.encode` wrote. Raises ValueError."""
-    return Point(*_decoder(lifecycle).decode(encoded))
+    """Read back what `Point.encode` wrote, under these rules or earlier ones. Raises ValueError."""
+    with suppress(msgspec.ValidationError):
+        if (point := _decoder(lifecycle)(encoded)).version == lifecycle.version:
+            return point
+    return _upgraded(lifecycle, encoded)

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, Protocol, TypeVar
+from functools import cached_property
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from msgspec import Struct
 
 S = TypeVar("S")
 R = TypeVar("R")
+
+ILLEGAL = "illegal_transition"
 
 
 class Entity(Struct, frozen=True, gc=False):
@@ -22,7 +25,34 @@ class Entity(Struct, frozen=True, gc=False):
     detail: dict[str, Any]
 
 
-class Transition(Struct, frozen=True, gc=False):
+class Sketch(Struct, frozen=True, gc=False):
+    """An entity whose detail is worked out only if it is asked for. A commit stores only each entity's last form."""
+
+    kind: str
+    id: str
+    state: str
+    reason: str | None
+    since: int
+    opened: int
+    closed: bool
+    fields: dict[str, Any]
+    describe: Callable[[Any], dict[str, Any]]
+    subject: Any
+
+    @property
+    def detail(self) -> dict[str, Any]:
+        return self.describe(self.subject)
+
+    def in_full(self) -> Entity:
+        named = (self.kind, self.id, self.state, self.reason, self.since, self.opened, self.closed, self.fields)
+        return Entity(*named, self.detail)
+
+
+Form = Entity | Sketch
+Stay = tuple[str, str | None, int, bool]  # an entity's state, reason, since and closed
+
+
+class Transition(Struct, frozen=True, array_like=True, gc=False):
     id: str
     time: int
     previous: str | None  # None when the entity begins
@@ -30,24 +60,42 @@ class Transition(Struct, frozen=True, gc=False):
     reason: str | None
     estimated: bool = False
     slot: str = ""  # if not empty, it supersedes the entity's earlier one in that slot. Slots order ties in time
+    left: Stay | None = None  # the stay that it ends. One with a slot has none, as its neighbours may yet change
+
+
+class IllegalEvent(NamedTuple):
+    """The first event that the rules refused during an entity's present stay in its state."""
+
+    id: str
+    state: str
+    since: int
+    time: int
+    event_id: str
+    anomaly: str
 
 
 class Effects(Struct, gc=False):
     """What one event did."""
 
-    entities: list[Entity] = []
+    entities: list[Form] = []
     transitions: list[Transition] = []
     anomalies: list[str] = []
+    renamed: tuple[Form, ...] = ()  # those of `entities` whose `fields` changed
+    forgotten: Sequence[Form] = ()  # the last form of each entity that left the state
 
-    def changed(self, entity: Entity, before: tuple[str, str | None] | None) -> None:
-        """Record an entity's new form, and a transition if its (state, reason) differs from `before`."""
+    def changed(self, entity: Form, before: Stay | None, renamed: bool = False) -> None:
+        """Record an entity's new form, and a transition if its state or reason differs from `before`."""
         self.entities.append(entity)
-        previous, reason = before or (None, None)
-        if previous != entity.state or reason != entity.reason:
-            self.transitions.append(Transition(entity.id, entity.since, previous, entity.state, entity.reason))
+        if renamed:
+            self.renamed += (entity,)
+        if before is None or before[0] != entity.state or before[1] != entity.reason:
+            previous = before and before[0]
+            self.transitions.append(
+                Transition(entity.id, entity.since, previous, entity.state, entity.reason, False, "", before)
+            )
 
     def illegal(self, what: str) -> None:
-        self.anomalies.append(f"illegal_transition: {what}")
+        self.anomalies.append(f"{ILLEGAL}: {what}")
 
     def unknown_type(self, event_type: str) -> None:
         self.anomalies.append(f"unknown_type: {event_type}")
@@ -87,6 +135,7 @@ class Kind:
     unsettled_states: Sequence[str] = ()  # closed, and still waiting for someone
     stuck_after: Mapping[str, int] = field(default_factory=dict)  # nanoseconds, for states that end by themselves
     called_by: Sequence[str] = ()  # the fields that name it in a message, if its id would say too little
+    found_by: Sequence[str] = ()  # the fields by which other streams' entities look for it. History indexes them
     join: Callable[[Entity, Surroundings], Entity] | None = None  # adds what its own stream cannot know
     self_reporting: SelfReporting | None = None
 
@@ -95,7 +144,8 @@ class Kind:
 class Lifecycle(Generic[S, R]):
     """The rules for one sort of stream.
 
-    States are immutable msgspec structs. They are stored, so a new field goes last and has a default.
+    States are immutable msgspec structs. They are stored, so a new field goes last and has a default, and any other
+    change of shape needs an entry in `upgrades`.
     """
 
     name: str  # the first part of its stream keys
@@ -110,8 +160,26 @@ class Lifecycle(Generic[S, R]):
     # For a lifecycle whose events tell of earlier times: from the last state, the state at a time (or None), and that
     # time, the state as it is now known to have been.
     in_hindsight: Callable[[S, S | None, int], S | None] | None = None
+    may_be_large: Callable[[S], bool] = lambda _: True  # If not, the fold need not measure the state at each event
     in_background: bool = False  # joins, verdicts and freshness look into its streams, which never leave memory
     subject_prefix: str = ""  # goes before an owner's name in heartbeats, where a topic has two sorts of owner
+    # Raise it whenever the same events would give another result. Every stream is then folded again.
+    version: int = 1
+    # By version, how to make the next version's state of a stored one. Both are plain lists, dicts and values.
+    upgrades: Mapping[int, Callable[[Any], Any]] = field(default_factory=dict)
+    settings: str = ""  # stands for whatever configuration `apply` reads. A change folds every stream again, too
+    # Takes into a state what another state of its stream says of when its entities were first heard of. The rules only
+    # carry that along, so older events that change nothing else need not have all later ones folded again.
+    with_beginnings: Callable[[S, S], S] | None = None
+
+    @cached_property
+    def rules(self) -> str:
+        """What a stream's head records of the rules that made its rows."""
+        return f"{self.version}:{self.settings}"
+
+    @cached_property
+    def found_by(self) -> Mapping[str, Sequence[str]]:
+        return {kind.name: kind.found_by for kind in self.kinds}
 
     def kind(self, name: str) -> Kind:
         return next(kind for kind in self.kinds if kind.name == name)

@@ -85,10 +85,14 @@ class Draft:
             self.effects.anomalies.append(f"too_many_entities: a stream holds at most {MAX_ENTITIES} at a time")
             return Entities(self._before), self.effects
         for entity_id in self._touched:
-            was = self._before.get(entity_id)
-            self.effects.changed(self._by_id[entity_id], (was.state, was.reason) if was else None)
-        for entity in forget:
-            del self._by_id[entity.id]
+            entity, was = self._by_id[entity_id], self._before.get(entity_id)
+            if was is None:
+                self.effects.changed(entity, None)
+                continue
+            if (entity.state, entity.reason) == (was.state, was.reason):  # It may have left and come back.
+                entity = self._by_id[entity_id] = replace(entity, since=was.since)
+            self.effects.changed(entity, (was.state, was.reason, was.since, was.closed), entity.fields != was.fields)
+        self.effects.forgotten = [self._by_id.pop(entity.id) for entity in forget]
         return Entities(self._by_id), self.effects
 
     def _put(self, entity: Entity) -> Entity:

@@ -2,24 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from lifecycles.builtin.heartbeats import is_overdue, subjects_for
 from lifecycles.builtin.retirement import Retirement, retirement_of
-from lifecycles.engine.model import Entity, Lifecycle
+from lifecycles.engine.model import Entity, IllegalEvent, Lifecycle
 from schemas.keys import lifecycle_name, stream_names
 from schemas.times import parse_time
-
-
-class IllegalEvent(NamedTuple):
-    """An event that the rules refused, with the form in which it left its entity."""
-
-    id: str
-    state: str
-    since: int
-    time: int
-    event_id: str
-    anomaly: str
 
 
 def last_reached(source: Entity) -> int:

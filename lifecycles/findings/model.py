@@ -55,5 +55,5 @@ class Lookup:
     lifecycle: str
     kind: str
     any_of: Mapping[str, Collection[str]]  # by field, or by `stream`. One match is enough
-    start: int | Mapping[str, int] = 0  # they had an event at this time or later; or a time for each stream
+    start: int | Mapping[str, int] = 0  # they closed at this time or later; or a time for each stream
     first: int = 0  # if not 0, only so many of each stream's oldest

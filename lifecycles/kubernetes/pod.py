@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from lifecycles.engine.model import Effects, Entity, Kind, Lifecycle, Transition, clipped, ranked
+from lifecycles.engine.model import Effects, Entity, Kind, Lifecycle, Sketch, Transition, clipped, ranked
 from lifecycles.kubernetes import attempts, pod_events, snapshot
 from lifecycles.kubernetes.attempts import ContainerFacts
 from lifecycles.kubernetes.pod_events import PodEvents
@@ -16,7 +16,7 @@ from schemas.records.kubernetes import KubernetesRecord
 from schemas.times import MINUTE, format_time
 
 NAMES = ("cluster", "uid")
-# Every event of a pod stores its entity again, so the entity must stay small. History has the rest.
+# Every commit stores a pod's entity again, so the entity must stay small. History has the rest.
 KEPT_CONTAINERS = KEPT_LABELS = 256
 _SLOTS = ("scheduled", "initializing", "running", "end")
 _ENDS = ("completed", "failed")
@@ -64,13 +64,11 @@ def _slot(state: str) -> str:
     return "end" if state in _ENDS else state
 
 
-def _entities(stream: str, pod: Pod) -> Iterator[Entity]:
-    if pod.version is None:  # Events never invent a run.
-        return
+def _detail(pod: Pod) -> dict[str, Any]:
     timeline, containers = pod.timeline(), pod.containers.values()
     now = timeline[-1]
     asked_to_stop = pod.outlived_request or 0 < pod.deletion_requested <= now.time
-    detail = {
+    return {
         **pod.facts,
         "ready": pod.facts["ready"] and not pod.closed,
         "restarts": sum(container.restarts for container in containers),
@@ -85,8 +83,13 @@ def _entities(stream: str, pod: Pod) -> Iterator[Entity]:
         "containers": [container.show(name) for name, container in pod.containers.items()],
         **pod_events.show(pod.events),
     }
-    fields = {**dict(zip(NAMES, stream_names(stream), strict=True)), **pod.fields}
-    yield Entity("pod", stream, now.state, pod.reason, now.time, timeline[0].time, pod.closed, fields, detail)
+
+
+def _sketches(stream: str, pod: Pod) -> Iterator[Sketch]:
+    if pod.version is not None:  # Events never invent a run.
+        timeline, fields = pod.timeline(), {**dict(zip(NAMES, stream_names(stream), strict=True)), **pod.fields}
+        state, since, _ = timeline[-1]
+        yield Sketch("pod", stream, state, pod.reason, since, timeline[0].time, pod.closed, fields, _detail, pod)
 
 
 def _described(pod: Pod, record: KubernetesRecord) -> Pod:
@@ -178,7 +181,7 @@ def _apply(stream: str, before: Pod, record: KubernetesRecord) -> tuple[Pod, Eff
         after = _with_snapshot(before, record)
         after = _gone(after, record.time, "Deleted") if record.type == "PodDeleted" else after
     if after != before:
-        effects.entities += _entities(stream, after)
+        effects.entities += _sketches(stream, after)
     if record.type != "Event":
         reported = list(_transitions(stream, before))
         effects.transitions += [move for move in _transitions(stream, after) if move not in reported]
@@ -211,13 +214,14 @@ POD = Lifecycle(
             fields=["namespace", "name", "node", "owner", *_WAGGLE_LABELS],
             listed_from_history=True,
             stuck_after={"scheduled": 30 * MINUTE, "initializing": 60 * MINUTE},
+            found_by=["run"],
             called_by=["cluster", "namespace", "name"],
         )
     ],
     initial=Pod(),
     ranks=_RANKS,
     apply=_apply,
-    entities=_entities,
+    entities=lambda stream, pod: map(Sketch.in_full, _sketches(stream, pod)),
     closed=lambda pod: pod.version is None or pod.closed,
     in_hindsight=_in_hindsight,
 )

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from lifecycles.engine.model import Effects, Entity, Kind, Lifecycle, clipped, ranked
+from lifecycles.engine.model import Effects, Entity, Kind, Lifecycle, Sketch, clipped, ranked
 from lifecycles.pipeline import machine
 from lifecycles.pipeline.aggregate import AGGREGATED_PHASES, Aggregate, aggregate
 from lifecycles.pipeline.cores import Core, Instance, advance, new_instance, settle, with_sole
@@ -51,18 +51,32 @@ def _other_generation(other: Instance) -> dict[str, Any]:
     return {"generation": other.generation, "state": other.status.phase, "reason": other.status.reason}
 
 
-def core_entity(stream: str, core: Core) -> Entity:
+def _core_detail(core: Core) -> dict[str, Any]:
     serving = core.serving
-    phase, reason, delete_pending = serving.status
-    fields = {**_names(stream), "core": core.number, "generation": serving.generation, "delete_pending": delete_pending}
-    detail = {
+    return {
         "conditions": [serving.accepted.show("Accepted"), serving.ready.show("Ready")],
         "error": serving.error and msgspec.to_builtins(serving.error),
         "last_seen": format_time(serving.last_seen),
         "other_generations": list(map(_other_generation, core.others)),
     }
-    core_id = f"{stream}.core.{core.number}"
-    return Entity("core", core_id, phase, reason, core.since, core.opened, phase == "Deleted", fields, detail)
+
+
+@lru_cache(maxsize=1 << 16)
+def _core_names(stream: str, number: int, generation: int, delete_pending: bool) -> tuple[str, dict[str, Any]]:
+    fields = {**_names(stream), "core": number, "generation": generation, "delete_pending": delete_pending}
+    return f"{stream}.core.{number}", fields
+
+
+def _core_sketch(stream: str, core: Core) -> Sketch:
+    phase, reason, delete_pending = core.serving.status
+    core_id, fields = _core_names(stream, core.number, core.serving.generation, delete_pending)
+    return Sketch(
+        "core", core_id, phase, reason, core.since, core.opened, phase == "Deleted", fields, _core_detail, core
+    )
+
+
+def core_entity(stream: str, core: Core) -> Entity:
+    return _core_sketch(stream, core).in_full()
 
 
 def pipeline_entity(stream: str, pipeline: Pipeline, total: Aggregate) -> Entity:
@@ -108,6 +122,15 @@ def _next_core(pipeline: Pipeline, number: int, record: PipelineRecord, effects:
     return settle(core, number, instances, selected, record.time)
 
 
+def _report_core(stream: str, old: Core | None, new: Core, effects: Effects) -> None:
+    if old is None:
+        effects.changed(_core_sketch(stream, new), None)
+        return
+    phase, reason, delete_pending = old.serving.status
+    renamed = old.serving.generation != new.serving.generation or delete_pending != new.serving.status.delete_pending
+    effects.changed(_core_sketch(stream, new), (phase, reason, old.since, phase == "Deleted"), renamed)
+
+
 def _adopt_policy(before: Pipeline, policy: str, effects: Effects) -> Pipeline:
     try:
         engine_policy(policy)
@@ -137,7 +160,7 @@ def _apply(stream: str, before: Pipeline, record: PipelineRecord) -> tuple[Pipel
         old, new = cores.get(number), _next_core(before, number, record, effects)
         if new and (new != old or effects.anomalies):
             cores[number] = new
-            effects.changed(core_entity(stream, new), old.serving.status[:2] if old else None)
+            _report_core(stream, old, new, effects)
 
     expected, selected = before.expected_cores, before.selected
     policy = "" if whole_pipeline and event == "InstanceGone" else before.policy
@@ -159,8 +182,17 @@ def _apply(stream: str, before: Pipeline, record: PipelineRecord) -> tuple[Pipel
     since = before.since if was == (total.phase, total.reason) else record.time
     after = Pipeline(before.opened or record.time, since, total, cores, expected, selected, policy)
     if total != before.aggregate:
-        effects.changed(pipeline_entity(stream, after, total), was)
+        effects.changed(pipeline_entity(stream, after, total), was and (*was, before.since, was[0] == "Deleted"))
     return after, effects
+
+
+def _with_beginnings(pipeline: Pipeline, known: Pipeline) -> Pipeline:
+    # The cores are kept in the order in which they were first heard of.
+    cores = {
+        n: replace(pipeline.cores[n], opened=core.opened) for n, core in known.cores.items() if n in pipeline.cores
+    }
+    cores |= {number: core for number, core in pipeline.cores.items() if number not in cores}
+    return replace(pipeline, opened=pipeline.opened and (known.opened or pipeline.opened), cores=cores)
 
 
 PIPELINE = Lifecycle(
@@ -178,4 +210,6 @@ PIPELINE = Lifecycle(
     apply=_apply,
     entities=_entities,
     closed=lambda pipeline: not pipeline.aggregate or pipeline.aggregate.phase == "Deleted",
+    may_be_large=lambda pipeline: len(pipeline.cores) > 16,  # A core's texts are clipped to under 400 KiB in all.
+    with_beginnings=_with_beginnings,
 )

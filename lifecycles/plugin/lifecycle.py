@@ -7,8 +7,8 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from lifecycles.engine.model import Effects, Entity, Kind, Lifecycle, clipped, ranked
-from lifecycles.plugin.runs import END_STATES, OPEN_STATES, ORDER, Run, advance, run_entity
+from lifecycles.engine.model import Effects, Entity, Kind, Lifecycle, Sketch, clipped, ranked
+from lifecycles.plugin.runs import END_STATES, OPEN_STATES, ORDER, Run, advance, run_sketch
 from schemas.events import digest_of
 from schemas.keys import entity_id, stream_names
 from schemas.records.plugin import PluginRecord
@@ -65,23 +65,26 @@ def _names(stream: str) -> dict[str, Any]:
     return dict(zip(NAMES, stream_names(stream), strict=True))
 
 
-def _plugin_entity(stream: str, summary: Summary) -> Entity:
-    detail = {
+def _plugin_detail(summary: Summary) -> dict[str, Any]:
+    return {
         "run": summary.run,
         "image": summary.image,
         "last_outcome": summary.last_outcome,
         "last_success": summary.last_success and format_time(summary.last_success),
         "consecutive_failures": summary.consecutive_failures,
     }
-    fields = {**_names(stream), "job": summary.job}
-    return Entity("plugin", stream, summary.state, summary.reason, summary.since, summary.opened, False, fields, detail)
+
+
+def _plugin_sketch(stream: str, summary: Summary) -> Sketch:
+    state, fields = (summary.state, summary.reason, summary.since), {**_names(stream), "job": summary.job}
+    return Sketch("plugin", stream, *state, summary.opened, False, fields, _plugin_detail, summary)
 
 
 def _entities(stream: str, plugin: Plugin) -> Iterator[Entity]:
     if plugin.summary:
-        yield _plugin_entity(stream, plugin.summary)
+        yield _plugin_sketch(stream, plugin.summary).in_full()
     for run in plugin.runs:
-        yield run_entity(_names(stream), run)
+        yield run_sketch(_names(stream), run).in_full()
 
 
 def _starts_anew(run: Run, state: str, record: PluginRecord) -> bool:
@@ -170,21 +173,34 @@ def _apply(stream: str, before: Plugin, record: PluginRecord) -> tuple[Plugin, E
     runs, closed = list(before.runs), None
     for old, new in _changed_runs(stream, before, state, record, effects):
         # Reported even when nothing changed, so that the record is on the run's timeline.
-        effects.changed(run_entity(_names(stream), new), (old.state, old.reason) if old else None)
+        renamed = old is not None and (old.key != new.key or old.facts.get("job") != new.facts.get("job"))
+        stay = (old.state, old.reason, old.since, not old.is_open) if old else None
+        effects.changed(run_sketch(_names(stream), new), stay, renamed)
         runs = [new if run is old else run for run in runs] if old else [new, *runs]
         if not new.is_open and (old is None or old.state != new.state):
             closed = new
     after = Plugin(
         before.summary, *(_pruned(runs, before.pruned_keys) if closed else (tuple(runs), before.pruned_keys))
     )
+    if len(after.runs) < len(runs):
+        effects.forgotten = [run_sketch(_names(stream), run) for run in runs if run not in after.runs]
     if state == "event":
         return after, effects
 
     summary = _summarize(before, after.open_run, closed, record)
     if summary != before.summary:
-        was = (before.summary.state, before.summary.reason) if before.summary else None
-        effects.changed(_plugin_entity(stream, summary), was)
+        was = before.summary
+        renamed = was is not None and was.job != summary.job
+        effects.changed(
+            _plugin_sketch(stream, summary), (was.state, was.reason, was.since, False) if was else None, renamed
+        )
     return Plugin(summary, after.runs, after.pruned_keys), effects
+
+
+def _with_beginnings(plugin: Plugin, known: Plugin) -> Plugin:
+    if plugin.summary and known.summary:
+        return replace(plugin, summary=replace(plugin.summary, opened=known.summary.opened))
+    return plugin
 
 
 PLUGIN = Lifecycle(
@@ -199,6 +215,7 @@ PLUGIN = Lifecycle(
             [*ORDER, "unknown"],
             fields=["run", "job"],
             listed_from_history=True,
+            found_by=["run"],
             stuck_after=_STUCK_AFTER,
         ),
     ],
@@ -207,4 +224,6 @@ PLUGIN = Lifecycle(
     apply=_apply,
     entities=_entities,
     closed=lambda plugin: plugin.open_run is None,
+    may_be_large=lambda _: False,  # It has a few runs, whose texts are clipped.
+    with_beginnings=_with_beginnings,
 )

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from lifecycles.engine.model import Effects, Entity, clipped
+from lifecycles.engine.model import Effects, Sketch, clipped
 from schemas.records.plugin import PluginRecord
 from schemas.times import format_time
 
@@ -70,7 +70,7 @@ def advance(run: Run, state: str, record: PluginRecord, effects: Effects) -> Run
     return Run(run.id, run.key, run.opened, state, reason, time, times, facts, run.kubernetes_events)
 
 
-def run_entity(names: dict[str, Any], run: Run) -> Entity:
+def _detail(run: Run) -> dict[str, Any]:
     times, facts = run.times, run.facts
     end = times.get(run.state) if run.state in END_STATES else None
     shown_times, phase_ns, left, entered = {}, {}, "", 0
@@ -89,5 +89,10 @@ def run_entity(names: dict[str, Any], run: Run) -> Entity:
         "execution_ns": end - times["scheduled"] if end and "scheduled" in times else None,
         "runtime_ns": end - times["running"] if end and "running" in times else None,
     }
-    fields = {**names, "run": run.key, "job": detail.pop("job", None)}
-    return Entity("plugin_run", run.id, run.state, run.reason, run.since, run.opened, not run.is_open, fields, detail)
+    detail.pop("job", None)
+    return detail
+
+
+def run_sketch(names: dict[str, Any], run: Run) -> Sketch:
+    fields, closed = {**names, "run": run.key, "job": run.facts.get("job")}, run.state not in OPEN_STATES
+    return Sketch("plugin_run", run.id, run.state, run.reason, run.since, run.opened, closed, fields, _detail, run)

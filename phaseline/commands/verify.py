@@ -17,7 +17,11 @@ def verify(url: Url = None, data_dir: IdleDataDir = None, as_json: Json = False)
         for each in report["differences"]:
             print("{stream}: {where}: {difference}".format(**each))
         if report["busy_streams"]:
-            print("{busy_streams} streams kept changing, so only their stored rows were checked".format(**report))
+            print(
+                "{busy_streams} streams kept changing or are being refolded, so were not checked in full".format(
+                    **report
+                )
+            )
         if report["different_streams"]:
             print("`phaseline rebuild` remakes all of this from the stored events")
         print(

@@ -13,6 +13,7 @@ from phaseline.client import PROBLEM, Client, with_client
 from phaseline.process.supervisor import Supervisor
 from phaseline.runtime.services import open_history, without_server
 from phaseline.settings.model import Settings
+from processors.maintenance.after_migration import fold_migrated
 from schemas.errors import Unavailable, UserError
 
 _ROUTE = "/private/backup"
@@ -81,6 +82,9 @@ def restore_backup(settings: Settings, path: Path, replace: bool) -> tuple[str, 
     backup.check_whole()  # before even a data folder is made
 
     async def work(supervisor: Supervisor) -> Holdings:
-        return restore(await open_history(supervisor, settings, to_restore=True), backup, replace)
+        database = await open_history(supervisor, settings, to_restore=True)
+        holdings = restore(database, backup, replace)
+        fold_migrated(database)
+        return holdings
 
     return created, without_server(settings, work)

@@ -9,7 +9,7 @@ from pydantic import Base64Bytes, BaseModel, Field
 
 from history.database import Database
 from history.dead_letters import Fate, fates_of, select_dead_letters, settle, waiting_letters
-from history.read.chunks import END_OF_TIME
+from lifecycles.engine.head import END_OF_TIME
 from phaseline.operations.redrive import Redriver
 from query_api.http.responses import json_response
 from schemas.errors import UserError

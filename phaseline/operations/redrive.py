@@ -6,7 +6,8 @@ import time
 from collections.abc import Mapping, Sequence
 
 from history.database import Database
-from history.dead_letters import Fate, settle, stored_twins
+from history.dead_letters import Fate, settle
+from history.read.events import stored_twins
 from history.read.streams import bases_of
 from ingest.json_values import parse_json
 from ingest.publisher import Sink

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 
 # Each is imported if it can be, by a library that does well without it.
@@ -20,6 +21,8 @@ class _WithoutUnused:
 def trim_process() -> None:
     """Affects the whole interpreter, so it is only for a process that is Phaseline's own."""
     sys.meta_path.insert(0, _WithoutUnused())
+    # pyarrow's own allocator would keep the buffers of the largest insert for good.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     # Importing and folding make many objects and few cycles, so frequent collections would be waste.
     gc.set_threshold(50_000, 20, 100)
     atexit.register(gc.freeze)  # So would the last one. Whatever must be closed is closed explicitly.

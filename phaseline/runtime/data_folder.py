@@ -27,7 +27,7 @@ def _marked_format(folder: Path) -> int:
     return int(text)
 
 
-def _mark_format(folder: Path) -> None:
+def mark_format(folder: Path) -> None:
     if _marked_format(folder) != FORMAT_VERSION:
         with (folder / f"{_MARKER}.new").open("w") as marker:
             print(FORMAT_VERSION, file=marker, flush=True)
@@ -44,7 +44,8 @@ def locked_data_folder(folder: Path) -> Iterator[None]:
         _marked_format(folder)  # Even the lock would be a change.
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         lock.acquire(blocking=False)
-        _mark_format(folder)
+        if not _marked_format(folder):  # An older folder is marked once it has been migrated.
+            mark_format(folder)
     except Timeout:
         raise UserError(
             f"another Phaseline is using the data folder {folder}; stop it, reach it with --url,"

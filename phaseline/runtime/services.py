@@ -14,16 +14,21 @@ from lifecycles.shipped import SHIPPED
 from phaseline.kafka.brokers import Brokers
 from phaseline.process.logs import start_logging
 from phaseline.process.supervisor import Supervisor
-from phaseline.runtime.data_folder import locked_data_folder
+from phaseline.runtime.data_folder import locked_data_folder, mark_format
 from phaseline.settings.connections import brokers_of, clickhouse_of
 from phaseline.settings.model import LOCAL, Settings
+from processors.maintenance.after_migration import fold_migrated
 from schemas.errors import Unavailable
 
 T = TypeVar("T")
 
 
+def _has_folder(settings: Settings) -> bool:
+    return not settings.clickhouse or settings.kafka == LOCAL
+
+
 def lock_folder(supervisor: Supervisor, settings: Settings) -> None:
-    if not settings.clickhouse or settings.kafka == LOCAL:
+    if _has_folder(settings):
         supervisor.enter_context(locked_data_folder(settings.data_folder))
 
 
@@ -37,8 +42,11 @@ async def open_history(
     supervisor.enter_context(closing(database))
     try:
         await asyncio.to_thread(migrate, database)
+        if _has_folder(settings):
+            mark_format(settings.data_folder)
         if not to_restore:
             await asyncio.to_thread(refuse_half_restored, database)
+            await asyncio.to_thread(fold_migrated, database)
     except Unavailable as error:
         raise Unavailable(f"{error}; check {'--clickhouse' if settings.clickhouse else '--data-dir'}") from error
     return database

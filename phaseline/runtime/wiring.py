@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from fastapi import FastAPI
@@ -37,10 +38,24 @@ from query_api.state.follower import ChangelogFollower
 from query_api.state.live_view import LiveView
 from query_api.state.reader import Reader
 from schemas.errors import WrongCall
+from schemas.events import Event
 from schemas.topics import Topics
 from schemas.versions import TRANSITIONS
 
 Role = Literal["up", "worker", "api", "client"]
+
+
+@dataclass
+class _UntilFolded:
+    """A commit only stores the events that are very late. Whoever waits to see them waits for their refold too."""
+
+    sink: Sink
+    view: LiveView
+
+    async def send(self, events: list[Event], wait: bool) -> None:
+        await self.sink.send(events, wait)
+        if wait:
+            await self.view.refolds.until_folded({event.stream for event in events})
 
 
 def _run_committer(
@@ -136,7 +151,9 @@ async def start(
     if role == "worker":
         serve_metrics(app := bare_app(catalog), metrics)
         return with_service_probes(app, health.not_live, health.not_ready), database
-    reader = Reader(view, database)
+    await view.refolds.count(database)
+    supervisor.spawn(view.refolds.keep_counting(database))
+    reader, sink = Reader(view, database), _UntilFolded(sink, view)
     app = query_app(reader, read_findings(catalog, settings.findings), _when_stopping(), metrics)
     allow_origins(app, settings.cors_origins)
     app.include_router(intake_routes(sink, catalog.schemas))

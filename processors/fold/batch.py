@@ -1,32 +1,42 @@
 """Fold batches of events into history."""
 
+import logging
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, MutableMapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, MutableMapping, Sequence
+from contextlib import contextmanager
+from functools import partial
 
 from msgspec.structs import replace
 
 from history.database import Database
+from history.maintenance.deletes import delete_streams
 from history.maintenance.rebuild_requests import Rebuild, latest_rebuild
-from history.writer import write_dead_letters, write_log
+from history.read import chunks
+from history.read.streams import Counts, counts_of, readable_heads
+from history.writer import Writer, write_dead_letters
 from lifecycles.engine.head import UNSEEN, Head
 from processors.fold.due_transitions import DueTransitions
-from processors.fold.eviction import evict
-from processors.fold.inserts import Insert, store_in_turn
+from processors.fold.eviction import dormant_streams, evict
+from processors.fold.inserts import Insert, Inserts, store_in_turn
 from processors.fold.late_events import Arrivals
 from processors.fold.memory import Memory
+from processors.fold.refolding import Refolded, from_the_start, refold_page, rules_of
+from processors.fold.share import EVERYTHING, Share
 from processors.fold.takeover import take_over
 from schemas.dead_letters import DeadLetter
 from schemas.events import Event
 
-ROWS_PER_INSERT = 8_000
-MAX_TAILS = 20_000
+_log = logging.getLogger(__name__)
+_REVIEW_SECONDS = 60.0  # between two searches for dormant streams
+SHORT_STREAM_EVENTS = 2_000  # Up to this, a refold from the start, with other streams, beats queries of its own.
+_SHORT_STREAM_BYTES = 4 << 20
 
 
 class BatchFold:
     """Keeps `table`, the heads of the streams in memory, level with history. One thread at a time may use it.
 
-    Each method blocks on history, raises Unavailable if that fails, and returns the heads that it changed, for the
-    caller to pass on to readers.
+    Each method blocks on history, and raises Unavailable if that fails. Those that write return the heads that have
+    changed, for the caller to pass on to readers.
     """
 
     def __init__(
@@ -37,60 +47,157 @@ class BatchFold:
         due: DueTransitions | None = None,
     ) -> None:
         self._database, self._evict_after = database, evict_after
+        self._share, self._review_at = EVERYTHING, 0.0
+        self._writer: Writer | None = None
+        self._former_writer: Writer | None = None
+        self._changed: dict[str, Head] = {}
         self.memory = Memory(table, due)
         self.rebuild_at_takeover = Rebuild(0, {})
 
-    def reconcile(self, owns: Callable[[str], bool], now: float) -> dict[str, Head]:
-        """Take over the owned streams."""
+    def reconcile(self, share: Share, now: float) -> dict[str, Head]:
+        """Take over a share of the streams."""
+        self._share, self._writer = share, None
+        with self.writing(now):
+            pass
+        return self._take_changed()
+
+    def _take_over(self, share: Share, now: float) -> Writer:
+        if self._former_writer:
+            self._former_writer.close()
+        writer = self._former_writer = Writer(self._database, share.owned, share.partitions)
         self.rebuild_at_takeover = latest_rebuild(self._database)
         self.memory.unseen = replace(UNSEEN, rebuilds=self.rebuild_at_takeover.number)
-        return take_over(self._database, self.memory, owns, now)
+        self._changed |= take_over(self._database, self.memory, share.owns, now)
+        return writer
+
+    @contextmanager
+    def writing(self, now: float) -> Iterator[Writer]:
+        """After a failure, a write may have landed or another writer may have come, so the next use takes over anew."""
+        writer, self._writer = self._writer or self._take_over(self._share, now), None
+        yield writer
+        self._writer = writer
+
+    @property
+    def must_take_over(self) -> bool:
+        return self._writer is None
+
+    def _take_changed(self) -> dict[str, Head]:
+        changed, self._changed = self._changed, {}
+        return changed
 
     def evict(self, now: float) -> dict[str, Head]:
-        """Let streams that have long been closed leave memory."""
-        return evict(self._database, self.memory, now - self._evict_after)
+        """Let streams that have long been closed or dormant leave memory."""
+        with self.writing(now) as writer:
+            if now >= self._review_at:
+                for stream in list(dormant_streams(self._database, self.memory)):
+                    self.memory.closed_at.setdefault(stream, now)
+                self._review_at = now + _REVIEW_SECONDS
+            self._changed |= evict(writer, self.memory, now - self._evict_after)
+        return self._take_changed()
 
     def commit(self, events: Iterable[Event], letters: Sequence[DeadLetter], now: float) -> dict[str, Head]:
         """When this returns, the events and letters are durable. If it raises, sending them again is safe."""
-        memory, by_stream = self.memory, defaultdict[str, list[Event]](list)
+        by_stream = defaultdict[str, list[Event]](list)
         for event in events:
             by_stream[event.stream].append(event)
-        arrivals = Arrivals(self._database, memory, by_stream)
-        memory.about_to_change(arrivals.earliest)
-        try:
-            arrivals.prepare()
-            if memory.due:
-                memory.due.forget(arrivals.loaded)
-            changed = arrivals.loaded | store_in_turn(self._inserts(arrivals, letters), self._store)
-        except BaseException:
-            # The insert may or may not have landed. Forgetting makes the next batch ask history.
-            memory.forget(by_stream)
-            raise
+        with self.writing(now) as writer:
+            self._commit(writer, by_stream, letters, now)
+        return self._take_changed()
+
+    def _commit(
+        self, writer: Writer, by_stream: dict[str, list[Event]], letters: Sequence[DeadLetter], now: float
+    ) -> None:
+        memory, arrivals = self.memory, Arrivals(self._database, self.memory, by_stream)
+        arrivals.prepare(partial(self._mend, writer, now))
+        if memory.due:
+            memory.due.forget(arrivals.loaded)
+        inserts = Inserts(self._database.catalog, memory, arrivals, now).of(letters)
+        changed = arrivals.loaded | store_in_turn(inserts, partial(self._store, writer))
         memory.keep(changed, now)
-        while len(memory.tails) > MAX_TAILS:
-            memory.tails.popitem(last=False)
-        return changed
+        self._changed |= changed
 
-    def _inserts(self, arrivals: Arrivals, letters: Sequence[DeadLetter]) -> Iterator[Insert]:
-        insert = Insert([*letters, *arrivals.refusals])
-        for stream, since in arrivals.earliest.items():
-            tail = self.memory.tails[stream]
-            merged = tail.merge(arrivals.by_stream[stream], since)
-            if self.memory.due:
-                self.memory.due.add(stream, since, tail, merged.folded)
-            tail.trim()
-            insert.letters += merged.conflicts
-            if merged.distinct:
-                was, end = arrivals.head(stream), tail.end
-                closed = tail.lifecycle.closed(end.state)
-                insert.folded += merged.folded
-                insert.heads[stream] = Head(was.rebuilds, was.seen + merged.distinct, False, closed, end.encode())
-            if len(insert.folded) >= ROWS_PER_INSERT:
-                yield insert
-                insert = Insert([])
-        yield insert
-
-    def _store(self, insert: Insert) -> None:
+    def _store(self, writer: Writer, insert: Insert) -> None:
         # Letters first: a body that a conflict replaces must never be in neither place.
         write_dead_letters(self._database, insert.letters)
-        write_log(self._database, insert.folded, insert.heads)
+        writer.write(insert.rows)
+
+    def _mend(self, writer: Writer, now: float, streams: Collection[str]) -> set[str]:
+        """Rebuild what an event has found damaged, or that event would stop the worker again and again."""
+        hopeless = set[str]()
+        for stream in streams:
+            counts = counts_of(self._database, [stream]).get(stream, Counts())
+            known = self.memory.known.get(stream, UNSEEN)
+            counts = counts._replace(changes=max(counts.changes, known.seen + known.rewrites))
+            rules, rebuilds = rules_of(self._database.catalog, stream), max(counts.rebuilds, known.rebuilds) + 1
+            while not (page := self._page({stream: from_the_start(None, rules, counts, rebuilds)})).hopeless:
+                self._store_page(writer, page, now)
+                if page.heads[stream].point or not page.heads[stream].pending:
+                    _log.warning("rebuilt %s, whose stored state could not be read", stream)
+                    break
+            hopeless |= page.hopeless
+        return hopeless
+
+    def _page(self, heads: dict[str, Head]) -> Refolded:
+        page = refold_page(self._database, heads, announce=self.memory.due is not None)
+        if self.memory.due:
+            self.memory.due.folded += page.unannounced
+        return page
+
+    def _store_page(self, writer: Writer, page: Refolded, now: float) -> None:
+        memory = self.memory
+        self._store(writer, Insert(page.letters, page.rows))
+        delete_streams(self._database, [key for key, head in page.heads.items() if not (head.point or head.pending)])
+        heads = {stream: head for stream, head in page.heads.items() if head.point or not head.pending}
+        # Readers have no need of a stream that was evicted before and after.
+        self._changed |= {stream: head for stream, head in heads.items() if not head.evicted or stream in memory.known}
+        for stream in (*heads, *page.hopeless):
+            memory.tails.take(stream)
+            memory.pending.pop(stream, None)
+        for stream in heads:
+            memory.headless.pop(stream, None)
+        memory.keep(heads, now)
+
+    def next_page(self, now: float) -> Refolded | None:
+        """Fold a page for the pending streams whose turn it is. Nothing else may use the fold until it is stored."""
+        with self.writing(now):
+            heads, events = dict[str, Head](), 0
+            for stream in (stream for stream, due in self.memory.pending.items() if due <= now):
+                head, rules = self.memory.table[stream], rules_of(self._database.catalog, stream)
+                assert head.pending
+                if head.pending.rules != rules:
+                    head = from_the_start(head, rules, Counts(), 0)
+                size = head.seen * (head.heaviest + len(head.point))
+                is_short = head.seen <= SHORT_STREAM_EVENTS and size <= _SHORT_STREAM_BYTES
+                if not is_short or (head.pending and head.pending.after_event):
+                    heads = heads or {stream: head}
+                    break
+                heads[stream], events = head, events + head.seen
+                if events >= chunks.CHUNK_EVENTS // 2:
+                    break
+            return self._page(heads) if heads else None
+
+    def store_page(self, page: Refolded, now: float) -> dict[str, Head]:
+        with self.writing(now) as writer:
+            self._store_page(writer, page, now)
+        return self._take_changed()
+
+    def restart(self, waiting: list[str], rebuilds: int, now: float) -> dict[str, Head]:
+        """Take one page of folding afresh those streams that have other rules, or fewer rebuilds.
+
+        The rest of a long one is left pending. Streams that need no further call are removed from `waiting`.
+        """
+        with self.writing(now) as writer:
+            database, memory = self._database, self.memory
+            stored, counts, heads = readable_heads(database, waiting), counts_of(database, waiting), {}
+            for stream in waiting:
+                head, rules = stored.get(stream), rules_of(database.catalog, stream)
+                if not head or head.rebuilds < rebuilds or (head.pending or head).rules != rules:
+                    found, known = counts.get(stream, Counts()), memory.known.get(stream, UNSEEN)
+                    # Readers know the table's head, so it must be outranked even if history has lost it.
+                    found = found._replace(changes=max(found.changes, known.seen + known.rewrites))
+                    heads[stream] = from_the_start(head, rules, found, max(rebuilds, known.rebuilds))
+            page = self._page(heads) if heads else Refolded()
+            self._store_page(writer, page, now)
+            begun = {stream for stream, head in page.heads.items() if head.point or not head.pending}
+            waiting[:] = [stream for stream in heads if stream not in begun and stream not in page.hopeless]
+        return self._take_changed()

@@ -5,8 +5,29 @@ from collections.abc import Collection, Mapping, MutableMapping
 
 from lifecycles.engine.head import UNSEEN, Head
 from processors.fold.due_transitions import DueTransitions
-from processors.fold.rebuilding import Rebuilding
 from processors.fold.tail import Tail
+
+MAX_TAIL_BYTES = 256 << 20
+
+
+class Tails:
+    """Those of the streams that were used last, up to a number of bytes."""
+
+    def __init__(self) -> None:
+        self._sized: OrderedDict[str, tuple[Tail, int]] = OrderedDict()
+        self.bytes = 0
+
+    def take(self, stream: str) -> Tail | None:
+        tail, size = self._sized.pop(stream, (None, 0))
+        self.bytes -= size
+        return tail
+
+    def put(self, tail: Tail, size: int) -> None:
+        """Its stream must have none."""
+        self._sized[tail.stream] = (tail, size)
+        self.bytes += size
+        while self.bytes > MAX_TAIL_BYTES:
+            self.bytes -= self._sized.popitem(last=False)[1][1]
 
 
 class Memory:
@@ -15,11 +36,11 @@ class Memory:
     def __init__(self, table: MutableMapping[str, Head], due: DueTransitions | None) -> None:
         self.table = table  # the heads of the streams in memory
         self.due = due
-        self.tails: OrderedDict[str, Tail] = OrderedDict()  # least recently used first
+        self.tails = Tails()
         self.closed_at: dict[str, float] = {}  # oldest first
+        self.pending: dict[str, float] = {}  # the streams that await a refold, in turn, and from when each may have it
         self.headless: dict[str, Head] = {}  # what readers know, where history has the events and no head to match
-        self.unseen = UNSEEN  # with the latest rebuild count, so that a former owner's rebuild cannot outrank it
-        self.rebuilding: Rebuilding | None = None  # one that is part way through some streams
+        self.unseen = UNSEEN  # with the latest rebuild count, since a new stream needs no rebuild
 
     @property
     def known(self) -> Mapping[str, Head]:
@@ -34,7 +55,9 @@ class Memory:
                 continue
             self.table[stream] = head
             self.closed_at.pop(stream, None)
-            if head.closed:
+            if head.pending:
+                self.pending.setdefault(stream, now)
+            elif head.closed:
                 self.closed_at[stream] = now
 
     def forget(self, streams: Collection[str]) -> None:
@@ -43,10 +66,6 @@ class Memory:
             self.due.forget(streams)
         for stream in streams:
             self.table.pop(stream, None)
-            self.tails.pop(stream, None)
+            self.tails.take(stream)
             self.closed_at.pop(stream, None)
-
-    def about_to_change(self, earliest: Mapping[str, int]) -> None:
-        """Tell a rebuild under way that these streams will change, from these times on."""
-        if self.rebuilding:
-            self.rebuilding.disturb(earliest)
+            self.pending.pop(stream, None)

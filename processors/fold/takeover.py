@@ -1,21 +1,32 @@
 """Bring memory level with history, at the start and whenever a worker's share of the streams changes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from history.database import Database
-from history.read.streams import readable_heads, resident_heads
+from history.read.streams import counts_of, readable_heads, resident_heads
 from lifecycles.engine.head import Head
-from processors.fold.memory import Memory
-from processors.fold.repair import lost_stream
+from processors.fold.memory import Memory, Tails
 from schemas.errors import UserError
 from schemas.topics import REWIND
 
 
+def lost_stream(database: Database, memory: Memory, streams: Collection[str]) -> str | None:
+    """One of these streams that has had more events than history shows any sign of."""
+    known = {stream: memory.table[stream].seen for stream in streams if stream in memory.table}
+    if not known:
+        return None
+    seen = {stream: counts.changes for stream, counts in counts_of(database, known).items()}
+    for stream, head in readable_heads(database, known).items():
+        seen[stream] -= head.rewrites
+    return next((stream for stream in known if known[stream] > seen.get(stream, 0)), None)
+
+
 def _start_afresh(memory: Memory, owns: Callable[[str], bool]) -> None:
-    memory.rebuilding = None
-    memory.tails.clear()
+    memory.tails = Tails()
+    memory.pending.clear()
     if memory.due:
         memory.due.forget()
+        memory.due.take()  # They are from a commit that failed.
     memory.closed_at.clear()
     memory.table.update(memory.headless)
     memory.headless.clear()

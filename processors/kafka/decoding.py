@@ -1,9 +1,9 @@
-"""Sort the records of one fetch into events, dead letters and records that belong to another partition."""
+"""Sort the records of one fetch into events, dead letters and records that belong to another worker."""
 
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Protocol, TypeVar
@@ -74,8 +74,14 @@ class Decoder:
         }
 
     async def decode(
-        self, kafka_topic: str, partition: int, records: Sequence[Any], lost: tuple[int, int] | None
+        self,
+        kafka_topic: str,
+        partition: int,
+        records: Sequence[Any],
+        lost: tuple[int, int] | None,
+        owned: Collection[int] = (),
     ) -> Decoded:
+        """An event of an `owned` partition is folded here, whichever partition it came on."""
         topic, partition_of = self._topics.sources[kafka_topic], self._topics.partition
         decoded, registry = Decoded(), self._registry
         registered = await self._writers(registry, topic, records) if registry else None
@@ -99,7 +105,7 @@ class Decoder:
                 decoded.letters.append(DeadLetter(letter, arrival, topic, origin, cause, bad.masked_content, raw))
                 continue
             home = partition_of(event.stream)
-            if home == partition:
+            if home == partition or home in owned:
                 decoded.events.append(event)
             elif registry and writers is None:  # A forwarded record has no headers, so it needs the registry's id.
                 schema_id = await self._patiently(partial(registry.id_of, NEWEST[topic]))

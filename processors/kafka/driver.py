@@ -16,8 +16,9 @@ from faust.types import EventT
 
 from history.database import Database
 from lifecycles.engine.head import Head, decode_head
-from processors.commit import Committer, Delivery, Share
+from processors.commit import Committer, Delivery
 from processors.fold.batch import BatchFold
+from processors.fold.share import Share
 from processors.health import Health
 from processors.kafka import changelog
 from processors.kafka.decoding import Decoder
@@ -183,10 +184,14 @@ class FaustWorker:
             async for message in stream.noack().events():
                 fetch = cast(Fetch, message.value)
                 if self.app.batch_consumer.confirm(fetch):
-                    decoded = await self._decoder.decode(*fetch.tp, fetch.records, fetch.lost)
+                    share = self.committer.share
+                    decoded = await self._decoder.decode(
+                        *fetch.tp, fetch.records, fetch.lost, share.owned if share else ()
+                    )
                     receipt = _Receipt(message, fetch, decoded.misplaced)
                     arrival = fetch.records[0].timestamp / 1000 if fetch.records else None
-                    self.committer.submit(Delivery(receipt, decoded.events, decoded.letters, arrival))
+                    size = sum([record.serialized_value_size for record in fetch.records])
+                    self.committer.submit(Delivery(receipt, decoded.events, decoded.letters, arrival, size, share))
                 else:
                     message.ack()
 
@@ -212,7 +217,7 @@ class FaustWorker:
             await self._send(self._topics.transitions, await asyncio.to_thread(self._transitions.take))
 
     async def checkpoint(self, receipts: Sequence[_Receipt]) -> None:
-        # Clients hash keys in different ways, and some send none. Such records go to their own partition first.
+        # Clients hash keys in different ways, and some send none. Another worker's records are forwarded to it first.
         misplaced: dict[str, list[changelog.Outgoing]] = defaultdict(list)
         for receipt in receipts:
             misplaced[receipt.fetch.tp.topic] += receipt.misplaced
@@ -226,6 +231,10 @@ class FaustWorker:
             self.app.batch_consumer.declare_durable(receipt.fetch)
             receipt.message.ack()
         self._health.progressed()
+
+    def abandon(self, receipts: Sequence[_Receipt]) -> None:
+        for receipt in receipts:  # Their offsets are not declared durable, so the next owner starts before them.
+            receipt.message.ack()
 
     async def history_failed(self, receipts: Sequence[_Receipt], error: Unavailable) -> bool:
         self._health.waits_for("history", error)

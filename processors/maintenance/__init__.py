@@ -1,1 +1,1 @@
-"""What a stream's owner does between commits: rebuilds and retention."""
+"""What a stream's owner does besides committing."""

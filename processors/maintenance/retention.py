@@ -5,23 +5,17 @@ from collections.abc import Collection
 
 from history.database import Database
 from history.read import streams as stored
-from history.read.chunks import read_chunk
-from history.writer import write_bases
-from lifecycles.engine.fold import Folded
-from processors.fold.memory import Memory
-from processors.fold.refold import refold
+from history.rows import ENTITY_BYTES, Rows
+from processors.fold import pages
+from processors.fold.batch import BatchFold
+from processors.fold.pages import Start, Step, fold_page
+from processors.fold.refolding import rules_of
 
 _log = logging.getLogger(__name__)
 
 
-def _last_reports(folded: list[Folded]) -> list[Folded]:
-    """Those that hold the last form of some entity."""
-    last = {entity.id: number for number, each in enumerate(folded) for entity in each.effects.entities}
-    return [folded[number] for number in sorted(set(last.values()))]
-
-
 class Expiring:
-    """One chunk a step. The bases are all its progress, so it may stop anywhere.
+    """One page a step. The bases are all its progress, so it may stop anywhere.
 
     It folds the events afresh rather than take a stored snapshot: a fault in a base could never be mended.
     """
@@ -29,24 +23,40 @@ class Expiring:
     def __init__(self, database: Database, streams: Collection[str], until: int) -> None:
         self._database, self._until = database, until
         self.waiting = sorted(streams)
-        # Of the last step: up to when events may be deleted, and how many it read.
+        # Of the last step: up to when events may be deleted, and how many it folded.
         self.base_times: dict[str, int] = {}
-        self.expired = 0
+        self.expired = self._weight = 0
 
-    def step(self, memory: Memory) -> None:
-        for stream in self.waiting:  # or a late event could be folded in before the new base
-            memory.tails.pop(stream, None)
-        bases = stored.bases_of(self._database, self.waiting)
-        first = bases.get(self.waiting[0])
-        chunk = read_chunk(self._database, self.waiting, first.time if first else None, self._until)
-        folded, strays = refold(self._database.catalog, chunk.events, bases)
-        damaged = {row.stream for row in strays} | {stream for stream, base in bases.items() if base is None}
-        if damaged:
-            _log.error("retention keeps some events: %s", stored.Damaged(damaged))
-        folded = {stream: found for stream, found in folded.items() if stream not in damaged}
-        moved = {stream: found[-1].point for stream, found in folded.items()}
-        write_bases(self._database, [each for found in folded.values() for each in _last_reports(found)], moved)
-        self.base_times = {stream: base.time for stream, base in {**bases, **moved}.items() if base}
-        self.expired = len(chunk.events)
-        rest = self.waiting[self.waiting.index(chunk.unfinished) :] if chunk.unfinished else []
-        self.waiting = [stream for stream in rest if stream not in damaged]
+    def _visit(self, step: Step) -> bool:
+        self.expired += 1
+        self._weight += ENTITY_BYTES * len(step.folded.effects.entities)
+        return step.ends_instant and self._weight >= pages.PAGE_BYTES
+
+    def step(self, batch_fold: BatchFold, now: float) -> None:
+        with batch_fold.writing(now) as writer:
+            database, rows = self._database, Rows()
+            heads, bases = stored.readable_heads(database, self.waiting), stored.bases_of(database, self.waiting)
+            damaged = {stream for stream, base in bases.items() if base is None}
+            # What a refold has yet to derive from an event could not be derived once the event is gone.
+            streams = [
+                stream
+                for stream, head in sorted(heads.items())
+                if not head.pending and head.rules == rules_of(database.catalog, stream) and stream not in damaged
+            ]
+            points = {stream: base for stream, base in bases.items() if base}
+            self.expired = self._weight = 0
+            if streams:
+                starts = {stream: Start(base) for stream, base in points.items()}
+                page = fold_page(database, streams, starts, self._visit, self._until)
+                damaged |= {row.stream for row in page.strays}
+                for stream, reached in page.reached.items():
+                    if reached.end.event_id and stream not in damaged:
+                        rows.add_base(stream, reached.end.point)
+                        points[stream] = reached.end.point
+                        batch_fold.memory.tails.take(stream)  # or a late event could be folded in before the base
+                done = damaged | {stream for stream, reached in page.reached.items() if reached.is_whole}
+                streams = [stream for stream in streams if stream not in done]
+            if damaged:
+                _log.error("retention keeps some events: %s", stored.Damaged(damaged))
+            writer.write(rows)
+        self.base_times, self.waiting = {stream: point.time for stream, point in points.items()}, streams

@@ -1,4 +1,4 @@
-"""What a stream's owner does between commits: rebuilds when they are asked for, and retention."""
+"""What a stream's owner does between commits: refolds for new rules, rebuilds on request, and retention."""
 
 import asyncio
 import logging
@@ -8,13 +8,16 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
+from msgspec.structs import replace
+
 from history.database import Database
-from history.maintenance.deletes import delete_expired, reclaim_disk
+from history.maintenance.deletes import delete_expired, delete_retractions, reclaim_disk
 from history.maintenance.rebuild_requests import latest_rebuild, report_rebuilt
 from history.read import chunks
-from processors.commit import Committer, Share, ShareEnded
-from processors.fold.rebuilding import Rebuilding
-from processors.maintenance.rebuild import RequestedRebuild
+from history.read.streams import outdated_streams
+from lifecycles.engine.head import UNSEEN
+from processors.commit import Committer, ShareEnded
+from processors.fold.share import Share
 from processors.maintenance.retention import Expiring
 from schemas.errors import Unavailable
 from schemas.times import SECOND
@@ -22,7 +25,7 @@ from schemas.times import SECOND
 _log = logging.getLogger(__name__)
 _POLL_SECONDS = 1.0
 _SWEEPS_PER_RETENTION = 10
-_MAX_SWEEP_INTERVAL = 3600.0
+_MAX_SWEEP_INTERVAL = _TIDY_INTERVAL = 3600.0
 # Each deletion reads the keys of every part that it touches, so it takes many chunks at once.
 _EVENTS_PER_DELETION = 1_000_000
 _STREAMS_PER_DELETION = 10_000
@@ -37,7 +40,7 @@ async def _patiently(attempt: Callable[[], Awaitable[T]]) -> T:
             return await attempt()
         except Unavailable as error:
             if not has_failed:
-                _log.warning("a rebuild or retention waits for history: %s", error)
+                _log.warning("a refold or retention waits for history: %s", error)
             has_failed = True
             await asyncio.sleep(_POLL_SECONDS)
 
@@ -48,7 +51,8 @@ class Scheduler:
         self._fold = committer.fold
         self._share: Share | None = None
         self._rebuilt = 0
-        self._sweep_at = self._reclaim_at = 0.0
+        self._is_up_to_date = False  # no stream of the share has other rules than ours
+        self._sweep_at = self._reclaim_at = self._tidy_at = 0.0
 
     async def run(self) -> None:
         while True:
@@ -65,12 +69,20 @@ class Scheduler:
             # A former owner that reports later may have missed what this one has folded since, so that does not count.
             asked = self._fold.rebuild_at_takeover
             self._share, self._rebuilt = share, asked.number if asked.covers(share.owned, share.partitions) else 0
+            self._is_up_to_date = False
         number = (await asyncio.to_thread(latest_rebuild, self._database)).number
         if number > self._rebuilt:
             await self._rebuild(share, number)
             self._rebuilt = number
+        if not self._is_up_to_date:
+            async for group in self._groups(share, outdated_streams):
+                await self._fold_afresh(share, group, 0)
+            self._is_up_to_date = True
         if self._retention and time.monotonic() >= self._sweep_at:
             await self._sweep(share, self._retention)
+        if 0 in share.owned and time.monotonic() >= self._tidy_at:  # One worker does the whole table.
+            self._tidy_at = time.monotonic() + _TIDY_INTERVAL
+            await asyncio.to_thread(delete_retractions, self._database)
 
     async def _in_history(self, work: Callable[..., T], *arguments: object) -> T:
         return await _patiently(partial(asyncio.to_thread, work, self._database, *arguments))
@@ -78,37 +90,49 @@ class Scheduler:
     async def _between_commits(self, share: Share, work: Callable[..., Any], *arguments: object) -> None:
         await _patiently(partial(self._committer.between_commits, share, partial(work, *arguments)))
 
-    async def _groups(self, share: Share, until: int | None) -> AsyncIterator[list[str]]:
+    async def _groups(
+        self, share: Share, sizes_after: Callable[[Database, str], list[tuple[str, int]]]
+    ) -> AsyncIterator[list[str]]:
         after = ""
-        while sizes := await self._in_history(chunks.stream_sizes, after, until):
+        while sizes := await self._in_history(sizes_after, after):
             for group in chunks.grouped(
                 ((each, size) for each, size in sizes if share.owns(each)), chunks.CHUNK_EVENTS
             ):
                 yield group
             after = sizes[-1][0]
 
+    async def _fold_afresh(self, share: Share, streams: list[str], rebuilds: int) -> None:
+        waiting = list(streams)
+        while waiting:
+            await self._between_commits(share, self._fold.restart, waiting, rebuilds, time.monotonic())
+        while any(stream in self._fold.memory.pending for stream in streams):
+            if share is not self._committer.share or not share.is_current():
+                raise ShareEnded
+            if not await _patiently(self._committer.refold):
+                await asyncio.sleep(_POLL_SECONDS / 10)
+
     async def _rebuild(self, share: Share, number: int) -> None:
-        rebuild = RequestedRebuild(self._fold.memory, number)
+        in_memory = set[str]()  # which history may lack
 
-        async def remake(streams: list[str]) -> None:
-            job = Rebuilding(self._database, streams, number)
-            while job.waiting:
-                await self._between_commits(share, rebuild.step, job, time.monotonic())
+        def begin() -> None:
+            self._fold.memory.unseen = replace(UNSEEN, rebuilds=number)
+            in_memory.update(self._fold.memory.known)
 
-        await self._between_commits(share, rebuild.begin)
-        async for group in self._groups(share, None):
-            await remake(group)
-        for group in chunks.grouped(((stream, 1) for stream in sorted(rebuild.not_rebuilt)), chunks.CHUNK_EVENTS):
-            await remake(group)
+        await self._between_commits(share, begin)
+        async for group in self._groups(share, chunks.stream_sizes):
+            await self._fold_afresh(share, group, number)
+            in_memory.difference_update(group)
+        for group in chunks.grouped(((stream, 1) for stream in sorted(in_memory)), chunks.CHUNK_EVENTS):
+            await self._fold_afresh(share, group, number)
         await self._in_history(report_rebuilt, number, share.owned, share.partitions)
 
     async def _sweep(self, share: Share, retention: float) -> None:
         until = time.time_ns() - int(retention * SECOND)
         due, expired = dict[str, int](), 0
-        async for group in self._groups(share, until):
+        async for group in self._groups(share, partial(chunks.stream_sizes, until=until)):
             job = Expiring(self._database, group, until)
             while job.waiting:
-                await self._between_commits(share, job.step, self._fold.memory)
+                await self._between_commits(share, job.step, self._fold, time.monotonic())
                 due |= job.base_times
                 expired += job.expired
                 if expired >= _EVENTS_PER_DELETION or len(due) >= _STREAMS_PER_DELETION:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterator
 from copy import copy
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from http import HTTPMethod
 
 from fastapi import FastAPI, Response
@@ -61,13 +61,21 @@ class _Part:
         return [self.family]
 
 
+@lru_cache(maxsize=1 << 16)
+def _line(name: str, labels: tuple[tuple[str, str], ...], value: float) -> bytes:
+    family = Metric(name, "", "gauge")
+    family.add_sample(name, dict(labels), value)
+    return generate_latest(_Part(family)).split(b"\n", 2)[2]  # less HELP and TYPE
+
+
 def _text(family: Metric) -> Iterator[bytes]:
-    """The family's text in pieces, since it may have a sample for every stream."""
-    for start in range(0, len(family.samples), _SAMPLES_PER_TURN):
-        part = copy(family)
-        part.samples = family.samples[start : start + _SAMPLES_PER_TURN]
-        text = generate_latest(_Part(part))
-        yield text.split(b"\n", 2)[2] if start else text  # HELP and TYPE only once
+    """The family's text in pieces. A gauge may have a sample for every stream, and most were in the last scrape."""
+    first = copy(family)
+    first.samples = family.samples[: _SAMPLES_PER_TURN if family.type == "gauge" else None]
+    yield generate_latest(_Part(first))
+    for start in range(len(first.samples), len(family.samples), _SAMPLES_PER_TURN):
+        samples = family.samples[start : start + _SAMPLES_PER_TURN]
+        yield b"".join([_line(each.name, tuple(each.labels.items()), each.value) for each in samples])
 
 
 def serve_metrics(app: FastAPI, registry: CollectorRegistry, measure: Measure | None = None) -> None:

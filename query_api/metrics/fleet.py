@@ -10,6 +10,7 @@ from functools import cache, partial
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from history.dead_letters import dead_letters_by_topic
+from lifecycles.builtin.heartbeats import Standing
 from lifecycles.engine.model import Entity
 from lifecycles.findings.evaluation import evaluate
 from lifecycles.findings.model import Enabled
@@ -85,20 +86,31 @@ class FleetMetrics:
         view, catalog = self._view, self._view.catalog
         counts = {(name, state): 0 for name, (_, kind) in catalog.kinds.items() for state in kind.states}
         judged = {name: _VerdictGauges(name, catalog.kinds[name][0].names) for name in catalog.judges}
+        joining = {name for name, (_, kind) in catalog.kinds.items() if kind.join}
         standing = cache(partial(view.standing, freshness=freshness))
         async for stream in without_blocking(list(view.heads)):
-            state = view.state(stream)
-            for entity in () if state is None else catalog.lifecycle_of(stream).entities(stream, state):
-                if judge := catalog.judges.get(entity.kind):
-                    entity = judge.judged(stream, state, standing(owner_of(stream)), view.retirements) or entity
-                    if judge.is_active(stream, state, view.retirements):
+            for entity in view.entities(stream):
+                if entity.kind in judged:
+                    entity, is_active = self._judged(stream, entity, standing(owner_of(stream)))
+                    if is_active:
                         judged[entity.kind].add(entity)
-                if not view.retired(entity):
-                    counts[entity.kind, joined(entity, view, freshness.as_of).state] += 1
+                if not (view.retirements and view.retired(entity)):
+                    counts[
+                        entity.kind, (joined(entity, view, freshness.as_of) if entity.kind in joining else entity).state
+                    ] += 1
         return [
             _gauge("entities", "Entities in memory, less the retired.", ["kind", "state"], counts.items()),
             *(family for gauges in judged.values() for family in (gauges.state, *gauges.verdicts.values())),
         ]
+
+    def _judged(self, stream: str, entity: Entity, standing: Standing) -> tuple[Entity, bool]:
+        """With its verdicts, and whether it is active. Most have not changed since the last scrape."""
+        view, judge = self._view, self._view.catalog.judges[entity.kind]
+        memo = view.memo(stream, state := view.state(stream))
+        if standing not in memo:
+            judged = judge.judged(stream, state, standing, view.retirements) or entity
+            memo[standing] = (judged, judge.is_active(stream, state, view.retirements))
+        return memo[standing]  # type: ignore[no-any-return]
 
     def _count_letters(self) -> dict[str, int] | None:
         with suppress(Unavailable):

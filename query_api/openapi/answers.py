@@ -10,6 +10,7 @@ from query_api.routes import pipeline_verdicts as verdicts
 from query_api.routes.findings import FindingBody
 from query_api.routes.intervals import IntervalBody
 from query_api.routes.pods import BesideThePod
+from query_api.routes.refolds import Refold
 from query_api.routes.timeline import TimelineEvent
 from schemas.bodies import Receipt
 from schemas.dead_letters import DeadLetterBody
@@ -77,6 +78,7 @@ class Answers:
             "timeline": [_page_of(TimelineEvent, entities=entities)],
             "intervals": [_page_of(_body("Interval", IntervalBody, **any_kind))],
             "findings": [_page_of(_body("Finding", FindingBody, rule=_one_of(catalog.rules)))],
+            "refolds": [_page_of(Refold)],
             "dead-letters": [_page_of(DeadLetterBody)],
         }
         self.feed_events = {

@@ -9,7 +9,6 @@ from typing import Any
 import msgspec
 
 from lifecycles.catalog import Catalog
-from lifecycles.engine.head import Head
 from query_api.http.responses import PROBLEM, Problem, show_with_retirement
 from query_api.openapi.answers import INTAKE, Answers
 from query_api.routes.pipeline_verdicts import Verdicts
@@ -44,7 +43,7 @@ def _example_answers(catalog: Catalog, answers: Answers) -> Iterator[tuple[Any, 
     for topic, schema in catalog.schemas.items():
         if events := [from_json_object(event, topic, 2**62, catalog.schemas) for event in _example_events(schema)]:
             stream, point = events[0].stream, catalog.fold_stream(events[0].stream, events)[-1].point
-            view.apply({stream: Head(0, 1, False, False, point.encode())})
+            view.apply({stream: view.head_of(stream, point.state)})
             for entity in catalog.lifecycle_of(stream).entities(stream, point.state):
                 if judge := catalog.judges.get(entity.kind):
                     entity = judge.judged(stream, point.state, view.standing(stream, view.freshness()), {}) or entity

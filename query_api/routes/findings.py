@@ -1,6 +1,5 @@
 """What looks wrong, now or at a time in the past."""
 
-import asyncio
 from dataclasses import replace
 from typing import Annotated, Any, TypedDict
 
@@ -10,6 +9,7 @@ from msgspec import Meta
 from lifecycles.engine.model import Entity
 from lifecycles.findings.evaluation import evaluate
 from lifecycles.findings.model import Enabled, Finding
+from query_api.event_loop import from_history
 from query_api.http.parameters import (
     DEFAULT_LIMIT,
     At,
@@ -84,9 +84,10 @@ def finding_routes(reader: Reader, enabled: Enabled) -> APIRouter:
         facts, freshness = await gather(reader, rules, read_time("at", at))
         found = [
             each
-            for each in await asyncio.to_thread(evaluate, catalog, facts, rules)
+            for each in await from_history(evaluate, catalog, facts, rules)
             if each.key > after and kind in (None, each.suspicion.entity.kind) and entity_id in (None, each.key[1])
         ]
+        freshness = reader.view.refolds.applied_to(freshness)
         freshness = replace(freshness, stale_because=freshness.stale_because or facts.blind_spot())
         return page(list(map(_show, found[:limit])), found[limit - 1].key if len(found) > limit else None, freshness)
 

@@ -1,6 +1,5 @@
 """How long entities stayed in each state."""
 
-import asyncio
 from dataclasses import replace
 from typing import Annotated, Any, TypedDict
 
@@ -9,6 +8,7 @@ from fastapi import APIRouter, Query, Request, Response
 from history.database import Database
 from history.read.intervals import Interval, Place, select_intervals
 from lifecycles.engine.selection import Selection
+from query_api.event_loop import from_history
 from query_api.http.kind_filters import KindFilters
 from query_api.http.parameters import (
     DEFAULT_LIMIT,
@@ -105,7 +105,9 @@ def interval_routes(reader: Reader, filters: KindFilters) -> APIRouter:
         if entity_id is not None:
             selections = _narrowed(selections, reader.view.catalog.stream_of(entity_id))
         freshness = reader.view.freshness()
-        found = await asyncio.to_thread(_select, reader.database, selections, entity_id, after, limit + 1)
+        for selection in selections:
+            freshness = reader.view.refolds.applied_to(freshness, selection.prefix)
+        found = await from_history(_select, reader.database, selections, entity_id, after, limit + 1)
         return page(list(map(_show, found[:limit])), found[limit - 1].place if len(found) > limit else None, freshness)
 
     return router

@@ -1,6 +1,5 @@
 """A list route for every kind of entity, and one for dead letters."""
 
-import asyncio
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
@@ -8,6 +7,7 @@ from fastapi import APIRouter, Query, Request, Response
 from history.dead_letters import select_dead_letters
 from lifecycles.engine.model import Kind, Lifecycle
 from lifecycles.engine.selection import Selection
+from query_api.event_loop import from_history
 from query_api.http.parameters import (
     DEFAULT_LIMIT,
     LATEST,
@@ -70,7 +70,7 @@ def list_routes(reader: Reader) -> APIRouter:
         refuse_unknown_parameters(request, {"limit", "cursor"})
         before = read_cursor(cursor, tuple[int, str]) if cursor else (LATEST, "")
         freshness = reader.view.freshness()
-        letters = await asyncio.to_thread(select_dead_letters, reader.database, before, limit + 1)
+        letters = await from_history(select_dead_letters, reader.database, before, limit + 1)
         items = [letter.show() for letter in letters[:limit]]
         return page(items, (letters[limit - 1].time, items[-1]["id"]) if len(letters) > limit else None, freshness)
 

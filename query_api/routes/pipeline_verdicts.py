@@ -85,6 +85,7 @@ class Verdicts:
         self, stream: str, pipeline: Pipeline, probe: Probe, overrides: Mapping[str, str], freshness: Freshness
     ) -> tuple[PipelineVerdict, Freshness]:
         contact, freshness = self.view.contact_for_verdicts(stream, freshness)
+        freshness = self.view.refolds.applied_to(freshness, stream)
         # Most probes ask again about a pipeline that has not changed.
         memo = {} if overrides else self.view.memo(stream, pipeline)
         question = (probe, contact, not freshness.stale_because)
@@ -157,6 +158,7 @@ class Verdicts:
         """A pipeline that has reported, with its verdicts and every core."""
         view = self.view
         contact, freshness = view.contact_for_verdicts(stream, view.freshness())
+        freshness = view.refolds.applied_to(freshness, stream)
         entity = self._judge.judged(
             stream, pipeline, Standing(contact, bool(freshness.stale_because)), view.retirements
         )

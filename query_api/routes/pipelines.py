@@ -42,7 +42,7 @@ async def _pipeline(reader: Reader, names: Mapping[str, str]) -> tuple[str, Pipe
 
 async def _pipelines(reader: Reader, names: Mapping[str, str]) -> dict[str, Pipeline]:
     selection = Selection(PIPELINE, PIPELINE.kind("pipeline"), names)
-    # Only deleted pipelines are evicted, and now they only tell a 503 from a 404.
+    # Only deleted and retired pipelines are evicted, and now they only tell a 503 from a 404.
     for with_evicted in (False, True) if reader.at is None else (True,):
         if found := {key: state async for key, state in reader.states(selection, with_evicted) if state.aggregate}:
             return found

@@ -1,6 +1,5 @@
 """How an entity got to its state."""
 
-import asyncio
 from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any, Literal, TypedDict
@@ -12,6 +11,7 @@ from history.read.entities import entity_by_id, select_entities
 from history.read.timeline import Span, Step, select_steps
 from lifecycles.builtin.retirement import RETIREMENT, Retirements, lineage
 from lifecycles.engine.model import Entity
+from query_api.event_loop import from_history
 from query_api.http.parameters import (
     DEFAULT_LIMIT,
     LATEST,
@@ -57,7 +57,7 @@ class TimelineEvent(TypedDict):
 
 
 async def _find(reader: Reader, stream: str, entity_id: str) -> Entity | None:
-    return reader.view.entity(entity_id) or await asyncio.to_thread(entity_by_id, reader.database, stream, entity_id)
+    return reader.view.entity(entity_id) or await from_history(entity_by_id, reader.database, stream, entity_id)
 
 
 async def _story(reader: Reader, entity_id: str) -> list[tuple[str, Entity]]:
@@ -68,7 +68,7 @@ async def _story(reader: Reader, entity_id: str) -> list[tuple[str, Entity]]:
         raise HTTPException(404, f"no entity has the id {entity_id!r}")
     link = reader.view.catalog.links.get(entity.kind)
     wanted = link(entity) if link else None
-    others = await asyncio.to_thread(select_entities, reader.database, wanted, _MAX_LINKED) if wanted else []
+    others = await from_history(select_entities, reader.database, wanted, _MAX_LINKED) if wanted else []
     return [(stream, entity), *others]
 
 
@@ -151,8 +151,10 @@ def timeline_routes(reader: Reader) -> APIRouter:
         streams = {entity.id: stream for stream, entity in story}
         streams |= {alias: alias for _, each in story if each.kind in aliases for alias in aliases[each.kind](each)}
         streams |= {stream: stream for stream in _retirement_streams(reader.view.retirements, story[0][1])}
+        for stream in streams.values():
+            freshness = reader.view.refolds.applied_to(freshness, stream)
         select = partial(select_steps, reader.database, streams, types=types)
-        steps = await asyncio.to_thread(_steps_after, select, span, after, limit + 1)
+        steps = await from_history(_steps_after, select, span, after, limit + 1)
         resume_after = _mark(steps[limit - 1]) if len(steps) > limit else None
         entities = [
             show_with_retirement(joined(entity, reader.view, freshness.as_of), reader.view) for _, entity in story

@@ -28,9 +28,11 @@ class _Sample(NamedTuple):
     """The ends of the source topics at one time."""
 
     time: int
-    # Workers had read all that came before this. What they forwarded to other partitions is within `ends`.
+    # Workers had read all that came before this. What they forwarded to other partitions is within `ends`, and
+    # what they folded for other partitions is within `changelog_ends`.
     read_up_to: int
     ends: Offsets
+    changelog_ends: Mapping[TopicPartition, int]
 
 
 class ChangelogFollower:
@@ -124,22 +126,29 @@ class ChangelogFollower:
     def _reached(self, offsets: Offsets) -> bool:
         return all(self._folded.get(source, 0) >= end for source, end in offsets.items())
 
+    def _has_read(self, changelog_ends: Mapping[TopicPartition, int]) -> bool:
+        return all(self._read[tp] >= end for tp, end in changelog_ends.items())
+
     async def _sample(self) -> None:
         if len(self._samples) > 1 and not self._committed:
             await self._note_committed()
         asked, read_up_to = time.time_ns(), self._read_up_to
-        self._ends = await self._gauge.end_offsets(self._sources)
+        ends = await self._gauge.end_offsets([*self._sources, *self._changelog])
+        changelog_ends = {tp: ends.pop(tp) for tp in self._changelog}
+        self._ends = ends
         self._sampled_at = asked
-        self._samples.append(_Sample(asked, read_up_to, self._ends))
+        self._samples.append(_Sample(asked, read_up_to, ends, changelog_ends))
         self._advance()
 
     def _advance(self) -> None:
         # Committed offsets count once the changelog is read as far as it went when they were noted.
-        if self._committed and all(self._read[tp] >= end for tp, end in self._committed[1].items()):
+        if self._committed and self._has_read(self._committed[1]):
             for source, offset in self._committed[0].items():
                 self._folded[source] = max(self._folded[source], offset)
             self._committed = None
-        while self._samples and self._reached(self._samples[0].ends):
+        while (
+            self._samples and self._reached(self._samples[0].ends) and self._has_read(self._samples[0].changelog_ends)
+        ):
             sample = self._samples.popleft()
             self._as_of, self._read_up_to = max(self._as_of, sample.read_up_to), sample.time
         self._lag = sum(max(0, end - self._folded.get(source, 0)) for source, end in self._ends.items())

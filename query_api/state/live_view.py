@@ -1,7 +1,7 @@
 """Every stream that is in memory, as the API sees it. Use it from the event loop only."""
 
 import time
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -9,12 +9,15 @@ from typing import Any
 from lifecycles.builtin.heartbeats import Contact, Source, Standing, subjects_for
 from lifecycles.builtin.retirement import RETIREMENT, Retired, Retirement, covering, retirement_of
 from lifecycles.catalog import Catalog
+from lifecycles.engine.fold import Point
 from lifecycles.engine.head import Head
 from lifecycles.engine.model import Entity, Lifecycle
 from query_api.state.freshness import Freshness
+from query_api.state.refolds import Refolds
 from schemas.keys import stream_key, stream_names
 from schemas.records.base import SOURCE_LIFECYCLE
 
+MAX_DECODED_BYTES = 32 << 20  # as heads hold them. As objects they take some ten times that
 _RETIREMENTS = f"{RETIREMENT.name}."
 
 
@@ -30,7 +33,9 @@ class LiveView:
         self.outage = (0, 0)  # when this server, and with it the only way in for events, was last down
         self.retirements: dict[str, Retirement] = {}  # by the id that was retired
         self.on_change: Callable[[str], None] | None = None  # is told of each stream that changes or leaves
-        self._states: dict[str, Any] = {}
+        self.refolds = Refolds(catalog)
+        self._points: OrderedDict[str, Point] = OrderedDict()  # decoded, oldest first
+        self._decoded_bytes = 0
         self._memos: dict[str, dict[Any, Any]] = defaultdict(dict)
         self._families: dict[str, set[str]] = defaultdict(set)
 
@@ -39,8 +44,8 @@ class LiveView:
             known = self.heads.get(stream)
             if known and known.version >= head.version:
                 continue  # a replay, or a former owner's late write
-            self._states.pop(stream, None)
-            self._memos.pop(stream, None)
+            self._forget_decoded(stream)
+            self.refolds.note(stream, head, self.freshness)
             if self.on_change:
                 self.on_change(stream)
             if not head.evicted:
@@ -57,25 +62,49 @@ class LiveView:
                 if not family:
                     del self._families[_family(stream)]
 
-    def state(self, stream: str) -> Any:
-        """The stream's state, decoded when first asked for. None if it is not in memory."""
-        if stream not in self._states:
-            if stream not in self.heads:
+    def _forget_decoded(self, stream: str) -> None:
+        if self._points.pop(stream, None):
+            self._decoded_bytes -= len(self.heads[stream].point)
+            self._memos.pop(stream, None)
+
+    def head_of(self, stream: str, state: Any) -> Head:
+        """A head that holds only a state, for a view that follows no worker."""
+        lifecycle = self.catalog.lifecycle_of(stream)
+        return Head(0, 0, False, False, Point(0, 0, (), state, version=lifecycle.version).encode(), lifecycle.rules)
+
+    def point(self, stream: str) -> Point | None:
+        """The stream's newest point, decoded when first asked for. None if it is not in memory."""
+        if stream not in self._points:
+            if not (head := self.heads.get(stream)):
                 return None
-            self._states[stream] = self.catalog.decode_point(stream, self.heads[stream].point).state
-        return self._states[stream]
+            while self._points and self._decoded_bytes + len(head.point) > MAX_DECODED_BYTES:
+                self._forget_decoded(next(iter(self._points)))
+            self._points[stream] = self.catalog.decode_point(stream, head.point)
+            self._decoded_bytes += len(head.point)
+        return self._points[stream]
+
+    def state(self, stream: str) -> Any:
+        """None if the stream is not in memory."""
+        point = self.point(stream)
+        return point and point.state
+
+    def entities(self, stream: str) -> list[Entity]:
+        """Those of a stream, if it is in memory."""
+        if (state := self.state(stream)) is None:
+            return []
+        memo = self._memos[stream]
+        if "entities" not in memo:
+            memo["entities"] = list(self.catalog.lifecycle_of(stream).entities(stream, state))
+        return memo["entities"]  # type: ignore[no-any-return]
 
     def entity(self, entity_id: str) -> Entity | None:
         """None if it is not in memory. Raises KeyError for an id of no lifecycle."""
-        lifecycle = self.catalog.lifecycle_of(entity_id)
-        stream = lifecycle.stream_of(entity_id)
-        state = self.state(stream)
-        entities = () if state is None else lifecycle.entities(stream, state)
-        return next((entity for entity in entities if entity.id == entity_id), None)
+        stream = self.catalog.lifecycle_of(entity_id).stream_of(entity_id)
+        return next((entity for entity in self.entities(stream) if entity.id == entity_id), None)
 
     def memo(self, stream: str, state: Any) -> dict[Any, Any]:
         """A place for what follows from this state. It is emptied when the stream or any retirement changes."""
-        return self._memos[stream] if self._states.get(stream) is state else {}
+        return self._memos[stream] if stream in self._points and self._points[stream].state is state else {}
 
     def contact(self, lifecycle: Lifecycle[Any, Any], owner: str, as_of: int) -> tuple[Source | None, Contact]:
         """How the owner of some streams is heard of: by a source that is in touch, or else by the latest.

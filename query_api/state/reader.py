@@ -11,12 +11,12 @@ from typing import Any
 from history.database import Database
 from history.read import streams as stored
 from history.read.entities import select_entities
-from history.read.past import refuse_forgotten, states_at
+from history.read.past import points_at, refuse_forgotten
 from lifecycles.builtin.heartbeats import EVERY_SUBJECT, is_overdue
-from lifecycles.engine.fold import Point
 from lifecycles.engine.head import Head
 from lifecycles.engine.model import Entity
 from lifecycles.engine.selection import Selection
+from query_api.event_loop import from_history
 from query_api.state.freshness import Freshness
 from query_api.state.joins import joined
 from query_api.state.live_view import LiveView
@@ -29,14 +29,10 @@ _STREAMS_PER_TURN = 250
 
 
 def _states_at(database: Database, heads: Mapping[str, Head], time: int) -> dict[str, Any]:
-    catalog = database.catalog
-    last = {stream: catalog.decode_point(stream, head.point) for stream, head in heads.items()}
-    then = states_at(database, [stream for stream, point in last.items() if point.time > time], time)
     states = {}
-    for stream, point in last.items():
-        state = then.get(stream) if point.time > time else point.state
-        in_hindsight = catalog.lifecycle_of(stream).in_hindsight
-        states[stream] = in_hindsight(point.state, state, time) if in_hindsight else state
+    for stream, (then, last) in points_at(database, heads, time).items():
+        state, in_hindsight = then and then.state, database.catalog.lifecycle_of(stream).in_hindsight
+        states[stream] = in_hindsight(last.state, state, time) if in_hindsight else state
     return {stream: state for stream, state in states.items() if state is not None}
 
 
@@ -55,12 +51,13 @@ class Reader:
         """A reader that answers for a past time."""
         if time is None:
             return self
-        await asyncio.to_thread(refuse_forgotten, self.database, time)
+        await from_history(refuse_forgotten, self.database, time)
         now, past = self.view.freshness(), LiveView(self.view.catalog)
         background = tuple(f"{name}." for name, each in self.view.catalog.lifecycles.items() if each.in_background)
         heads = {stream: head for stream, head in self._heads.items() if stream.startswith(background)}
-        states = await asyncio.to_thread(_states_at, self.database, heads, time)
-        past.apply({key: Head(0, 0, False, False, Point(0, 0, (), state).encode()) for key, state in states.items()})
+        states = await from_history(_states_at, self.database, heads, time)
+        past.apply({key: past.head_of(key, state) for key, state in states.items()})
+        past.refolds = self.view.refolds
         past.outage, past.freshness = self.view.outage, lambda: now.at(time)
         return Reader(past, self.database, time, self.view)
 
@@ -69,12 +66,13 @@ class Reader:
         if self.at is None and (state := self.view.state(stream)) is not None:
             return state
         head = self._heads.get(stream)
+        # A probe may be asking, so this does not queue behind other reads.
         heads = {stream: head} if head else await asyncio.to_thread(stored.heads_of, self.database, [stream])
         return dict(await self._decoded(heads)).get(stream)
 
     async def _decoded(self, heads: Mapping[str, Head]) -> Iterable[tuple[str, Any]]:
         if self.at is not None:
-            return (await asyncio.to_thread(_states_at, self.database, heads, self.at)).items()
+            return (await from_history(_states_at, self.database, heads, self.at)).items()
         view = self.view
         return (
             (key, view.state(key) or view.catalog.decode_point(key, head.point).state) for key, head in heads.items()
@@ -90,7 +88,7 @@ class Reader:
             evicted = {}
             if with_evicted:
                 arguments = (self.database, selection.prefix, start, _EVICTED_PER_QUERY)
-                evicted = await asyncio.to_thread(stored.evicted_heads, *arguments)
+                evicted = await from_history(stored.evicted_heads, *arguments)
             last = max(evicted) if len(evicted) == _EVICTED_PER_QUERY else None
             due = [stream for stream in waiting if last is None or stream <= last]
             waiting = waiting[len(due) :]
@@ -139,8 +137,10 @@ class Reader:
             wider = replace(wider, after=(part[-1][0], part[-1][1].id))
 
     def _is_in_rows(self, selection: Selection) -> bool:
-        """Whether the rows of history answer it. A state has all open entities, and hindsight needs the state."""
-        needs_states = selection.closed is False if self.at is None else bool(selection.lifecycle.in_hindsight)
+        """Whether the rows of history answer it. Memory may have all open entities, and hindsight needs the state."""
+        may_be_dormant = self.view.retirements or any(kind.join for kind in selection.lifecycle.kinds)
+        is_resident = selection.closed is False and not may_be_dormant
+        needs_states = is_resident if self.at is None else bool(selection.lifecycle.in_hindsight)
         return selection.kind.listed_from_history and not needs_states
 
     async def _select_stored(self, selection: Selection, limit: int) -> tuple[list[tuple[str, Entity]], Freshness]:
@@ -148,7 +148,7 @@ class Reader:
         is_resident = self.at is None and selection.closed is False and selection.kind.listed_from_history
         try:
             if self._is_in_rows(selection):
-                found = await asyncio.to_thread(select_entities, self.database, selection, limit, self.at)
+                found = await from_history(select_entities, self.database, selection, limit, self.at)
             else:
                 found = await self._from_states(selection, limit, with_evicted=not is_resident)
         except Unavailable:
@@ -157,13 +157,13 @@ class Reader:
             found = await self._from_states(selection, limit, with_evicted=False)
             freshness = replace(freshness, stale_because="history is not answering, so closed entities may be missing")
         why = freshness.stale_because or self.unwatched(selection, found, freshness.as_of)
-        return found, replace(freshness, stale_because=why)
+        return found, self.view.refolds.applied_to(replace(freshness, stale_because=why), selection.prefix)
 
     def unwatched(self, selection: Selection, found: list[tuple[str, Entity]], now: int) -> str | None:
         """Why changes to these entities may be going unreported."""
         lifecycle = selection.lifecycle
-        if lifecycle.topic is None:
-            return None
+        if (why := self.view.refolds.why_stale(selection.prefix)) or lifecycle.topic is None:
+            return why
         field = lifecycle.names[0]
         names = {stream_names(stream)[0] for stream, _ in found} | {selection.fields.get(field, EVERY_SUBJECT)}
         for name in sorted(names):

@@ -94,7 +94,7 @@ class Ledger:
     def notices_a_planted_loss(self, database):
         """Delete one stored event, and look again."""
         stream = min(self.streams)
-        database.command(f"DELETE FROM phaseline.private_log WHERE stream = '{stream}' AND position = 1")
+        database.command(f"DELETE FROM phaseline.private_history WHERE stream = '{stream}' AND position = 1")
         found = Comparison()
         self._compare_streams(database, [stream], found, defaultdict(Counter))
         return found.lost == 1 and not found.agrees

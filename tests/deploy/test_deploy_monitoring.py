@@ -39,9 +39,9 @@ RULES = [
     for rule in group["rules"]
 ]
 FORBIDDEN = [
-    "SELECT count() FROM phaseline.private_log",
+    "SELECT count() FROM phaseline.private_history",
     "SELECT raw FROM phaseline.private_dead_letters",
-    "SELECT * FROM phaseline.private_entities",
+    "SELECT * FROM phaseline.private_shifts",
     "SELECT * FROM file('users.xml', LineAsString)",
     "DROP VIEW events",
     "CREATE TABLE mine (n UInt8) ENGINE = Null",

@@ -13,6 +13,8 @@ from tests.support.services.otap_engine import Engine
 from tests.support.services.sage_api import Sage, record
 from tests.support.services.temporal import dev_server
 
+pytestmark = pytest.mark.system
+
 
 @contextmanager
 def kubernetes(folder):

@@ -21,6 +21,8 @@ from tests.support.manual import MAKE_TARGETS, PAGES, ROOT, examples, shell_comm
 from tests.support.running.servers import Kafka, Server, until, until_folded
 from tests.support.services.sage_api import record
 
+pytestmark = pytest.mark.system
+
 FIRST_GUIDES = [page for page in PAGES if page.startswith("docs/start/")]
 DEAD_LETTERS = "docs/operators/dead-letters.md"
 

@@ -8,8 +8,9 @@ import pytest
 from history.dead_letters import Fate, settle
 from history.maintenance import backup
 from history.maintenance.backup_file import BackupFile
+from history.rows import COLUMNS
 from history.schema import migrate
-from history.writer import log_rows
+from history.schema.migrate import FORMAT_VERSION
 from schemas.dead_letters import DeadLetter
 from schemas.errors import UserError
 from tests.processors.test_batch_fold import churn, wipe
@@ -34,7 +35,7 @@ def file(flags, tmp_path):
 
 
 def stored(database):
-    tables = ("log", "dead_letters", "rebuilds")
+    tables = ("history", "dead_letters", "rebuilds")
     return [sorted(map(repr, database.rows(f"SELECT * FROM phaseline.private_{each} FINAL"))) for each in tables]
 
 
@@ -46,7 +47,7 @@ def test_every_row_comes_back_and_nothing_is_overwritten_unasked(database, flags
     assert cli("backup", file, *flags).is_refusal("exists", "--replace")
     assert cli("backup", file, "--replace", *flags).status == 0
     assert (file.stat().st_mode & 0o777, len(list(file.parent.iterdir()))) == (0o600, 2)
-    assert {*log_rows([], {}).schema.names} <= {c for title, _ in BackupFile(file).batches() for c in title.columns}
+    assert {*COLUMNS} <= {c for title, _ in BackupFile(file).batches() for c in title.columns}
     expected = stored(database)
 
     keeper.commit(core_event(99, "RuntimeError"))
@@ -63,14 +64,16 @@ def test_a_damaged_foreign_or_newer_file_changes_nothing(database, flags, file, 
     for cause, files in {
         "damaged": [*flips, good[:-1], good[:500], good + b"x", gzip.compress(text[:-4]), good + good],
         "not a Phaseline backup": [b"", b"PK\3\4", gzip.compress(b'{"time": 1}\n')],
-        "upgrade Phaseline": [gzip.compress(text.replace(b'"phaseline_backup":1', b'"phaseline_backup":99'))],
+        "upgrade Phaseline": [
+            gzip.compress(text.replace(b'"phaseline_backup":%d' % FORMAT_VERSION, b'"phaseline_backup":99'))
+        ],
     }.items():
         for content in files:
             file.write_bytes(content)
             assert cli("restore", file, "--data-dir", tmp_path / "new").is_refusal(cause, file.name)
     assert not (tmp_path / "new").exists()
 
-    for wrong, cause in (((b'"log"', b'"other"'), "does not fit"), ((b"\nevent\t", b"\nwhat\t"), "ClickHouse")):
+    for wrong, cause in (((b'"history"', b'"other"'), "does not fit"), ((b"\nevent\t", b"\nwhat\t"), "ClickHouse")):
         file.write_bytes(gzip.compress(text.replace(*wrong)))
         assert cli("restore", file, "--replace", *flags).is_refusal(cause)
     assert stored(database) == before
@@ -119,11 +122,11 @@ def test_a_restore_that_stops_halfway_is_not_served(database, flags, file, monke
 
 
 def test_an_older_backup_goes_through_the_later_migrations(database, file, monkeypatch):
-    script = "ALTER TABLE phaseline.private_log ADD COLUMN added UInt8 DEFAULT 7"
+    script = "ALTER TABLE phaseline.private_history ADD COLUMN added UInt8 DEFAULT 7"
     monkeypatch.setitem(migrate._MIGRATIONS, migrate.FORMAT_VERSION + 1, script)
     monkeypatch.setattr(backup, "FORMAT_VERSION", migrate.FORMAT_VERSION + 1)
     backup.restore(database, BackupFile(file), replace=True)
-    assert database.rows("SELECT min(added), count() FROM phaseline.private_log WHERE role = 'event'") == [(7, 71)]
+    assert database.rows("SELECT min(added), count() FROM phaseline.private_history WHERE role = 'event'") == [(7, 71)]
 
 
 def test_an_answer_that_breaks_off_makes_no_backup(database, flags, monkeypatch):

@@ -195,7 +195,7 @@ def test_what_readonly_lets_through_is_refused(run, history, outside, query):
                 "SELECT 1 IN system.users",
                 "SELECT raw FROM private_dead_letters",
                 "SELECT 1 IN private_migrations",
-                "SELECT * FROM phaseline.private_entities()",
+                "SELECT * FROM phaseline.private_outlived(until = 1)",
             ]
         ],
         ("SELECT groupFormatIf('CSV')(1, 1)", "UNKNOWN_FUNCTION"),

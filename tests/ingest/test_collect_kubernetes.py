@@ -127,7 +127,7 @@ def test_it_survives_a_kill_a_server_restart_and_a_410(kube, space, collector, l
     until_pods(server, a="running", b="Deleted", c="Vanished", d="OOMKilled")
     assert server.sql("SELECT count() FROM events WHERE type = 'WatchGap' AND message LIKE 'the pod%'") == [(gaps + 1,)]
     assert server.sql(f"{ROWS} AND name = 'a' AND type = 'PodObserved'") == [(1,)]
-    assert server.sql("SELECT count() FROM private_log WHERE toString(tuple(*)) LIKE '%hunter2%'") == [(0,)]
+    assert server.sql("SELECT count() FROM private_history WHERE toString(tuple(*)) LIKE '%hunter2%'") == [(0,)]
     assert server.differences() == []
 
 

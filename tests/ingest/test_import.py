@@ -89,7 +89,7 @@ def test_secrets_reach_neither_history_nor_output(load, database, tmp_path, caps
     (tmp_path / "b.yaml").write_text(yaml.safe_dump(secretive))
     outcome = load(tmp_path)
     assert counts(outcome) == (3, 0, 3)
-    stored = repr([database.rows(f"SELECT * FROM phaseline.private_{table}") for table in ("log", "dead_letters")])
+    stored = repr([database.rows(f"SELECT * FROM phaseline.private_{table}") for table in ("history", "dead_letters")])
     assert "rtsp://admin:***@camera" in stored and "u-a" in stored
     assert "s3cr3t" not in stored + repr(outcome) + repr(capsys.readouterr())
 

@@ -6,9 +6,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.support.inputs.bombs import BOMBS
 
 
+@pytest.mark.system
 def test_each_bomb_is_refused_under_a_memory_cap():
     tried = subprocess.run(
         [sys.executable, "-u", "-m", "tests.support.inputs.bombs"],

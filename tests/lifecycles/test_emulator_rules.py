@@ -1,7 +1,7 @@
 import pytest
 
 from lifecycles.emulator import machines
-from lifecycles.emulator.host import as_seen_on_host
+from lifecycles.emulator.host import as_seen_on_host, host_id
 from schemas.errors import BadRecord
 from schemas.times import SECOND
 from tests.support.inputs.events import START, admitted, anomalies, at, entities, fold, host_snapshot, pool_event
@@ -263,7 +263,7 @@ def test_pools_count_their_leases(events, leases, counts):
 
 
 def as_seen_on(avd, host):
-    return as_seen_on_host(avd, {host.id: host})
+    return as_seen_on_host(avd, {host_id(avd): host})
 
 
 def test_an_emulator_has_vanished_only_if_a_later_good_snapshot_lacks_it():

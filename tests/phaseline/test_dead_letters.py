@@ -98,7 +98,7 @@ def test_an_interrupted_redrive_can_be_run_again(letters, database, monkeypatch)
     def down(*_):
         raise Unavailable("the connection broke")
 
-    for step in ("processors.fold.batch.write_log", f"{redrive.__name__}.settle"):
+    for step in ("history.writer.Writer.write", f"{redrive.__name__}.settle"):
         with monkeypatch.context() as patch:
             patch.setattr(step, lambda _, written, *rest: written and down())
             assert "the connection broke" in letters("redrive", "early").stderr

@@ -21,11 +21,10 @@ from schemas.errors import BadRecord
 from schemas.times import SECOND
 from schemas.versions import NEWEST
 from schemas.wire import framing
-from tests.processors.test_batch_fold import Node
 from tests.support.inputs import pods
 from tests.support.inputs.events import START, anomalies, at, avro, core_event, fold
 from tests.support.inputs.mutation import ODD_NUMBERS, ODD_TEXT, rounds
-from tests.support.running.in_process import plant
+from tests.support.running.in_process import Keeper, plant
 
 TEXT = [text for text in ODD_TEXT if text != "\ud800"]  # which Avro cannot hold
 TIMES = [*[at(0), at(5)] * 9, *(text for text in TEXT if "T" in text and text[0].isdigit())]
@@ -94,6 +93,7 @@ def commit(node, topic, messages):
         except BadRecord as bad:
             letters.append(DeadLetter(str(hash(message)), START, topic, "", bad.cause, bad.masked_content))
     node.view.apply(node.batch_fold.commit(events, letters, 0))
+    node.refold()
     return Counter(events=len(events), letters=len(letters))
 
 
@@ -117,11 +117,11 @@ def check_answers(database, node):
 
 @pytest.mark.parametrize("topic", NEWEST)
 def test_odd_records_are_folded_refolded_and_shown(database, topic):
-    node, counts = Node(database), Counter()
+    node, counts = Keeper(database), Counter()
     batches = [list(odd_messages(topic, random)) for random in rounds(6)]
     for part in range(3):
         counts += commit(node, topic, [message for batch in batches for message in batch[part::3]])
-        node = Node(database)  # After a restart, what is late is refolded from history.
+        node = Keeper(database)  # After a restart, what is late is refolded from history.
     assert counts["events"] > counts["letters"]
     check_answers(database, node)
 
@@ -136,8 +136,8 @@ def test_a_rule_that_raises_is_flagged_and_moves_nothing(database, monkeypatch, 
         fold(poison)
 
     monkeypatch.setattr(folding, "RULE_FAULTS", rules_may_raise)
-    Node(database).commit(core_event(0, "Admitted"), poison)
-    node = Node(database)
+    Keeper(database).commit(core_event(0, "Admitted"), poison)
+    node = Keeper(database)
     node.commit(core_event(1, "Ready"), core_event(3, "UpdateAdmitted"))
     assert database.rows("SELECT type, anomalies FROM phaseline.events WHERE notEmpty(anomalies)") == [
         ("RuntimeError", [f"rule_error: KeyError in {__name__}.faulty"])

@@ -5,30 +5,31 @@ from itertools import count
 import pytest
 from msgspec.structs import replace
 
-from history.maintenance.rebuild_requests import latest_rebuild, report_rebuilt, request_rebuild
+from history.maintenance.rebuild_requests import latest_rebuild, request_rebuild
 from history.read import chunks
 from history.read.streams import heads_of
-from history.writer import write_log
+from history.rows import Rows
+from history.writer import Writer
 from lifecycles.engine import fold
 from lifecycles.shipped import SHIPPED
-from processors.fold import rebuilding
+from processors.fold import pages
 from processors.fold.batch import BatchFold
-from processors.fold.rebuilding import Rebuilding
-from schemas.errors import UserError
+from processors.fold.share import EVERYTHING
+from schemas.errors import Unavailable, UserError
 from tests.support.inputs.events import admitted, core_event, plugin_event
 from tests.support.running.in_process import Keeper, crashing, plant, shown
 
 STREAM = "pipeline.e.g.p"
-WRONG_STATES = "arrayMap(x -> 'Stopped', entity_state) AS entity_state"
+WRONG_STATES = "'Stopped' AS next_state"
 CORRUPTIONS = {
     "states": (WRONG_STATES, "position = 3"),
-    "uneven": ("[] AS entity_since", "position = 3"),
+    "uneven": ("'[' AS transitions", "position = 3 AND role = 'event'"),
     "position": ("99 AS position", "position = 3"),
     "topic": ("'plugin' AS topic", "position = 3"),
     "version": ("bitShiftLeft(toUInt64(7), 48) AS version", "position = 3"),
     "snapshot": ("'junk' AS snapshot", "position = 4"),
     "head": ("'junk' AS snapshot, version + 2 AS version", "role = 'head'"),
-    "key": ("'planted' AS event_id", "position = 3"),
+    "key": ("'planted' AS event_id", "position = 3 AND role = 'event'"),
 }
 
 
@@ -49,7 +50,9 @@ def of(engine):
 
 def store_head(database, stream, **changes):
     head = heads_of(database, [stream])[stream]
-    write_log(database, [], {stream: replace(head, seen=head.seen + 1, **changes)})
+    rows = Rows()
+    rows.add_head(stream, replace(head, seen=head.seen + 1, **changes))
+    Writer(database, [0], 1).write(rows)
 
 
 def test_it_mends_every_kind_of_damage(database):
@@ -59,8 +62,8 @@ def test_it_mends_every_kind_of_damage(database):
     before = shown(database, "events", "transitions", "entities")
     for name, (replaced, where) in CORRUPTIONS.items():
         plant(database, replaced, f"{of(name)} AND {where}")
-    plant(database, "'nonsense.x' AS stream", f"{of('api')} AND position <= 1")
-    database.command(f"DELETE FROM phaseline.private_log WHERE {of('headless')} AND role = 'head'")
+    plant(database, "'nonsense.x' AS stream", f"{of('api')} AND position = 1 AND role = 'event'")
+    database.command(f"DELETE FROM phaseline.private_history WHERE {of('headless')} AND role = 'head'")
     earlier = SHIPPED.fold_stream(STREAM, map(admitted, life(length=3)))[-1].point
     store_head(database, "pipeline.rules.g.p", point=replace(earlier, state="another kind of state").encode())
     store_head(database, "pipeline.stale.g.p", point=earlier.encode())
@@ -80,8 +83,8 @@ def test_it_mends_every_kind_of_damage(database):
 def test_an_unreadable_record_becomes_a_dead_letter_and_a_vanished_stream_leaves_the_api(database):
     keeper = Keeper(database)
     keeper.commit(*life(), *life("gone"))
-    plant(database, "'not json' AS record", f"{of('e')} AND position = 8")
-    database.command(f"DELETE FROM phaseline.private_log WHERE {of('gone')}")
+    plant(database, "'not json' AS record", f"{of('e')} AND position = 8 AND role = 'event'")
+    database.command(f"DELETE FROM phaseline.private_history WHERE {of('gone')}")
     keeper.rebuild()
     assert (keeper.differing(), list(keeper.view.heads)) == (set(), [STREAM])
     assert database.rows("SELECT count() FROM phaseline.events") == [(7,)]
@@ -102,28 +105,30 @@ def test_a_long_stream_goes_page_by_page_while_late_events_arrive(database, monk
     monkeypatch.setattr(chunks, "CHUNK_EVENTS", 9)
     keeper, sizes, read_chunk = Keeper(database), [], chunks.read_chunk
     keeper.commit(*life("a", 3), *life(length=60), *(core_event(20, "Admitted", core) for core in range(1, 4)))
-    plant(database, WRONG_STATES, "role = 'event'")
+    plant(database, WRONG_STATES, "role = 'move'")
     monkeypatch.setattr(
-        rebuilding, "read_chunk", lambda *given: sizes.append(len((page := read_chunk(*given)).events)) or page
+        pages, "read_chunk", lambda *given: sizes.append(len((page := read_chunk(*given)).events)) or page
     )
-    job, arrivals = Rebuilding(database, ["pipeline.a.g.p", STREAM], 1), [70, 40.5, 2.5, 71]
-    while job.waiting:
-        keeper.rebuild_step(job, 1)
+    waiting, arrivals = ["pipeline.a.g.p", STREAM], [70, 40.5, 2.5, 71]
+    keeper.view.apply(keeper.batch_fold.restart(waiting, 1, 0))
+    assert waiting == []
+    while keeper.refold_a_page():
         if arrivals:
-            keeper.commit(core_event(arrivals.pop(0), "RuntimeError"))
+            keeper.store(core_event(arrivals.pop(0), "RuntimeError"))
     assert keeper.differing() == set()
     assert len(sizes) > 7 and max(sizes) <= 9 + 4  # Events that share a time stay together.
 
 
+@pytest.mark.system
 def test_a_crash_after_any_write_loses_nothing_and_the_next_start_finishes(database, monkeypatch):
     monkeypatch.setattr(chunks, "CHUNK_EVENTS", 5)
     rivals = sorted(
-        (core_event(0.5, "Ready", event_id="same", message=str(number)) for number in range(9)),
+        (core_event(0.5, "Ready", event_id="same", message=str(number)) for number in range(30)),
         key=lambda event: admitted(event).digest,
     )
     Keeper(database).commit(*life(), rivals.pop())
     for writes in count(2):
-        plant(database, "'planted' AS event_id", "position = 1 AND event_id != 'planted'")
+        plant(database, "'planted' AS event_id", "position = 1 AND role = 'event' AND event_id != 'planted'")
         with crashing(database, writes) as crashed:
             Keeper(database).rebuild()
         keeper = Keeper(database)
@@ -136,36 +141,33 @@ def test_a_crash_after_any_write_loses_nothing_and_the_next_start_finishes(datab
     assert writes > 5
 
 
-def test_a_former_owners_rebuild_does_not_outrank_the_owner(database):
+def test_a_former_owners_rebuild_is_refused(database):
     former = Keeper(database)
     former.commit(*life())
     number = request_rebuild(database)
     owner = Keeper(database)
-    former.rebuild_step(Rebuilding(database, [STREAM], number), number)
-    report_rebuilt(database, number, [0], 1)
     owner.commit(core_event(9, "RuntimeError"))
+    with pytest.raises(Unavailable):
+        former.batch_fold.restart([STREAM], number, 0)
+    assert not latest_rebuild(database).is_complete
     owner.catch_up()
-    owner.commit(*life("new"))
-    former.rebuild_step(Rebuilding(database, [STREAM, "pipeline.new.g.p"], number), number)
-    owner.commit(core_event(9, "RuntimeError", engine="new"))
-    assert owner.differing() == set()
-    assert {head.seen for head in owner.view.heads.values()} == {9}
+    assert (owner.differing(), owner.view.heads[STREAM].rebuilds) == (set(), number)
 
 
 def test_a_lost_head_is_no_lost_event_and_a_rebuild_hides_no_loss(database):
     table = {}
     BatchFold(database, table, 0).commit(map(admitted, life()), [], 0)
     changelog = dict(table)
-    database.command("DELETE FROM phaseline.private_log WHERE role = 'head'")
+    database.command("DELETE FROM phaseline.private_history WHERE role = 'head'")
     restarted = BatchFold(database, table, 0)
     for _ in range(2):
-        assert restarted.reconcile(lambda _: True, 0) == {}
+        assert restarted.reconcile(EVERYTHING, 0) == {}
     [head] = restarted.commit([admitted(core_event(9, "RuntimeError"))], [], 0).values()
     assert (head.rebuilds, head.seen, SHIPPED.decode_point(STREAM, head.point).position) == (1, 9, 9)
 
-    database.command("TRUNCATE phaseline.private_log")
+    database.command("TRUNCATE phaseline.private_history")
     older = Keeper(database)
     older.commit(*life()[:5])
     older.rebuild()
     with pytest.raises(UserError, match=r"changelog knows.*topics rewind"):
-        BatchFold(database, changelog, 0).reconcile(lambda _: True, 0)
+        BatchFold(database, changelog, 0).reconcile(EVERYTHING, 0)

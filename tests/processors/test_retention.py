@@ -9,11 +9,12 @@ from hypothesis import strategies as st
 
 from history.maintenance.deletes import delete_expired
 from history.read import chunks
-from history.read.evidence import open_entities
+from history.read.evidence import unsettled_at
 from lifecycles.engine import fold
 from phaseline.settings.loading import load_settings
+from processors.maintenance import retention
 from processors.maintenance.retention import Expiring
-from schemas.errors import WrongCall
+from schemas.errors import Unavailable, WrongCall
 from schemas.times import SECOND
 from tests.processors.test_batch_fold import wipe
 from tests.support.inputs.events import START, at, core_event, plugin_event
@@ -40,7 +41,9 @@ def runs(number):
 
 
 def state(keeper):
-    current = sorted(map(repr, open_entities(keeper.database, chunks.END_OF_TIME)))
+    current = [
+        each.state for _, each in sorted(unsettled_at(keeper.database, time.time_ns()).items()) if not each.slots
+    ]
     last = sorted(keeper.database.rows("SELECT id, state, since, closed FROM phaseline.state_at(t = now())"))
     return shown(keeper.database, "entities"), last, current, {s: head.point for s, head in keeper.view.heads.items()}
 
@@ -61,7 +64,7 @@ def test_every_lifecycle_ends_in_the_state_that_it_has_without_retention(databas
             keeper.commit(*(event for event, now in zip(waiting, due, strict=True) if now))
             waiting = [event for event, now in zip(waiting, due, strict=True) if not now]
             job = Expiring(database, keeper.view.heads, START + second * SECOND)
-            job.step(keeper.batch_fold.memory)
+            job.step(keeper.batch_fold, 0)
             delete_expired(database, job.base_times)
         assert keeper.differing() == set()
         assert database.rows("SELECT count() FROM phaseline.events") == [(0,)]
@@ -106,6 +109,7 @@ def test_refolds_start_at_the_base_and_an_older_event_is_a_dead_letter(database)
     assert len(shown(database)["dead_letters"]) == 2 and keeper.differing() == set()
 
 
+@pytest.mark.system
 def test_a_crash_after_any_write_changes_no_state_and_the_disk_is_freed_in_the_end(database, monkeypatch):
     monkeypatch.setattr(chunks, "CHUNK_EVENTS", 4)
     keeper = Keeper(database)
@@ -120,20 +124,18 @@ def test_a_crash_after_any_write_changes_no_state_and_the_disk_is_freed_in_the_e
             break
     assert writes > 4
     keeper.catch_up(keeping_after(9999))
-    database.command("OPTIMIZE TABLE phaseline.private_log FINAL")
-    assert database.rows("SELECT role, count() FROM phaseline.private_log GROUP BY role ORDER BY role") == [
-        ("head", 1),
-        ("base", 1),
-        ("kept", 20),
-    ]
+    database.command("OPTIMIZE TABLE phaseline.private_history FINAL")
+    assert database.rows(
+        "SELECT role, count() FROM phaseline.private_history WHERE NOT deleted GROUP BY role ORDER BY role"
+    ) == [("head", 1), ("base", 1), ("form", 3), ("forgotten", 18)]
 
 
 def test_damage_is_not_carried_into_a_base_and_a_damaged_base_is_reported(database):
     keeper = Keeper(database)
     keeper.commit(*runs(3), core_event(0, "Admitted"), core_event(1, "Ready"))
     expected = shown(database, "entities")
-    plant(database, "arrayMap(x -> 'failed', entity_state) AS entity_state, 'junk' AS snapshot", "topic = 'plugin'")
-    plant(database, "'not json' AS record", "type = 'Ready'")
+    plant(database, "'junk' AS snapshot", "topic = 'plugin'")
+    plant(database, "'not json' AS record", "type = 'Ready' AND role = 'event'")
     keeper.catch_up(keeping_after(9999))
     assert shown(database, "entities") == expected
     assert database.rows("SELECT DISTINCT topic FROM phaseline.events") == [("pipeline",)]
@@ -146,6 +148,24 @@ def test_damage_is_not_carried_into_a_base_and_a_damaged_base_is_reported(databa
     assert database.rows("SELECT state FROM phaseline.entities WHERE run = 'r9' AND kind = 'plugin_run'") == [
         ("running",)
     ]
+
+
+def test_a_worker_that_was_paused_in_a_sweep_cannot_write_its_base(database, monkeypatch):
+    paused, fold_page = Keeper(database), retention.fold_page
+    paused.commit(*runs(3))
+
+    def overtaken(*arguments):
+        page = fold_page(*arguments)
+        Keeper(database).commit(plugin_event(1, "failed", "unseen"))
+        return page
+
+    monkeypatch.setattr(retention, "fold_page", overtaken)
+    with pytest.raises(Unavailable):
+        Expiring(database, [PLUGIN], START + 9999 * SECOND).step(paused.batch_fold, 0)
+    monkeypatch.setattr(retention, "fold_page", fold_page)
+    (owner := Keeper(database)).catch_up(keeping_after(9999))
+    assert database.rows("SELECT state FROM phaseline.plugin_runs WHERE run = 'unseen'") == [("failed",)]
+    assert (database.rows("SELECT count() FROM phaseline.events"), owner.differing()) == ([(0,)], set())
 
 
 def test_the_setting_needs_a_unit(monkeypatch):

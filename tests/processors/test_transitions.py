@@ -16,8 +16,9 @@ from confluent_kafka.schema_registry.avro import AvroDeserializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
 from benchmarks.workload import records
-from processors.fold import batch as batch_module
+from history.writer import Writer
 from processors.fold.batch import BatchFold
+from processors.fold.share import EVERYTHING
 from processors.kafka.transitions_topic import TransitionTopic
 from schemas.errors import Unavailable
 from schemas.topics import Topics
@@ -43,7 +44,7 @@ class Worker:
     def __init__(self, database):
         self.topic = TransitionTopic(Topics("t", 1), TRANSITIONS.id)
         self.batch_fold = BatchFold(database, {}, 0, self.topic.due)
-        self.batch_fold.reconcile(lambda _: True, 0)
+        self.batch_fold.reconcile(EVERYTHING, 0)
 
     def commit(self, events):
         self.batch_fold.commit(events, [], 0)
@@ -86,15 +87,15 @@ def test_a_repeat_is_sent_once_more_by_a_new_worker_only(database):
 
 
 def test_an_insert_that_landed_and_then_failed_is_sent_when_it_is_tried_again(database, monkeypatch):
-    worker, write_log = Worker(database), batch_module.write_log
+    worker, write = Worker(database), Writer.write
     worker.send((0, "queued"))
 
     def fail_after_storing(*arguments):
-        write_log(*arguments)
+        write(*arguments)
         raise Unavailable("the answer was lost")
 
     with monkeypatch.context() as patch, pytest.raises(Unavailable):
-        patch.setattr(batch_module, "write_log", fail_after_storing)
+        patch.setattr(Writer, "write", fail_after_storing)
         worker.send((1, "running"))
     assert [record["state"] for record in worker.send((1, "running"))] == ["running"]
 

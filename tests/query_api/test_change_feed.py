@@ -233,11 +233,11 @@ def test_a_probe_is_answered_in_the_middle_of_a_snapshot(watcher, database, monk
     async def scenario():
         with feeds_of(watcher, database).open(KindFilters(SHIPPED).selections([], {})) as feed:
             snapshot = asyncio.create_task(feed.difference())
-            while not watcher.view._states:  # noqa: ASYNC110
+            while not watcher.view._points:  # noqa: ASYNC110
                 await asyncio.sleep(0)
             async with httpx.AsyncClient(transport=httpx.ASGITransport(watcher.app), base_url="http://test") as client:
                 assert (await client.get("/api/v1/pipelines/e/g/p0/livez")).status_code == 200
-            assert len(watcher.view._states) < 500
+            assert len(watcher.view._points) < 500
             watcher.send(core_event(1, "Ready", pipeline="p0"))  # which the snapshot has passed
             assert len((await snapshot).items) == 1000
             assert [json.loads(item)["state"] for item in (await feed.difference()).items] == ["RunningAll", "Running"]

@@ -64,6 +64,7 @@ def test_real_answers_of_every_route_fit_the_document(server, document):
         ("pods/{cluster}/{namespace}/{name}", "pods/a/a/a"),
         ("timeline", "timeline?id=pipeline.e.g.p"),
         ("intervals", "intervals"),
+        ("refolds", "refolds"),
         ("pipelines", f"pipelines?limit=1&at={at(1)}"),
         ("cores", "cores?limit=0"),
     ]
@@ -73,7 +74,7 @@ def test_real_answers_of_every_route_fit_the_document(server, document):
         responses = document["paths"][f"/api/v1/{route}"][answer.request.method.lower()]["responses"]
         content = responses["4XX" if answer.is_client_error else str(answer.status_code)]["content"]
         check(document, content[answer.headers["content-type"]]["schema"], answer.json())
-        assert answer.json().get("items") != [], route
+        assert answer.json().get("items") != [] or route == "refolds", route
     public = {path.removeprefix("/api/v1/") for path in document["paths"] if path.startswith("/api/")}
     assert public == {"changes", *(route for route, _ in answers)}
     assert {answer.status_code for _, answer in answers} == {200, 400, 404, 503}

@@ -87,10 +87,10 @@ def test_a_probe_is_answered_in_the_middle_of_a_scrape(watcher, monkeypatch):
     async def scenario():
         async with httpx.AsyncClient(transport=httpx.ASGITransport(watcher.app), base_url="http://test") as client:
             scraping = asyncio.create_task(client.get("/metrics"))
-            while not watcher.view._states:  # noqa: ASYNC110
+            while not watcher.view._points:  # noqa: ASYNC110
                 await asyncio.sleep(0)
             assert (await client.get("/api/v1/pipelines/e/g/p0/livez")).status_code == 200
-            assert len(watcher.view._states) < 450
+            assert len(watcher.view._points) < 450
             return await scraping
 
     response = asyncio.run(scenario())

@@ -120,7 +120,7 @@ def test_curl(server):
         ({"content": "SELEC 1"}, 400, 62, "SYNTAX_ERROR"),
         ({"content": "SELECT * FROM nowhere"}, 404, 60, "UNKNOWN_TABLE"),
         ({"content": "DROP VIEW events"}, 403, 164, "READONLY"),
-        ({"content": "SELECT * FROM private_log"}, 403, 497, "ACCESS_DENIED"),
+        ({"content": "SELECT * FROM private_history"}, 403, 497, "ACCESS_DENIED"),
         ({"content": "SELECT * FROM numbers(100001)"}, 500, 396, "TOO_MANY_ROWS_OR_BYTES"),
         ({"content": ENDLESS, "params": {"max_execution_time": 0.05}}, 408, 159, "TIMEOUT_EXCEEDED"),
         ({"content": "SELECT 1 -- " + "x" * 300_000}, 400, 62, "SYNTAX_ERROR"),

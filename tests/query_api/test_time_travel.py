@@ -45,14 +45,17 @@ def as_sent(events):
     return list({(event["time"], admitted(event).event_id): event for event in events}.values())
 
 
-@pytest.mark.parametrize("events", [events for events, _ in STREAMS.values()], ids=STREAMS)
+@pytest.mark.parametrize(
+    "events",
+    [pytest.param(each[0], id=key, marks=[] if key == "pod" else pytest.mark.system) for key, each in STREAMS.items()],
+)
 def test_every_way_to_ask_agrees_with_the_complete_fold(database, monkeypatch, events):
     monkeypatch.setattr(folding, "SNAPSHOT_EVERY", 4)
 
     @settings(max_examples=3)
     @given(st.lists(events, min_size=20, max_size=40).map(as_sent), st.integers(0, 10**6))
     def check(sent, seed):
-        database.command("TRUNCATE phaseline.private_log")
+        database.command("TRUNCATE phaseline.private_history")
         random, watcher, folded = Random(seed), Watcher(database), fold(*sent)
         for batch in (sent[::3], sent[1::3], sent[2::3]):  # so the later ones are late
             watcher.send(*batch)

@@ -42,7 +42,10 @@ class Deployment:
             self.api.post(*events)
 
 
-@pytest.fixture(scope="module", params=["embedded", "kafka", pytest.param("worker and api", marks=pytest.mark.system)])
+@pytest.fixture(
+    scope="module",
+    params=["embedded", *(pytest.param(way, marks=pytest.mark.system) for way in ("kafka", "worker and api"))],
+)
 def deployment(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("deployment")
     (folder / "config.yaml").write_text(CONFIG)
@@ -304,7 +307,7 @@ def test_secrets_reach_neither_history_nor_the_api(deployment, api, name):
     )
     [run] = api.items("plugin-runs", node=name)
     assert run["detail"]["args"] == "-s rtsp://user:***@camera/stream --password ***"
-    assert api.sql("SELECT count() FROM private_log WHERE toString(tuple(*)) LIKE '%hunter2%'") == [(0,)]
+    assert api.sql("SELECT count() FROM private_history WHERE toString(tuple(*)) LIKE '%hunter2%'") == [(0,)]
 
 
 def test_intake_takes_every_json_shape_and_places_each_rejection(api, name):

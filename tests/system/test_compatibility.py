@@ -15,7 +15,7 @@ def test_the_public_surface_is_what_was_promised(launch):
     assert not sorted(current - promised), "to promise these too, run `python -m tests.released.surface`"
 
 
-@pytest.mark.parametrize("form", ["folder", "backup"])
+@pytest.mark.parametrize("form", ["folder", pytest.param("backup", marks=pytest.mark.system)])
 @pytest.mark.parametrize("number", stored.FORMATS)
 def test_stored_data_of_each_format_opens_whole_and_carries_on(launch, tmp_path, number, form):
     if form == "folder":

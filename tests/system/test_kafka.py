@@ -47,6 +47,7 @@ def test_bad_messages_become_dead_letters_and_good_ones_land(kafka, launch):
     assert first["items"] + server.items("dead-letters", cursor=first["next"]) == list(letters.values())
 
 
+@pytest.mark.system
 def test_schema_versions_interleave_in_one_partition(kafka, launch):
     server = launch("up", *kafka.flags, "--data-dir", "data")
     events = [plugin_event(n, "completed", f"r{n}", pod_uid=f"u{n}") for n in range(4)]
@@ -57,6 +58,7 @@ def test_schema_versions_interleave_in_one_partition(kafka, launch):
     assert [run["detail"]["pod_uid"] for run in server.items("plugin-runs")] == [None, "u1", None, "u3"]
 
 
+@pytest.mark.system
 def test_any_codec_partitioner_and_key_reach_one_stream(kafka, launch):
     server = launch("up", *kafka.flags, "--data-dir", "data")
     codecs = ["gzip", "snappy", "lz4", "zstd"]
@@ -79,6 +81,7 @@ def test_any_codec_partitioner_and_key_reach_one_stream(kafka, launch):
     assert "GUID in the header `__value_schema_id`" in letter["cause"]
 
 
+@pytest.mark.system
 def test_only_committed_transactions_count_and_their_markers_are_no_lag(kafka, launch):
     server = launch("up", *kafka.flags, "--data-dir", "data")
     producer = kafka.producer(**{"transactional.id": kafka.prefix, "compression.type": "zstd"})
@@ -92,6 +95,7 @@ def test_only_committed_transactions_count_and_their_markers_are_no_lag(kafka, l
     assert server.sql("SELECT type FROM events ORDER BY time") == [("Admitted",), ("Ready",)]
 
 
+@pytest.mark.system
 def test_a_clean_stop_commits_every_offset(kafka, launch):
     server = launch("up", *kafka.flags, "--data-dir", "data")
     server.post(*(core_event(n, "Admitted") for n in range(50)))
@@ -120,7 +124,7 @@ def test_an_embedded_folder_opens_on_kafka_and_back(kafka, launch):
 def test_evicted_streams_are_still_served_and_can_come_back(kafka, launch):
     server = launch("up", *kafka.flags, "--data-dir", "data", PHASELINE_EVICT_AFTER="0")
     server.post(core_event(0, "DeleteRequested"), core_event(1, "Deleted"))
-    until(lambda: server.sql("SELECT 1 FROM private_log WHERE version % 2 = 1"), "the eviction")
+    until(lambda: server.sql("SELECT 1 FROM private_history WHERE version % 2 = 1"), "the eviction")
     server.stop()
     server = launch("up", *kafka.flags, "--data-dir", "data")
     assert [pipeline["state"] for pipeline in server.items("pipelines")] == ["Deleted"]

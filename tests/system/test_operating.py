@@ -131,7 +131,7 @@ def test_two_workers_and_two_replicas_redrive_and_rebuild_and_retention_follows(
     [letter] = until(lambda: api.items("dead-letters"), "the letter")
     assert "over an hour ahead" in letter["cause"]
 
-    plant(history, "arrayMap(x -> 'Stopped', entity_state) AS entity_state", "position = 2")
+    plant(history, "'Stopped' AS next_state", "position = 2")
     plant(history, "'junk' AS snapshot", "role = 'head' AND stream = 'pipeline.e7.g.p'")
     assert cli("verify", "--url", api.url).status == 1
     second = launch("worker", *flags)

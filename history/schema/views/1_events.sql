@@ -1,3 +1,8 @@
+-- For each stream that has any, the times after which stored positions are too low, and by how much.
+CREATE OR REPLACE VIEW phaseline.private_shifts AS
+SELECT stream, groupArray(time) AS shifted_after, groupArray(position) AS shifted_by
+FROM phaseline.private_history FINAL WHERE role = 'shift' GROUP BY stream;
+
 CREATE OR REPLACE VIEW phaseline.events
 (
     time DateTime64(9, 'UTC') COMMENT 'When it happened',
@@ -25,8 +30,9 @@ SELECT
     JSONExtractString(record, 'message') AS message,
     JSONExtract(record, 'attributes', 'Map(String, String)') AS attributes,
     ${event_values}JSONExtractString(record, 'reason') AS reason,
-    anomalies, stream, position, schema_version, record
-FROM phaseline.private_log AS log FINAL
+    anomalies, stream, $position AS position, schema_version, record
+FROM phaseline.private_history AS log FINAL
+ANY LEFT JOIN phaseline.private_shifts AS shifts USING (stream)
 WHERE role = 'event';
 
 CREATE OR REPLACE VIEW phaseline.dead_letters

@@ -1,25 +1,13 @@
-CREATE OR REPLACE VIEW phaseline.private_entities_at AS
-SELECT
-    stream, kind, id, newest.1 AS state, nullIf(newest.2, '') AS reason, newest.3 AS since,
-    newest.4 AS opened, newest.5 AS closed, newest.6 AS fields, newest.7 AS detail
-FROM
+-- An id can come back after its stream has forgotten it. These are the lives that a later one had followed by a time.
+CREATE OR REPLACE VIEW phaseline.private_outlived AS
+SELECT id_hash, arrayJoin(arrayPopBack(arraySort(groupArray(if(role = 'form', 9223372036854775807, time))))) AS time_left
+FROM phaseline.private_history FINAL
+WHERE role IN ('form', 'forgotten') AND opened <= {until:Int64} AND id_hash IN
 (
-    SELECT
-        stream, toString(entity_kind) AS kind, entity_id AS id,
-        argMax(
-            (toString(entity_state), entity_reason, entity_since, entity_opened, entity_closed, entity_fields, entity_detail),
-            position
-        ) AS newest
-    FROM phaseline.private_log FINAL
-    ARRAY JOIN
-        entity_kind, entity_id, entity_state, entity_reason, entity_since,
-        entity_opened, entity_closed, entity_fields, entity_detail
-    WHERE role IN ('kept', 'event') AND time <= {until:Int64}
-    GROUP BY stream, kind, id
-);
-
-CREATE OR REPLACE VIEW phaseline.private_entities AS
-SELECT * FROM phaseline.private_entities_at(until = 9223372036854775807);
+    SELECT id_hash FROM phaseline.private_history FINAL WHERE role IN ('form', 'forgotten')
+    GROUP BY id_hash HAVING count() > 1
+)
+GROUP BY id_hash;
 
 CREATE OR REPLACE VIEW phaseline.entities
 (
@@ -35,9 +23,9 @@ CREATE OR REPLACE VIEW phaseline.entities
     stream String COMMENT 'The stream that holds it. Filter by it for speed'
 ) AS
 SELECT
-    kind, id, state, reason,
-    fromUnixTimestamp64Nano(newest.since, 'UTC') AS since,
-    fromUnixTimestamp64Nano(newest.opened, 'UTC') AS opened,
-    closed,
+    toString(form.kind) AS kind, id, toString(form.state) AS state, nullIf(form.reason, '') AS reason, start AS since,
+    fromUnixTimestamp64Nano(form.opened, 'UTC') AS opened, closed,
     ${name_values}fields, detail, stream
-FROM phaseline.private_entities AS newest;
+FROM phaseline.private_history AS form FINAL
+WHERE role IN ('form', 'forgotten')
+    AND (role = 'form' OR (id_hash, time) NOT IN (SELECT * FROM phaseline.private_outlived(until = 9223372036854775807)));

@@ -1,27 +1,3 @@
--- Every transition ever reported. Of those in one slot of an entity, only the last stands.
-CREATE OR REPLACE VIEW phaseline.private_moves AS
-SELECT
-    stream,
-    toString(entity_kind[indexOf(entity_id, transition_id)]) AS kind,
-    transition_id AS id,
-    toString(transition_slot) AS slot,
-    transition_time AS time,
-    toString(transition_previous) AS previous,
-    toString(transition_state) AS state,
-    transition_reason AS reason,
-    transition_estimated AS estimated,
-    entity_fields[indexOf(entity_id, transition_id)] AS fields,
-    toString(type) AS event_type,
-    event_id,
-    position,
-    nth,
-    log.time AS event_time
-FROM phaseline.private_log AS log FINAL
-ARRAY JOIN
-    transition_id, transition_slot, transition_time, transition_previous,
-    transition_state, transition_reason, transition_estimated, arrayEnumerate(transition_slot) AS nth
-WHERE role = 'event';
-
 CREATE OR REPLACE VIEW phaseline.transitions
 (
     time DateTime64(9, 'UTC') COMMENT 'When the entity entered the state',
@@ -38,19 +14,9 @@ CREATE OR REPLACE VIEW phaseline.transitions
     position UInt64 COMMENT 'The place of that event in the stream. Orders transitions that share a time'
 ) AS
 SELECT
-    time, kind, id, nullIf(move.previous, '') AS previous, state, nullIf(move.reason, '') AS reason, estimated,
-    ${name_values}fields, event_type, event_id, stream, position
-FROM
-(
-    -- Most have the time of their event, and giving that lets a filter on time reach the table.
-    SELECT
-        fromUnixTimestamp64Nano(event_time, 'UTC') AS time, stream, kind, id,
-        previous, state, reason, estimated, fields, event_type, event_id, position
-    FROM phaseline.private_moves WHERE NOT ($in_hindsight)
-    UNION ALL
-    SELECT
-        fromUnixTimestamp64Nano(argMax(time, position), 'UTC'), stream, kind, id,
-        COLUMNS(previous, state, reason, estimated, fields, event_type, event_id, position) APPLY (x -> argMax(x, position))
-    FROM phaseline.private_moves WHERE $in_hindsight
-    GROUP BY stream, kind, id, slot, if(slot = '', (position, nth), (0, 0))
-) AS move;
+    end AS time, toString(log.kind) AS kind, id, nullIf(toString(log.previous), '') AS previous,
+    toString(next_state) AS state, nullIf(next_reason, '') AS reason, next_estimated AS estimated,
+    ${name_values}fields, toString(type) AS event_type, event_id, stream, $position AS position
+FROM phaseline.private_history AS log FINAL
+ANY LEFT JOIN phaseline.private_shifts AS shifts USING (stream)
+WHERE role IN ('move', 'slot');

@@ -4,7 +4,10 @@ from collections.abc import Iterable, Sequence
 from importlib.resources import files
 from string import Template
 
+from history.schema.views.stays import ended_stays, last_stays
 from lifecycles.catalog import Catalog, Column
+
+_POSITION = "log.position + arraySum((after, count) -> if(log.time > after, count, 0), shifted_after, shifted_by)"
 
 
 def _declared(columns: Sequence[Column]) -> str:
@@ -28,12 +31,13 @@ def views_script(catalog: Catalog) -> str:
     scripts = {each.name: each for each in files(__name__).iterdir() if each.name.endswith(".sql")}
     of_events = [column for domain in catalog.domains for column in domain.event_columns]
     of_names = [column for domain in catalog.domains for column in domain.name_columns]
-    # Told by the key, since FINAL reads nearly all the granules that a skip index leaves out.
-    in_hindsight = [f"startsWith(stream, '{name}.')" for name, each in catalog.lifecycles.items() if each.in_hindsight]
     generic = Template("".join(scripts[name].read_text("utf-8") for name in sorted(scripts))).substitute(
         topics=_one_of(catalog.schemas),
         kinds=_one_of(catalog.kinds),
-        in_hindsight=" OR ".join(in_hindsight) or "false",
+        position=_POSITION,
+        ended_stays=ended_stays(),
+        ended_stays_at_instant=ended_stays(renamed_where="end > instant"),
+        last_stays=last_stays(),
         event_columns=_declared(of_events),
         event_values=_extracted(of_events, "record"),
         name_columns=_declared(of_names),

@@ -9,6 +9,7 @@ from itertools import count
 
 import fastavro
 
+from lifecycles.engine.model import Sketch
 from lifecycles.shipped import SHIPPED
 from schemas.events import from_json_object
 from schemas.times import SECOND, format_time, parse_time
@@ -66,7 +67,7 @@ def fold(*json_events):
 
 def entities(folded, kind):
     """The last form of each entity of a kind, in the order in which they began."""
-    newest = {entity.id: entity for each in folded for entity in each.effects.entities}
+    newest = {entity.id: in_full(entity) for each in folded for entity in each.effects.entities}
     return [entity for entity in newest.values() if entity.kind == kind]
 
 
@@ -82,3 +83,7 @@ def avro(fields, schema=None):
     nanoseconds = parse_time(fields["time"]) if isinstance(fields["time"], str) else fields["time"]
     fastavro.schemaless_writer(body, parsed, {**given, "time": nanoseconds})
     return b"\0" + SCHEMA_IDS[schema].to_bytes(4, "big") + body.getvalue()
+
+
+def in_full(form):
+    return form.in_full() if isinstance(form, Sketch) else form

@@ -15,32 +15,50 @@ import pytest
 
 from history.database import Database
 from history.maintenance.rebuild_requests import progress_of, request_rebuild
-from lifecycles.shipped import SHIPPED
 from phaseline.cli import run
 from phaseline.operations.verify import verify
 from processors.embedded_driver import EmbeddedDriver
-from processors.maintenance.rebuild import RequestedRebuild
 from processors.maintenance.scheduler import Scheduler
 from query_api.state.live_view import LiveView
 from tests.support.inputs.events import admitted
 from tests.support.running.servers import environment
 
-VIEWS = ("events", "transitions", "entities", "dead_letters")
+VIEWS = ("events", "transitions", "entities", "intervals", "dead_letters")
 
 
 class Crash(BaseException):
     """Nothing catches it, as nothing catches `kill -9`."""
 
 
+def refolded(batch_fold):
+    """Take every page that is pending, as a running committer does. Gives the heads that changed."""
+    heads = {}
+    while page := batch_fold.next_page(float("inf")):
+        heads |= batch_fold.store_page(page, 0)
+    return heads
+
+
 class Keeper:
     def __init__(self, database):
-        self.database, self.view = database, LiveView(SHIPPED)
+        self.database, self.view = database, LiveView(database.catalog)
         self.driver = EmbeddedDriver(database, 0, self.view.apply)
         self.batch_fold = self.driver.committer.fold
         asyncio.run(self.driver.start())
 
-    def commit(self, *events, letters=()):
+    def store(self, *events, letters=()):
         self.view.apply(self.batch_fold.commit(map(admitted, events), letters, 0))
+
+    def commit(self, *events, letters=()):
+        self.store(*events, letters=letters)
+        self.refold()
+
+    def refold(self):
+        self.view.apply(refolded(self.batch_fold))
+
+    def refold_a_page(self):
+        if page := self.batch_fold.next_page(float("inf")):
+            self.view.apply(self.batch_fold.store_page(page, 0))
+        return page
 
     def evict(self):
         self.view.apply(self.batch_fold.evict(float("inf")))
@@ -53,14 +71,14 @@ class Keeper:
         self.catch_up()
         return progress_of(self.database, number)
 
-    def rebuild_step(self, job, number):
-        self.view.apply(RequestedRebuild(self.batch_fold.memory, number).step(job, 0))
+    def differences(self):
+        report = asyncio.run(verify(self.database, self.view))
+        assert report.busy_streams == 0
+        assert len({each["stream"] for each in report.differences}) == report.different_streams
+        return report.differences
 
     def differing(self):
-        report = asyncio.run(verify(self.database, self.view))
-        streams = {each["stream"] for each in report.differences}
-        assert len(streams) == report.different_streams
-        return streams
+        return {each["stream"] for each in self.differences()}
 
 
 @dataclass
@@ -110,8 +128,8 @@ def shown(database, *views):
 def plant(database, replaced, where):
     """The copy has the same version, and so takes the row's place unless its key differs."""
     database.command(
-        f"INSERT INTO phaseline.private_log SELECT * REPLACE ({replaced})"
-        f" FROM (SELECT * FROM phaseline.private_log FINAL WHERE {where})"
+        f"INSERT INTO phaseline.private_history SELECT * REPLACE ({replaced})"
+        f" FROM (SELECT * FROM phaseline.private_history FINAL WHERE {where})"
     )
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from aiokafka.errors import GroupAuthorizationFailedError
 
+from history.writer import Writer
 from phaseline.cli import main
 from processors.embedded_driver import EmbeddedDriver
-from processors.fold import batch
 from processors.kafka import driver as faust_worker
 from processors.kafka import faust_hooks
 
@@ -39,12 +39,12 @@ def wrap(owner, name):
     return lambda wrapper: setattr(owner, name, lambda *arguments: wrapper(original, *arguments))
 
 
-@wrap(batch, "write_log")
-def write_log(original, database, folded, *rest):
+@wrap(Writer, "write")
+def write(original, writer, rows):
     global commits
-    commits += bool(folded) and ORDERS.exists()
+    commits += bool(rows._events) and ORDERS.exists()
     strike_after("fold")
-    original(database, folded, *rest)
+    original(writer, rows)
     strike_after("history")
 
 

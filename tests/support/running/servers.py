@@ -110,7 +110,7 @@ class Server:
     def catches_up(self):
         """A condition: the API has all that Kafka has acknowledged by now, forwarded records included."""
         now = format_time(time.time_ns())
-        return lambda: self.get("sources").json()["freshness"]["as_of"] > now
+        return lambda: self.get("refolds").json()["freshness"]["as_of"] > now
 
     def differences(self):
         return self._private("verify").json()["differences"]

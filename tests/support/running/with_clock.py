@@ -14,6 +14,7 @@ from query_api.state.live_view import LiveView
 from query_api.state.reader import Reader
 from schemas.times import SECOND
 from tests.support.inputs.events import START, admitted
+from tests.support.running.in_process import refolded
 
 LONG_AFTER = 3650 * 86_400
 
@@ -28,6 +29,7 @@ class Watcher:
 
     def send(self, *events):
         self.view.apply(self.batch_fold.commit(map(admitted, events), [], 0))
+        self.view.apply(refolded(self.batch_fold))
 
     def evict(self):
         self.view.apply(self.batch_fold.evict(0))

@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 from filelock import FileLock
 
 from history.schema.migrate import migrate
+from history.writer import close_gates
 
 
 @contextmanager
@@ -42,11 +43,12 @@ class ReusedHistory:
         # A table that was dropped or exchanged has another UUID.
         return self._database.rows(
             "SELECT name, engine, uuid, create_table_query, if(name = 'private_migrations', total_rows, 0)"
-            " FROM system.tables WHERE database = 'phaseline' ORDER BY name"
+            " FROM system.tables WHERE database = 'phaseline' AND NOT startsWith(name, 'private_gate') ORDER BY name"
         )
 
     def emptied(self):
         if self._definitions() == self._as_made:
+            close_gates(self._database)
             for name, engine, *_ in self._as_made:
                 if engine != "View" and name != "private_migrations":
                     self._database.command(f"TRUNCATE TABLE phaseline.{name} SYNC")

@@ -1,0 +1,54 @@
+-- All that a commit stores is in one table, so that one insert, which is one part, stores all of it or none.
+-- history/rows.py says what each role means, and which columns it fills.
+CREATE TABLE IF NOT EXISTS phaseline.private_history
+(
+    role Enum8(
+        'head' = 0, 'base' = 1, 'event' = 2, 'shift' = 3, 'renamed' = 4,
+        'move' = 5, 'slot' = 6, 'last_slot' = 7, 'form' = 8, 'forgotten' = 9
+    ) CODEC(ZSTD(1)),
+    closed Bool CODEC(ZSTD(1)),
+    end DateTime64(9, 'UTC') CODEC(Delta, ZSTD(1)),
+    start DateTime64(9, 'UTC') CODEC(Delta, ZSTD(1)),
+    stream String CODEC(ZSTD(1)),
+    time Int64 CODEC(Delta, ZSTD(1)),
+    event_id String CODEC(ZSTD(1)),
+    nth UInt32 CODEC(ZSTD(1)),
+    version UInt64 CODEC(ZSTD(1)),
+    deleted UInt8 CODEC(ZSTD(1)),
+    position UInt64 CODEC(Delta, ZSTD(1)),
+    topic LowCardinality(String) CODEC(ZSTD(1)),
+    type LowCardinality(String) CODEC(ZSTD(1)),
+    schema_version UInt16 CODEC(ZSTD(1)),
+    record String CODEC(ZSTD(1)),
+    snapshot String CODEC(ZSTD(1)),
+    anomalies Array(String) CODEC(ZSTD(1)),
+    entity_ids Array(String) CODEC(ZSTD(1)),
+    transitions String CODEC(ZSTD(1)),
+    kind LowCardinality(String) CODEC(ZSTD(1)),
+    id String CODEC(ZSTD(1)),
+    state LowCardinality(String) CODEC(ZSTD(1)),
+    reason String CODEC(ZSTD(1)),
+    estimated Bool CODEC(ZSTD(1)),
+    previous LowCardinality(String) CODEC(ZSTD(1)),
+    next_state LowCardinality(String) CODEC(ZSTD(1)),
+    next_reason String CODEC(ZSTD(1)),
+    next_estimated Bool CODEC(ZSTD(1)),
+    fields String CODEC(ZSTD(1)),
+    later_fields String CODEC(ZSTD(1)),
+    opened Int64 CODEC(ZSTD(1)),
+    touched Int64 CODEC(ZSTD(1)),
+    detail String CODEC(ZSTD(1)),
+    links Array(String) CODEC(ZSTD(1)),
+    flagged Bool CODEC(ZSTD(1)),
+    size UInt32 MATERIALIZED length(record) + length(snapshot) CODEC(ZSTD(1)),
+    id_hash UInt64 MATERIALIZED cityHash64(id) CODEC(ZSTD(1)),
+    INDEX by_time fromUnixTimestamp64Nano(time, 'UTC') TYPE minmax GRANULARITY 1,
+    INDEX by_touch touched TYPE minmax GRANULARITY 8,
+    INDEX by_link links TYPE bloom_filter(0.001) GRANULARITY 8
+)
+ENGINE = ReplacingMergeTree(version, deleted)
+-- Stays are ordered by the days on which they end and start, so a range of time reads only its days. Events have
+-- neither day, and so lie in the order of their streams.
+ORDER BY (role, closed, toDate32(end), toDate32(start), stream, time, event_id, nth)
+SETTINGS index_granularity = 256, min_bytes_for_wide_part = 50331648, fsync_after_insert = 1, fsync_part_directory = 1,
+    min_rows_to_fsync_after_merge = 1;
