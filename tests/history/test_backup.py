@@ -1,6 +1,7 @@
 """`phaseline backup` and `restore`. test_operating.py takes one between a server and a data folder."""
 
 import gzip
+import zlib
 from itertools import count
 
 import pytest
@@ -39,6 +40,13 @@ def stored(database):
     return [sorted(map(repr, database.rows(f"SELECT * FROM phaseline.private_{each} FINAL"))) for each in tables]
 
 
+def unpacks_to(packed, text):
+    try:
+        return gzip.decompress(packed) == text
+    except (OSError, EOFError, zlib.error):
+        return False
+
+
 def test_every_row_comes_back_and_nothing_is_overwritten_unasked(database, flags, file):
     keeper = Keeper(database)
     keeper.catch_up(keeping_after(9.5))
@@ -61,6 +69,7 @@ def test_a_damaged_foreign_or_newer_file_changes_nothing(database, flags, file, 
     good, before = file.read_bytes(), stored(database)
     text = gzip.decompress(good)
     flips = [good[:at] + bytes([good[at] ^ 16]) + good[at + 1 :] for at in (*range(10, len(good), 199), len(good) - 5)]
+    flips = [each for each in flips if not unpacks_to(each, text)]  # A flipped bit can spell the same text another way.
     for cause, files in {
         "damaged": [*flips, good[:-1], good[:500], good + b"x", gzip.compress(text[:-4]), good + good],
         "not a Phaseline backup": [b"", b"PK\3\4", gzip.compress(b'{"time": 1}\n')],
