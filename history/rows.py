@@ -10,7 +10,7 @@ A row's role says what it holds. An event gives rows of these roles, which only 
 A stream's newest state gives rows of these, which change with it:
 
 - `head`: that state. `flagged` says that a refold is pending, and `type` has the rules that made the rows.
-- `form`: an entity as it is now, in its stay from `start`. `flagged` says that slots hold its stays instead.
+- `form`: an entity as it is now, in its stay from `since`. `flagged` says that slots hold its stays instead.
 - `slot` and `last_slot`: like `move` and a form's stay, for transitions that later events may correct.
 - `shift`: the events after `time` have `position` more before them than their rows say.
 
@@ -39,27 +39,27 @@ DAY = 24 * HOUR
 ENTITY_BYTES = 600  # about what Python needs for the row of an entity or a transition
 
 Row = tuple[Any, ...]
-Key = tuple[int, bool, int, int, str, int, str, int]  # KEY_COLUMNS, with `end` and `start` at the start of their days
+Key = tuple[int, bool, int, int, str, int, str, int, int, str]  # KEY_COLUMNS, with `since` at the start of its day
 
 _TEXT, _BYTES, _INT, _BOOL, _TIME = pa.string(), pa.binary(), pa.int64(), pa.bool_(), pa.timestamp("ns", "UTC")
 _TEXTS = pa.list_(_TEXT)
 COLUMNS = {
     "role": pa.int8(), "closed": _BOOL, "end": _TIME, "start": _TIME, "stream": _TEXT, "time": _INT, "event_id": _TEXT,
-    "nth": pa.uint32(), "version": pa.uint64(), "deleted": pa.uint8(), "position": pa.uint64(), "topic": _TEXT,
+    "nth": pa.uint32(), "since": _TIME, "version": pa.uint64(), "deleted": pa.uint8(), "position": pa.uint64(), "topic": _TEXT,
     "type": _TEXT, "schema_version": pa.uint16(), "record": _BYTES, "snapshot": _BYTES, "anomalies": _TEXTS,
     "entity_ids": _TEXTS, "transitions": _BYTES, "kind": _TEXT, "id": _TEXT, "state": _TEXT, "reason": _TEXT,
     "estimated": _BOOL, "previous": _TEXT, "next_state": _TEXT, "next_reason": _TEXT, "next_estimated": _BOOL,
     "fields": _BYTES, "later_fields": _BYTES, "opened": _INT, "touched": _INT, "detail": _BYTES,
     "links": _TEXTS, "flagged": _BOOL,
 }  # fmt: skip
-KEY_COLUMNS = ("role", "closed", "end", "start", "stream", "time", "event_id", "nth")
+KEY_COLUMNS = ("role", "closed", "end", "start", "stream", "time", "event_id", "nth", "since", "next_state")
 _EVENT = (
     "role", "stream", "time", "event_id", "version", "topic", "type", "schema_version", "record",
     "position", "snapshot", "anomalies", "entity_ids", "transitions",
 )  # fmt: skip
 _MOVE = (
     *KEY_COLUMNS, "version", "position", "type", "kind", "id", "state", "reason",
-    "previous", "next_state", "next_reason", "fields",
+    "previous", "next_reason", "fields",
 )  # fmt: skip
 _SLOT = (*_MOVE, "estimated", "next_estimated", "later_fields")
 _FORM = (
@@ -83,11 +83,20 @@ _json = msgspec.json.Encoder().encode
 
 
 def key_of(row: Row) -> Key:
-    return (row[0], row[1], row[2] - row[2] % DAY, row[3] - row[3] % DAY, row[4], row[5], row[6], row[7])
+    return (*row[:8], row[8] - row[8] % DAY, row[9])
+
+
+def _form_row(stream: str, entity: Form) -> Row:
+    """The start of it, up to the end of its key."""
+    return (FORM, entity.closed, 0, 0, stream, 0, entity.id[len(stream) :], 0, entity.since, "")
 
 
 def form_key(stream: str, entity: Form) -> Key:
-    return (FORM, entity.closed, 0, entity.since - entity.since % DAY, stream, 0, entity.id[len(stream) :], 0)
+    return key_of(_form_row(stream, entity))
+
+
+def event_key(stream: str, time: int, event_id: str) -> Key:
+    return (EVENT, False, 0, 0, stream, time, event_id, 0, 0, "")
 
 
 @cache
@@ -119,15 +128,15 @@ def _slot_rows(stream: str, point: Point, version: int) -> Iterator[Row]:
             move, left = each.move, before.move if before else None
             if each.event_id:
                 yield (
-                    SLOT, False, move.time, (left or move).time, stream, each.time, each.event_id, nth, version,
-                    each.position, each.event_type, *names, left.state if left else "", (left and left.reason) or "",
-                    move.previous or "", move.state, move.reason or "", _json(each.fields),
+                    SLOT, False, move.time, (left or move).time, stream, each.time, each.event_id, nth, 0, move.state,
+                    version, each.position, each.event_type, *names, left.state if left else "",
+                    (left and left.reason) or "", move.previous or "", move.reason or "", _json(each.fields),
                     bool(left and left.estimated), move.estimated, later_fields,
                 )  # fmt: skip
         last = ordered[-1].move
         yield (
-            LAST_SLOT, latest.closed, 0, last.time, stream, 0, "", number, version, 0, "", *names, last.state,
-            last.reason or "", "", "", "", later_fields, last.estimated, False, b"",
+            LAST_SLOT, latest.closed, 0, 0, stream, 0, "", number, last.time, "", version, 0, "", *names, last.state,
+            last.reason or "", "", "", later_fields, last.estimated, False, b"",
         )  # fmt: skip
 
 
@@ -179,8 +188,8 @@ class Rows:
                 entity = forms[entity_id]
                 state, left_reason, start, closed = move.left or ("", None, move.time, False)
                 self._moves.append((
-                    MOVE, closed, move.time, start, stream, time, event_id, nth, version, position, event_type,
-                    entity.kind, entity_id, state, left_reason or "", previous or "", move.state, reason or "",
+                    MOVE, closed, move.time, start, stream, time, event_id, nth, 0, move.state, version, position,
+                    event_type, entity.kind, entity_id, state, left_reason or "", previous or "", reason or "",
                     _json(entity.fields),
                 ))  # fmt: skip
         self._events.append((
@@ -191,7 +200,7 @@ class Rows:
         if len(record) > self.heaviest:
             self.heaviest = len(record)
         for nth, entity in enumerate(effects.renamed):
-            key = (RENAMED, False, time, 0, stream, time, event_id, nth)
+            key = (RENAMED, False, time, 0, stream, time, event_id, nth, 0, "")
             self._notes.append((*key, version, 0, position, entity.id, _json(entity.fields)))
         if effects.forgotten:
             self.add_forgotten(lifecycle, stream, time, event_id, effects.forgotten)
@@ -200,7 +209,7 @@ class Rows:
         self, lifecycle: Lifecycle[Any, Any], stream: str, time: int, event_id: str, entities: Sequence[Form]
     ) -> None:
         for nth, entity in enumerate(entities):
-            key = (FORGOTTEN, entity.closed, 0, entity.since, stream, time, event_id, nth)
+            key = (FORGOTTEN, entity.closed, 0, 0, stream, time, event_id, nth, entity.since, "")
             self._add_form(lifecycle, key, entity, time, False)
 
     def _add_form(self, lifecycle: Lifecycle[Any, Any], key: Row, entity: Form, touched: int, slots: bool) -> None:
@@ -215,9 +224,8 @@ class Rows:
 
     def add_form(self, lifecycle: Lifecycle[Any, Any], stream: str, entity: Form, point: Point) -> None:
         """An entity as it is in the stream's newest state. No event after that state's time has touched it."""
-        key = (FORM, entity.closed, 0, entity.since, stream, 0, entity.id[len(stream) :], 0)
         has_slots = bool(point.slots) and any(each.move.id == entity.id for each in point.slots)
-        self._add_form(lifecycle, key, entity, point.time, has_slots)
+        self._add_form(lifecycle, _form_row(stream, entity), entity, point.time, has_slots)
 
     def change_slots(self, stream: str, before: Point, after: Point) -> None:
         was = {key_of(row): row for row in _slot_rows(stream, before, self.version)}
@@ -232,7 +240,8 @@ class Rows:
         for entity in lifecycle.entities(stream, point.state):
             self.add_form(lifecycle, stream, entity, point)
         self._slots += _slot_rows(stream, point, self.version)
-        self._notes += [(SHIFT, False, 0, 0, stream, time, "", 0, self.version, 0, by, "", b"") for time, by in shifts]
+        for time, count in shifts:
+            self._notes.append((SHIFT, False, 0, 0, stream, time, "", 0, 0, "", self.version, 0, count, "", b""))
 
     def retract(self, keys: Iterable[Key]) -> None:
         self._notes += [(*key, self.version, 1, 0, "", b"") for key in keys]

@@ -23,7 +23,7 @@ def delete_retractions(database: Database) -> None:
     of_states = "role IN ('form', 'last_slot')"
     [(count,)] = database.rows(f"SELECT count() FROM phaseline.private_history WHERE {of_states} AND deleted")
     if count >= MANY_RETRACTIONS:
-        key = "cityHash64(role, closed, toDate32(start), stream, event_id, nth)"
+        key = "cityHash64(role, closed, toDate32(since), stream, event_id, nth)"
         hiding = f"SELECT {key} FROM phaseline.private_history WHERE {of_states} AND NOT deleted"
         database.command(f"{_DELETE} {of_states} AND deleted AND {key} NOT IN ({hiding})")
 

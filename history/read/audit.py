@@ -10,7 +10,7 @@ from history.read import chunks
 from history.read.chunks import Extent, grouped, stream_sizes
 from history.rows import COLUMNS, EVENT, KEY_COLUMNS, OF_EVENTS, Key, key_of
 
-_TIMES = ("end", "start")
+_TIMES = ("end", "start", "since")
 _STORED = ", ".join(
     {"role": "toInt8(row.role)", **{name: f"toUnixTimestamp64Nano(row.{name})" for name in _TIMES}}.get(name, name)
     + f" AS stored_{name}"

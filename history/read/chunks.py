@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from history.database import Database
+from history.read.filters import instant
 from history.rows import FORGOTTEN, OF_EVENTS, OF_HEADS, Key, key_of
 from lifecycles.engine.head import END_OF_TIME
 
@@ -12,8 +13,11 @@ CHUNK_EVENTS = 10_000
 CHUNK_BYTES = 32 << 20
 _STREAMS_PER_GROUP = 2_000
 # Spelled as the table's key is, so that the engine reads in that order and stops at the limit.
-IN_ORDER = "role{0}, closed{0}, toDate32(end){0}, toDate32(start){0}, stream{0}, time{0}"
-KEY = "toInt8(role), closed, toUnixTimestamp64Nano(end), toUnixTimestamp64Nano(start), stream, time, event_id, nth"
+IN_ORDER = "role{0}, closed{0}, toDate32(since){0}, toDate32(end){0}, toDate32(start){0}, stream{0}, time{0}"
+_KEY = """
+    toInt8(role), closed, toUnixTimestamp64Nano(end), toUnixTimestamp64Nano(start), stream, time, event_id, nth,
+    toUnixTimestamp64Nano(since), next_state
+"""
 
 
 class StoredEvent(NamedTuple):
@@ -124,7 +128,7 @@ class Extent:
         if self.left_out:
             events += " AND concat(stream, ' ', toString(time), ' ', event_id) NOT IN %(left_out)s"
         if len(self.streams) == 1:  # Moves are ordered by their day.
-            days = f"fromUnixTimestamp64Nano({self.start}, 'UTC') AND fromUnixTimestamp64Nano({self.end}, 'UTC')"
+            days = f"{instant(self.start)} AND {instant(self.end)}"
             dated = tuple(role for role in OF_EVENTS if role != FORGOTTEN)
             events += f" AND (role NOT IN {dated} OR end BETWEEN {days})"
         states = f"role IN {OF_HEADS} AND stream IN %(restated)s" if self.restated else "false"
@@ -139,5 +143,5 @@ class Extent:
 def derived_keys(database: Database, extent: Extent) -> set[Key]:
     """Of the rows that were derived from these events, and from these streams' states."""
     where, parameters = extent.as_sql(OF_EVENTS)
-    rows = database.rows(f"SELECT {KEY} FROM phaseline.private_history FINAL WHERE {where}", parameters)
+    rows = database.rows(f"SELECT {_KEY} FROM phaseline.private_history FINAL WHERE {where}", parameters)
     return {key_of(tuple(row)) for row in rows}

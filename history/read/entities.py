@@ -15,7 +15,7 @@ from lifecycles.engine.model import Entity
 from lifecycles.engine.selection import Selection
 
 FORMS = """
-    SELECT stream, touched, fields, detail, kind, id, state, nullIf(reason, ''), toUnixTimestamp64Nano(start), opened,
+    SELECT stream, touched, fields, detail, kind, id, state, nullIf(reason, ''), toUnixTimestamp64Nano(since), opened,
         closed, time
     FROM phaseline.private_history FINAL WHERE role IN ('form', 'forgotten')
 """
@@ -35,7 +35,7 @@ def _outlived(database: Database, rows: Sequence[Sequence[Any]], time: int) -> s
     last_left: dict[str, int] = dict(
         database.rows(  # type: ignore[arg-type]
             f"SELECT id, max(if(role = 'form', {END_OF_TIME}, time)) FROM phaseline.private_history FINAL"
-            f" WHERE role IN ('form', 'forgotten') AND start >= {instant(min(times))} AND opened <= {time}"
+            f" WHERE role IN ('form', 'forgotten') AND since >= {instant(min(times))} AND opened <= {time}"
             " AND stream IN %(streams)s AND id IN %(ids)s GROUP BY id",
             {"streams": list(set(streams)), "ids": list(ids)},
         )
@@ -62,12 +62,12 @@ def linked_to(database: Database, prefix: str, values: Collection[str]) -> Filte
     """Where the forms lie that have one of these values in a field that they are `found_by`. None if there are none."""
     # Without FINAL the index is used. It may name too many, which other terms leave out.
     places = database.rows(
-        "SELECT DISTINCT stream, toInt32(toDate32(start)) FROM phaseline.private_history"
+        "SELECT DISTINCT stream, toInt32(toDate32(since)) FROM phaseline.private_history"
         " WHERE role IN ('form', 'forgotten') AND startsWith(stream, %(prefix)s) AND arrayJoin(links) IN %(values)s",
         {"prefix": prefix, "values": list(values)},
     )
     days = ", ".join({f"toDate32({day})" for _, day in places})
-    term = f"stream IN %(linked)s AND toDate32(start) IN ({days})"
+    term = f"stream IN %(linked)s AND toDate32(since) IN ({days})"
     return Filter([term], {"linked": list({stream for stream, _ in places})}) if places else None
 
 
@@ -83,7 +83,7 @@ def _of_last_forms(selection: Selection, where: Filter) -> str:
     if selection.closed is not None:
         form.add(f"(closed = {{}}{or_open})", selection.closed)
     if selection.start is not None:
-        form.add(f"(NOT closed OR start >= {instant(selection.start)})")
+        form.add(f"(NOT closed OR since >= {instant(selection.start)})")
     return form.sql
 
 

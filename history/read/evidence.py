@@ -23,8 +23,8 @@ def unsettled_at(database: Database, time: int) -> dict[str, Point]:
     # Without FINAL these may name a stream too many, which does no harm. The last finds an end that was reported late.
     conditions = [
         f"role IN ('move', 'slot') AND end > {then} AND start <= {then}",
-        f"role = 'form' AND NOT deleted AND (NOT closed OR {' OR '.join(unsettled) or 'false'}) AND start <= {then}",
-        f"role = 'form' AND closed AND touched > {time} AND start <= {then}",
+        f"role = 'form' AND NOT deleted AND (NOT closed OR {' OR '.join(unsettled) or 'false'}) AND since <= {then}",
+        f"role = 'form' AND closed AND touched > {time} AND since <= {then}",
     ]
     query = " UNION DISTINCT ".join(f"SELECT stream FROM phaseline.private_history WHERE {each}" for each in conditions)
     return named_points_at(database, [stream for (stream,) in database.rows(query)], time)
@@ -58,9 +58,9 @@ def look_up(database: Database, lookup: Lookup, until: int | None) -> list[Entit
         where = Filter(where.terms + linked.terms, where.parameters | linked.parameters)
     ended = Filter([], where.parameters)
     if isinstance(starts := lookup.start, Mapping):
-        own = "toUnixTimestamp64Nano(start) >= transform(stream, {}, CAST({}, 'Array(Int64)'), toInt64(0))"
+        own = "toUnixTimestamp64Nano(since) >= transform(stream, {}, CAST({}, 'Array(Int64)'), toInt64(0))"
         ended.add(own, list(starts), list(starts.values()))
-    ended.add(f"closed AND start >= {instant(min(starts.values()) if isinstance(starts, Mapping) else starts)}")
+    ended.add(f"closed AND since >= {instant(min(starts.values()) if isinstance(starts, Mapping) else starts)}")
     wanted = ended.sql if until is None else f"if(touched > {until}, opened <= {until}, {ended.sql})"
     query = f"{FORMS} AND {where.sql} AND {wanted}"
     if lookup.first and until is None:

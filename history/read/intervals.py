@@ -36,8 +36,7 @@ def select_intervals(
         stored.add("id IN {}", list(ids))
     if selection.states:
         stored.add("stay.state IN {}", list(selection.states))
-    if selection.end is not None:
-        stored.add(f"start < {instant(selection.end)}")
+    end = instant(END_OF_TIME if selection.end is None else selection.end)
     shown = Filter([], stored.parameters)
     shown.add("(stream, id, began, tie) > {}", after)
     for name, value in selection.fields.items():
@@ -45,10 +44,10 @@ def select_intervals(
             shown.add("JSONExtractString(fields, {}) = {}", name, value)
     start = instant(selection.start or 0)
     ended = ended_stays(
-        f"{stored.sql} AND end >= {start} AND (end > {start} OR start >= {start})",
+        f"{stored.sql} AND start < {end} AND end >= {start} AND (end > {start} OR start >= {start})",
         f"{stored.terms[0]} AND {{window}} AND end >= {start}",
     )
-    last = last_stays(f"{stored.sql} AND (NOT closed OR start >= {start})")
+    last = last_stays(f"{stored.sql} AND since < {end} AND (NOT closed OR since >= {start})")
     columns = (
         "stream, id, toUnixTimestamp64Nano(start) AS began, {} AS tie, kind, {}, state, reason, estimated, {}, fields"
     )

@@ -14,7 +14,7 @@ from history.database import Database
 from history.read import streams as stored
 from history.read.chunks import StoredEvent, derived_keys
 from history.read.events import snapshot_at, snapshot_before
-from history.rows import EVENT, OF_EVENTS, Rows
+from history.rows import OF_EVENTS, Rows, event_key
 from lifecycles.catalog import Catalog
 from lifecycles.engine import fold
 from lifecycles.engine.fold import Folded, Point
@@ -169,7 +169,7 @@ class _Refold:
             if result.heads[stream].point:
                 rows.add_head(stream, result.heads[stream])
         outdated = derived_keys(self._database, page.extent) - rows.derived_keys()
-        outdated |= {(EVENT, False, 0, 0, row.stream, row.time, row.event_id, 0) for row in page.strays}
+        outdated |= {event_key(row.stream, row.time, row.event_id) for row in page.strays}
         for key in outdated:
             role, stream, time = key[0], key[4], key[5]
             if not (role in OF_EVENTS and (base := bases.get(stream)) and time <= base.time):  # Retention kept those.

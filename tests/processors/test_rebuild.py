@@ -22,7 +22,7 @@ from tests.support.running.in_process import Keeper, crashing, plant, shown
 STREAM = "pipeline.e.g.p"
 WRONG_STATES = "'Stopped' AS next_state"
 CORRUPTIONS = {
-    "states": (WRONG_STATES, "position = 3"),
+    "states": (WRONG_STATES, "position = 3 AND role = 'move'"),
     "uneven": ("'[' AS transitions", "position = 3 AND role = 'event'"),
     "position": ("99 AS position", "position = 3"),
     "topic": ("'plugin' AS topic", "position = 3"),

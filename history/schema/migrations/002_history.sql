@@ -9,6 +9,7 @@ CREATE TABLE IF NOT EXISTS phaseline.private_history
     closed Bool CODEC(ZSTD(1)),
     end DateTime64(9, 'UTC') CODEC(Delta, ZSTD(1)),
     start DateTime64(9, 'UTC') CODEC(Delta, ZSTD(1)),
+    since DateTime64(9, 'UTC') CODEC(Delta, ZSTD(1)),
     stream String CODEC(ZSTD(1)),
     time Int64 CODEC(Delta, ZSTD(1)),
     event_id String CODEC(ZSTD(1)),
@@ -47,8 +48,10 @@ CREATE TABLE IF NOT EXISTS phaseline.private_history
     INDEX by_link links TYPE bloom_filter(0.001) GRANULARITY 8
 )
 ENGINE = ReplacingMergeTree(version, deleted)
--- Stays are ordered by the days on which they end and start, so a range of time reads only its days. Events have
--- neither day, and so lie in the order of their streams.
-ORDER BY (role, closed, toDate32(end), toDate32(start), stream, time, event_id, nth)
+-- Stays are ordered by their days, so a range of time reads only its days. Events have no day, and so lie in the order
+-- of their streams.
+PRIMARY KEY (role, closed, toDate32(since), toDate32(end), toDate32(start), stream, time)
+-- FINAL costs far more than reading. The last three are here because the engine filters by a key's columns before it.
+ORDER BY (role, closed, toDate32(since), toDate32(end), toDate32(start), stream, time, event_id, nth, end, start, next_state)
 SETTINGS index_granularity = 256, min_bytes_for_wide_part = 50331648, fsync_after_insert = 1, fsync_part_directory = 1,
     min_rows_to_fsync_after_merge = 1;

@@ -41,7 +41,6 @@ FROM
     SELECT kind, id, state, reason, start, closed, fields, stream FROM ($last_stays)
     WHERE start <= instant AND role != 'forgotten'
     UNION ALL
-    SELECT kind, id, state, reason, start, true, fields, stream FROM ($last_stays)
-    WHERE start <= instant AND role = 'forgotten'
-        AND (id_hash, time) NOT IN (SELECT * FROM phaseline.private_outlived(until = toUnixTimestamp64Nano(parseDateTime64BestEffort({t:String}, 9, 'UTC'))))
+    SELECT kind, id, state, reason, start, true, fields, stream FROM ($last_stays) AS life $last_lives_at_instant
+    WHERE start <= instant AND role = 'forgotten' AND time >= last_left
 ) AS at;

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from importlib.resources import files
 from string import Template
 
-from history.schema.views.stays import ended_stays, last_stays
+from history.schema.views.stays import ended_stays, last_lives, last_stays
 from lifecycles.catalog import Catalog, Column
 
 _POSITION = "log.position + arraySum((after, count) -> if(log.time > after, count, 0), shifted_after, shifted_by)"
@@ -38,6 +38,8 @@ def views_script(catalog: Catalog) -> str:
         ended_stays=ended_stays(),
         ended_stays_at_instant=ended_stays(renamed_where="end > instant"),
         last_stays=last_stays(),
+        last_lives=last_lives(),
+        last_lives_at_instant=last_lives("opened <= toUnixTimestamp64Nano(instant)"),
         event_columns=_declared(of_events),
         event_values=_extracted(of_events, "record"),
         name_columns=_declared(of_names),

@@ -1,22 +1,25 @@
-"""Entities' stays in their states as SQL, for the views and the API. Each argument is a condition on stored rows."""
+"""Entities' stays in their states as SQL, for the views and the API. Each argument is a condition on stored rows.
+
+What these need of other rows is joined by `stream` too, so that the engine applies a filter on it to both sides.
+"""
 
 _COLUMNS = """
     stream, toString(stay.kind) AS kind, id, toString(stay.state) AS state, nullIf(stay.reason, '') AS reason,
-    start, estimated, closed
+    estimated, closed
 """
 
 
 def ended_stays(where: str = "true", renamed_where: str = "true") -> str:
     """Those that a transition has ended. `tie` orders an entity's stays that start together."""
     return f"""
-        SELECT {_COLUMNS}, end, if(end > start, 4611686018427387904, if(role = 'slot', nth, position)) AS tie,
+        SELECT {_COLUMNS}, start, end, if(end > start, 4611686018427387904, if(role = 'slot', nth, position)) AS tie,
             multiIf(role = 'slot', later_fields, renamed_at >= time, new_fields, stay.fields) AS fields
         FROM phaseline.private_history AS stay FINAL
         ANY LEFT JOIN
         (
-            SELECT id_hash, max(time) AS renamed_at, argMax(fields, (time, position)) AS new_fields
-            FROM phaseline.private_history FINAL WHERE role = 'renamed' AND {renamed_where} GROUP BY id_hash
-        ) AS renamed USING (id_hash)
+            SELECT stream, id_hash, max(time) AS renamed_at, argMax(fields, (time, position)) AS new_fields
+            FROM phaseline.private_history FINAL WHERE role = 'renamed' AND {renamed_where} GROUP BY stream, id_hash
+        ) AS renamed USING (stream, id_hash)
         WHERE role IN ('move', 'slot') AND stay.state != '' AND {where}
     """
 
@@ -24,6 +27,22 @@ def ended_stays(where: str = "true", renamed_where: str = "true") -> str:
 def last_stays(where: str = "true") -> str:
     """The stay that each entity is still in, or in which its life ended."""
     return f"""
-        SELECT {_COLUMNS}, fields, role, time, id_hash FROM phaseline.private_history AS stay FINAL
+        SELECT {_COLUMNS}, since AS start, fields, role, time, id_hash FROM phaseline.private_history AS stay FINAL
         WHERE role IN ('last_slot', 'form', 'forgotten') AND NOT flagged AND {where}
+    """
+
+
+def last_lives(where: str = "true") -> str:
+    """A join for the ids that came back after their stream had forgotten them.
+
+    `last_left` is when the latest of their lives left the stream's state, and 0 for any other id. It is a join rather
+    than an IN, which the engine would work out even for a query that wants no forgotten entity.
+    """
+    return f"""
+        ANY LEFT JOIN
+        (
+            SELECT stream, id_hash, max(if(role = 'form', 9223372036854775807, time)) AS last_left
+            FROM phaseline.private_history FINAL WHERE role IN ('form', 'forgotten') AND {where}
+            GROUP BY stream, id_hash HAVING count() > 1
+        ) AS lives USING (stream, id_hash)
     """
