@@ -16,7 +16,7 @@ from history.read.streams import Counts, counts_of, readable_heads
 from history.writer import Writer, write_dead_letters
 from lifecycles.engine.head import UNSEEN, Head
 from processors.fold.due_transitions import DueTransitions
-from processors.fold.eviction import dormant_streams, evict
+from processors.fold.eviction import Review, evict
 from processors.fold.inserts import Insert, Inserts, store_in_turn
 from processors.fold.late_events import Arrivals
 from processors.fold.memory import Memory
@@ -48,6 +48,7 @@ class BatchFold:
     ) -> None:
         self._database, self._evict_after = database, evict_after
         self._share, self._review_at = EVERYTHING, 0.0
+        self._review: Review | None = None
         self._writer: Writer | None = None
         self._former_writer: Writer | None = None
         self._changed: dict[str, Head] = {}
@@ -61,9 +62,10 @@ class BatchFold:
             pass
         return self._take_changed()
 
-    def _take_over(self, share: Share, now: float) -> Writer:
+    def _take_over(self, now: float) -> Writer:
         if self._former_writer:
             self._former_writer.close()
+        share, self._review = self._share, None
         writer = self._former_writer = Writer(self._database, share.owned, share.partitions)
         self.rebuild_at_takeover = latest_rebuild(self._database)
         self.memory.unseen = replace(UNSEEN, rebuilds=self.rebuild_at_takeover.number)
@@ -73,7 +75,7 @@ class BatchFold:
     @contextmanager
     def writing(self, now: float) -> Iterator[Writer]:
         """After a failure, a write may have landed or another writer may have come, so the next use takes over anew."""
-        writer, self._writer = self._writer or self._take_over(self._share, now), None
+        writer, self._writer = self._writer or self._take_over(now), None
         yield writer
         self._writer = writer
 
@@ -88,10 +90,10 @@ class BatchFold:
     def evict(self, now: float) -> dict[str, Head]:
         """Let streams that have long been closed or dormant leave memory."""
         with self.writing(now) as writer:
-            if now >= self._review_at:
-                for stream in list(dormant_streams(self._database, self.memory)):
-                    self.memory.closed_at.setdefault(stream, now)
-                self._review_at = now + _REVIEW_SECONDS
+            if now >= self._review_at and (not self._review or self._review.is_done):
+                self._review, self._review_at = Review(self._database, self.memory), now + _REVIEW_SECONDS
+            for stream in self._review.step() if self._review else ():
+                self.memory.closed_at.setdefault(stream, now)
             self._changed |= evict(writer, self.memory, now - self._evict_after)
         return self._take_changed()
 
@@ -121,17 +123,21 @@ class BatchFold:
         write_dead_letters(self._database, insert.letters)
         writer.write(insert.rows)
 
+    def _afresh(self, stream: str, head: Head | None, counts: Counts, rebuilds: int) -> Head:
+        """Readers know the table's head, so the new one must outrank it even if history has lost it."""
+        known = self.memory.known.get(stream, UNSEEN)
+        counts = counts._replace(changes=max(counts.changes, known.seen + known.rewrites))
+        return from_the_start(head, rules_of(self._database.catalog, stream), counts, max(rebuilds, known.rebuilds))
+
     def _mend(self, writer: Writer, now: float, streams: Collection[str]) -> set[str]:
         """Rebuild what an event has found damaged, or that event would stop the worker again and again."""
         hopeless = set[str]()
         for stream in streams:
             counts = counts_of(self._database, [stream]).get(stream, Counts())
-            known = self.memory.known.get(stream, UNSEEN)
-            counts = counts._replace(changes=max(counts.changes, known.seen + known.rewrites))
-            rules, rebuilds = rules_of(self._database.catalog, stream), max(counts.rebuilds, known.rebuilds) + 1
-            while not (page := self._page({stream: from_the_start(None, rules, counts, rebuilds)})).hopeless:
+            rebuilds = max(counts.rebuilds, self.memory.known.get(stream, UNSEEN).rebuilds) + 1
+            while not (page := self._page({stream: self._afresh(stream, None, counts, rebuilds)})).hopeless:
                 self._store_page(writer, page, now)
-                if page.heads[stream].point or not page.heads[stream].pending:
+                if stream in page.begun:
                     _log.warning("rebuilt %s, whose stored state could not be read", stream)
                     break
             hopeless |= page.hopeless
@@ -147,7 +153,7 @@ class BatchFold:
         memory = self.memory
         self._store(writer, Insert(page.letters, page.rows))
         delete_streams(self._database, [key for key, head in page.heads.items() if not (head.point or head.pending)])
-        heads = {stream: head for stream, head in page.heads.items() if head.point or not head.pending}
+        heads = page.begun
         # Readers have no need of a stream that was evicted before and after.
         self._changed |= {stream: head for stream, head in heads.items() if not head.evicted or stream in memory.known}
         for stream in (*heads, *page.hopeless):
@@ -169,8 +175,9 @@ class BatchFold:
                 size = head.seen * (head.heaviest + len(head.point))
                 is_short = head.seen <= SHORT_STREAM_EVENTS and size <= _SHORT_STREAM_BYTES
                 if not is_short or (head.pending and head.pending.after_event):
-                    heads = heads or {stream: head}
-                    break
+                    if heads:  # It has the next page to itself.
+                        continue
+                    return self._page({stream: head})
                 heads[stream], events = head, events + head.seen
                 if events >= chunks.CHUNK_EVENTS // 2:
                     break
@@ -187,17 +194,14 @@ class BatchFold:
         The rest of a long one is left pending. Streams that need no further call are removed from `waiting`.
         """
         with self.writing(now) as writer:
-            database, memory = self._database, self.memory
+            database = self._database
             stored, counts, heads = readable_heads(database, waiting), counts_of(database, waiting), {}
             for stream in waiting:
                 head, rules = stored.get(stream), rules_of(database.catalog, stream)
                 if not head or head.rebuilds < rebuilds or (head.pending or head).rules != rules:
-                    found, known = counts.get(stream, Counts()), memory.known.get(stream, UNSEEN)
-                    # Readers know the table's head, so it must be outranked even if history has lost it.
-                    found = found._replace(changes=max(found.changes, known.seen + known.rewrites))
-                    heads[stream] = from_the_start(head, rules, found, max(rebuilds, known.rebuilds))
+                    heads[stream] = self._afresh(stream, head, counts.get(stream, Counts()), rebuilds)
             page = self._page(heads) if heads else Refolded()
             self._store_page(writer, page, now)
-            begun = {stream for stream, head in page.heads.items() if head.point or not head.pending}
-            waiting[:] = [stream for stream in heads if stream not in begun and stream not in page.hopeless]
+            done = page.begun.keys() | page.hopeless
+            waiting[:] = [stream for stream in heads if stream not in done]
         return self._take_changed()

@@ -13,9 +13,11 @@ from lifecycles.builtin.retirement import RETIREMENT, Retirement, lineage, retir
 from lifecycles.engine.head import Head
 from lifecycles.engine.model import Entity
 from processors.fold.memory import Memory
-from schemas.keys import lifecycle_name, stream_names
+from schemas.keys import stream_names
 
 _MAX_EVICTIONS = 5_000
+STREAMS_PER_STEP = 250
+_MOST_STEPS = 50
 
 
 class _Background:
@@ -39,25 +41,42 @@ class _Background:
         return 0  # so nothing counts as ended only because time has passed
 
 
-def dormant_streams(database: Database, memory: Memory) -> Iterator[str]:
-    """The open streams in memory whose every open entity has been retired, or is ended by its kind's join."""
-    catalog, background = database.catalog, _Background(database)
-    above_retired = {each for retired in background.retirements for each in lineage(retired)}
-    joining = {lifecycle.name for lifecycle, kind in catalog.kinds.values() if kind.join}
-    for stream, head in memory.table.items():
-        if head.closed or head.pending or (lifecycle := catalog.lifecycle_of(stream)).in_background:
-            continue
-        has_retired = stream in above_retired or not background.retirements.keys().isdisjoint(lineage(stream))
-        if has_retired or lifecycle_name(stream) in joining:
-            for entity in lifecycle.entities(stream, catalog.decode_point(stream, head.point).state):
-                kind = lifecycle.kind(entity.kind)
-                if entity.closed and entity.state not in kind.unsettled_states:
-                    continue
-                has_ended = not entity.closed and kind.join and kind.join(entity, background).closed
-                if not (has_ended or retirement_of(background.retirements, entity)):
-                    break
-            else:
+class Review:
+    """One search for dormant streams. It goes in steps, since commits wait for each."""
+
+    def __init__(self, database: Database, memory: Memory) -> None:
+        self._catalog, self._memory, self._background = database.catalog, memory, _Background(database)
+        self._above_retired = {each for retired in self._background.retirements for each in lineage(retired)}
+        self._joining = {lifecycle.name for lifecycle, kind in self._catalog.kinds.values() if kind.join}
+        self._left = {stream: head.version for stream, head in memory.table.items() if not head.closed}
+        self._per_step = max(STREAMS_PER_STEP, len(self._left) // _MOST_STEPS)
+
+    @property
+    def is_done(self) -> bool:
+        return not self._left
+
+    def step(self) -> Iterator[str]:
+        """The next open streams whose every open entity has been retired, or is ended by its kind's join."""
+        for _ in range(min(self._per_step, len(self._left))):
+            stream, version = self._left.popitem()
+            head = self._memory.table.get(stream)
+            # One that has changed is newer than the background, and so is left to the next review.
+            if head and head.version == version and not head.pending and self._is_dormant(stream, head):
                 yield stream
+
+    def _is_dormant(self, stream: str, head: Head) -> bool:
+        lifecycle, retirements = self._catalog.lifecycle_of(stream), self._background.retirements
+        has_retired = stream in self._above_retired or not retirements.keys().isdisjoint(lineage(stream))
+        if lifecycle.in_background or not (has_retired or lifecycle.name in self._joining):
+            return False
+        for entity in lifecycle.entities(stream, self._catalog.decode_point(stream, head.point).state):
+            kind = lifecycle.kind(entity.kind)
+            if entity.closed and entity.state not in kind.unsettled_states:
+                continue
+            has_ended = not entity.closed and kind.join and kind.join(entity, self._background).closed
+            if not (has_ended or retirement_of(retirements, entity)):
+                return False
+        return True
 
 
 def evict(writer: Writer, memory: Memory, closed_by: float) -> dict[str, Head]:

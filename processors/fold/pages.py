@@ -14,6 +14,7 @@ from lifecycles.engine.fold import Folded, Point
 from lifecycles.engine.head import END_OF_TIME
 from lifecycles.engine.model import Lifecycle
 from schemas.events import Event
+from schemas.keys import lifecycle_name
 
 PAGE_BYTES = 32 << 20  # as rows weigh
 
@@ -88,7 +89,7 @@ def fold_page(
         by_stream[row.stream].append(row)
     page = Page({}, Extent([], first.time if first else 0, END_OF_TIME, [], []), [])
     for stream in streams:
-        lifecycle = catalog.lifecycles.get(stream.partition(".")[0])
+        lifecycle = catalog.lifecycles.get(lifecycle_name(stream))
         start = starts.get(stream) or Start(fold.start(lifecycle) if lifecycle else Point(0, 0, (), None))
         # Events before a base have expired, and may not have been deleted yet.
         filed = [(_filed_event(catalog, row), row) for row in by_stream.pop(stream, ()) if row.time >= start.time]

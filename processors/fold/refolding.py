@@ -22,6 +22,7 @@ from lifecycles.engine.head import END_OF_TIME, UNSEEN, Head, Pending
 from processors.fold import pages
 from processors.fold.pages import Reached, Start, Step, event_in, fold_page
 from schemas.dead_letters import FROM_HISTORY, DeadLetter, letter_id
+from schemas.keys import lifecycle_name
 
 FIRST_PAGE_EVENTS = 500  # Most late events change little, and their refold stops within these.
 WORTH_STOPPING = 64  # events. With fewer left, rewriting them costs less than a shift that every query must apply
@@ -38,6 +39,11 @@ class Refolded:
     unannounced: list[Folded] = field(default_factory=list)
     hopeless: set[str] = field(default_factory=set)  # streams whose base cannot be read
 
+    @property
+    def begun(self) -> dict[str, Head]:
+        """The heads of all but the streams in which the page found only strays, and which have more to come."""
+        return {stream: head for stream, head in self.heads.items() if head.point or not head.pending}
+
 
 def _set_aside(catalog: Catalog, row: StoredEvent, rebuilds: int) -> DeadLetter:
     origin = f"{FROM_HISTORY}stream {row.stream}, event_id {row.event_id}"
@@ -50,7 +56,7 @@ def _set_aside(catalog: Catalog, row: StoredEvent, rebuilds: int) -> DeadLetter:
 
 
 def rules_of(catalog: Catalog, stream: str) -> str:
-    lifecycle = catalog.lifecycles.get(stream.partition(".")[0])
+    lifecycle = catalog.lifecycles.get(lifecycle_name(stream))
     return lifecycle.rules if lifecycle else ""
 
 

@@ -1,5 +1,6 @@
 """A stream of which nothing is left to watch leaves memory, and no answer changes."""
 
+from processors.fold import eviction
 from tests.support.inputs import pods
 from tests.support.inputs.events import at, core_event, emulator_event, host_snapshot
 from tests.support.running.with_clock import Watcher
@@ -46,3 +47,16 @@ def test_retired_and_vanished_streams_leave_memory_and_can_come_back(database):
     watcher.send(core_event(600, "Ready", engine="all"), host_snapshot(700, "clone-1", "clone-2"))
     assert "pipeline.all.g.p" in watcher.view.heads
     assert watcher.rules(rule="emulator_outlived_run") == ["emulator_outlived_run"] * 2
+
+
+def test_the_search_goes_in_steps_and_spares_a_stream_that_changes_meanwhile(database, monkeypatch):
+    monkeypatch.setattr(eviction, "STREAMS_PER_STEP", 2)
+    watcher, streams = Watcher(database), {f"pipeline.e.g.{name}": name for name in "abcde"}
+    watcher.send(retired("pipeline.e"))
+    watcher.send(*(core_event(0, "Admitted", pipeline=name) for name in streams.values()))
+    watcher.evict()
+    changed, *others = streams.keys() & watcher.view.heads.keys()
+    assert len(others) == 2
+    watcher.send(core_event(1, "Ready", pipeline=streams[changed]))
+    watcher.evict(), watcher.evict()
+    assert streams.keys() & watcher.view.heads.keys() == {changed}
