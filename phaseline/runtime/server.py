@@ -15,6 +15,7 @@ from ingest.simulator.fleet import simulate
 from lifecycles.catalog import Domain
 from phaseline.client import Client
 from phaseline.operations.private_routes import sql_routes
+from phaseline.process.allocator import keep_trimming, share_arenas
 from phaseline.process.logs import announce, start_logging
 from phaseline.process.ports import bind
 from phaseline.process.supervisor import Supervisor
@@ -95,6 +96,7 @@ async def _start(settings: Settings, role: wiring.Role, more: Sequence[Domain], 
     listener = supervisor.enter_context(bind(settings.host, settings.port, "--port"))
     refuse_exposure(settings.access, listener.getsockname()[0])
     sql_listener = _bind_sql_port(supervisor, settings)
+    supervisor.spawn(keep_trimming())
     app, database = await wiring.start(supervisor, settings, role, more)
     describe_tokens(app)
     if role == "worker":
@@ -117,5 +119,6 @@ async def _start(settings: Settings, role: wiring.Role, more: Sequence[Domain], 
 
 def serve(settings: Settings, role: wiring.Role, more: Sequence[Domain] = ()) -> None:
     """Run the shipped domains and `more`."""
+    share_arenas()
     start_logging(settings.log_format)
     asyncio.run(Supervisor().run(partial(_start, settings, role, more), catch_signals=True))
