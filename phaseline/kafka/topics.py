@@ -1,6 +1,7 @@
 """Reach the brokers, and create and check Phaseline's topics."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
@@ -15,6 +16,7 @@ from schemas.errors import UserError
 from schemas.events import MAX_EVENT_BYTES
 from schemas.topics import REPARTITION, Topics
 
+_log = logging.getLogger(__name__)
 _TIMEOUT_MS = 10_000
 _STOP_SECONDS = 10
 _SOURCE_CONFIG = {
@@ -94,9 +96,17 @@ async def ensure_topics(brokers: Brokers, wanted: Topics) -> Topics:
     return Topics(wanted.prefix, counts[wanted.changelog])
 
 
+def _log_failure(stopping: "asyncio.Task[None]") -> None:
+    if not stopping.cancelled() and (error := stopping.exception()):
+        _log.warning("while stopping: %s", str(error) or repr(error))
+
+
 async def stop_in_time(stop: Callable[[], Coroutine[Any, Any, None]]) -> None:
     """Kafka clients wait for ever on a broker that is gone. Whatever they could not commit comes again."""
-    await asyncio.wait([asyncio.create_task(stop())], timeout=_STOP_SECONDS)
+    stopping = asyncio.create_task(stop())
+    stopping.add_done_callback(_log_failure)
+    await asyncio.wait([stopping], timeout=_STOP_SECONDS)
+    stopping.cancel()  # or it would go on with parts that have been stopped since
 
 
 def durable_producer(brokers: Brokers) -> AIOKafkaProducer:
