@@ -21,6 +21,8 @@ MIN_INTERVAL = 0.05
 MAX_WAITING_EVENTS = 25_000
 MAX_WAITING_BYTES = 32 << 20
 _FEW_EVENTS = 2_000
+# A record can wait this twice, since the consumer asks for no more until its last answer has been taken.
+_GATHER_SECONDS = 0.025
 _HOUSEKEEPING_INTERVAL = 1.0
 
 T = TypeVar("T")
@@ -84,13 +86,15 @@ class Committer(Generic[T]):
     async def let_a_trickle_gather(self) -> None:
         """Many tiny fetches would only slow the commit that they wait for."""
         if self._busy.locked() and self._records_waiting() < _FEW_EVENTS:
-            await asyncio.sleep(2 * MIN_INTERVAL)
+            await asyncio.sleep(_GATHER_SECONDS)
+
+    @property
+    def has_room(self) -> bool:
+        size = sum(each.size for each in self._waiting)
+        return self._records_waiting() < MAX_WAITING_EVENTS and size < MAX_WAITING_BYTES
 
     async def wait_for_room(self) -> None:
-        while (
-            self._records_waiting() >= MAX_WAITING_EVENTS
-            or sum(each.size for each in self._waiting) >= MAX_WAITING_BYTES
-        ):
+        while not self.has_room:
             self._room.clear()
             await self._room.wait()
 

@@ -12,7 +12,7 @@ from typing import Any, cast
 import faust
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError, KafkaTimeoutError
-from faust.types import EventT
+from faust.types import TP, EventT
 
 from history.database import Database
 from lifecycles.engine.head import Head, decode_head
@@ -23,6 +23,7 @@ from processors.health import Health
 from processors.kafka import changelog
 from processors.kafka.decoding import Decoder
 from processors.kafka.faust_hooks import BatchApp, Fetch, WholeFetch
+from processors.kafka.levelling import Leveller
 from processors.kafka.transitions_topic import TransitionTopic
 from schemas.errors import Unavailable, UserError
 from schemas.topics import CHECKPOINT_MARK, REPARTITION, Topics, changelog_key
@@ -31,6 +32,9 @@ _RETRY_SECONDS = 1
 _CHECK_SECONDS = 2
 _DRAIN_SECONDS = 6
 _KAFKA_ANSWER_SECONDS = 5
+_TICK_SECONDS = 0.2
+_BACKLOG_RECORDS = 1_000  # in one fetch. The consumer may then keep to that topic for a while
+_SAMPLE_EVERY = 16  # events, to tell whether a fetch has those of other partitions
 _FAUST_SETTINGS = {
     "env": {},  # or variables such as BROKER_URL, meant for something else, would override these
     "store": "memory://",
@@ -97,12 +101,15 @@ class FaustWorker:
         self._decoder = decoder
         self._transitions = transitions
         self._error: Exception | None = None
+        self._levellers = {topic: Leveller[_Receipt](topics.partitions) for topic in topics.sources}
+        self._is_stopping = self._saw_backlog = False
         self.ready = asyncio.Event()
         self.app = app = BatchApp(
             kafka,
             topics.group,
             self._take_over,
             self._wait_for_room,
+            self._ahead,
             Table=_HeadTable,
             loop=asyncio.get_running_loop(),
             **_FAUST_SETTINGS,
@@ -123,8 +130,11 @@ class FaustWorker:
         """Start Faust and watch it. Raises what stopped it."""
         self.app.finalize()
         await self.app.start()
-        while not (error := self._error or self.app.failure()):  # noqa: ASYNC110 (Faust has no signal for it)
-            await asyncio.sleep(0.2)
+        while not (error := self._error or self.app.failure()):  # Faust has no signal for it.
+            await asyncio.sleep(_TICK_SECONDS)
+            is_busy, self._saw_backlog = self._saw_backlog or not self.committer.has_room, False
+            for leveller in self._levellers.values():
+                self._submit(leveller.tick(is_busy))
         if isinstance(error, KafkaError):
             raise Unavailable(f"Kafka failed the worker: {error!r}") from error
         raise error
@@ -145,6 +155,8 @@ class FaustWorker:
 
     async def stop(self, committing: bool) -> None:
         """While the committer runs, Faust waits for all that it has handed over, and commits the offsets."""
+        self._is_stopping = True
+        self._release_all()
         with warnings.catch_warnings(action="ignore"):  # that a rebalance has already read this setting
             self.app.conf.stream_wait_empty = committing and not self._error
         for name in ("faust", "mode"):  # If the broker is gone, they report each cancelled task as a crash.
@@ -166,6 +178,25 @@ class FaustWorker:
         await self.committer.let_a_trickle_gather()
         await self.committer.wait_for_room()
 
+    def _ahead(self) -> set[TP]:
+        return {TP(topic, partition) for topic, leveller in self._levellers.items() for partition in leveller.ahead}
+
+    def _submit(self, deliveries: Iterable[Delivery[_Receipt]]) -> None:
+        for delivery in deliveries:
+            self.committer.submit(delivery)
+
+    def _release_all(self) -> None:
+        for leveller in self._levellers.values():
+            self._submit(leveller.release(()))
+
+    def _level(self, fetch: Fetch, delivery: Delivery[_Receipt]) -> None:
+        (topic, partition), home = fetch.tp, self._topics.partition
+        leveller = self._levellers[topic]
+        self._saw_backlog |= len(fetch.records) >= _BACKLOG_RECORDS
+        has_strays = any(home(event.stream) != partition for event in delivery.events[::_SAMPLE_EVERY])
+        leveller.add(partition, delivery, has_strays)
+        self._submit(leveller.release(() if self._is_stopping else fetch.unread))
+
     async def _take_over(self, partitions: set[int]) -> None:
         async with self._ending_on_error():
             app, topics, rebalances = self.app, self._topics, self.app.rebalancing_count
@@ -175,6 +206,7 @@ class FaustWorker:
             def is_current() -> bool:
                 return not app.rebalancing and app.rebalancing_count == rebalances
 
+            self._release_all()  # Deliveries of two shares must not trade events.
             share = Share(partitions, topics.partitions, topics.partition, is_current)
             await self.committer.take_over(share, cast(_HeadTable, self.table).adopt_recovered)
             self.ready.set()
@@ -191,7 +223,7 @@ class FaustWorker:
                     receipt = _Receipt(message, fetch, decoded.misplaced)
                     arrival = fetch.records[0].timestamp / 1000 if fetch.records else None
                     size = sum([record.serialized_value_size for record in fetch.records])
-                    self.committer.submit(Delivery(receipt, decoded.events, decoded.letters, arrival, size, share))
+                    self._level(fetch, Delivery(receipt, decoded.events, decoded.letters, arrival, size, share))
                 else:
                     message.ack()
 

@@ -6,7 +6,7 @@ fetches are numbered, the agent must confirm each, and only offsets that were de
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
@@ -31,6 +31,7 @@ class Fetch:
     next_offset: int  # can be beyond the last record, past transaction markers
     serial: int = 0
     lost: tuple[int, int] | None = None  # offsets before it that Kafka deleted unread
+    unread: Collection[int] = ()  # the topic's partitions that may have more records right now
 
 
 class WholeFetch(faust.Schema[Any, Any]):
@@ -57,18 +58,20 @@ class _Thread(driver.AIOKafkaConsumerThread):
         coordinator = self._consumer and self._consumer._coordinator
         return coordinator._pending_exception if coordinator else None
 
-    async def fetch(self, partitions: set[TP]) -> tuple[Mapping[TP, list[Any]], dict[TP, int]]:
-        """Records, and where each partition stands after them."""
+    async def fetch(self, partitions: set[TP]) -> tuple[Mapping[TP, list[Any]], dict[TP, int], set[TP]]:
+        """Records, where each partition stands after them, and those that may have more."""
         consumer = self._ensure_consumer()
         # aiokafka parks a fatal group error until it is asked, and Faust never asks.
         consumer._coordinator.check_errors()
         records = await self._fetch_records(consumer, partitions, _POLL_SECONDS, consumer._max_poll_records)
-        positions = {}
+        positions, unread = {}, set()
         assignment = consumer._subscription.subscription.assignment
-        for tp in partitions & assignment.tps if assignment else ():
+        for tp in assignment.tps if assignment else ():
             if (state := assignment.state_value(tp)).has_valid_position:
                 positions[tp] = state.position
-        return records, positions
+                if state.lso is None or state.lso > state.position:
+                    unread.add(tp)
+        return records, positions, unread
 
     async def rewind(self, wanted: Mapping[TP, int | None]) -> dict[TP, tuple[int, int]]:
         """Go to these offsets, or for None to the committed one. Returns the ranges that were deleted unread."""
@@ -91,6 +94,12 @@ class _Thread(driver.AIOKafkaConsumerThread):
         except KafkaError:
             return False
         return True
+
+    async def on_thread_stop(self) -> None:
+        try:
+            await super().on_thread_stop()
+        except asyncio.CancelledError:  # aiokafka cancels a fetch that waits to try again, and lets that escape.
+            await self._ensure_consumer()._client.close()
 
     def verify_event_path(self, now: float, tp: TP) -> None:
         """Faust's stall warnings compare two different clocks and fire on every idle partition."""
@@ -184,11 +193,12 @@ class BatchConsumer(driver.Consumer):
             await self._start_reading(number)
         reading = number is not None and number == self._reading_for
         wanted = {tp for tp in active_partitions or () if reading or self._is_changelog_tp(tp)}
+        wanted -= self.app.ahead()
         if not wanted:  # To aiokafka, no partitions means all.
             await asyncio.sleep(0.05)
             return {}
         try:
-            records, positions = await self._thread.call_thread(self._thread.fetch, wanted)
+            records, positions, unread = await self._thread.call_thread(self._thread.fetch, wanted)
         except (OffsetOutOfRangeError, NoOffsetForPartitionError) as error:
             [tp] = error.args[0] if isinstance(error, OffsetOutOfRangeError) else error.args
             if self._is_changelog_tp(tp):  # Faust's recovery starts one before the first offset.
@@ -210,7 +220,8 @@ class BatchConsumer(driver.Consumer):
             elif end is not None and (batch or end != self._handed_out.get(tp, 0)):
                 self._handed_out[tp] = end
                 self._read_offset.pop(tp, None)  # or Faust would drop what a rewind brings back
-                fetches.append(Fetch(tp, batch, end, next(self._serials), self._lost.pop(tp, None)))
+                others = [each.partition for each in unread if each.topic == tp.topic]
+                fetches.append(Fetch(tp, batch, end, next(self._serials), self._lost.pop(tp, None), others))
                 self._unconfirmed.append(fetches[-1].serial)
         return {fetch.tp: _as_one_record(fetch) for fetch in fetches}
 
@@ -242,7 +253,8 @@ def _credentials(kafka: Mapping[str, Any]) -> faust.SASLCredentials | faust.SSLC
 class BatchApp(faust.App):
     """A Faust app that reads whole fetches. `kafka` holds the options of an aiokafka client.
 
-    `on_ownership` is awaited with the owned partition numbers before each run of fetches.
+    `on_ownership` is awaited with the owned partition numbers before each run of fetches. `ahead` gives the
+    partitions to leave out of the next one.
     """
 
     def __init__(
@@ -251,10 +263,12 @@ class BatchApp(faust.App):
         group: str,
         on_ownership: Callable[[set[int]], Awaitable[None]],
         wait_for_room: Callable[[], Awaitable[None]],
+        ahead: Callable[[], set[TP]],
         **options: Any,
     ) -> None:
         self.on_ownership = on_ownership
         self.wait_for_room = wait_for_room
+        self.ahead = ahead
         urls = [f"kafka://{address}" for address in kafka["bootstrap_servers"]]
         super().__init__(
             group, broker=urls, broker_credentials=_credentials(kafka), ConsumerScheduler=_InOrder, **options

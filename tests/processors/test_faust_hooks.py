@@ -6,6 +6,7 @@ import ssl
 from types import SimpleNamespace
 
 import pytest
+from aiokafka.consumer.fetcher import Fetcher
 from aiokafka.errors import CommitFailedError
 from faust.types import TP
 
@@ -18,7 +19,7 @@ from schemas.topics import Topics
 
 SOURCE = TP("t.plugin", 0)
 HOOKS = {
-    faust_hooks._Thread: {"_create_worker_consumer", "_commit", "verify_event_path"},
+    faust_hooks._Thread: {"_create_worker_consumer", "_commit", "on_thread_stop", "verify_event_path"},
     faust_hooks.BatchConsumer: {"_new_consumer_thread", "_new_offset", "_add_gap", "_getmany"},
     faust_hooks.BatchApp: {"_new_transport", "_create_directories", "_wait_for_table_recovery_completed"},
     faust_hooks.WholeFetch: {"loads_value"},
@@ -135,3 +136,15 @@ def test_fetches_reach_the_agent_whole_and_in_the_order_of_their_numbers():
     handed = list(faust_hooks._InOrder().iterate({each.tp: faust_hooks._as_one_record(each) for each in fetches}))
     assert [faust_hooks.WholeFetch().loads_value(None, record) for _, record in handed] == fetches
     assert {record.offset for _, record in handed} == {6}
+
+
+def test_a_consumer_stops_cleanly_while_a_fetch_waits_to_be_tried_again():
+    async def check(app):
+        thread = app.batch_consumer._thread
+        consumer = thread._consumer = thread._create_worker_consumer(app.transport)
+        consumer._fetcher = Fetcher(consumer._client, consumer._subscription)
+        consumer._fetcher._pending_tasks.add(waiting := asyncio.create_task(asyncio.Event().wait()))
+        await thread.on_thread_stop()
+        assert waiting.cancelled()
+
+    with_app(check)
