@@ -15,6 +15,7 @@ from schemas.versions import NEWEST, EventSchema
 MAX_EVENT_BYTES = 1 << 20
 EVENT_TOO_LARGE = "the event is over the limit of 1 MiB"
 _canonical = msgspec.msgpack.Encoder(order="deterministic").encode
+_new_digest = blake2b(digest_size=8).copy  # quicker than setting one up
 _to_json = msgspec.json.Encoder().encode
 
 
@@ -31,7 +32,9 @@ class Event(msgspec.Struct, frozen=True, gc=False):
 
 
 def digest_of(record: Record) -> str:
-    return blake2b(_canonical(record.content()), digest_size=8).hexdigest()
+    digest = _new_digest()
+    digest.update(_canonical(record.content()))
+    return digest.hexdigest()
 
 
 def _identify(record: Record, schema_version: int) -> Event:

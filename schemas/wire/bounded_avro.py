@@ -47,7 +47,8 @@ def _count(value: Any, schema: Any, _: object) -> Any:
 def _boolean(byte: bytes, schema: Any, _: object) -> bool:
     if byte > b"\1":  # which fastavro would take for true
         raise _Refused("corrupt Avro before byte {byte}: a boolean is neither 0 nor 1")
-    return bool(_count(byte[0], schema, None))
+    holds = byte == b"\1"
+    return _count(holds, schema, None) if schema["cost"] else holds
 
 
 def _too_deep(*_: object) -> None:
@@ -124,11 +125,13 @@ def _ran_out(error: EOFError, end: int) -> str:
 def reader_for(writer: WriterSchema) -> Reader:
     """Make a reader of this schema's records."""
     schema = _with_limits(writer)
+    del schema["logicalType"]  # There is just one outermost record, so it is counted here, once.
+    allowance = _MAX_VALUES - schema["cost"]
 
     def read(buffer: bytes, offset: int) -> tuple[dict[str, Any], int]:
         stream = BytesIO(buffer)  # which never gives, or makes room for, more than it holds
         stream.seek(offset)
-        _reading.allowance = _MAX_VALUES
+        _reading.allowance = allowance
         try:
             fields: Any = schemaless_reader(stream, schema)
         except _Refused as refused:

@@ -13,10 +13,12 @@ from schemas.records.base import Record
 from schemas.versions import NEWEST, SCHEMAS, Schema, versions_of
 from schemas.wire import avro_schema, diagnosis
 from schemas.wire.bounded_avro import Reader, reader_for
+from schemas.wire.repeats import remembering_reader
 
 PREFIX_BYTES = 5
 # A Kafka header. It says that the id is one of Phaseline's, even where a user's registry gives the others.
 FIXED_IDS = ("phaseline.schema-ids", b"fixed")
+_REPETITIVE_TOPICS = ("pipeline", "plugin")  # A pod or a workflow says something new in nearly every record.
 
 
 class Writer(NamedTuple):
@@ -41,11 +43,13 @@ def fixed_writer(schema: Schema) -> Writer:
     return FIXED_WRITERS[schema.topic][prefix(schema.id)]
 
 
+def _reader_of(schema: Schema) -> Reader:
+    written = avro_schema.parse(schema.text)
+    return remembering_reader(written, schema.defaults) if schema.topic in _REPETITIVE_TOPICS else reader_for(written)
+
+
 FIXED_WRITERS: Mapping[str, Writers] = {
-    topic: {
-        prefix(schema.id): Writer(schema.version, reader_for(avro_schema.parse(schema.text)))
-        for schema in versions_of(topic)
-    }
+    topic: {prefix(schema.id): Writer(schema.version, _reader_of(schema)) for schema in versions_of(topic)}
     for topic in NEWEST
 }
 
