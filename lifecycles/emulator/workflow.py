@@ -47,9 +47,12 @@ _RUN_DETAIL: dict[str, Any] = {
 
 def _run(draft: Draft, stream: str, record: EmulatorRecord) -> Entity:
     run_id = entity_id(stream, "run", record.run_id)
-    fields = {**cleanups.run_names(record, record.run_id), "pipeline": None, "outcome": None}
-    run = draft.get(run_id) or draft.open(RUN, run_id, "running", fields, _RUN_DETAIL)
-    return draft.note(run, stated(pipeline=record.pipeline), **stated(dialect=record.dialect))
+    if not (run := draft.get(run_id)):
+        fields = {**cleanups.run_names(record, record.run_id), "pipeline": None, "outcome": None}
+        run = draft.open(RUN, run_id, "running", fields, _RUN_DETAIL)
+    if record.pipeline or record.dialect:
+        return draft.note(run, stated(pipeline=record.pipeline), **stated(dialect=record.dialect))
+    return draft.note(run)
 
 
 def _enter(draft: Draft, run: Entity, state: str, reason: str | None = None) -> bool:
@@ -96,7 +99,8 @@ def _run_changed(draft: Draft, run: Entity, record: EmulatorRecord) -> None:
 def _sum_up(draft: Draft, run: Entity, record: EmulatorRecord) -> None:
     """Bring onto the run what its parts now say."""
     run_id = run.fields["run_id"]
-    avds, recordings = (draft.newest_first(kind, run_id=run_id)[::-1] for kind in ("emulator", "recording"))
+    avds = draft.newest_first("emulator", run_id=run_id)[::-1]
+    recordings = draft.newest_first("recording", run_id=run_id)[::-1]
     boots = [avd.detail["boot_ms"] for avd in avds if avd.detail["boot_ms"] is not None]
     run = draft.note(
         run,
@@ -118,8 +122,10 @@ def _is_settled(entity: Entity) -> bool:
 
 
 def _forgettable(draft: Draft) -> list[Entity]:
-    settled = []
-    for run in draft.newest_first("emulator_run"):
+    runs, settled = draft.newest_first("emulator_run"), []
+    if len(runs) <= KEPT_SETTLED_RUNS:
+        return []
+    for run in runs:
         whole = [each for kind in WORKFLOW.kinds for each in draft.newest_first(kind.name, run_id=run.fields["run_id"])]
         if all(map(_is_settled, whole)):
             settled.append(whole)
@@ -198,4 +204,5 @@ WORKFLOW = Lifecycle(
     apply=_apply,
     entities=all_entities,
     closed=lambda state: all(map(_is_settled, state.by_id.values())),
+    may_be_large=lambda state: len(state.by_id) > 8,  # An entity's texts are clipped to under 1 MiB in all.
 )

@@ -75,9 +75,9 @@ class Draft:
     def note(self, entity: Entity, fields: Mapping[str, Any] | None = None, **detail: Any) -> Entity:
         """Add facts. With none, this only puts the event on the entity's timeline."""
         entity = self._by_id[entity.id]
-        return self._put(
-            replace(entity, fields={**entity.fields, **(fields or {})}, detail={**entity.detail, **detail})
-        )
+        if fields:
+            entity = replace(entity, fields={**entity.fields, **fields})
+        return self._put(replace(entity, detail=entity.detail | detail) if detail else entity)
 
     def finish(self, forget: Iterable[Entity] = ()) -> tuple[Entities, Effects]:
         """The next state, less the entities to `forget`. Their last form stays in history."""

@@ -224,6 +224,7 @@ POD = Lifecycle(
     entities=lambda stream, pod: map(Sketch.in_full, _sketches(stream, pod)),
     closed=lambda pod: pod.version is None or pod.closed,
     in_hindsight=_in_hindsight,
+    may_be_large=lambda pod: len(pod.containers) > 16,  # All else is clipped, or is one text of one event.
 )
 
 

@@ -29,7 +29,7 @@ class Condition(Struct, frozen=True, array_like=True, gc=False):
     time: int = 0
 
     def becomes(self, holds: bool, reason: str, message: str, time: int) -> "Condition":
-        if (holds, reason, message) == (self.holds, self.reason, self.message):
+        if reason == self.reason and holds == self.holds and message == self.message:
             return self
         return Condition(holds, reason, message, time)
 

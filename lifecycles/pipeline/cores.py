@@ -46,7 +46,7 @@ def advance(instance: Instance, core: int, record: PipelineRecord, effects: Effe
     if event == "InstanceReset":
         return new_instance(instance.generation, time)
     reported = record.error and ErrorSummary(*map(clipped, astuple(record.error)))
-    message = clipped(record.message) or (reported.message if reported else "")
+    message = clipped(record.message) if record.message else reported.message if reported else ""
     accepted, ready = instance.accepted, instance.ready
     if event in ("PhaseObserved", "InstanceGone"):
         gone = event == "InstanceGone"

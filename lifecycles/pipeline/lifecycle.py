@@ -92,10 +92,16 @@ def _entities(stream: str, pipeline: Pipeline) -> Iterator[Entity]:
         yield core_entity(stream, core)
 
 
+def _stays_sole(core: Core, record: PipelineRecord) -> bool:
+    """Whether the core has one instance, and the record only moves that. Nearly every event does."""
+    is_for_it = record.core is None or core.serving.generation == record.generation
+    return is_for_it and not core.others and record.type not in _OF_INSTANCES
+
+
 def _next_core(pipeline: Pipeline, number: int, record: PipelineRecord, effects: Effects) -> Core | None:
     core = pipeline.cores.get(number)
-    if core and not core.others and core.serving.generation == record.generation and record.type not in _OF_INSTANCES:
-        return with_sole(core, advance(core.serving, number, record, effects), record.time)  # nearly every event
+    if core and _stays_sole(core, record):
+        return with_sole(core, advance(core.serving, number, record, effects), record.time)
     instances = core.instances() if core else {}
     selected = core.selected if core else pipeline.selected
     whole_pipeline = record.core is None
@@ -131,6 +137,23 @@ def _report_core(stream: str, old: Core | None, new: Core, effects: Effects) -> 
     effects.changed(_core_sketch(stream, new), (phase, reason, old.since, phase == "Deleted"), renamed)
 
 
+def _move_all(stream: str, before: Pipeline, record: PipelineRecord, effects: Effects) -> dict[int, Core]:
+    """The cores that a whole-pipeline event changes. Most are like their neighbour, and take its result."""
+    moved, like, result = {}, None, None
+    for number, old in sorted(before.cores.items()):
+        is_sole = _stays_sole(old, record)
+        if is_sole and result and old.serving == like:
+            new: Core | None = with_sole(old, result, record.time)
+        else:
+            new = _next_core(before, number, record, effects)
+            # An anomaly names its core, so each must raise its own.
+            like, result = (old.serving, new.serving) if is_sole and new and not effects.anomalies else (None, None)
+        if new and (new != old or effects.anomalies):
+            moved[number] = new
+            _report_core(stream, old, new, effects)
+    return moved
+
+
 def _adopt_policy(before: Pipeline, policy: str, effects: Effects) -> Pipeline:
     try:
         engine_policy(policy)
@@ -156,10 +179,12 @@ def _apply(stream: str, before: Pipeline, record: PipelineRecord) -> tuple[Pipel
         return before, effects
 
     cores = dict(before.cores)
-    for number in sorted(cores) if record.core is None else [record.core]:
-        old, new = cores.get(number), _next_core(before, number, record, effects)
+    if record.core is None:
+        cores |= _move_all(stream, before, record, effects)
+    else:
+        old, new = cores.get(record.core), _next_core(before, record.core, record, effects)
         if new and (new != old or effects.anomalies):
-            cores[number] = new
+            cores[record.core] = new
             _report_core(stream, old, new, effects)
 
     expected, selected = before.expected_cores, before.selected

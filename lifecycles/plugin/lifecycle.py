@@ -1,6 +1,6 @@
 """A plugin's stream: one plugin on one node under one goal, and its runs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -76,8 +76,10 @@ def _plugin_detail(summary: Summary) -> dict[str, Any]:
 
 
 def _plugin_sketch(stream: str, summary: Summary) -> Sketch:
-    state, fields = (summary.state, summary.reason, summary.since), {**_names(stream), "job": summary.job}
-    return Sketch("plugin", stream, *state, summary.opened, False, fields, _plugin_detail, summary)
+    state, reason, fields = summary.state, summary.reason, {**_names(stream), "job": summary.job}
+    return Sketch(
+        "plugin", stream, state, reason, summary.since, summary.opened, False, fields, _plugin_detail, summary
+    )
 
 
 def _entities(stream: str, plugin: Plugin) -> Iterator[Entity]:
@@ -116,12 +118,17 @@ def _new_run(stream: str, record: PluginRecord) -> Run:
     return Run(entity_id(stream, "keyless-run", f"{record.time}-{opener}"), "", record.time)
 
 
-def _pruned(runs: list[Run], pruned_keys: tuple[str, ...]) -> tuple[tuple[Run, ...], tuple[str, ...]]:
+def _surplus(runs: Sequence[Run]) -> list[Run]:
     ended = [run for run in runs if run.state in END_STATES][KEPT_ENDED_RUNS:]
-    unknown = [run for run in runs if run.state == "unknown"][KEPT_UNKNOWN_RUNS:]
-    dropped = {run.id: run.key for run in (*ended, *unknown)}
-    keys = (*filter(None, dropped.values()), *pruned_keys)[:KEPT_KEYS]
-    return tuple(run for run in runs if run.id not in dropped), keys
+    return ended + [run for run in runs if run.state == "unknown"][KEPT_UNKNOWN_RUNS:]
+
+
+def _pruned(stream: str, plugin: Plugin, effects: Effects) -> Plugin:
+    if not (dropped := {run.id: run.key for run in _surplus(plugin.runs)}):
+        return plugin
+    effects.forgotten = [run_sketch(_names(stream), run) for run in plugin.runs if run.id in dropped]
+    keys = (*filter(None, dropped.values()), *plugin.pruned_keys)[:KEPT_KEYS]
+    return Plugin(plugin.summary, tuple([run for run in plugin.runs if run.id not in dropped]), keys)
 
 
 def _summarize(before: Plugin, current: Run | None, closed: Run | None, record: PluginRecord) -> Summary:
@@ -132,18 +139,9 @@ def _summarize(before: Plugin, current: Run | None, closed: Run | None, record: 
         outcome = "interrupted" if closed.interrupted else closed.state
         success = closed.since if outcome == "completed" else success
         failures = 0 if outcome == "completed" else failures + (outcome == "failed")
-    return Summary(
-        was.opened,
-        since=was.since if (state, reason) == (was.state, was.reason) else record.time,
-        state=state,
-        reason=reason,
-        job=record.job or was.job,
-        image=clipped(record.image) or was.image,
-        run=current.key if current else None,
-        last_outcome=outcome,
-        last_success=success,
-        consecutive_failures=failures,
-    )
+    since = was.since if state == was.state and reason == was.reason else record.time
+    job, image, run = record.job or was.job, clipped(record.image) or was.image, current.key if current else None
+    return Summary(was.opened, since, state, reason, job, image, run, outcome, success, failures)
 
 
 def _changed_runs(
@@ -173,17 +171,19 @@ def _apply(stream: str, before: Plugin, record: PluginRecord) -> tuple[Plugin, E
     runs, closed = list(before.runs), None
     for old, new in _changed_runs(stream, before, state, record, effects):
         # Reported even when nothing changed, so that the record is on the run's timeline.
-        renamed = old is not None and (old.key != new.key or old.facts.get("job") != new.facts.get("job"))
-        stay = (old.state, old.reason, old.since, not old.is_open) if old else None
-        effects.changed(run_sketch(_names(stream), new), stay, renamed)
-        runs = [new if run is old else run for run in runs] if old else [new, *runs]
-        if not new.is_open and (old is None or old.state != new.state):
+        sketch = run_sketch(_names(stream), new)
+        if old:
+            renamed = old.key != new.key or old.facts.get("job") != new.facts.get("job")
+            effects.changed(sketch, (old.state, old.reason, old.since, old.state not in OPEN_STATES), renamed)
+            runs[runs.index(old)] = new
+        else:
+            effects.changed(sketch, None)
+            runs.insert(0, new)
+        if sketch.closed and (old is None or old.state != new.state):
             closed = new
-    after = Plugin(
-        before.summary, *(_pruned(runs, before.pruned_keys) if closed else (tuple(runs), before.pruned_keys))
-    )
-    if len(after.runs) < len(runs):
-        effects.forgotten = [run_sketch(_names(stream), run) for run in runs if run not in after.runs]
+    after = Plugin(before.summary, tuple(runs), before.pruned_keys)
+    if closed:
+        after = _pruned(stream, after, effects)
     if state == "event":
         return after, effects
 

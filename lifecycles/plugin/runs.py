@@ -1,5 +1,6 @@
 """One run of a plugin: its states, and the facts that its records add up to."""
 
+from itertools import compress
 from operator import attrgetter
 from typing import Any
 
@@ -43,7 +44,9 @@ class Run(Struct, frozen=True, array_like=True, gc=False):
 
 def _facts(run: Run, record: PluginRecord, state: str) -> dict[str, Any]:
     """The latest value that is not empty counts, until the run has ended. After that, only gaps are filled."""
-    stated = {name: value for name, value in zip(_FACTS, _facts_of(record), strict=True) if value or value == 0}
+    values = _facts_of(record)
+    is_stated = [value not in ("", None) for value in values] if record.return_code == 0 else values
+    stated = dict(compress(zip(_FACTS, values), is_stated))  # noqa: B905 (`strict` would double its cost)
     if state in END_STATES and record.message:
         stated["message"] = record.message
     if stated.items() <= run.facts.items():
@@ -55,7 +58,7 @@ def _facts(run: Run, record: PluginRecord, state: str) -> dict[str, Any]:
 def advance(run: Run, state: str, record: PluginRecord, effects: Effects) -> Run:
     """Apply a record that reports `state`. The first time seen for a state counts."""
     facts, time = _facts(run, record, state), record.time
-    reason = clipped(record.reason) or None
+    reason = clipped(record.reason) if record.reason else None
     if run.state in END_STATES and state in END_STATES:
         later_end = {"state": state, "reason": reason, "time": format_time(time)}
         return replace(run, facts={**facts, "later_end": later_end})
