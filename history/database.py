@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
+from io import BytesIO
 from pathlib import Path
 from typing import IO, Any, cast
 from urllib.parse import urlsplit
@@ -101,10 +102,10 @@ class Database:
         return pa.ipc.open_stream(answer).read_all()
 
     def insert(self, table: str, batch: pa.RecordBatch) -> None:
-        sink = pa.BufferOutputStream()
+        sink = BytesIO()  # whose value, unlike that of pyarrow's buffers, is had with no copy
         with pa.ipc.new_stream(sink, batch.schema) as writer:
             writer.write_batch(batch)
-        self.insert_encoded(table, batch.schema.names, sink.getvalue().to_pybytes(), "ArrowStream")
+        self.insert_encoded(table, batch.schema.names, sink.getvalue(), "ArrowStream")
 
     def insert_encoded(self, table: str, columns: Sequence[str], rows: bytes, data_format: str) -> None:
         with self._client() as client:

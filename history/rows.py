@@ -100,6 +100,11 @@ def event_key(stream: str, time: int, event_id: str) -> Key:
 
 
 @cache
+def _struct(shape: tuple[str, ...]) -> pa.StructType:
+    return pa.struct([(name, COLUMNS[name]) for name in shape])
+
+
+@cache
 def _blanks(arrow_type: pa.DataType, length: int) -> pa.Array:
     return pa.repeat(
         pa.scalar({_TEXT: "", _BYTES: b"", _BOOL: False, _TEXTS: []}.get(arrow_type, 0), arrow_type), length
@@ -153,18 +158,20 @@ class Rows:
         self._forms: list[Row] = []
         self._notes: list[Row] = []
         self._states: list[Row] = []
+        self._packed = defaultdict[tuple[str, ...], list[pa.StructArray]](list)  # by shape
 
     def _by_shape(self) -> dict[tuple[str, ...], list[Row]]:
         lists = (self._states, self._events, self._notes, self._moves, self._slots, self._forms)
         return dict(zip((_STATE, _EVENT, _NOTE, _MOVE, _SLOT, _FORM), lists, strict=True))
 
     def extend(self, other: "Rows") -> None:
+        """None of the other's rows may have been packed."""
         self.weight, self.heaviest = self.weight + other.weight, max(self.heaviest, other.heaviest)
         for ours, theirs in zip(self._by_shape().values(), other._by_shape().values(), strict=True):
             ours += theirs
 
     def derived_keys(self) -> set[Key]:
-        """Of all rows but those of events, heads and bases."""
+        """Of all rows but those of events, heads and bases. None may have been packed."""
         return {key_of(row) for rows in (self._moves, self._slots, self._forms, self._notes) for row in rows}
 
     def add_unfolded(self, event: Event) -> None:
@@ -257,15 +264,22 @@ class Rows:
         self._states.append((BASE, stream, point.position, point.position, point.time, "", encoded, False))
 
     def __bool__(self) -> bool:
-        return any(self._by_shape().values())
+        return bool(self._packed) or any(self._by_shape().values())
 
-    def as_batch(self) -> pa.RecordBatch:
-        pieces: dict[str, list[pa.Array]] = {name: [pa.array([], kind)] for name, kind in COLUMNS.items()}
+    def pack(self) -> None:
+        """Turn the rows so far into columns. That costs far less while they are still in the processor's cache."""
         for shape, rows in self._by_shape().items():
             if rows:
-                given = dict(zip(shape, zip(*rows, strict=True), strict=True))
-                room = 1 << len(rows).bit_length()  # so that few lengths are cached
-                for name, kind in COLUMNS.items():
-                    values = given.get(name)
-                    pieces[name].append(pa.array(values, kind) if values else _blanks(kind, room)[: len(rows)])
+                self._packed[shape].append(pa.array(rows, _struct(shape)))
+                rows.clear()
+
+    def as_batch(self) -> pa.RecordBatch:
+        self.pack()
+        pieces: dict[str, list[pa.Array]] = {name: [pa.array([], kind)] for name, kind in COLUMNS.items()}
+        for shape in filter(self._packed.__contains__, self._by_shape()):
+            rows = pa.chunked_array(self._packed[shape])
+            given = dict(zip(shape, rows.flatten(), strict=True))
+            room = 1 << len(rows).bit_length()  # so that few lengths are cached
+            for name, kind in COLUMNS.items():
+                pieces[name] += given[name].chunks if name in given else [_blanks(kind, room)[: len(rows)]]
         return pa.RecordBatch.from_pydict({name: pa.concat_arrays(each) for name, each in pieces.items()})

@@ -16,6 +16,7 @@ from schemas.dead_letters import DeadLetter
 from schemas.events import Event
 
 INSERT_BYTES = 48 << 20  # as rows weigh
+_PACK_BYTES = 1 << 20
 # What a stream's rows may weigh in one commit: its records, so much for each, and what others have left of the slack.
 # Its further events are deferred, so that it neither fills memory nor holds the other streams up.
 BYTES_PER_EVENT = 8_000
@@ -53,12 +54,15 @@ class Inserts:
         self._slack = SLACK_BYTES
 
     def of(self, letters: Sequence[DeadLetter]) -> Iterator[Insert]:
-        insert = Insert([*letters, *self._arrivals.letters])
+        insert, packed = Insert([*letters, *self._arrivals.letters]), 0
         for stream, events in self._arrivals.by_stream.items():
             self._add(stream, events, insert)
             if insert.rows.weight >= INSERT_BYTES:
                 yield insert
-                insert = Insert([])
+                insert, packed = Insert([]), 0
+            elif insert.rows.weight >= packed + _PACK_BYTES:
+                insert.rows.pack()
+                packed = insert.rows.weight
         yield insert
 
     def _add(self, stream: str, events: list[Event], insert: Insert) -> None:
