@@ -21,6 +21,7 @@ FORMS = """
 """
 # Of an id that came back after its stream had forgotten it, the latest life stands.
 LAST_LIVES = "ORDER BY stream, id, role, time DESC LIMIT 1 BY stream, id"
+_MAX_INDEXED = 500
 
 
 def _entity(row: Sequence[Any]) -> Entity:
@@ -63,7 +64,9 @@ def linked_to(database: Database, prefix: str, values: Collection[str]) -> Filte
     # Without FINAL the index is used. It may name too many, which other terms leave out.
     places = database.rows(
         "SELECT DISTINCT stream, toInt32(toDate32(since)) FROM phaseline.private_history"
-        " WHERE role IN ('form', 'forgotten') AND startsWith(stream, %(prefix)s) AND arrayJoin(links) IN %(values)s",
+        " WHERE role IN ('form', 'forgotten') AND startsWith(stream, %(prefix)s) AND notEmpty(links)"
+        # With many values, each block passes the index for one of them by chance.
+        f" AND arrayJoin(links) IN %(values)s SETTINGS use_skip_indexes = {int(len(values) < _MAX_INDEXED)}",
         {"prefix": prefix, "values": list(values)},
     )
     days = ", ".join({f"toDate32({day})" for _, day in places})

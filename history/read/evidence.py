@@ -6,14 +6,19 @@ from collections.abc import Collection, Mapping
 from history.database import Database
 from history.read.entities import FORMS, LAST_LIVES, forms_at, linked_to
 from history.read.filters import Filter, instant
-from history.read.past import named_points_at
+from history.read.past import points_at
+from history.read.streams import heads_of
 from lifecycles.engine.fold import Point
+from lifecycles.engine.head import Head
 from lifecycles.engine.model import Entity
 from lifecycles.findings.model import Lookup
 
 
-def unsettled_at(database: Database, time: int) -> dict[str, Point]:
-    """The streams that had an entity that was open at a time, or in one of its kind's `unsettled_states`."""
+def unsettled_at(database: Database, time: int, known: Mapping[str, Head]) -> dict[str, Point]:
+    """The streams that had an entity that was open at a time, or in one of its kind's `unsettled_states`.
+
+    The heads that are `known` are not read again.
+    """
     unsettled = [
         f"(startsWith(stream, '{lifecycle.name}.') AND kind = '{kind.name}' AND state IN {list(kind.unsettled_states)})"
         for lifecycle, kind in database.catalog.kinds.values()
@@ -27,7 +32,9 @@ def unsettled_at(database: Database, time: int) -> dict[str, Point]:
         f"role = 'form' AND closed AND touched > {time} AND since <= {then}",
     ]
     query = " UNION DISTINCT ".join(f"SELECT stream FROM phaseline.private_history WHERE {each}" for each in conditions)
-    return named_points_at(database, [stream for (stream,) in database.rows(query)], time)
+    streams = {stream for (stream,) in database.rows(query)}
+    heads = {stream: known[stream] for stream in streams & known.keys()} | heads_of(database, streams - known.keys())
+    return points_at(database, heads, time)
 
 
 def _start(lookup: Lookup, stream: str) -> int:

@@ -1,33 +1,57 @@
 """Streams as they stood at a past time: the last snapshot before it, and the events from there on."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from statistics import median_low
 from typing import Any
 
+import msgspec
+from msgspec import Struct
+
 from history.database import Database
+from history.read.filters import instant
 from history.read.streams import Damaged, bases_of, heads_of
 from lifecycles.catalog import Catalog
 from lifecycles.engine import fold
 from lifecycles.engine.fold import Point
 from lifecycles.engine.head import Head
 from schemas.errors import UserError
+from schemas.events import Event
 from schemas.times import HOUR, format_time
 
 # Most streams have a snapshot shortly before any time, so older rows are read only for those that do not.
 _LOOK_BACK = (12 * HOUR, 7 * 24 * HOUR, 2**63)
+_LIKELY_EVENTS = 2 * fold.SNAPSHOT_EVERY
+# No FINAL, which would merge all the rows around the wanted ones. An event's row is replaced, and never retracted.
 _LAST_ROWS = """
-    WITH arraySort(groupArray(((time, position), stored, toString(topic), schema_version, record))) AS last,
+    WITH arraySort(groupArray(((time, position), stored, toString(topic), schema_version, event_id, record))) AS last,
         arrayLastIndex(row -> row.2 != '', last) AS start
     SELECT stream, last[1].1.2, last[start].2 AS snapshot,
-        arrayMap(row -> (row.3, row.4, row.5), arraySlice(last, start + 1))
+        arrayMap(row -> (row.3, row.4, row.5, row.6), arraySlice(last, start + 1))
     FROM
     (
-        SELECT stream, time, position, snapshot AS stored, topic, schema_version, record
-        FROM phaseline.private_history FINAL
-        WHERE role = 'event' AND stream IN %(streams)s AND time > %(after)s AND time <= %(until)s AND position > 0
-        ORDER BY stream, time DESC, position DESC LIMIT %(rows)s BY stream
+        SELECT * FROM
+        (
+            SELECT stream, time, event_id, position, snapshot AS stored, topic, schema_version, record
+            FROM phaseline.private_history
+            WHERE role = 'event' AND stream IN %(streams)s AND time > %(after)s AND time <= %(until)s
+                AND fromUnixTimestamp64Nano(time, 'UTC') BETWEEN {after} AND {until}
+            ORDER BY stream, time DESC, event_id, version DESC LIMIT 1 BY stream, time, event_id
+        )
+        WHERE position > 0 ORDER BY stream, time DESC, position DESC LIMIT %(rows)s BY stream
     )
     GROUP BY stream
 """
+
+
+class _Course(Struct, array_like=True, gc=False):
+    """The first fields of a Point, which are read at a small part of its cost."""
+
+    position: int
+    time: int
+    marks: tuple[tuple[int, int], ...]
+
+
+_course_of = msgspec.msgpack.Decoder(_Course).decode
 
 
 def _forgotten(time: int) -> UserError:
@@ -44,8 +68,13 @@ def _point(catalog: Catalog, stream: str, start: Point | None, records: Sequence
     if start is None:
         raise Damaged([stream])
     lifecycle, point = catalog.lifecycle_of(stream), start
-    for event in (catalog.stored_event(*stored) for stored in records):
-        point = fold.advance(lifecycle, point, event).point if event.time > after else point
+    for topic, schema_version, event_id, stored in records:
+        record = msgspec.json.decode(stored, type=catalog.schemas[topic].record_type)
+        if record.time > after:
+            # The digest only settles which of two bodies is stored, so it is not worked out again.
+            point = fold.advance(
+                lifecycle, point, Event(stream, record.time, event_id, "", schema_version, record)
+            ).point
     return point
 
 
@@ -59,15 +88,29 @@ def _from_bases(database: Database, since_base: Mapping[str, Sequence[Any]], tim
     }
 
 
-def _folded_up_to(database: Database, streams: Collection[str], time: int) -> dict[str, Point]:
+def _spans(courses: Iterable[_Course]) -> list[int]:
+    """How far to look back, in turn. The first is enough at the pace of most of these streams."""
+    paces = [
+        (course.time - time) // (course.position - position)
+        for course in courses
+        for position, time in course.marks[:1]
+        if course.position > position
+    ]
+    likely = _LIKELY_EVENTS * median_low(paces) if paces else 0
+    return [likely, *_LOOK_BACK] if 0 < likely < _LOOK_BACK[0] else [*_LOOK_BACK]
+
+
+def _folded_up_to(database: Database, courses: Mapping[str, _Course], time: int) -> dict[str, Point]:
     """The fold of each stream's events up to and including `time`. A stream that had none is left out."""
     catalog, points = database.catalog, dict[str, Point]()
-    unresolved: dict[str, Sequence[Any]] = dict.fromkeys(streams, ())
-    for span in _LOOK_BACK:
+    unresolved: dict[str, Sequence[Any]] = dict.fromkeys(courses, ())
+    for span in _spans(courses.values()):
         if not unresolved:
             break
-        parameters = {"streams": list(unresolved), "after": max(0, time - span), "until": time}
-        for stream, first, snapshot, records in database.rows(_LAST_ROWS, {**parameters, "rows": fold.SNAPSHOT_EVERY}):
+        after = max(0, time - span)
+        query = _LAST_ROWS.format(after=instant(after), until=instant(time))
+        parameters = {"streams": list(unresolved), "after": after, "until": time, "rows": fold.SNAPSHOT_EVERY}
+        for stream, first, snapshot, records in database.rows(query, parameters):
             if snapshot or first == 1:
                 start = (
                     catalog.readable_point(stream, snapshot) if snapshot else fold.start(catalog.lifecycle_of(stream))
@@ -79,18 +122,22 @@ def _folded_up_to(database: Database, streams: Collection[str], time: int) -> di
     return points | _from_bases(database, unresolved, time)
 
 
-def points_at(database: Database, heads: Mapping[str, Head], time: int) -> dict[str, tuple[Point | None, Point]]:
-    """Each stream as its events up to a time left it, if it had any by then, and as it is now."""
+def points_at(database: Database, heads: Mapping[str, Head], time: int) -> dict[str, Point]:
+    """Each stream as its events up to a time left it, if it had any by then."""
     catalog = database.catalog
-    last = {stream: catalog.decode_point(stream, head.point) for stream, head in heads.items()}
-    then = _folded_up_to(database, [stream for stream, point in last.items() if point.time > time], time)
-    for stream, point in then.items():
-        if heads[stream].shifts:  # A refold has stopped early, and left the snapshots after it as they were.
-            then[stream] = fold.with_beginnings(catalog.lifecycle_of(stream), point, last[stream])
-    return {stream: (then.get(stream) if point.time > time else point, point) for stream, point in last.items()}
+    since_changed = {stream: course for stream, head in heads.items() if (course := _course_of(head.point)).time > time}
+    then, points = _folded_up_to(database, since_changed, time), {}
+    for stream, head in heads.items():
+        if stream not in since_changed:
+            points[stream] = catalog.decode_point(stream, head.point)
+        elif stream in then and head.shifts:  # A refold has stopped early, and left the later snapshots as they were.
+            last = catalog.decode_point(stream, head.point)
+            points[stream] = fold.with_beginnings(catalog.lifecycle_of(stream), then[stream], last)
+        elif stream in then:
+            points[stream] = then[stream]
+    return points
 
 
 def named_points_at(database: Database, streams: Collection[str], time: int) -> dict[str, Point]:
     """Those of these streams that had an event by then."""
-    found = points_at(database, heads_of(database, streams), time) if streams else {}
-    return {stream: then for stream, (then, _) in found.items() if then}
+    return points_at(database, heads_of(database, streams), time)

@@ -15,7 +15,7 @@ _log = logging.getLogger(__name__)
 # No FINAL: heads and bases are few, and taking the highest version here is quicker.
 _NEWEST = """
     SELECT stream, max(version), argMax(log.snapshot, version) AS snapshot FROM phaseline.private_history AS log
-    WHERE {where} GROUP BY stream HAVING {having} ORDER BY stream {limit}
+    WHERE {where} GROUP BY stream HAVING {having} ORDER BY stream
 """
 _KEY_BYTES_PER_QUERY = 4 << 20
 _EVICTED = "bitAnd(max(version), 1) = 1"
@@ -36,10 +36,10 @@ def readable_head(catalog: Catalog, stream: str, version: int, encoded: bytes) -
 
 
 def _heads(
-    database: Database, where: str, having: str = "true", limit: str = "", **parameters: object
+    database: Database, where: str, having: str = "true", **parameters: object
 ) -> tuple[dict[str, Head], list[str]]:
     """Those that can be read, and the streams of the others."""
-    rows = database.rows(_NEWEST.format(where=f"role = 'head' AND {where}", having=having, limit=limit), parameters)
+    rows = database.rows(_NEWEST.format(where=f"role = 'head' AND {where}", having=having), parameters)
     heads = {stream: head for stream, *stored in rows if (head := readable_head(database.catalog, stream, *stored))}
     return heads, [stream for stream, *_ in rows if stream not in heads]
 
@@ -86,15 +86,20 @@ def resident_heads(database: Database, prefix: str = "") -> dict[str, Head]:
     return heads
 
 
-def evicted_heads(database: Database, prefix: str, start: str, limit: int) -> dict[str, Head]:
-    """Up to `limit` evicted streams whose keys have a prefix, in key order from `start` on. Raises Damaged."""
-    where = "startsWith(stream, %(prefix)s) AND stream >= %(start)s"
-    return _all_or_none(*_heads(database, where, _EVICTED, f"LIMIT {limit}", prefix=prefix, start=start))
+def evicted_versions(database: Database, prefix: str, start: str, limit: int) -> dict[str, int]:
+    """The versions of up to `limit` evicted heads whose keys have a prefix, in key order from `start` on."""
+    rows = database.rows(
+        "SELECT stream, max(version) FROM phaseline.private_history WHERE role = 'head'"
+        " AND startsWith(stream, %(prefix)s) AND stream >= %(start)s"
+        f" GROUP BY stream HAVING {_EVICTED} ORDER BY stream LIMIT {limit}",
+        {"prefix": prefix, "start": start},
+    )
+    return {stream: int(version) for stream, version in rows}
 
 
 def bases_of(database: Database, streams: Collection[str]) -> dict[str, Point | None]:
     """Where those streams start that retention has cut. None if that cannot be read."""
-    query = _NEWEST.format(where="role = 'base' AND stream IN %(streams)s", having="true", limit="")
+    query = _NEWEST.format(where="role = 'base' AND stream IN %(streams)s", having="true")
     rows = [row for group in in_groups(streams) for row in database.rows(query, {"streams": group})]
     return {stream: database.catalog.readable_point(stream, snapshot) for stream, _, snapshot in rows}
 

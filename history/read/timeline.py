@@ -31,6 +31,7 @@ def select_steps(
 ) -> list[Step]:
     """An id that is a stream's key stands for all of that stream's events."""
     direction = "DESC" if span.newest_first else "ASC"
+    # For so few streams, setting up more threads costs as much as the read.
     rows = database.rows(
         f"""
         SELECT time, stream, position, topic, event_id, record, anomalies, transitions
@@ -40,6 +41,7 @@ def select_steps(
             AND time BETWEEN {span.after[0]} AND {span.before[0]} {"AND type IN %(types)s" if types else ""}
             AND (time, stream, position) > %(after)s AND (time, stream, position) < %(before)s
         ORDER BY time {direction}, stream {direction}, position {direction} LIMIT {limit}
+        SETTINGS max_threads = 1
         """,
         {
             "streams": list(streams_by_id.values()),

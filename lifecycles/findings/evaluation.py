@@ -1,5 +1,7 @@
 """Run the rules, and hold each suspicion against its grace and the age of its evidence."""
 
+from operator import attrgetter
+
 from lifecycles.catalog import Catalog
 from lifecycles.findings.facts import Facts
 from lifecycles.findings.model import Enabled, Finding
@@ -10,8 +12,10 @@ def evaluate(catalog: Catalog, facts: Facts, enabled: Enabled) -> list[Finding]:
     found: dict[tuple[str, str, str], Finding] = {}
     for name, limits in enabled.items():
         suspicions = [each for part in catalog.rules[name] for each in part.suspects(facts, limits)]
-        for suspicion in sorted(suspicions, key=lambda each: each.since):
-            evidence = list({each.id: each for each in (suspicion.entity, *suspicion.others) if each}.values())
+        for suspicion in sorted(suspicions, key=attrgetter("since")):
+            evidence = [suspicion.entity]
+            if suspicion.others:
+                evidence = list({each.id: each for each in (*evidence, *suspicion.others) if each}.values())
             bounds = [] if suspicion.is_about_sight else map(facts.seen_until, evidence)
             judged_at = min([suspicion.seen_until or facts.now, *bounds])
             if (suspicion.due or suspicion.since + limits["grace"]) <= judged_at:

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 from lifecycles.builtin.heartbeats import is_overdue, subjects_for
 from lifecycles.builtin.retirement import Retirement, retirement_of
 from lifecycles.engine.model import Entity, IllegalEvent, Lifecycle
-from schemas.keys import lifecycle_name, stream_names
+from schemas.keys import lifecycle_name, owner_of, stream_names
 from schemas.times import parse_time
 
 
@@ -29,26 +30,33 @@ class Facts:
         self.now, self.illegal_events, self.outage = now, illegal_events, outage
         self._lifecycles = lifecycles
         self._kinds = {kind.name: kind for lifecycle in lifecycles.values() for kind in lifecycle.kinds}
-        given = {entity.id: entity for entity in reversed(list(entities))}
-        retirements = {
-            each.fields["entity"]: Retirement(each.since) for each in given.values() if each.kind == "retirement"
-        }
-        self.retired: list[tuple[Entity, Retirement]] = []
-        self._by_id: dict[str, Entity] = {}
-        # The live sources, by the topic and the subject that they speak for.
-        self.sources: dict[tuple[str | None, str], list[Entity]] = defaultdict(list)
-        for entity_id, entity in sorted(given.items()):
-            if retirement := retirement_of(retirements, entity):
-                self.retired.append((entity, retirement))
-                continue
-            self._by_id[entity_id] = entity
-            if entity.kind == "source":
-                self.sources[entity.fields["topic"], entity.fields["subject"]].append(entity)
+        self._by_id = {entity.id: entity for entity in reversed(list(entities))}
         self._by_kind: dict[str, list[Entity]] = defaultdict(list)
         for entity in self._by_id.values():
-            if join := self._kinds[entity.kind].join:
-                entity = self._by_id[entity.id] = join(entity, self)
             self._by_kind[entity.kind].append(entity)
+        for of_kind in self._by_kind.values():
+            of_kind.sort(key=attrgetter("id"))
+        self.retired = self._remove_retired()
+        # The live sources, by the topic and the subject that they speak for.
+        self.sources: dict[tuple[str | None, str], list[Entity]] = defaultdict(list)
+        for source in self.all("source"):
+            self.sources[source.fields["topic"], source.fields["subject"]].append(source)
+        self._sight: dict[str, int] = {}  # by owner
+        for name, kind in self._kinds.items():
+            if kind.join:
+                self._by_kind[name] = [kind.join(entity, self) for entity in self.all(name)]
+                self._by_id |= {entity.id: entity for entity in self.all(name)}
+
+    def _remove_retired(self) -> list[tuple[Entity, Retirement]]:
+        """Returns them, in the order of their ids."""
+        if not (retirements := {each.fields["entity"]: Retirement(each.since) for each in self.all("retirement")}):
+            return []
+        retired = [(each, how) for each in self._by_id.values() if (how := retirement_of(retirements, each))]
+        for entity, _ in retired:
+            del self._by_id[entity.id]
+        for of_kind in self._by_kind.values():
+            of_kind[:] = [entity for entity in of_kind if entity.id in self._by_id]
+        return sorted(retired, key=lambda pair: pair[0].id)
 
     def get(self, entity_id: str) -> Entity | None:
         return self._by_id.get(entity_id)
@@ -84,12 +92,13 @@ class Facts:
 
     def seen_until(self, entity: Entity) -> int:
         """The last moment at which the entity is known to have been as it is."""
-        watchers, kind = self.watchers(entity), self._kinds.get(entity.kind)
+        kind = self._kinds.get(entity.kind)
         if kind and kind.self_reporting:
-            until = kind.self_reporting.known_until(entity, watchers)
-        else:
-            until = max(map(last_reached, watchers), default=None)
-        return self.now if until is None else min(self.now, until)
+            until = kind.self_reporting.known_until(entity, self.watchers(entity))
+            return self.now if until is None else min(self.now, until)
+        if (owner := owner_of(entity.id)) not in self._sight:
+            self._sight[owner] = min(self.now, max(map(last_reached, self.watchers(entity)), default=self.now))
+        return self._sight[owner]
 
     def blind_spot(self) -> str | None:
         """Why findings may be missing, or may have cleared unseen."""

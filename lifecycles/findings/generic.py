@@ -1,9 +1,11 @@
 """The rules for every lifecycle."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 from lifecycles.builtin.heartbeats import Source, next_word_due
-from lifecycles.engine.model import Kind
+from lifecycles.engine.model import Entity, Kind
 from lifecycles.findings.facts import Facts
 from lifecycles.findings.model import Limits, Rule, Suspects, Suspicion
 from schemas.times import MINUTE, SECOND, format_time, parse_time
@@ -11,16 +13,20 @@ from schemas.times import MINUTE, SECOND, format_time, parse_time
 STUCK = "stuck"
 
 
+def _still(facts: Facts, entity: Entity) -> str:
+    return f"{facts.described(entity)} is still {entity.state}" + (f": {entity.reason}" if entity.reason else "")
+
+
 def _stuck(facts: Facts, limits: Limits) -> Iterator[Suspicion]:
+    by_kind: dict[str, dict[str, int]] = defaultdict(dict)
     for name, limit in limits.items():
         kind, _, state = name.partition(".")
+        by_kind[kind][state] = limit
+    for kind, by_state in by_kind.items():
+        details = {state: {"limit_seconds": limit // SECOND} for state, limit in by_state.items()}
         for entity in facts.open(kind):
-            if entity.state == state:
-                message = f"{facts.described(entity)} is still {state}" + (
-                    f": {entity.reason}" if entity.reason else ""
-                )
-                detail = {"limit_seconds": limit // SECOND}
-                yield Suspicion(entity, entity.since, message, detail=detail, due=entity.since + limit)
+            if entity.state in by_state and (due := entity.since + by_state[entity.state]) <= facts.now:
+                yield Suspicion(entity, entity.since, partial(_still, facts, entity), (), details[entity.state], due)
 
 
 def _illegal(facts: Facts, _: Limits) -> Iterator[Suspicion]:

@@ -1,8 +1,10 @@
 """What a rule is, and what it gives back."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from lifecycles.engine.model import Entity
 from lifecycles.findings.facts import Facts
@@ -11,15 +13,14 @@ Limits = Mapping[str, int]  # one rule's, by name. Durations are in nanoseconds
 Enabled = Mapping[str, Limits]  # the rules that are on, each with its limits
 
 
-@dataclass(frozen=True)
-class Suspicion:
+class Suspicion(Struct, frozen=True, gc=False):
     """A rule's condition holds. It is a finding once its evidence has been seen to outlast the grace."""
 
     entity: Entity
     since: int
-    message: str
+    message: str | Callable[[], str]  # A rule that may suspect a whole fleet words only what is shown
     others: Sequence[Entity | None] = ()  # the rest of the evidence
-    detail: Mapping[str, Any] = field(default_factory=dict)
+    detail: Mapping[str, Any] = {}
     due: int | None = None  # when the grace ends, if that is not the rule's grace after `since`
     seen_until: int | None = None  # a bound beyond those that the evidence's own sources set
     is_about_sight: bool = False  # it says that the evidence is old, so the evidence's age does not hold it back
@@ -36,8 +37,7 @@ class Rule:
     defaults: Limits
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(Struct, frozen=True, gc=False):
     rule: str
     suspicion: Suspicion
     evidence: Sequence[Entity]
@@ -46,6 +46,11 @@ class Finding:
     @property
     def key(self) -> tuple[str, str, str]:
         return (self.rule, self.suspicion.entity.id, self.suspicion.part)
+
+    @property
+    def message(self) -> str:
+        message = self.suspicion.message
+        return " ".join((message if isinstance(message, str) else message()).split())
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,19 @@
 """A plugin run and its pods tell one story. They are joined when read, and never stored."""
 
+from operator import itemgetter
+
 from lifecycles.engine.model import Entity
 from lifecycles.engine.selection import Selection
 from lifecycles.kubernetes.pod import POD
 from lifecycles.plugin.lifecycle import PLUGIN
 
 _RUN_NAMES = ("goal", "plugin", "run")
+_run_names_of = itemgetter(*_RUN_NAMES)
 
 
 def run_key(entity: Entity) -> tuple[str, ...] | None:
     """What a Waggle pod and its plugin run share. The run key is random, so it needs no node to tell runs apart."""
-    key = tuple(entity.fields[name] for name in _RUN_NAMES) if entity.kind in ("pod", "plugin_run") else ()
+    key: tuple[str, ...] = _run_names_of(entity.fields) if entity.kind in ("pod", "plugin_run") else ()
     return key if key and all(key) else None
 
 

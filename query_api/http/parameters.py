@@ -9,6 +9,7 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 from fastapi import HTTPException, Query, Request
 
+from lifecycles.engine.head import END_OF_TIME
 from schemas.times import parse_query_time
 
 T = TypeVar("T", bound=tuple[int | str, ...])
@@ -16,7 +17,6 @@ T = TypeVar("T", bound=tuple[int | str, ...])
 Limit = Annotated[int, Query(ge=1, le=10_000)]
 Several = Annotated[list[str] | None, Query(description="One or more, joined by commas")]
 DEFAULT_LIMIT = 1_000
-LATEST = 2**63 - 1
 TIME_HELP = "RFC 3339, epoch milliseconds, or an age such as -15m"
 At = Annotated[str | None, Query(description=f"As it was at this time. {TIME_HELP}")]
 
@@ -41,7 +41,7 @@ def choose(parameter: str, values: Iterable[str], known: Collection[str]) -> lis
 
 def read_time(name: str, text: str | None) -> int | None:
     try:
-        return None if text is None else max(0, min(LATEST, parse_query_time(text, time.time_ns())))
+        return None if text is None else max(0, min(END_OF_TIME, parse_query_time(text, time.time_ns())))
     except ValueError as error:
         raise HTTPException(400, f"`{name}`: {error}; it takes {TIME_HELP}") from None
 
@@ -53,7 +53,7 @@ def write_cursor(resume_after: object) -> str:
 def read_cursor(cursor: str, shape: type[T]) -> T:
     with suppress(ValueError, msgspec.DecodeError):
         place = msgspec.json.decode(base64.urlsafe_b64decode(cursor + "=="), type=shape)
-        if all(abs(part) <= LATEST for part in place if isinstance(part, int)):
+        if all(abs(part) <= END_OF_TIME for part in place if isinstance(part, int)):
             return place
     raise HTTPException(400, "`cursor` is not the `next` of an earlier page")
 

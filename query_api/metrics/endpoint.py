@@ -1,11 +1,11 @@
 """/metrics, and the timing of requests."""
 
 import time
-from collections.abc import Awaitable, Callable, Iterator
-from copy import copy
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from http import HTTPMethod
+from typing import NamedTuple
 
 from fastapi import FastAPI, Response
 from fastapi.responses import PlainTextResponse
@@ -16,10 +16,17 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from query_api.event_loop import without_blocking
 
-Measure = Callable[[], Awaitable[list[Metric]]]
+
+class Rendered(NamedTuple):
+    """A gauge with a sample for each stream, whose lines come from `sample_line`."""
+
+    family: Metric  # without samples
+    lines: list[bytes]
+
+
+Measure = Callable[[], Awaitable[list[Metric | Rendered]]]
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
-_SAMPLES_PER_TURN = 200
 _METHODS = frozenset(HTTPMethod)
 
 
@@ -62,20 +69,16 @@ class _Part:
 
 
 @lru_cache(maxsize=1 << 16)
-def _line(name: str, labels: tuple[tuple[str, str], ...], value: float) -> bytes:
+def sample_line(name: str, labels: tuple[tuple[str, str], ...], value: float) -> bytes:
     family = Metric(name, "", "gauge")
     family.add_sample(name, dict(labels), value)
     return generate_latest(_Part(family)).split(b"\n", 2)[2]  # less HELP and TYPE
 
 
-def _text(family: Metric) -> Iterator[bytes]:
-    """The family's text in pieces. A gauge may have a sample for every stream, and most were in the last scrape."""
-    first = copy(family)
-    first.samples = family.samples[: _SAMPLES_PER_TURN if family.type == "gauge" else None]
-    yield generate_latest(_Part(first))
-    for start in range(len(first.samples), len(family.samples), _SAMPLES_PER_TURN):
-        samples = family.samples[start : start + _SAMPLES_PER_TURN]
-        yield b"".join([_line(each.name, tuple(each.labels.items()), each.value) for each in samples])
+def _text(family: Metric | Rendered) -> bytes:
+    if isinstance(family, Rendered):
+        return b"".join([_text(family.family), *family.lines])
+    return generate_latest(_Part(family))
 
 
 def serve_metrics(app: FastAPI, registry: CollectorRegistry, measure: Measure | None = None) -> None:
@@ -94,6 +97,6 @@ def serve_metrics(app: FastAPI, registry: CollectorRegistry, measure: Measure | 
     @app.get("/metrics", tags=["service"], response_class=PlainTextResponse)
     async def get_metrics() -> Response:
         """In the text format of Prometheus."""
-        families = [*registry.collect(), *(await measure() if measure else ())]
-        parts = [part async for part in without_blocking(part for family in families for part in _text(family))]
+        families: list[Metric | Rendered] = [*registry.collect(), *(await measure() if measure else ())]
+        parts = [_text(family) async for family in without_blocking(families)]
         return Response(b"".join(parts), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache, partial
 
+from msgspec import Struct
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from history.dead_letters import dead_letters_by_topic
@@ -16,6 +17,7 @@ from lifecycles.findings.evaluation import evaluate
 from lifecycles.findings.model import Enabled
 from query_api.change_feed.feeds import Feeds
 from query_api.event_loop import without_blocking
+from query_api.metrics.endpoint import Rendered, sample_line
 from query_api.state.evidence import from_memory, gather
 from query_api.state.freshness import Freshness
 from query_api.state.joins import joined
@@ -25,6 +27,7 @@ from schemas.keys import owner_of
 from schemas.times import SECOND
 
 _HISTORY_SECONDS = 2.0
+_COUNTED_PER_TURN = 10_000
 _VERDICTS = {
     "live": "Whether the {}'s livez probe passes.",
     "ready": "Whether the {}'s readyz probe passes.",
@@ -43,21 +46,26 @@ def _number(name: str, meaning: str, value: float) -> Metric:
     return _gauge(name, meaning, (), [((), value)])
 
 
-class _VerdictGauges:
+def _verdict_gauges(kind: str, names: Sequence[str]) -> list[Rendered]:
     """For a kind that has a judge: the state and the verdicts of each entity, under its names."""
+    state = _gauge(f"{kind}_state", f"1 for the {kind}'s aggregated phase.", [*names, "state"], ())
+    verdicts = [_gauge(f"{kind}_{name}", text.format(kind), names, ()) for name, text in _VERDICTS.items()]
+    return [Rendered(family, []) for family in (state, *verdicts)]
 
-    def __init__(self, kind: str, names: Sequence[str]) -> None:
-        self._names = names
-        self.state = _gauge(f"{kind}_state", f"1 for the {kind}'s aggregated phase.", [*names, "state"], ())
-        self.verdicts = {
-            name: _gauge(f"{kind}_{name}", text.format(kind), names, ()) for name, text in _VERDICTS.items()
-        }
 
-    def add(self, entity: Entity) -> None:
-        names = {name: entity.fields[name] for name in self._names}
-        self.state.add_sample(self.state.name, {**names, "state": entity.state}, 1)
-        for verdict, family in self.verdicts.items():
-            family.add_sample(family.name, names, entity.fields[verdict])
+def _verdict_lines(entity: Entity, names: Sequence[str]) -> list[bytes]:
+    """One for each of `_verdict_gauges`."""
+    labels, name = tuple((each, entity.fields[each]) for each in names), f"phaseline_{entity.kind}"
+    verdicts = [sample_line(f"{name}_{verdict}", labels, entity.fields[verdict]) for verdict in _VERDICTS]
+    return [sample_line(f"{name}_state", (*labels, ("state", entity.state)), 1), *verdicts]
+
+
+class _Share(Struct, gc=False):
+    """What one stream adds to a scrape."""
+
+    counted: list[tuple[str, str]] = []  # the kind and the state of each entity
+    joining: list[Entity] = []  # those whose state depends on other streams too
+    lines: dict[str, list[bytes]] = {}  # by the kind that has a judge
 
 
 class FleetMetrics:
@@ -65,10 +73,10 @@ class FleetMetrics:
         self._reader, self._view, self._rules, self._feeds = reader, reader.view, rules, feeds
         self._counting: asyncio.Task[dict[str, int] | None] | None = None
 
-    async def measure(self) -> list[Metric]:
+    async def measure(self) -> list[Metric | Rendered]:
         freshness = self._view.freshness()
         behind = max(0, time.time_ns() - freshness.as_of) / SECOND
-        metrics = [
+        metrics: list[Metric | Rendered] = [
             _number("lag_offsets", "Kafka offsets that are not folded yet.", freshness.lag),
             _number("staleness_seconds", "How far this server's answers may be behind.", behind),
             _number("stale", "Whether Kafka or the workers are too far behind.", bool(freshness.stale_because)),
@@ -82,35 +90,49 @@ class FleetMetrics:
             metrics.append(_gauge("dead_letters", "Dead letters that are waiting.", ["topic"], rows))
         return [*metrics, await self._findings(with_history=letters is not None)]
 
-    async def _entities(self, freshness: Freshness) -> list[Metric]:
+    async def _entities(self, freshness: Freshness) -> list[Metric | Rendered]:
         view, catalog = self._view, self._view.catalog
-        counts = {(name, state): 0 for name, (_, kind) in catalog.kinds.items() for state in kind.states}
-        judged = {name: _VerdictGauges(name, catalog.kinds[name][0].names) for name in catalog.judges}
-        joining = {name for name, (_, kind) in catalog.kinds.items() if kind.join}
+        counts = Counter({(name, state): 0 for name, (_, kind) in catalog.kinds.items() for state in kind.states})
+        judged = {name: _verdict_gauges(name, catalog.kinds[name][0].names) for name in catalog.judges}
+        with_judges = tuple(f"{catalog.kinds[name][0].name}." for name in judged)
         standing = cache(partial(view.standing, freshness=freshness))
+        counted: list[tuple[str, str]] = []
         async for stream in without_blocking(list(view.heads)):
-            for entity in view.entities(stream):
-                if entity.kind in judged:
-                    entity, is_active = self._judged(stream, entity, standing(owner_of(stream)))
-                    if is_active:
-                        judged[entity.kind].add(entity)
-                if not (view.retirements and view.retired(entity)):
-                    counts[
-                        entity.kind, (joined(entity, view, freshness.as_of) if entity.kind in joining else entity).state
-                    ] += 1
+            share = self._share(stream, standing(owner_of(stream)) if stream.startswith(with_judges) else None)
+            counted += share.counted
+            for entity in share.joining:
+                counted.append((entity.kind, joined(entity, view, freshness.as_of).state))
+            for kind, lines in share.lines.items():
+                for gauge, line in zip(judged[kind], lines, strict=True):
+                    gauge.lines.append(line)
+        async for start in without_blocking(range(0, len(counted), _COUNTED_PER_TURN)):
+            counts.update(counted[start : start + _COUNTED_PER_TURN])
         return [
             _gauge("entities", "Entities in memory, less the retired.", ["kind", "state"], counts.items()),
-            *(family for gauges in judged.values() for family in (gauges.state, *gauges.verdicts.values())),
+            *(gauge for gauges in judged.values() for gauge in gauges),
         ]
 
-    def _judged(self, stream: str, entity: Entity, standing: Standing) -> tuple[Entity, bool]:
-        """With its verdicts, and whether it is active. Most have not changed since the last scrape."""
-        view, judge = self._view, self._view.catalog.judges[entity.kind]
+    def _share(self, stream: str, standing: Standing | None) -> _Share:
+        """Most streams have not changed since the last scrape."""
+        view, catalog = self._view, self._view.catalog
         memo = view.memo(stream, state := view.state(stream))
-        if standing not in memo:
-            judged = judge.judged(stream, state, standing, view.retirements) or entity
-            memo[standing] = (judged, judge.is_active(stream, state, view.retirements))
-        return memo[standing]  # type: ignore[no-any-return]
+        if (share := memo.get((_Share, standing))) is not None:
+            return share  # type: ignore[no-any-return]
+        share = _Share()
+        for entity in view.entities(stream):
+            lifecycle, kind = catalog.kinds[entity.kind]
+            if standing and (judge := catalog.judges.get(kind.name)):
+                entity = judge.judged(stream, state, standing, view.retirements) or entity
+                if judge.is_active(stream, state, view.retirements):
+                    share.lines[kind.name] = _verdict_lines(entity, lifecycle.names)
+            if view.retired(entity):
+                continue
+            if kind.join:
+                share.joining.append(entity)
+            else:
+                share.counted.append((kind.name, entity.state))
+        memo[_Share, standing] = share
+        return share
 
     def _count_letters(self) -> dict[str, int] | None:
         with suppress(Unavailable):

@@ -50,7 +50,7 @@ def _show(finding: Finding) -> FindingBody:
         kind=suspicion.entity.kind,
         id=suspicion.entity.id,
         since=format_time(suspicion.since),
-        message=" ".join(suspicion.message.split()),
+        message=finding.message,
         evidence={
             **suspicion.detail,
             "entities": list(map(_cite, finding.evidence[:_MAX_CITED])),

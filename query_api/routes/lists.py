@@ -5,12 +5,12 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request, Response
 
 from history.dead_letters import select_dead_letters
+from lifecycles.engine.head import END_OF_TIME
 from lifecycles.engine.model import Kind, Lifecycle
 from lifecycles.engine.selection import Selection
 from query_api.event_loop import from_history
 from query_api.http.parameters import (
     DEFAULT_LIMIT,
-    LATEST,
     TIME_HELP,
     At,
     Limit,
@@ -68,7 +68,7 @@ def list_routes(reader: Reader) -> APIRouter:
     async def list_dead_letters(request: Request, limit: Limit = DEFAULT_LIMIT, cursor: str | None = None) -> Response:
         """Records that were acknowledged and could not be folded, newest first."""
         refuse_unknown_parameters(request, {"limit", "cursor"})
-        before = read_cursor(cursor, tuple[int, str]) if cursor else (LATEST, "")
+        before = read_cursor(cursor, tuple[int, str]) if cursor else (END_OF_TIME, "")
         freshness = reader.view.freshness()
         letters = await from_history(select_dead_letters, reader.database, before, limit + 1)
         items = [letter.show() for letter in letters[:limit]]

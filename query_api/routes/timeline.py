@@ -10,17 +10,10 @@ from msgspec import Meta
 from history.read.entities import entity_by_id, select_entities
 from history.read.timeline import Span, Step, select_steps
 from lifecycles.builtin.retirement import RETIREMENT, Retirements, lineage
+from lifecycles.engine.head import END_OF_TIME
 from lifecycles.engine.model import Entity
 from query_api.event_loop import from_history
-from query_api.http.parameters import (
-    DEFAULT_LIMIT,
-    LATEST,
-    TIME_HELP,
-    Limit,
-    read_cursor,
-    read_time,
-    refuse_unknown_parameters,
-)
+from query_api.http.parameters import DEFAULT_LIMIT, TIME_HELP, Limit, read_cursor, read_time, refuse_unknown_parameters
 from query_api.http.responses import page, show_with_retirement
 from query_api.state.joins import joined
 from query_api.state.reader import Reader
@@ -90,7 +83,7 @@ def _steps_after(select: Callable[..., list[Step]], span: Span, mark: _Mark | No
     """Reads from the first event that shares the mark's time and stream, and skips up to the mark."""
     if mark is None:
         return select(span, limit=limit)
-    span = span._replace(before=(*mark[:2], LATEST)) if span.newest_first else span._replace(after=(*mark[:2], 0))
+    span = span._replace(before=(*mark[:2], END_OF_TIME)) if span.newest_first else span._replace(after=(*mark[:2], 0))
     size = limit + _LIKELY_TIES
     while True:
         steps = select(span, limit=size)
@@ -144,7 +137,9 @@ def timeline_routes(reader: Reader) -> APIRouter:
         """The events about an entity and those linked to it, each with its effects."""
         refuse_unknown_parameters(request, {"id", "from", "to", "type", "order", "limit", "cursor"})
         last = read_time("to", end)
-        span = Span((read_time("from", start) or 0, "", 0), (LATEST if last is None else last, "", 0), order == "desc")
+        span = Span(
+            (read_time("from", start) or 0, "", 0), (END_OF_TIME if last is None else last, "", 0), order == "desc"
+        )
         after = read_cursor(cursor, tuple[int, str, str]) if cursor else None
         types, freshness = event_type.split(",") if event_type else [], reader.view.freshness()
         story = await _story(reader, entity_id)

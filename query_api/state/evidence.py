@@ -6,19 +6,17 @@ from dataclasses import dataclass, field, replace
 from history.database import Database
 from history.read import evidence as stored
 from history.read.past import refuse_forgotten
-from history.read.streams import evicted_heads, heads_of
 from lifecycles.catalog import Catalog
 from lifecycles.engine.fold import Point
 from lifecycles.engine.model import Entity, IllegalEvent
 from lifecycles.findings.facts import Facts
 from lifecycles.findings.model import Enabled
 from query_api.event_loop import from_history, without_blocking
+from query_api.state.evicted import evicted_pages
 from query_api.state.freshness import Freshness
 from query_api.state.live_view import LiveView
 from query_api.state.reader import Reader
 from schemas.errors import Unavailable
-
-_EVICTED_PER_QUERY = 2_000
 
 
 @dataclass
@@ -44,32 +42,24 @@ async def _in_memory(view: LiveView) -> _Present:
     return present
 
 
-def _with_evicted(database: Database, present: _Present, in_memory: set[str]) -> _Present:
-    """Of two forms of an entity the first stands, and that is the one from memory."""
-    catalog = database.catalog
+async def _needed_evicted(database: Database, in_memory: set[str]) -> dict[str, int | None]:
+    """The streams that have left memory and that findings may be about, with their versions where known."""
+    kinds = database.catalog.kinds.values()
     # A stream is evicted once its joins say that all in it has ended, and they may come to say otherwise.
-    dormant = stored.open_streams(database, {lifecycle.name for lifecycle, kind in catalog.kinds.values() if kind.join})
-    heads = heads_of(database, dormant - in_memory)
-    present.add(catalog, {stream: catalog.decode_point(stream, head.point) for stream, head in heads.items()})
-    for name in {lifecycle.name for lifecycle, kind in catalog.kinds.values() if kind.open_while_evicted}:
-        start = ""
-        while heads := evicted_heads(database, f"{name}.", start, _EVICTED_PER_QUERY):
-            present.add(catalog, {stream: catalog.decode_point(stream, head.point) for stream, head in heads.items()})
-            if len(heads) < _EVICTED_PER_QUERY:
-                break
-            start = max(heads) + "\0"
-    return present
+    joining = await from_history(stored.open_streams, database, {each.name for each, kind in kinds if kind.join})
+    needed: dict[str, int | None] = dict.fromkeys(joining - in_memory)
+    for name in {lifecycle.name for lifecycle, kind in kinds if kind.open_while_evicted}:
+        async for page in evicted_pages(database, f"{name}."):
+            needed |= page.versions
+    return needed
 
 
 def _completed(
     database: Database, present: _Present, enabled: Enabled, now: int, at: int | None, outage: tuple[int, int]
 ) -> Facts:
     catalog = database.catalog
-    current = [
-        each
-        for each in present.entities
-        if not each.closed or each.state in catalog.kinds[each.kind][1].unsettled_states
-    ]
+    unsettled = {name: kind.unsettled_states for name, (_, kind) in catalog.kinds.items()}
+    current = [each for each in present.entities if not each.closed or each.state in unsettled[each.kind]]
     facts = Facts(catalog.lifecycles, current, now, present.illegal, outage)
     lookups = [lookup for domain in catalog.domains if domain.lookups for lookup in domain.lookups(facts, enabled)]
     closed = [
@@ -90,12 +80,17 @@ async def gather(reader: Reader, enabled: Enabled, at: int | None) -> tuple[Fact
     now = freshness.as_of
     if at is not None:
         await from_history(refuse_forgotten, database, at)
-        present = await from_history(lambda: _Present().add(view.catalog, stored.unsettled_at(database, at)))
-        return await from_history(_completed, database, present, enabled, min(at, now), at, view.outage), freshness.at(
-            at
-        )
+        points = await from_history(stored.unsettled_at, database, at, dict(view.heads))
+        present = await from_history(_Present().add, view.catalog, points)
+        facts = await from_history(_completed, database, present, enabled, min(at, now), at, view.outage)
+        return facts, freshness.at(at)
     try:
-        present = await from_history(_with_evicted, database, await _in_memory(view), set(view.heads))
+        present = await _in_memory(view)
+        needed = await _needed_evicted(database, set(view.heads))
+        # Of two forms of an entity the first stands, and that is the one from memory.
+        for each in await from_history(reader.dormant.read, database, needed):
+            present.entities += each.entities
+            present.illegal += each.illegal
         facts = await from_history(_completed, database, present, enabled, now, None, view.outage)
     except Unavailable:
         facts = await from_memory(view)

@@ -2,9 +2,10 @@
 
 import asyncio
 import heapq
-from collections.abc import AsyncGenerator, Iterable, Mapping
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import islice
 from typing import Any
 
@@ -17,23 +18,30 @@ from lifecycles.engine.head import Head
 from lifecycles.engine.model import Entity
 from lifecycles.engine.selection import Selection
 from query_api.event_loop import from_history
+from query_api.state.evicted import Dormant, Page, evicted_pages
 from query_api.state.freshness import Freshness
 from query_api.state.joins import joined
 from query_api.state.live_view import LiveView
 from schemas.errors import Unavailable
-from schemas.keys import stream_names
+from schemas.keys import owner_of, stream_names
 
-_EVICTED_PER_QUERY = 2_000
 _JOINED_PER_QUERY = 1_000
 _STREAMS_PER_TURN = 250
 
 
 def _states_at(database: Database, heads: Mapping[str, Head], time: int) -> dict[str, Any]:
-    states = {}
-    for stream, (then, last) in points_at(database, heads, time).items():
-        state, in_hindsight = then and then.state, database.catalog.lifecycle_of(stream).in_hindsight
-        states[stream] = in_hindsight(last.state, state, time) if in_hindsight else state
-    return {stream: state for stream, state in states.items() if state is not None}
+    catalog, points, states = database.catalog, points_at(database, heads, time), {}
+    for stream, head in heads.items():
+        state = points[stream].state if stream in points else None
+        if in_hindsight := catalog.lifecycle_of(stream).in_hindsight:
+            state = in_hindsight(catalog.decode_point(stream, head.point).state, state, time)
+        if state is not None:
+            states[stream] = state
+    return states
+
+
+async def _no_pages() -> AsyncGenerator[Page, None]:
+    yield Page({}, None)
 
 
 @dataclass(frozen=True)
@@ -42,6 +50,7 @@ class Reader:
     database: Database
     at: int | None = None  # then `view` has the background as it was, and `present` has the heads
     present: LiveView | None = None
+    dormant: Dormant = field(default_factory=Dormant)
 
     @property
     def _heads(self) -> Mapping[str, Head]:
@@ -78,49 +87,51 @@ class Reader:
             (key, view.state(key) or view.catalog.decode_point(key, head.point).state) for key, head in heads.items()
         )
 
+    async def _heads_of(self, streams: Sequence[str], known: Mapping[str, Head]) -> dict[str, Head]:
+        """In the order given."""
+        missing = [stream for stream in streams if stream not in known]
+        found = await from_history(stored.heads_of, self.database, missing) if missing else {}
+        return {stream: head for stream in streams if (head := known.get(stream) or found.get(stream))}
+
     async def states(
         self, selection: Selection, with_evicted: bool, expected: int = _STREAMS_PER_TURN
     ) -> AsyncGenerator[tuple[str, Any], None]:
         """The selection's streams in key order. They are read about `expected` at a time."""
         in_memory = {stream: self._heads[stream] for stream in selection.among(list(self._heads))}
-        waiting, start, size = sorted(in_memory), selection.after[0], expected
-        while True:
-            evicted = {}
-            if with_evicted:
-                arguments = (self.database, selection.prefix, start, _EVICTED_PER_QUERY)
-                evicted = await from_history(stored.evicted_heads, *arguments)
-            last = max(evicted) if len(evicted) == _EVICTED_PER_QUERY else None
+        waiting, size = sorted(in_memory), expected
+        pages = evicted_pages(self.database, selection.prefix, selection.after[0]) if with_evicted else _no_pages()
+        async for evicted, last in pages:
             due = [stream for stream in waiting if last is None or stream <= last]
             waiting = waiting[len(due) :]
             streams = heapq.merge(due, [each for each in selection.among(list(evicted)) if each not in in_memory])
-            while heads := {stream: in_memory.get(stream) or evicted[stream] for stream in islice(streams, size)}:
+            while batch := list(islice(streams, size)):
+                heads = await self._heads_of(batch, in_memory)
                 for number, pair in enumerate(await self._decoded(heads), 1):
                     yield pair
                     if not number % _STREAMS_PER_TURN:
                         await asyncio.sleep(0)  # Probes share this loop.
                 size = max(size, _STREAMS_PER_TURN)
-            if last is None:
-                return
-            start = last + "\0"
 
     async def _from_states(self, selection: Selection, limit: int, with_evicted: bool) -> list[tuple[str, Entity]]:
         found: list[tuple[str, Entity]] = []
+        entities = self._entities(selection)
         async with aclosing(self.states(selection, with_evicted, limit)) as states:
             async for stream, state in states:
-                wanted = [
-                    entity for entity in self._entities(selection, stream, state) if selection.wants(stream, entity)
-                ]
+                wanted = [entity for entity in entities(stream, state) if selection.wants(stream, entity)]
                 found += [(stream, entity) for entity in sorted(wanted, key=lambda entity: entity.id)]
                 if len(found) >= limit:
                     break
         return found[:limit]
 
-    def _entities(self, selection: Selection, stream: str, state: Any) -> Iterable[Entity]:
-        """Those of a stream that the selection may want, with their verdicts if its kind has a judge."""
+    def _entities(self, selection: Selection) -> Callable[[str, Any], Iterable[Entity]]:
+        """Gives those of a stream that the selection may want, with their verdicts if its kind has a judge."""
         view = self.view
         if not (judge := view.catalog.judges.get(selection.kind.name)):
-            return selection.lifecycle.entities(stream, state)
-        return filter(None, [judge.judged(stream, state, view.standing(stream, view.freshness()), view.retirements)])
+            return selection.lifecycle.entities
+        standing = cache(lambda owner: view.standing(owner, view.freshness()))
+        return lambda stream, state: filter(
+            None, [judge.judged(stream, state, standing(owner_of(stream)), view.retirements)]
+        )
 
     async def select(self, selection: Selection, limit: int) -> tuple[list[tuple[str, Entity]], Freshness]:
         """The first entities of a selection, each with its stream."""
@@ -156,21 +167,22 @@ class Reader:
                 raise
             found = await self._from_states(selection, limit, with_evicted=False)
             freshness = replace(freshness, stale_because="history is not answering, so closed entities may be missing")
+        freshness = self.view.refolds.applied_to(freshness, selection.prefix)
         why = freshness.stale_because or self.unwatched(selection, found, freshness.as_of)
-        return found, self.view.refolds.applied_to(replace(freshness, stale_because=why), selection.prefix)
+        return found, replace(freshness, stale_because=why)
 
     def unwatched(self, selection: Selection, found: list[tuple[str, Entity]], now: int) -> str | None:
         """Why changes to these entities may be going unreported."""
         lifecycle = selection.lifecycle
         if (why := self.view.refolds.why_stale(selection.prefix)) or lifecycle.topic is None:
             return why
-        field = lifecycle.names[0]
-        names = {stream_names(stream)[0] for stream, _ in found} | {selection.fields.get(field, EVERY_SUBJECT)}
+        owner = lifecycle.names[0]
+        names = {stream_names(stream)[0] for stream, _ in found} | {selection.fields.get(owner, EVERY_SUBJECT)}
         for name in sorted(names):
             if self.view.contact(lifecycle, name, now)[1] != "good":
-                which = f"any {field}" if name == EVERY_SUBJECT else f"{field} {name}"
+                which = f"any {owner}" if name == EVERY_SUBJECT else f"{owner} {name}"
                 return f"no source is in touch with {which}; see /api/v1/sources"
         for _, entity in found:
             if is_overdue(entity, now) and not self.view.retired(entity):
-                return f"the last report of {field} {entity.fields[field]} is older than its ttl"
+                return f"the last report of {owner} {entity.fields[owner]} is older than its ttl"
         return None

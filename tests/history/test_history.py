@@ -4,12 +4,14 @@ import pytest
 
 from history.maintenance import deletes
 from history.read.entities import select_entities
+from history.read.past import named_points_at
 from history.schema import migrate
 from lifecycles.engine.selection import Selection
 from lifecycles.plugin.lifecycle import PLUGIN
 from lifecycles.shipped import SHIPPED
 from processors.fold.batch import BatchFold
-from query_api.state import reader as reader_module
+from query_api.state import evicted
+from query_api.state.evidence import gather
 from query_api.state.live_view import LiveView
 from query_api.state.reader import Reader
 from schemas.errors import Unavailable, UserError
@@ -62,7 +64,7 @@ def nodes(reader, kind):
 
 @pytest.mark.parametrize("kind", PLUGIN.kinds, ids=lambda kind: kind.name)
 def test_lists_include_evicted_streams_and_say_when_they_cannot(reader, monkeypatch, kind):
-    monkeypatch.setattr(reader_module, "_EVICTED_PER_QUERY", 2)
+    monkeypatch.setattr(evicted, "_EVICTED_PER_QUERY", 2)
     assert nodes(reader, kind) == ("0123456789", None)
 
     def down(*_):
@@ -71,6 +73,29 @@ def test_lists_include_evicted_streams_and_say_when_they_cannot(reader, monkeypa
     monkeypatch.setattr(reader.database, "rows", down)
     listed, why = nodes(reader, kind)
     assert listed == "02468" and "history is not answering" in why
+
+
+@pytest.mark.parametrize("room", [0, evicted.MAX_DORMANT_BYTES])
+def test_findings_follow_a_stream_that_wakes_and_is_evicted_between_two_requests(database, monkeypatch, room):
+    monkeypatch.setattr(evicted, "MAX_DORMANT_BYTES", room)
+    batch_fold, reader = BatchFold(database, {}, 0), Reader(LiveView(SHIPPED), database)
+    for failures in (1, 2):
+        batch_fold.commit([admitted(plugin_event(failures * 10_000, "failed", f"r{failures}"))], [], 0)
+        assert batch_fold.evict(0)
+        for _ in range(2):
+            facts, _ = asyncio.run(gather(reader, {}, None))
+            assert [plugin.detail["consecutive_failures"] for plugin in facts.all("plugin")] == [failures]
+
+
+def test_the_past_is_folded_from_the_newest_form_of_each_row_before_any_merge(database):
+    database.command("SYSTEM STOP MERGES phaseline.private_history")
+    # The long gap makes the stream's pace a poor guide to how far back its last snapshot lies.
+    events = [admitted(plugin_event(n * 2000 + (n > 20) * 10**6, "failed", f"r{n}")) for n in range(30)]
+    batch_fold, stream = BatchFold(database, {}, 0), events[0].stream
+    for batch in (events[::2], events[1::2]):
+        batch_fold.commit(batch, [], 0)
+    for folded in SHIPPED.fold_stream(stream, events)[::3]:
+        assert named_points_at(database, [stream], folded.event.time)[stream].state == folded.point.state
 
 
 def test_a_filter_on_time_spares_the_transitions_view_most_rows(database):

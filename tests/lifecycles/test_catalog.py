@@ -66,7 +66,7 @@ def test_a_catalog_needs_no_shipped_domain():
 
     def messages(hours):
         facts = Facts(catalog.lifecycles, folded.effects.entities, event.time + hours * HOUR)
-        return [each.suspicion.message for each in evaluate(catalog, facts, enabled)]
+        return [each.message for each in evaluate(catalog, facts, enabled)]
 
     assert list(catalog.kinds) == ["backup", "source", "retirement"]
     assert (messages(1), messages(2)) == ([], ["backup users is still copying"])

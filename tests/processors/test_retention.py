@@ -42,7 +42,7 @@ def runs(number):
 
 def state(keeper):
     current = [
-        each.state for _, each in sorted(unsettled_at(keeper.database, time.time_ns()).items()) if not each.slots
+        each.state for _, each in sorted(unsettled_at(keeper.database, time.time_ns(), {}).items()) if not each.slots
     ]
     last = sorted(keeper.database.rows("SELECT id, state, since, closed FROM phaseline.state_at(t = now())"))
     return shown(keeper.database, "entities"), last, current, {s: head.point for s, head in keeper.view.heads.items()}

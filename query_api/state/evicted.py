@@ -1,0 +1,57 @@
+"""Read the streams that have left memory."""
+
+from collections.abc import AsyncGenerator, Mapping
+from itertools import accumulate
+from typing import NamedTuple
+
+from history.database import Database
+from history.read.streams import evicted_versions, heads_of
+from lifecycles.engine.model import Entity, IllegalEvent
+from query_api.event_loop import from_history
+
+_EVICTED_PER_QUERY = 2_000
+MAX_DORMANT_BYTES = 8 << 20  # as heads hold them
+
+
+class Page(NamedTuple):
+    versions: dict[str, int]  # of heads, in key order
+    last: str | None  # the last key, if another page may follow
+
+
+async def evicted_pages(database: Database, prefix: str, start: str = "") -> AsyncGenerator[Page, None]:
+    """The evicted streams whose keys have a prefix, from `start` on."""
+    while True:
+        versions = await from_history(evicted_versions, database, prefix, start, _EVICTED_PER_QUERY)
+        last = max(versions) if len(versions) == _EVICTED_PER_QUERY else None
+        yield Page(versions, last)
+        if last is None:
+            return
+        start = last + "\0"
+
+
+class Contents(NamedTuple):
+    """What one version of a stream's head holds."""
+
+    version: int
+    size: int
+    entities: list[Entity]
+    illegal: tuple[IllegalEvent, ...]
+
+
+class Dormant:
+    """The evicted streams that findings need each time. A head is read again only if its version has changed."""
+
+    def __init__(self) -> None:
+        self._kept: dict[str, Contents] = {}  # only ever replaced whole, since threads share it
+
+    def read(self, database: Database, versions: Mapping[str, int | None]) -> list[Contents]:
+        """Takes the versions that history has now, or None where that is not known."""
+        catalog, kept = database.catalog, self._kept
+        found = {key: kept[key] for key, version in versions.items() if key in kept and kept[key].version == version}
+        for stream, head in heads_of(database, versions.keys() - found.keys()).items():
+            point = catalog.decode_point(stream, head.point)
+            entities = list(catalog.lifecycle_of(stream).entities(stream, point.state))
+            found[stream] = Contents(head.version, len(head.point), entities, point.illegal)
+        totals = accumulate(each.size for each in found.values())
+        self._kept = {key: found[key] for key, total in zip(found, totals, strict=True) if total <= MAX_DORMANT_BYTES}
+        return list(found.values())
