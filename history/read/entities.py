@@ -30,18 +30,21 @@ def _entity(row: Sequence[Any]) -> Entity:
 
 def _outlived(database: Database, rows: Sequence[Sequence[Any]], time: int) -> set[tuple[str, int]]:
     """The ids, and times of leaving, of those forgotten entities that had come back by a time."""
-    if not (forgotten := [(row[0], row[5], row[11]) for row in rows if 0 < row[11] <= time]):
-        return set()
-    streams, ids, times = zip(*forgotten, strict=True)
-    last_left: dict[str, int] = dict(
-        database.rows(  # type: ignore[arg-type]
-            f"SELECT id, max(if(role = 'form', {END_OF_TIME}, time)) FROM phaseline.private_history FINAL"
-            f" WHERE role IN ('form', 'forgotten') AND since >= {instant(min(times))} AND opened <= {time}"
-            " AND stream IN %(streams)s AND id IN %(ids)s GROUP BY id",
-            {"streams": list(set(streams)), "ids": list(ids)},
+    suspects = [(row[0], row[5], row[11]) for row in rows if 0 < row[11] <= time]
+    for final in ("", "FINAL"):  # Without FINAL it names too many, but mostly none, and costs far less.
+        if not suspects:
+            break
+        streams, ids, times = zip(*suspects, strict=True)
+        last_left: dict[str, int] = dict(
+            database.rows(  # type: ignore[arg-type]
+                f"SELECT id, max(if(role = 'form', {END_OF_TIME}, time)) FROM phaseline.private_history {final}"
+                f" WHERE role IN ('form', 'forgotten') AND since >= {instant(min(times))} AND opened <= {time}"
+                " AND stream IN %(streams)s AND id IN %(ids)s GROUP BY id",
+                {"streams": list(set(streams)), "ids": list(ids)},
+            )
         )
-    )
-    return {(entity_id, left) for _, entity_id, left in forgotten if last_left.get(entity_id, 0) > left}
+        suspects = [(stream, each, left) for stream, each, left in suspects if last_left.get(each, 0) > left]
+    return {(entity_id, left) for _, entity_id, left in suspects}
 
 
 def forms_at(database: Database, rows: Sequence[Sequence[Any]], time: int | None) -> Iterator[tuple[str, Entity]]:
@@ -119,5 +122,10 @@ def select_entities(
 
 
 def entity_by_id(database: Database, stream: str, entity_id: str) -> Entity | None:
-    query = f"{FORMS} AND stream = %(stream)s AND id = %(id)s {LAST_LIVES}"
-    return next(map(_entity, database.rows(query, {"stream": stream, "id": entity_id})), None)
+    named = "stream = %(stream)s AND id = %(id)s"
+    # FINAL costs much for each day that it looks in. All are tried only if the entity has moved on meanwhile.
+    days = f"SELECT toDate32(since) FROM phaseline.private_history WHERE role IN ('form', 'forgotten') AND {named}"
+    for where in (f"{named} AND toDate32(since) IN ({days})", named):
+        if rows := database.rows(f"{FORMS} AND {where} {LAST_LIVES}", {"stream": stream, "id": entity_id}):
+            return _entity(rows[0])
+    return None
