@@ -36,6 +36,11 @@ class Core(Struct, frozen=True, array_like=True, gc=False):
         return {instance.generation: instance for instance in (self.serving, *self.others)}
 
 
+def may_hold_text(core: Core) -> bool:
+    serving = core.serving
+    return bool(core.others or serving.error or serving.accepted.message or serving.ready.message)
+
+
 def new_instance(generation: int, time: int) -> Instance:
     pending = Condition(False, "Pending", "", time)
     return Instance(generation, Status(), pending, pending, time)

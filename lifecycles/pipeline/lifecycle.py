@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from lifecycles.engine.model import Effects, Entity, Kind, Lifecycle, Sketch, clipped, ranked
 from lifecycles.pipeline import machine
 from lifecycles.pipeline.aggregate import AGGREGATED_PHASES, Aggregate, aggregate
-from lifecycles.pipeline.cores import Core, Instance, advance, new_instance, settle, with_sole
+from lifecycles.pipeline.cores import Core, Instance, advance, may_hold_text, new_instance, settle, with_sole
 from lifecycles.pipeline.policy import engine_policy
 from schemas.keys import stream_names
 from schemas.records.pipeline import PipelineRecord
@@ -19,6 +19,7 @@ from schemas.times import MINUTE, format_time
 
 NAMES = ("engine", "group", "pipeline")
 MAX_CORES = 1024
+_SURELY_SMALL = 14  # cores with text
 _RANKS = ranked(
     ["InstanceReset", *machine.EVENT_TYPES, "PhaseObserved", "GenerationSelected", "PolicyObserved", "InstanceGone"]
 )
@@ -220,6 +221,11 @@ def _with_beginnings(pipeline: Pipeline, known: Pipeline) -> Pipeline:
     return replace(pipeline, opened=pipeline.opened and (known.opened or pipeline.opened), cores=cores)
 
 
+def _may_be_large(pipeline: Pipeline) -> bool:
+    """A core's texts are clipped to under 400 KiB in all, and a core with none takes a few hundred bytes."""
+    return len(pipeline.cores) > _SURELY_SMALL and sum(map(may_hold_text, pipeline.cores.values())) > _SURELY_SMALL
+
+
 PIPELINE = Lifecycle(
     name="pipeline",
     names=NAMES,
@@ -235,6 +241,6 @@ PIPELINE = Lifecycle(
     apply=_apply,
     entities=_entities,
     closed=lambda pipeline: not pipeline.aggregate or pipeline.aggregate.phase == "Deleted",
-    may_be_large=lambda pipeline: len(pipeline.cores) > 16,  # A core's texts are clipped to under 400 KiB in all.
+    may_be_large=_may_be_large,
     with_beginnings=_with_beginnings,
 )
