@@ -24,5 +24,6 @@ def trim_process() -> None:
     # pyarrow's own allocator would keep the buffers of the largest insert for good.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     # Importing and folding make many objects and few cycles, so frequent collections would be waste.
-    gc.set_threshold(50_000, 20, 100)
+    # But each stops a commit for about a microsecond an object, so the youngest generation stays small.
+    gc.set_threshold(20_000, 50, 100)
     atexit.register(gc.freeze)  # So would the last one. Whatever must be closed is closed explicitly.
