@@ -21,11 +21,12 @@ _to_json = msgspec.json.Encoder().encode
 
 class Event(msgspec.Struct, frozen=True, gc=False):
     stream: str
-    time: int
+    time: int  # from which it counts: what its record reports, or its arrival if that is earlier
     event_id: str
     digest: str  # of the content: settles which of two bodies with one identity stands
     schema_version: int
     record: Record
+    received: int = 0  # when it first arrived, if that is known
 
     def to_json(self) -> bytes:
         return _to_json(self.record)
@@ -119,7 +120,7 @@ def from_json_object(fields: Any, topic: str, arrival: int, schemas: Mapping[str
 
 
 def to_json_object(event: Event) -> dict[str, Any]:
-    return {**msgspec.to_builtins(event.record), "time": format_time(event.time)}
+    return {**msgspec.to_builtins(event.record), "time": format_time(event.record.time)}
 
 
 def from_stored(record_type: type[Record], schema_version: int, stored: bytes | str) -> Event:
