@@ -14,8 +14,8 @@ from clickhouse_connect.driver.client import Client
 from clickhouse_connect.driver.exceptions import ClickHouseError
 from urllib3.exceptions import HTTPError
 
+from history.errors import failure
 from lifecycles.catalog import Catalog
-from schemas.errors import Unavailable, tls_fault
 
 _SETTINGS = {
     "session_timezone": "UTC",  # or the embedded engine would take the host's
@@ -37,11 +37,9 @@ _BINARY_COLUMNS: dict[str, Any] = {"snapshot": "bytes", "raw": "bytes"}
 _CHUNK_BYTES = 1 << 20
 
 
-def first_line(error: Exception) -> str:
-    return (str(error).strip().splitlines() or [type(error).__name__])[0][:600]
-
-
 class Database:
+    """Its methods raise Unavailable, which is a Refused if trying again will not help."""
+
     def __init__(self, connect: Callable[..., Client], place: str, is_shared: bool, catalog: Catalog) -> None:
         self.catalog = catalog  # the lifecycles whose events and states it holds
         self.connect = connect
@@ -84,8 +82,7 @@ class Database:
             finally:
                 self._idle.append(client)
         except (ClickHouseError, HTTPError, OSError) as error:
-            cause = tls_fault(error, "clickhouse") or first_line(error)
-            raise Unavailable(f"ClickHouse at {self.place} failed: {cause}") from error
+            raise failure(self.place, error) from error
 
     def command(self, sql: str, parameters: Mapping[str, Any] | None = None) -> None:
         with self._client() as client:

@@ -12,22 +12,35 @@ import msgspec
 import pyarrow as pa
 
 from history.database import Database
-from history.rows import COLUMNS, Rows
+from history.errors import Fault, Refused, RowRefused
+from history.rows import COLUMNS, FORM, Rows
 from schemas.dead_letters import DeadLetter
+from schemas.errors import Unavailable
 
 GATES = "private_gate"
 _TEXT, _INT = pa.string(), pa.int64()
 _LETTER = {
     "id": _TEXT, "time": _INT, "topic": _TEXT, "origin": _TEXT, "cause": _TEXT, "content": _TEXT, "raw": pa.binary(),
 }  # fmt: skip
+_NO_FORM = (FORM, False, 0, 0, "", 0, "", 0, 0, "")  # No stream has an empty key, so retracting this changes nothing.
+_CHANGED_COLUMNS = f"""
+    SELECT name, anyIf(type, table = '{GATES}') AS made, anyIf(type, table != '{GATES}') AS found FROM system.columns
+    WHERE database = 'phaseline' AND table IN ('{GATES}', 'private_history') GROUP BY name
+    HAVING made != '' AND found != made ORDER BY name
+"""
+
+
+def _gates(database: Database) -> dict[str, str]:
+    """With their comments, which say whose they are."""
+    rows = database.rows(
+        f"SELECT name, comment FROM system.tables WHERE database = 'phaseline' AND startsWith(name, '{GATES}_')"
+    )
+    return {row[0]: row[1] for row in rows}
 
 
 def close_gates(database: Database, owned: Collection[int] = (0,), partitions: int = 1, sparing: str = "") -> None:
     """Shut out whoever may be writing the streams of these partitions, which by default are all."""
-    gates = database.rows(
-        f"SELECT name, comment FROM system.tables WHERE database = 'phaseline' AND startsWith(name, '{GATES}_')"
-    )
-    for name, comment in gates:
+    for name, comment in _gates(database).items():
         theirs, out_of = msgspec.json.decode(comment, type=tuple[set[int], int])
         if name != sparing and (out_of != partitions or not theirs.isdisjoint(owned)):
             database.command(f"DROP VIEW IF EXISTS phaseline.{name} SYNC")
@@ -39,6 +52,7 @@ class Writer:
     def __init__(self, database: Database, owned: Collection[int], partitions: int) -> None:
         self._database, self._gate = database, f"{GATES}_{uuid4().hex}"
         database.command(f"CREATE TABLE IF NOT EXISTS phaseline.{GATES} AS phaseline.private_history ENGINE = Null")
+        self._check_columns()
         # Its own comes first, so of two that start together at least one is shut out.
         database.command(
             f"CREATE MATERIALIZED VIEW phaseline.{self._gate} TO phaseline.private_history"
@@ -47,9 +61,46 @@ class Writer:
         close_gates(database, owned, partitions, sparing=self._gate)
 
     def write(self, rows: Rows) -> None:
-        """Store all the rows or none. Raises Unavailable, also if another writer has taken over."""
-        if rows:
+        """Store all the rows or none.
+
+        Raises RowRefused if the fault is in a row. Otherwise raises Unavailable, also if another writer has taken over.
+        """
+        try:
+            if rows:
+                if self._database.is_shared:  # Otherwise nobody else can alter the table while it is open.
+                    self._check_columns()
+                self._insert(rows)
+        except Refused as error:
+            if error.fault is not Fault.ROW:
+                raise
+            self._check_constraints()
+            raise RowRefused(self._database.place, Fault.ROW, error.cause) from error
+
+    def _insert(self, rows: Rows) -> None:
+        try:
             self._database.insert(self._gate, rows.as_batch())
+        except Refused as error:
+            if error.fault is Fault.SCHEMA and self._gate not in _gates(self._database):
+                raise Unavailable(f"another writer has taken over in {self._database.place}") from error
+            raise
+
+    def _check_columns(self) -> None:
+        """A gate would silently leave out a column that the table no longer has."""
+        for name, made, found in self._database.rows(_CHANGED_COLUMNS):
+            cause = f"the column `{name}` of private_history should be {made}, and is {found or 'missing'}"
+            raise Refused(self._database.place, Fault.SCHEMA, cause)
+
+    def _check_constraints(self) -> None:
+        """One that nothing meets gives the same error as a bad row does."""
+        harmless = Rows()
+        harmless.retract([_NO_FORM])
+        try:
+            self._insert(harmless)
+        except Refused as error:
+            if error.fault is not Fault.ROW:
+                raise
+            cause = f"private_history takes not even an empty row: {error.cause}"
+            raise Refused(self._database.place, Fault.SCHEMA, cause) from error
 
     def close(self) -> None:
         self._database.command(f"DROP VIEW IF EXISTS phaseline.{self._gate} SYNC")

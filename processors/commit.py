@@ -1,6 +1,7 @@
 """The commit order, written once. Both drivers feed it."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -8,13 +9,16 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Generic, Protocol, TypeVar
 
+from history.errors import Fault, Refused, RowRefused
 from lifecycles.engine.head import Head
 from processors.commit_metrics import CommitMetrics, observe_ages
 from processors.fold.batch import BatchFold
 from processors.fold.share import Share
-from schemas.dead_letters import DeadLetter
+from schemas.dead_letters import REFUSED, DeadLetter, refused
 from schemas.errors import Unavailable
 from schemas.events import Event
+
+_log = logging.getLogger(__name__)
 
 # An idle committer starts at once. A busy one groups what arrives, since every insert is a part to merge.
 MIN_INTERVAL = 0.05
@@ -101,16 +105,52 @@ class Committer(Generic[T]):
     async def _in_history(
         self, work: Callable[[float], dict[str, Head]], receipts: Sequence[T]
     ) -> dict[str, Head] | None:
-        """None if the driver gave up. Meanwhile what is waiting fills its room, which stops the intake."""
+        """Run `work` until it succeeds, and give its heads, or None if the driver gave up. Raises RowRefused.
+
+        Meanwhile what is waiting fills its room, which stops the intake.
+        """
         while True:
             if self.share and self.fold.must_take_over and not self.share.is_current():
                 self._driver.abandon(receipts)  # To take over would shut out the rightful owner.
                 return None
             try:
                 return await asyncio.to_thread(work, time.monotonic())
+            except RowRefused:
+                raise
             except Unavailable as error:
-                if not await self._driver.history_failed(receipts, error):
+                if not await self._history_failed(receipts, error):
                     return None
+
+    async def _history_failed(self, receipts: Sequence[T], error: Unavailable) -> bool:
+        if isinstance(error, Refused):
+            self.metrics.refusals.labels(error.fault.name.lower()).inc()
+        return await self._driver.history_failed(receipts, error)
+
+    async def _store(
+        self, events: list[Event], letters: list[DeadLetter], receipts: Sequence[T]
+    ) -> dict[str, Head] | None:
+        """As `_in_history`, but a batch with a row that history refuses is halved until that event is a dead letter."""
+        with suppress(RowRefused):
+            return await self._in_history(partial(self.fold.commit, events, letters), receipts)
+        parts, bad = [sorted(events, key=lambda event: event.stream)], list[DeadLetter]()
+        while parts:
+            part = parts.pop()
+            try:
+                if (heads := await self._in_history(partial(self.fold.commit, part, []), receipts)) is None:
+                    return None
+            except RowRefused as error:
+                if len(part) == 1:
+                    bad.append(refused(part[0], REFUSED + error.cause))
+                else:
+                    parts += [part[len(part) // 2 :], part[: len(part) // 2]]
+            else:  # The next refusal would discard the transitions that are due.
+                await self._driver.publish(heads)
+                await self._driver.announce()
+            self._driver.acknowledge([])  # A long search is progress, and no stall.
+        if bad:
+            self.metrics.refusals.labels(Fault.ROW.name.lower()).inc(len(bad))
+            _log.error("%d events become dead letters; the first is of %s: %s", len(bad), bad[0].origin, bad[0].cause)
+        return await self._in_history(partial(self.fold.commit, [], [*letters, *bad]), receipts)
 
     async def take_over(self, share: Share, load_table: Callable[[], None] = lambda: None) -> None:
         """`load_table` runs while the fold is idle. Nothing else may write to the fold's table."""
@@ -147,7 +187,7 @@ class Committer(Generic[T]):
             letters = [letter for each in deliveries for letter in each.letters]
             started, arrivals = time.monotonic(), [each.arrival for each in deliveries if each.arrival]
             # 1. History: dead letters, then each stream's events and head in one insert.
-            heads = await self._in_history(partial(self.fold.commit, events, letters), receipts)
+            heads = await self._store(events, letters, receipts)
             if heads is None:
                 return
             observe_ages(self.metrics.durable, arrivals)
@@ -182,7 +222,10 @@ class Committer(Generic[T]):
     async def _evict(self) -> None:
         async with self._busy:
             if self.share and self.share.is_current():
-                await self._driver.publish(await self._in_history(self.fold.evict, []) or {})
+                try:
+                    await self._driver.publish(await self._in_history(self.fold.evict, []) or {})
+                except RowRefused as error:  # The streams stay in memory, and commits go on.
+                    await self._history_failed([], error)
 
     async def run(self) -> None:
         """Runs until it is cancelled or fails. Flush before cancelling."""
@@ -199,7 +242,7 @@ class Committer(Generic[T]):
             try:
                 await self.refold()
             except Unavailable as error:
-                await self._driver.history_failed([], error)
+                await self._history_failed([], error)
                 await asyncio.sleep(_HOUSEKEEPING_INTERVAL)
             if started >= next_housekeeping:
                 await self._evict()

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 
 from history.database import Database
+from history.errors import Refused, RowRefused
 from lifecycles.engine.head import Head
 from processors.commit import Committer, Delivery
 from processors.fold.batch import BatchFold
@@ -21,6 +22,7 @@ class EmbeddedDriver:
     def __init__(self, database: Database, evict_after: float, show: Callable[[Mapping[str, Head]], None]) -> None:
         self._show = show
         self._has_started = False
+        self.refusal: Refused | None = None  # why history takes no events, if that will not pass by itself
         self.committer: Committer[_Receipt] = Committer(BatchFold(database, {}, evict_after), self)
 
     async def start(self) -> None:
@@ -47,6 +49,9 @@ class EmbeddedDriver:
         """The reader is in this process, and has seen what was published."""
 
     def acknowledge(self, receipts: Sequence[_Receipt]) -> None:
+        if self.refusal:
+            self.refusal = None
+            _log.warning("history is back")
         for receipt in receipts:
             if not receipt.done():
                 receipt.set_result(None)
@@ -57,7 +62,12 @@ class EmbeddedDriver:
     async def history_failed(self, receipts: Sequence[_Receipt], error: Unavailable) -> bool:
         if not self._has_started:
             raise error
-        _log.error("%s", error)
+        if not isinstance(error, Refused) or isinstance(error, RowRefused):
+            _log.error("%s", error)
+        else:
+            if not self.refusal or self.refusal.fault is not error.fault:
+                _log.error("%s", error)
+            self.refusal = error
         for receipt in receipts:
             if not receipt.done():
                 receipt.set_exception(error)

@@ -11,6 +11,7 @@ from schemas.events import Event
 from schemas.times import format_time
 
 FROM_HISTORY = "history, "  # starts the origin of a stored row that a rebuild set aside
+REFUSED = "refused: ClickHouse does not take a row of this event: "  # and then its own words
 CONFLICT = "conflict: another event has the same stream, time and event_id, and different content"
 
 

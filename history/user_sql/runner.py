@@ -16,7 +16,8 @@ from clickhouse_connect.driver.binding import format_str
 from clickhouse_connect.driver.client import Client
 from clickhouse_connect.driver.exceptions import ClickHouseError, OperationalError
 
-from history.database import Database, first_line
+from history.database import Database
+from history.errors import failure
 from history.user_sql.allow_list import DATABASE, AllowList
 from history.user_sql.errors import Cause, QueryError, as_query_error
 from history.user_sql.formats import CSV, known_format, without_formulas
@@ -127,7 +128,7 @@ class QueryRunner:
                         session.set_client_setting(name, value)
                 return _result(session, statement, query)
         except OperationalError as error:
-            raise Unavailable(f"ClickHouse at {self._database.place} failed: {first_line(error)}") from error
+            raise failure(self._database.place, error) from error
         except ClickHouseError as error:
             raise _with_advice(as_query_error(error)) from None
 

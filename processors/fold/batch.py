@@ -9,6 +9,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from history.database import Database
+from history.errors import RowRefused
 from history.maintenance.deletes import delete_streams
 from history.maintenance.rebuild_requests import Rebuild, latest_rebuild
 from history.read import chunks
@@ -22,12 +23,13 @@ from processors.fold.late_events import Arrivals
 from processors.fold.memory import Memory
 from processors.fold.refolding import Refolded, from_the_start, refold_page, rules_of
 from processors.fold.share import EVERYTHING, Share
-from processors.fold.takeover import take_over
+from processors.fold.takeover import read_again, take_over
 from schemas.dead_letters import DeadLetter
 from schemas.events import Event
 
 _log = logging.getLogger(__name__)
 _REVIEW_SECONDS = 60.0  # between two searches for dormant streams
+_REFUSED_SECONDS = 60.0  # between two tries of a refold whose rows history refuses
 SHORT_STREAM_EVENTS = 2_000  # Up to this, a refold from the start, with other streams, beats queries of its own.
 _SHORT_STREAM_BYTES = 4 << 20
 
@@ -52,6 +54,7 @@ class BatchFold:
         self._writer: Writer | None = None
         self._former_writer: Writer | None = None
         self._changed: dict[str, Head] = {}
+        self._suspects: dict[str, float] = {}  # streams in a refused page, and from when each may have one of its own
         self.memory = Memory(table, due)
         self.rebuild_at_takeover = Rebuild(0, {})
 
@@ -102,9 +105,15 @@ class BatchFold:
         by_stream = defaultdict[str, list[Event]](list)
         for event in events:
             by_stream[event.stream].append(event)
+        streams = list(by_stream)
         with self.writing(now) as writer:
-            self._commit(writer, by_stream, letters, now)
-        return self._take_changed()
+            try:
+                self._commit(writer, by_stream, letters, now)
+                return self._take_changed()
+            except RowRefused as error:  # Finding the row takes many commits, and a takeover for each would be slow.
+                self._changed |= read_again(self._database, self.memory, streams, now)
+                refusal = error
+        raise refusal
 
     def _commit(
         self, writer: Writer, by_stream: dict[str, list[Event]], letters: Sequence[DeadLetter], now: float
@@ -168,13 +177,15 @@ class BatchFold:
         with self.writing(now):
             heads, events = dict[str, Head](), 0
             for stream in (stream for stream, due in self.memory.pending.items() if due <= now):
+                if self._suspects.get(stream, now) > now:
+                    continue
                 head, rules = self.memory.table[stream], rules_of(self._database.catalog, stream)
                 assert head.pending
                 if head.pending.rules != rules:
                     head = from_the_start(head, rules, Counts(), 0)
                 size = head.seen * (head.heaviest + len(head.point))
                 is_short = head.seen <= SHORT_STREAM_EVENTS and size <= _SHORT_STREAM_BYTES
-                if not is_short or (head.pending and head.pending.after_event):
+                if not is_short or stream in self._suspects or (head.pending and head.pending.after_event):
                     if heads:  # It has the next page to itself.
                         continue
                     return self._page({stream: head})
@@ -184,8 +195,14 @@ class BatchFold:
             return self._page(heads) if heads else None
 
     def store_page(self, page: Refolded, now: float) -> dict[str, Head]:
-        with self.writing(now) as writer:
-            self._store_page(writer, page, now)
+        try:
+            with self.writing(now) as writer:
+                self._store_page(writer, page, now)
+        except RowRefused:  # One stream's refold must not hold up the others'.
+            self._suspects |= dict.fromkeys(page.heads, now + _REFUSED_SECONDS * (len(page.heads) == 1))
+            raise
+        for stream in page.heads:
+            self._suspects.pop(stream, None)
         return self._take_changed()
 
     def restart(self, waiting: list[str], rebuilds: int, now: float) -> dict[str, Head]:

@@ -51,3 +51,22 @@ def take_over(database: Database, memory: Memory, owns: Callable[[str], bool], n
     changed = {stream: head for stream, head in newest.items() if table.get(stream) != head}
     memory.keep(newest, now)
     return changed
+
+
+def read_again(database: Database, memory: Memory, streams: Collection[str], now: float) -> dict[str, Head]:
+    """Undo in memory a commit to these streams that was refused, of which history may have a part.
+
+    No other writer has come, so the other streams are as they were. Returns the heads that changed.
+    """
+    for stream in streams:
+        memory.tails.take(stream)
+    if memory.due:
+        memory.due.forget(streams)
+        memory.due.take()
+    changed = {
+        stream: head
+        for stream, head in readable_heads(database, set(streams) - memory.headless.keys()).items()
+        if head != memory.table.get(stream) and not head.evicted
+    }
+    memory.keep(changed, now)
+    return changed
