@@ -12,6 +12,7 @@ x-phaseline: &phaseline
     PHASELINE_READ_TOKEN: ${READ_TOKEN:?set it in .env}
     PHASELINE_WRITE_TOKEN: ${WRITE_TOKEN:?set it in .env}
     PHASELINE_SQL_TOKEN: ${SQL_TOKEN:?set it in .env}
+    PHASELINE_OPERATOR_TOKEN: ${OPERATOR_TOKEN:?set it in .env}
     PHASELINE_OPEN_ROUTES: probes,metrics
   depends_on:
     kafka: {condition: service_healthy}

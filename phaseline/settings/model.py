@@ -98,6 +98,7 @@ class Settings(BaseSettings):
     read_token: SecretStr | None = None
     write_token: SecretStr | None = None
     sql_token: SecretStr | None = None
+    operator_token: SecretStr | None = None
     token: SecretStr | None = None
     open_routes: Annotated[list[Literal["probes", "metrics"]], NoDecode, BeforeValidator(_split)] = Field([])
     allow_unauthenticated: bool = False
@@ -135,7 +136,7 @@ class Settings(BaseSettings):
             raise ValueError("write an address such as http://HOST:PORT, and percent-encode any password in it")
         return value
 
-    @field_validator("read_token", "write_token", "sql_token")
+    @field_validator("read_token", "write_token", "sql_token", "operator_token")
     @classmethod
     def _tokens(cls, value: SecretStr | None) -> SecretStr | None:
         if value is None:

@@ -5,6 +5,7 @@ from typing import Any
 from fastapi import FastAPI
 
 from query_api.access.requirements import PUBLIC, requirement_of
+from query_api.access.tokens import Right
 
 _SCHEME = {
     "type": "http",
@@ -22,7 +23,8 @@ def describe_tokens(app: FastAPI) -> None:
         for path, operations in document["paths"].items():
             for method, operation in operations.items():
                 if (required := requirement_of(method.upper(), path.encode())) is not PUBLIC:
-                    operation["security"] = [{"token": rights.settings} for rights in required.any_of]
+                    choices = dict.fromkeys([*required.any_of, Right.OPERATOR])
+                    operation["security"] = [{"token": rights.settings} for rights in choices]
         return document
 
     app.openapi = with_tokens  # type: ignore[method-assign]

@@ -1,4 +1,4 @@
-"""What each route needs. One that is not listed needs every right."""
+"""What each route needs. One that is not listed, such as a rebuild or an erasure, needs an operator's token."""
 
 import re
 from dataclasses import dataclass
@@ -22,13 +22,13 @@ PUBLIC = Requirement((Right(0),))
 REGISTRY = Requirement((Right.READ, Right.WRITE))
 # Raw bytes were never masked. Neither a dashboard's token nor a collector's is enough for them.
 RAW = Requirement((Right.READ | Right.WRITE,))
-_UNLISTED = Requirement((Right.READ | Right.WRITE | Right.SQL,))
+_UNLISTED = Requirement((Right.OPERATOR,))
 _LISTED = {
     rb"(GET|HEAD) /(livez|readyz|page/.*)?": PUBLIC,
     rb"(GET|HEAD) /api/v1/(pipelines(/[^/]+){3}/)?(livez|readyz)": Requirement((Right.READ,), "probes"),
     rb"(GET|HEAD) /metrics": Requirement((Right.READ,), "metrics"),
     rb"(GET|HEAD) /(api/v1/.*|openapi\.json)|POST /private/(verify|dead-letters/list)": Requirement((Right.READ,)),
-    rb"POST /(api/v1/events/[^/]+|private/(rebuild(/[^/]+)?|dead-letters/(redrive|drop)))": Requirement((Right.WRITE,)),
+    rb"POST /api/v1/events/[^/]+": Requirement((Right.WRITE,)),
     rb"POST /private/sql": Requirement((Right.SQL,)),
     rb"POST /private/(backup|dead-letters/show)": RAW,
     rb"[A-Z]+ /registry(/.*)?": REGISTRY,

@@ -14,6 +14,7 @@ class AccessSettings:
     read_token: SecretStr | None
     write_token: SecretStr | None
     sql_token: SecretStr | None
+    operator_token: SecretStr | None
     open_routes: Sequence[str]
     allow_unauthenticated: bool
     allowed_hosts: Sequence[str]

@@ -12,6 +12,7 @@ class Right(Flag):
     READ = auto()
     WRITE = auto()
     SQL = auto()
+    OPERATOR = auto()
 
     @property
     def settings(self) -> list[str]:
@@ -27,7 +28,12 @@ class Tokens:
     """False if the server has none."""
 
     def __init__(self, settings: AccessSettings) -> None:
-        lists = {Right.READ: settings.read_token, Right.WRITE: settings.write_token, Right.SQL: settings.sql_token}
+        lists = {
+            Right.READ: settings.read_token,
+            Right.WRITE: settings.write_token,
+            Right.SQL: settings.sql_token,
+            ~Right(0): settings.operator_token,
+        }
         self._digests = [
             (_digest(token.encode()), right)
             for right, listed in lists.items()

@@ -19,7 +19,7 @@ from tests.support.running.servers import PHASELINE, Server, command, environmen
 from tests.support.services.browser import chromium
 from tests.support.services.infrastructure import clickhouse_server
 
-READ, WRITE, SQL, WRONG = (f"hunter2-{each}" for each in ("read", "write", "sql", "wrong"))
+READ, WRITE, SQL, OPERATOR, WRONG = (f"hunter2-{each}" for each in ("read", "write", "sql", "operator", "wrong"))
 PATIENCE_MS = 60_000
 LISTING = [sys.executable, "-P", listing_routes.__file__]
 PUBLIC = {"/livez", "/readyz", "/", "/page/{name:path}"}
@@ -33,8 +33,8 @@ def bearer(token):
 def server(tmp_path_factory):
     folder, sql_port = tmp_path_factory.mktemp("access"), free_port()
     (folder / "read").write_text(f"{READ}\n")
-    variables = {"READ_TOKEN_FILE": "read", "WRITE_TOKEN": WRITE, "SQL_TOKEN": SQL, "LOG_FORMAT": "json"}
-    variables = {f"PHASELINE_{name}": value for name, value in variables.items()}
+    variables = {"READ_TOKEN_FILE": "read", "WRITE_TOKEN": WRITE, "SQL_TOKEN": SQL, "OPERATOR_TOKEN": OPERATOR}
+    variables = {f"PHASELINE_{name}": value for name, value in {**variables, "LOG_FORMAT": "json"}.items()}
     server = Server(folder, "up", "--data-dir", "data", "--sql-port", sql_port, program=LISTING, **variables)
     server.sql_url = f"http://127.0.0.1:{sql_port}"
     try:
@@ -84,8 +84,8 @@ def test_openapi_names_the_token_of_each_operation(server):
     document = server.http.get("/openapi.json", headers=bearer(READ)).json()
     paths = document["paths"]
     assert document["components"]["securitySchemes"]["token"]["scheme"] == "bearer"
-    assert paths["/api/v1/pods"]["get"]["security"] == [{"token": ["read_token"]}]
-    assert paths["/api/v1/events/{topic}"]["post"]["security"] == [{"token": ["write_token"]}]
+    assert paths["/api/v1/pods"]["get"]["security"] == [{"token": ["read_token"]}, {"token": ["operator_token"]}]
+    assert paths["/api/v1/events/{topic}"]["post"]["security"] == [{"token": ["write_token"]}, {"token": ["operator_token"]}]
     assert "security" not in paths["/livez"]["get"]
 
 
@@ -97,6 +97,16 @@ def test_commands_send_the_token_and_say_why_they_were_refused(server, tmp_path)
     ):
         result = client_command(*arguments, "--url", server.url, PHASELINE_TOKEN=token)
         assert result.returncode == 1 and re.fullmatch(f"phaseline: {server.url} refused: .*{words}.*\n", result.stderr)
+
+
+@pytest.mark.parametrize("line", ["rebuild", "dead-letters drop", "dead-letters redrive"])
+def test_only_an_operator_changes_what_is_stored(server, line):
+    def run(token, choice):
+        return client_command(*line.split(), *choice * (" " in line), "--url", server.url, PHASELINE_TOKEN=token)
+
+    refused = run(WRITE, ["an-id"])
+    assert refused.returncode == 1 and "`operator_token`" in refused.stderr
+    assert run(OPERATOR, ["--all"]).returncode == 0
 
 
 def test_a_collector_sends_the_token(server, tmp_path):

@@ -12,6 +12,7 @@ from query_api.access.middleware import AccessControl, refuse_exposure
 from schemas.errors import WrongCall
 
 TOKENS = {"read_token": "r-old,r-new,both,all", "write_token": "w-only,both,all", "sql_token": "s-only,all"}
+TOKENS["operator_token"] = "operator"
 FRIEND = "https://grafana.example"
 PASSED = 204
 
@@ -45,19 +46,20 @@ def basic(password):
     [
         (["GET /api/v1/pods", "GET /api/v1/changes", "HEAD /api/v1/readyz", "GET /metrics"], "r-old r-new both all"),
         (["POST /private/verify", "POST /private/dead-letters/list", "GET /openapi.json"], "r-old r-new both all"),
-        (["POST /api/v1/events/plugin", "POST /private/rebuild", "POST /private/rebuild/2"], "w-only both all"),
-        (["POST /private/dead-letters/redrive", "POST /private/dead-letters/drop"], "w-only both all"),
+        (["POST /api/v1/events/plugin"], "w-only both all"),
+        (["POST /private/rebuild", "POST /private/rebuild/2"], ""),
+        (["POST /private/dead-letters/redrive", "POST /private/dead-letters/drop"], ""),
         (["POST /private/backup", "POST /private/dead-letters/show"], "both all"),
         (["POST /private/sql"], "s-only all"),
         (["GET /registry/subjects", "POST /registry/subjects/x"], "r-old r-new w-only both all"),
-        (["GET /new", "DELETE /api/v1/pods", "POST /livez", "POST /private/%73ql", "GET /registry2"], "all"),
+        (["GET /new", "DELETE /api/v1/pods", "POST /livez", "POST /private/%73ql", "GET /registry2"], ""),
     ],
 )
-def test_what_each_token_opens(requests, opened_by):
-    tokens = set(",".join(TOKENS.values()).split(","))
+def test_what_each_token_opens_beside_the_operators(requests, opened_by):
+    tokens, opening = set(",".join(TOKENS.values()).split(",")), {*opened_by.split(), "operator"}
     for request in requests:
         answers = {token: status(request, token, **TOKENS) for token in tokens}
-        assert answers == {token: PASSED if token in opened_by.split() else 403 for token in tokens}, request
+        assert answers == {token: PASSED if token in opening else 403 for token in tokens}, request
 
 
 @pytest.mark.parametrize(
@@ -75,6 +77,8 @@ def test_only_the_registry_takes_basic():
 
 def test_a_right_with_no_token_is_closed():
     assert [status("GET /api/v1/pods", token, write_token="w") for token in (None, "w")] == [401, 403]
+    assert status("POST /private/rebuild", "w", read_token="w", write_token="w") == 403
+    assert status("GET /api/v1/pods", operator_token="o") == 401
 
 
 def test_open_routes_open_nothing_else():

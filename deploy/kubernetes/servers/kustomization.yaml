@@ -14,5 +14,6 @@ configMapGenerator:
       - PHASELINE_READ_TOKEN_FILE=/secrets/read-token
       - PHASELINE_WRITE_TOKEN_FILE=/secrets/write-token
       - PHASELINE_SQL_TOKEN_FILE=/secrets/sql-token
+      - PHASELINE_OPERATOR_TOKEN_FILE=/secrets/operator-token
       - PHASELINE_OPEN_ROUTES=probes,metrics
       - PHASELINE_LOG_FORMAT=json
