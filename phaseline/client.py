@@ -25,6 +25,16 @@ class NotFound(UserError):
     pass
 
 
+class TooLarge(UserError):
+    pass
+
+
+class _NothingAccepted(UserError):
+    def __init__(self, problem: dict[str, Any]) -> None:
+        super().__init__(problem["detail"])
+        self.receipt = {"accepted": 0, "rejected": problem["rejected"]}
+
+
 @dataclass
 class _Bearer(httpx.Auth):
     token: SecretStr
@@ -76,7 +86,11 @@ class Client(httpx.AsyncClient):
                 " start it with `phaseline up`, correct --url, or give --data-dir"
             ) from error
         failure = Unavailable if response.is_server_error or response.status_code in (408, 429) else UserError
+        if response.status_code == 413:  # A proxy may say so too.
+            raise TooLarge(f"the request is too large for {self.place}")
         if response.headers.get("content-type") == PROBLEM:
+            if "rejected" in response.json():
+                raise _NothingAccepted(response.json())
             raise (NotFound if response.status_code == 404 else failure)(response.json()["detail"])
         is_verdict = response.status_code == 503 and response.headers.get("content-type") == "application/json"
         if not (response.is_success or is_verdict) or response.headers.get("content-type", "").startswith("text/html"):
@@ -89,8 +103,12 @@ class Client(httpx.AsyncClient):
             raise UserError(self.stranger(response))
         return dict(response.json())
 
-    async def post_events(self, topic: str, body: bytes) -> dict[str, Any]:
-        response = await self.call(f"/api/v1/events/{topic}", params={"wait": "true"}, content=body)
+    async def post_events(self, topic: str, body: bytes, wait: bool = True, **options: Any) -> dict[str, Any]:
+        """Gives the receipt, also if every event was rejected."""
+        try:
+            response = await self.call(f"/api/v1/events/{topic}", params={"wait": wait}, content=body, **options)
+        except _NothingAccepted as refusal:
+            return refusal.receipt
         return dict(response.json())
 
     async def send_events(self, topic: str, events: list[dict[str, Any]]) -> None:

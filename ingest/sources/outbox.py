@@ -4,7 +4,7 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ingest.publisher import Sink
@@ -18,6 +18,13 @@ _log = logging.getLogger(__name__)
 _EVENTS_PER_SEND = 1_000
 HEARTBEAT_SECONDS = 15
 _FIRST_DELAY, _LONGEST_DELAY = 0.2, 30.0
+
+
+class Refused(Exception):
+    """From a sink that has taken all of the events but some, which it never will."""
+
+    def __init__(self, causes: Sequence[tuple[Event, str]]) -> None:
+        self.causes = causes
 
 
 class Backoff:
@@ -70,6 +77,16 @@ class Outbox:
         self.rejected += 1
         _log.error("rejected %s: %s", place, cause)
 
+    async def _send(self, events: list[Event]) -> None:
+        try:
+            await self._sink.send(events, wait=False)
+        except Refused as refusal:
+            self.accepted -= len(refusal.causes)
+            for event, cause in refusal.causes:
+                record = event.record
+                self.reject(f"a {record.topic} event of type {record.type!r} at {format_time(record.time)!r}", cause)
+        self.accepted += len(events)
+
     async def deliver(
         self, topic: str, json_events: Iterable[dict[str, Any]], then_save: Mapping[str, Any] | None = None
     ) -> None:
@@ -86,12 +103,11 @@ class Outbox:
         backoff = Backoff("publishing")
         while events:
             try:
-                await self._sink.send(events[:_EVENTS_PER_SEND], wait=False)
+                await self._send(events[:_EVENTS_PER_SEND])
             except Unavailable as error:
                 await backoff.failed(error)
             else:
                 backoff.succeeded()
-                self.accepted += len(events[:_EVENTS_PER_SEND])
                 del events[:_EVENTS_PER_SEND]
         if then_save:
             self.position.save(then_save)

@@ -35,7 +35,9 @@ def _serve(settings: Settings, role: Literal["up", "worker", "api"]) -> None:
             "--sql-port is for the embedded database, which has no port of its own;"
             " with --clickhouse, point your SQL client at that server"
         )
-    shuts_out_sql = (settings.read_token or settings.write_token) and not (settings.sql_token or settings.operator_token)
+    shuts_out_sql = (settings.read_token or settings.write_token) and not (
+        settings.sql_token or settings.operator_token
+    )
     if settings.sql_port is not None and shuts_out_sql:
         raise WrongCall("with other tokens set, nobody could use --sql-port; set PHASELINE_SQL_TOKEN too")
     from phaseline.runtime.server import serve  # slow to import, and client commands do without it

@@ -5,7 +5,7 @@ from typing import Any, Literal, NotRequired, TypedDict, get_origin, get_type_hi
 from lifecycles.builtin.retirement import Retired
 from lifecycles.catalog import Catalog
 from query_api.change_feed.routes import EVENT_ENDINGS, FreshnessEvent
-from query_api.http.responses import EntityBody, Page
+from query_api.http.responses import EntityBody, Page, Problem
 from query_api.routes import pipeline_verdicts as verdicts
 from query_api.routes.findings import FindingBody
 from query_api.routes.intervals import IntervalBody
@@ -81,6 +81,7 @@ class Answers:
             "refolds": [_page_of(Refold)],
             "dead-letters": [_page_of(DeadLetterBody)],
         }
+        self.refusal = _body("Refusal", Problem, Receipt)
         self.feed_events = {
             name: FreshnessEvent if name == "freshness" else _body(f"{name.title()}Event", ending, items=entities)
             for name, ending in EVENT_ENDINGS.items()

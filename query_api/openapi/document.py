@@ -55,7 +55,13 @@ def _example_answers(catalog: Catalog, answers: Answers) -> Iterator[tuple[Any, 
 
 def _components(catalog: Catalog, answers: Answers) -> dict[str, Any]:
     records = [schema.record_type for schema in catalog.schemas.values()]
-    bodies = [Problem, *records, *answers.feed_events.values(), *chain.from_iterable(answers.by_route.values())]
+    bodies = [
+        Problem,
+        answers.refusal,
+        *records,
+        *answers.feed_events.values(),
+        *chain.from_iterable(answers.by_route.values()),
+    ]
     _, components = msgspec.json.schema_components(bodies, ref_template="#/components/schemas/{name}")
     for record in records:
         components[record.__name__]["properties"]["time"] = msgspec.json.schema(Time)
@@ -88,6 +94,8 @@ def _describe(route: str, operation: dict[str, Any], catalog: Catalog, answers: 
         responses["503"] = {"description": "The probe fails, or history is needed and down", "content": body | problem}
     if route == INTAKE:
         operation["requestBody"] = _intake_body(catalog)
+        refusal = {PROBLEM: {"schema": _reference(answers.refusal)}}
+        responses["422"] = {"description": "Every event was rejected", "content": refusal}
         topic = next(each for each in operation["parameters"] if each["name"] == "topic")
         topic["schema"]["enum"] = list(catalog.schemas)
     operation["responses"] = dict(sorted(responses.items()))

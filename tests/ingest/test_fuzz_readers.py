@@ -208,10 +208,10 @@ def test_a_request_with_odd_values_or_damaged_bytes():
                 headers={"content-encoding": encoding},
             )
             statuses.add(answer.status_code)
-            if answer.status_code == 200:
+            if answer.status_code in (200, 422):
                 assert not is_whole or answer.json()["accepted"] + len(answer.json()["rejected"]) == len(events)
                 for rejected in answer.json()["rejected"]:
                     check_cause(rejected["cause"])
             else:
                 check_cause(answer.json()["detail"])
-    assert statuses == {200, 400}
+    assert statuses == {200, 400, 422}

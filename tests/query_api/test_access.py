@@ -85,7 +85,10 @@ def test_openapi_names_the_token_of_each_operation(server):
     paths = document["paths"]
     assert document["components"]["securitySchemes"]["token"]["scheme"] == "bearer"
     assert paths["/api/v1/pods"]["get"]["security"] == [{"token": ["read_token"]}, {"token": ["operator_token"]}]
-    assert paths["/api/v1/events/{topic}"]["post"]["security"] == [{"token": ["write_token"]}, {"token": ["operator_token"]}]
+    assert paths["/api/v1/events/{topic}"]["post"]["security"] == [
+        {"token": ["write_token"]},
+        {"token": ["operator_token"]},
+    ]
     assert "security" not in paths["/livez"]["get"]
 
 

@@ -69,15 +69,16 @@ def test_real_answers_of_every_route_fit_the_document(server, document):
         ("cores", "cores?limit=0"),
     ]
     answers = [(route, server.http.get(f"/api/v1/{path}")) for route, path in requests]
-    answers.append(("events/{topic}", server.http.post("/api/v1/events/plugin", json=[7])))
+    for events in ([7], [7, plugin_event(0, "queued")]):
+        answers.append(("events/{topic}", server.http.post("/api/v1/events/plugin", json=events)))
     for route, answer in answers:
         responses = document["paths"][f"/api/v1/{route}"][answer.request.method.lower()]["responses"]
-        content = responses["4XX" if answer.is_client_error else str(answer.status_code)]["content"]
+        content = responses.get(str(answer.status_code), responses["4XX"])["content"]
         check(document, content[answer.headers["content-type"]]["schema"], answer.json())
         assert answer.json().get("items") != [] or route == "refolds", route
     public = {path.removeprefix("/api/v1/") for path in document["paths"] if path.startswith("/api/")}
     assert public == {"changes", *(route for route, _ in answers)}
-    assert {answer.status_code for _, answer in answers} == {200, 400, 404, 503}
+    assert {answer.status_code for _, answer in answers} == {200, 400, 404, 422, 503}
 
 
 def test_the_events_of_the_feed_fit_the_document(server, document):

@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-import logging
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import closing
 from itertools import groupby
@@ -14,9 +13,9 @@ import typer
 from aiokafka.errors import KafkaError
 
 from ingest.publisher import KafkaPublisher, Sink
-from ingest.sources.outbox import Outbox
+from ingest.sources.outbox import Outbox, Refused
 from ingest.sources.position import Position
-from phaseline.client import DEFAULT_URL, Client
+from phaseline.client import DEFAULT_URL, Client, TooLarge
 from phaseline.kafka.topics import durable_producer, ensure_topics, stop_in_time
 from phaseline.process.logs import start_logging
 from phaseline.process.supervisor import Supervisor
@@ -27,7 +26,6 @@ from schemas.errors import Unavailable, UserError, WrongCall
 from schemas.events import Event, to_json_object
 from schemas.topics import Topics
 
-_log = logging.getLogger(__name__)
 _REQUEST_SECONDS = 120
 
 Collect = Callable[[Outbox], Coroutine[Any, Any, None]]
@@ -42,18 +40,28 @@ class _HttpSink:
         self._client = client
         self._has_worked = False
 
+    async def _post(self, topic: str, events: list[Event]) -> list[tuple[Event, str]]:
+        """Gives those that the server rejects, as it may if its clock or its version differs from ours."""
+        body = msgspec.json.encode([to_json_object(event) for event in events])
+        try:
+            receipt = await self._client.post_events(topic, body, wait=False, timeout=_REQUEST_SECONDS)
+        except TooLarge as error:
+            if not (half := len(events) // 2):
+                return [(events[0], str(error))]
+            return await self._post(topic, events[:half]) + await self._post(topic, events[half:])
+        except UserError as error:
+            if self._has_worked:  # The address is right, so this is a proxy with nothing behind it just now.
+                raise Unavailable(str(error)) from error
+            raise
+        self._has_worked = True
+        return [(events[each["index"]], f"the server says: {each['cause']}") for each in receipt["rejected"]]
+
     async def send(self, events: list[Event], wait: bool) -> None:
+        refused = []
         for topic, group in groupby(events, lambda event: event.record.topic):
-            body = msgspec.json.encode([to_json_object(event) for event in group])
-            try:
-                answer = await self._client.call(f"/api/v1/events/{topic}", content=body, timeout=_REQUEST_SECONDS)
-            except UserError as error:
-                if self._has_worked:  # The address is right, so this is a proxy with nothing behind it just now.
-                    raise Unavailable(str(error)) from error
-                raise
-            self._has_worked = True
-            for refusal in answer.json()["rejected"]:  # The server's clock or version differs from ours.
-                _log.error("the server rejected a %s event: %s", topic, refusal["cause"])
+            refused += await self._post(topic, list(group))
+        if refused:
+            raise Refused(refused)
 
 
 class _KafkaSink:
