@@ -1,6 +1,7 @@
 """The `phaseline` command."""
 
 import re
+import signal
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -78,4 +79,7 @@ def run() -> None:
 
 def main() -> None:
     trim_process()
-    run()
+    try:
+        run()
+    finally:  # Python may still wait for a thread, and would answer Ctrl-C there with a traceback.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)

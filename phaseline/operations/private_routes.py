@@ -19,6 +19,7 @@ from phaseline.operations.dead_letter_routes import letter_routes
 from phaseline.operations.redrive import Redriver
 from phaseline.operations.verify import Report, verify
 from query_api.access.middleware import may_read_raw
+from query_api.http.stopping import while_wanted
 from query_api.state.reader import Reader
 from schemas.errors import Unavailable
 
@@ -61,12 +62,12 @@ def _until_failure(chunks: Iterator[bytes]) -> Iterator[bytes]:
         _log.error("a backup failed: %s", error)
 
 
-def private_routes(reader: Reader, redriver: Redriver) -> APIRouter:
+def private_routes(reader: Reader, redriver: Redriver, stopping: asyncio.Event) -> APIRouter:
     router = _private_router()
 
     @router.post("/verify")
-    async def run_verify() -> Report:
-        return await verify(reader.database, reader.view)
+    async def run_verify(request: Request) -> Report:
+        return await while_wanted(verify(reader.database, reader.view), request, stopping)
 
     @router.post("/rebuild")
     async def ask_for_rebuild() -> dict[str, int]:

@@ -25,6 +25,7 @@ from phaseline.settings.model import LOCAL, Settings
 from query_api.access.browsers import ANSWER_HEADERS
 from query_api.access.middleware import AccessControl, refuse_exposure
 from query_api.access.openapi import describe_tokens
+from query_api.http.stopping import AnswerWhenCancelled
 from query_api.sql_port.admission import Admission
 from query_api.sql_port.app import sql_port_app
 from schemas.errors import WrongCall
@@ -39,7 +40,7 @@ class _HttpServer(uvicorn.Server):
 
 async def _listen(supervisor: Supervisor, app: ASGIApp, listener: socket.socket) -> None:
     config = uvicorn.Config(
-        app,
+        AnswerWhenCancelled(app),
         lifespan="off",
         ws="none",
         log_config=None,

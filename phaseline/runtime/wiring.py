@@ -153,13 +153,13 @@ async def start(
         return with_service_probes(app, health.not_live, health.not_ready), database
     await view.refolds.count(database)
     supervisor.spawn(view.refolds.keep_counting(database))
-    reader, sink = Reader(view, database), _UntilFolded(sink, view)
-    app = query_app(reader, read_findings(catalog, settings.findings), _when_stopping(), metrics)
+    reader, sink, stopping = Reader(view, database), _UntilFolded(sink, view), _when_stopping()
+    app = query_app(reader, read_findings(catalog, settings.findings), stopping, metrics)
     allow_origins(app, settings.cors_origins)
     app.include_router(intake_routes(sink, catalog.schemas))
     topics = Topics(settings.topic_prefix, settings.partitions)
     registry = user_registry(settings, topics)
-    app.include_router(private_routes(reader, Redriver(database, sink, registry)))
+    app.include_router(private_routes(reader, Redriver(database, sink, registry), stopping))
     app.mount("/registry", closed_registry() if registry else registry_app(topics))
     # The API goes on answering through an outage, and says that it is stale.
     if role == "up" and settings.kafka:

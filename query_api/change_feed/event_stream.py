@@ -7,13 +7,10 @@ from contextlib import aclosing, suppress
 from fastapi import Response
 from starlette.types import Receive, Scope, Send
 
+from query_api.http.stopping import disconnection
+
 PATIENCE_SECONDS = 10.0
 _HEADERS = {"cache-control": "no-store", "x-accel-buffering": "no"}  # or nginx would hold events back
-
-
-async def _disconnection(receive: Receive) -> None:
-    while (await receive())["type"] != "http.disconnect":
-        pass
 
 
 class EventStream(Response):
@@ -34,15 +31,13 @@ class EventStream(Response):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
         async with asyncio.TaskGroup() as group:
-            ends = [
-                group.create_task(end) for end in (self._pump(send), _disconnection(receive), self._stopping.wait())
-            ]
+            ends = [group.create_task(end) for end in (self._pump(send), disconnection(receive), self._stopping.wait())]
             for task in (await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED))[1]:
                 task.cancel()
         # ASGI cannot hang up, and uvicorn keeps a connection until all is sent, through a shutdown too.
         transport = getattr(getattr(receive, "__self__", None), "transport", None)
         if transport and transport.get_write_buffer_size():
             transport.abort()
-            await _disconnection(receive)
+            await disconnection(receive)
         else:
             await send({"type": "http.response.body"})

@@ -1,0 +1,19 @@
+"""Phaseline, whose `verify` makes the file `verifying` and then goes over the streams again and again."""
+
+from itertools import cycle
+from pathlib import Path
+
+from history.read import audit
+from phaseline import cli
+
+stream_groups = audit.stream_groups
+
+
+def without_end(database):
+    Path("verifying").touch()
+    yield from cycle(stream_groups(database))
+
+
+if __name__ == "__main__":
+    audit.stream_groups = without_end
+    cli.main()
