@@ -15,15 +15,18 @@ class Fate(IntEnum):
     REDRIVEN = 2
 
 
-def select_dead_letters(database: Database, before: tuple[int, str], limit: int, cause: str = "") -> list[DeadLetter]:
+def select_dead_letters(
+    database: Database, before: tuple[int, str], limit: int, causes: Sequence[str] = ("",)
+) -> list[DeadLetter]:
     """Newest first, from just before a (time, id). Raw bytes may hold secrets, and are left out."""
     rows = database.rows(
         f"""
         SELECT id, time, topic, origin, cause, content FROM phaseline.private_dead_letters FINAL
-        WHERE fate = 0 AND (time, id) < (%(time)s, %(id)s) AND position(cause, %(cause)s) > 0
+        WHERE fate = 0 AND (time, id) < (%(time)s, %(id)s)
+            AND arrayExists(text -> position(cause, text) > 0, %(causes)s)
         ORDER BY time DESC, id DESC LIMIT {limit}
         """,
-        {"time": before[0], "id": before[1], "cause": cause},
+        {"time": before[0], "id": before[1], "causes": list(causes)},
     )
     return [DeadLetter(*row) for row in rows]
 

@@ -7,7 +7,8 @@ from typing import Any
 import msgspec
 
 from history.database import Database
-from history.read.filters import Filter, instant, of_streams
+from history.read.alternatives import values_of
+from history.read.filters import Filter, add_fields, instant, of_streams
 from history.read.past import named_points_at
 from history.read.stream_windows import in_stream_order
 from lifecycles.engine.head import END_OF_TIME
@@ -80,9 +81,7 @@ def linked_to(database: Database, prefix: str, values: Collection[str]) -> Filte
 def _of_last_forms(selection: Selection, where: Filter) -> str:
     """The selection's terms that depend on the form. Their values join those of `where`."""
     form = Filter(["true"], where.parameters)
-    for name, value in selection.fields.items():
-        if name not in selection.lifecycle.names:
-            form.add("JSONExtractString(fields, {}) = {}", name, value)
+    add_fields(form, selection)
     or_open = " OR NOT closed" if selection.also_open else ""
     if selection.states:
         form.add(f"(state IN {{}}{or_open})", list(selection.states))
@@ -101,9 +100,13 @@ def _rows(database: Database, selection: Selection, limit: int, at: int | None) 
     wanted = _of_last_forms(selection, where)
     where.add(wanted if at is None else f"if(touched > {at}, opened <= {at}, {wanted})")
     query = f"{FORMS} AND {where.sql} AND {{window}} {LAST_LIVES}"
-    if not (values := [value for name in selection.kind.found_by if (value := selection.fields.get(name))]):
+    # An empty value is in no index.
+    indexed = [
+        values for name, values in values_of(selection).items() if name in selection.kind.found_by and all(values)
+    ]
+    if not indexed:
         return in_stream_order(database, selection, query, where.parameters, limit)
-    if not (linked := linked_to(database, selection.prefix, values[:1])):
+    if not (linked := linked_to(database, selection.prefix, indexed[0])):
         return []
     return database.rows(f"{query.replace('{window}', linked.sql)} LIMIT {limit}", where.parameters | linked.parameters)
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from history.read.alternatives import key_parts_of, values_of
 from lifecycles.engine.selection import Selection
 
 
@@ -30,6 +31,16 @@ def instant(time: int) -> str:
 def of_streams(selection: Selection) -> Filter:
     where = Filter()
     where.add("startsWith(stream, {}) AND stream >= {}", selection.prefix, selection.after[0])
-    for place, part in selection.key_parts.items():
-        where.add(f"splitByChar('.', stream)[{place + 1}] = {{}}", part)
+    for place, parts in key_parts_of(selection).items():
+        where.add(f"splitByChar('.', stream)[{place + 1}] IN {{}}", sorted(parts))
+        if len(parts) > 1 and place == selection.prefix.count("."):  # The table's key can narrow the read by these.
+            prefixes = [selection.prefix + part for part in sorted(parts)]
+            where.add(f"({' OR '.join(['startsWith(stream, {})'] * len(parts))})", *prefixes)
     return where
+
+
+def add_fields(where: Filter, selection: Selection) -> None:
+    """Add a term for each of the selection's fields that is no part of a stream's key."""
+    for name, values in values_of(selection).items():
+        if name not in selection.lifecycle.names:
+            where.add("JSONExtractString(fields, {}) IN {}", name, values)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from history.database import Database
-from history.read.filters import Filter, instant, of_streams
+from history.read.filters import Filter, add_fields, instant, of_streams
 from history.read.stream_windows import in_stream_order
 from history.schema.views.stays import ended_stays, last_stays
 from lifecycles.engine.head import END_OF_TIME
@@ -39,9 +39,7 @@ def select_intervals(
     end = instant(END_OF_TIME if selection.end is None else selection.end)
     shown = Filter([], stored.parameters)
     shown.add("(stream, id, began, tie) > {}", after)
-    for name, value in selection.fields.items():
-        if name not in selection.lifecycle.names:
-            shown.add("JSONExtractString(fields, {}) = {}", name, value)
+    add_fields(shown, selection)
     start = instant(selection.start or 0)
     ended = ended_stays(
         f"{stored.sql} AND start < {end} AND end >= {start} AND (end > {start} OR start >= {start})",

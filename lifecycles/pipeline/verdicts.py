@@ -15,11 +15,16 @@ from lifecycles.pipeline.policy import Origin, Policy, policy_for
 from lifecycles.pipeline.probes import Probe, Verdict, entity_under, judge, pipeline_conditions
 from schemas.keys import stream_names
 
+RETIRED = "Retired"  # a verdict's reason
+
 
 def verdict_of(
     stream: str, pipeline: Pipeline, policy: Policy, probe: Probe, contact: Contact, retirements: Retirements
 ) -> Verdict:
-    """One probe's verdict, in which retired cores are neither counted nor expected."""
+    """One probe's verdict, in which retired cores are neither counted nor expected.
+
+    What is retired is not ready, but passes for live: nobody should restart it.
+    """
     if not retirements:
         return judge(pipeline, policy, probe, contact)
     cores = {
@@ -31,9 +36,10 @@ def verdict_of(
     expected = 0 if whole else len(cores) + pipeline.unheard(policy.expected_cores)
     remaining = structs.replace(pipeline, cores=cores, expected_cores=expected)
     verdict = judge(remaining, replace(policy, expected_cores=0), probe, contact)
-    if whole or (pipeline.cores and not expected):
-        why = f"it is retired: {whole.reason}" if whole else "every core is retired"
-        return structs.replace(verdict, reason="Retired", message=why)
+    if whole or (len(cores) < len(pipeline.cores) and not verdict.active):
+        why = f"it is retired: {whole.reason}" if whole else f"every core is {'deleted or ' * bool(cores)}retired"
+        required = 0 if probe == "livez" else verdict.required
+        return structs.replace(verdict, passed=probe == "livez", reason=RETIRED, message=why, required=required)
     return verdict
 
 

@@ -21,7 +21,7 @@ _MAX_BODY_BYTES = 8 * MAX_EVENT_BYTES  # room for indentation
 
 Ids = Annotated[list[str] | None, typer.Argument(metavar="[ID]...")]
 Every = Annotated[bool, typer.Option("--all", help="Every letter.")]
-Cause = Annotated[str | None, typer.Option(metavar="TEXT", help="The letters whose cause holds this text.")]
+Cause = Annotated[list[str] | None, typer.Option(metavar="TEXT", help="The letters whose cause holds any such text.")]
 
 dead_letters = typer.Typer(no_args_is_help=True, help="Records that were acknowledged and could not be folded.")
 
@@ -30,8 +30,8 @@ def _print_plain(line: str) -> None:
     print(printable(line))
 
 
-async def _pages(client: Client, cause: str | None, size: int) -> AsyncIterator[list[Item]]:
-    request: Item = {"cause": cause or "", "limit": size}
+async def _pages(client: Client, cause: list[str] | None, size: int) -> AsyncIterator[list[Item]]:
+    request: Item = {"cause": cause or [""], "limit": size}
     while True:
         page = (await client.call(f"{_ROUTE}/list", json=request)).json()
         if page["items"]:
@@ -95,7 +95,7 @@ def show(
 
 
 async def _settle(
-    client: Client, action: str, ids: list[str] | None, cause: str | None, body: str | None = None
+    client: Client, action: str, ids: list[str] | None, cause: list[str] | None, body: str | None = None
 ) -> tuple[int, dict[str, str]]:
     """How many went, and why the others stay."""
 
@@ -113,8 +113,8 @@ async def _settle(
     return tried - len(failed), failed
 
 
-def _require_one_choice(ids: list[str] | None, every: bool, cause: str | None) -> None:
-    if sum(map(bool, (ids, every, cause))) != 1:
+def _require_one_choice(ids: list[str] | None, every: bool, cause: list[str] | None) -> None:
+    if sum(map(bool, (ids, every, cause))) != 1 or not all(cause or ()):
         raise WrongCall("give IDs, or --cause TEXT, or --all")
 
 

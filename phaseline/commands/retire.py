@@ -43,7 +43,7 @@ async def _all_of(fetcher: Fetcher, route: str, topic: str, field: str, name: st
     return found
 
 
-async def _retire(client: Client, ids: list[str], engine: str | None, node: str | None, reason: str) -> list[str]:
+async def _retire(client: Client, ids: list[str], engines: list[str], nodes: list[str], reason: str) -> list[str]:
     fetcher, entities = Fetcher(client), []
     for entity_id in ids:
         if not (entity := await fetcher.entity(entity_id)):
@@ -51,9 +51,9 @@ async def _retire(client: Client, ids: list[str], engine: str | None, node: str 
         entities.append(entity)
         if entity["kind"] == "host":
             entities += await fetcher.items("sources", subject=HOST_SUBJECT + entity["host"])
-    if engine:
+    for engine in engines:
         entities += await _all_of(fetcher, "pipelines", "pipeline", "engine", engine)
-    if node:
+    for node in nodes:
         entities += await _all_of(fetcher, "plugins", "plugin", "node", node)
     distinct, by_topic = {entity["id"]: entity for entity in entities}, defaultdict(list)
     for entity in distinct.values():
@@ -67,8 +67,8 @@ async def _retire(client: Client, ids: list[str], engine: str | None, node: str 
 def retire(
     reason: Annotated[str, typer.Option(help="Why it is gone. It is kept in history.")],
     ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...")] = None,
-    engine: Annotated[str | None, typer.Option(help="All of this engine's pipelines and sources.")] = None,
-    node: Annotated[str | None, typer.Option(help="All of this Waggle node's plugins and sources.")] = None,
+    engine: Annotated[list[str] | None, typer.Option(help="All of this engine's pipelines and sources.")] = None,
+    node: Annotated[list[str] | None, typer.Option(help="All of this Waggle node's plugins and sources.")] = None,
     url: Url = None,
     data_dir: IdleDataDir = None,
     as_json: Json = False,
@@ -79,6 +79,6 @@ def retire(
     if not reason.strip():
         raise WrongCall("--reason is empty; say why it is gone")
     retired = with_client(
-        client_settings(url, data_dir), lambda client: _retire(client, ids or [], engine, node, reason)
+        client_settings(url, data_dir), lambda client: _retire(client, ids or [], engine or [], node or [], reason)
     )
     print(json.dumps({"retired": retired}) if as_json else "\n".join(f"retired {each}" for each in retired))

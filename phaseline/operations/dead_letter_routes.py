@@ -5,7 +5,7 @@ from base64 import b64encode
 from typing import Annotated
 
 from fastapi import APIRouter, Response
-from pydantic import Base64Bytes, BaseModel, Field
+from pydantic import Base64Bytes, BaseModel, BeforeValidator, Field
 
 from history.database import Database
 from history.dead_letters import Fate, fates_of, select_dead_letters, settle, waiting_letters
@@ -18,7 +18,7 @@ _LETTERS_PER_REDRIVE = 200  # each may hold 1 MiB
 
 
 class Listing(BaseModel):
-    cause: str = ""
+    cause: Annotated[list[str], BeforeValidator(lambda text: [text] if isinstance(text, str) else text)] = [""]
     limit: Annotated[int, Field(ge=1, le=10_000)]
     before: tuple[int, str] | None = None
 

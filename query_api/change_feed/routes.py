@@ -13,7 +13,7 @@ from query_api.change_feed.event_stream import EventStream
 from query_api.change_feed.feeds import Difference, Feeds
 from query_api.event_loop import without_blocking
 from query_api.http.kind_filters import KindFilters
-from query_api.http.parameters import Several, refuse_unknown_parameters
+from query_api.http.parameters import Several, check_parameters, given
 from query_api.state.freshness import FreshnessBody
 from schemas.bodies import Id
 
@@ -85,7 +85,8 @@ def change_routes(feeds: Feeds, filters: KindFilters, stopping: asyncio.Event) -
     @router.get("/changes", response_class=EventStream, openapi_extra=filters.documented)
     async def follow_changes(request: Request, kind: Several = None) -> Response:
         """Server-Sent Events: a `snapshot` of the entities in memory, then each `update`, or else `freshness`."""
-        refuse_unknown_parameters(request, {*filters.every_field, "kind"})
-        return EventStream(_events(feeds, filters.selections(kind or [], request.query_params)), stopping)
+        check_parameters(request, {*filters.every_field, "kind"})
+        selections = filters.selections(kind or [], given(request, filters.every_field))
+        return EventStream(_events(feeds, selections), stopping)
 
     return router

@@ -15,20 +15,31 @@ from schemas.times import parse_query_time
 T = TypeVar("T", bound=tuple[int | str, ...])
 
 Limit = Annotated[int, Query(ge=1, le=10_000)]
-Several = Annotated[list[str] | None, Query(description="One or more, joined by commas")]
+SEVERAL_HELP = "One or more, repeated or joined by commas"
+Several = Annotated[list[str] | None, Query(description=SEVERAL_HELP)]
 DEFAULT_LIMIT = 1_000
 TIME_HELP = "RFC 3339, epoch milliseconds, or an age such as -15m"
 At = Annotated[str | None, Query(description=f"As it was at this time. {TIME_HELP}")]
+NAMING_FIELD = "A naming field. Repeat it for either of several values"
+# All other parameters are filters, and a filter that is given twice means either value.
+_SINGLE = ("at", "from", "to", "limit", "cursor", "order", "live_quorum", "ready_quorum")
 
 
 def described(parameters: Mapping[str, str]) -> dict[str, Any]:
     """For OpenAPI: text parameters that a route reads from the request itself."""
+    one, several = {"type": "string"}, {"type": "array", "items": {"type": "string"}}
     return {
         "parameters": [
-            {"name": name, "in": "query", "description": text, "schema": {"type": "string"}}
+            {"name": name, "in": "query", "description": text, "schema": one if name in _SINGLE else several}
             for name, text in parameters.items()
         ]
     }
+
+
+def given(request: Request, names: Collection[str]) -> dict[str, list[str]]:
+    """The distinct values of each of these parameters that the request has."""
+    asked = request.query_params
+    return {name: list(dict.fromkeys(asked.getlist(name))) for name in asked if name in names}
 
 
 def choose(parameter: str, values: Iterable[str], known: Collection[str]) -> list[str]:
@@ -58,9 +69,11 @@ def read_cursor(cursor: str, shape: type[T]) -> T:
     raise HTTPException(400, "`cursor` is not the `next` of an earlier page")
 
 
-def refuse_unknown_parameters(request: Request, known: Collection[str]) -> None:
-    """A misspelt filter or override would otherwise give a confident wrong answer."""
+def check_parameters(request: Request, known: Collection[str]) -> None:
+    """A parameter that was misspelt, or of which one value was dropped, would give a confident wrong answer."""
     for name in request.query_params:
         if name not in known:
             takes = ", ".join(sorted(known)) or "none"
             raise HTTPException(400, f"unknown parameter `{name}`; this route takes {takes}")
+        if name in _SINGLE and len(set(request.query_params.getlist(name))) > 1:
+            raise HTTPException(400, f"`{name}` is given more than once, and takes only one value")

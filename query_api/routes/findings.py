@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Annotated, Any, TypedDict
 
-from fastapi import APIRouter, HTTPException, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from msgspec import Meta
 
 from lifecycles.engine.model import Entity
@@ -15,10 +15,10 @@ from query_api.http.parameters import (
     At,
     Limit,
     Several,
+    check_parameters,
     choose,
     read_cursor,
     read_time,
-    refuse_unknown_parameters,
 )
 from query_api.http.responses import page
 from query_api.state.evidence import gather
@@ -68,16 +68,15 @@ def finding_routes(reader: Reader, enabled: Enabled) -> APIRouter:
     async def list_findings(
         request: Request,
         rule: Several = None,
-        kind: str | None = None,
-        entity_id: Annotated[str | None, Query(alias="id")] = None,
+        kind: Several = None,
+        ids: Annotated[list[str] | None, Query(alias="id")] = None,
         at: At = None,
         limit: Limit = DEFAULT_LIMIT,
         cursor: str | None = None,
     ) -> Response:
         """Each with its evidence, in the order of rule and id."""
-        refuse_unknown_parameters(request, {"rule", "kind", "id", "at", "limit", "cursor"})
-        if kind not in (None, *kinds):
-            raise HTTPException(400, f"`kind`: {kind!r} is not one of {', '.join(kinds)}")
+        check_parameters(request, {"rule", "kind", "id", "at", "limit", "cursor"})
+        wanted = choose("kind", kind or [], kinds)
         after = read_cursor(cursor, tuple[str, str, str]) if cursor else ("", "", "")
         names = choose("rule", rule or [], catalog.rules)
         rules = {name: limits for name, limits in enabled.items() if name in names or not names}
@@ -85,7 +84,9 @@ def finding_routes(reader: Reader, enabled: Enabled) -> APIRouter:
         found = [
             each
             for each in await from_history(evaluate, catalog, facts, rules)
-            if each.key > after and kind in (None, each.suspicion.entity.kind) and entity_id in (None, each.key[1])
+            if each.key > after
+            and (not wanted or each.suspicion.entity.kind in wanted)
+            and (not ids or each.key[1] in ids)
         ]
         freshness = reader.view.refolds.applied_to(freshness)
         freshness = replace(freshness, stale_because=freshness.stale_because or facts.blind_spot())

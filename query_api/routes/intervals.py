@@ -15,10 +15,11 @@ from query_api.http.parameters import (
     TIME_HELP,
     Limit,
     Several,
+    check_parameters,
     choose,
+    given,
     read_cursor,
     read_time,
-    refuse_unknown_parameters,
 )
 from query_api.http.responses import page, with_fields
 from query_api.state.reader import Reader
@@ -39,22 +40,19 @@ class IntervalBody(TypedDict):
     closed: bool
 
 
-def _narrowed(selections: list[Selection], stream: str | None) -> list[Selection]:
-    """The selections for one stream, which spares reading the others."""
-    if not stream:
-        return []
+def _narrowed(selections: list[Selection], streams: set[str]) -> list[Selection]:
+    """The selections for each of these streams, which spares reading the others."""
     return [
         replace(each, fields={**each.fields, **dict(zip(each.lifecycle.names, stream_names(stream), strict=False))})
         for each in selections
-        if each.among([stream])
+        for stream in each.among(sorted(streams))
     ]
 
 
 def _select(
-    database: Database, selections: list[Selection], entity_id: str | None, after: Place, limit: int
+    database: Database, selections: list[Selection], ids: list[str], after: Place, limit: int
 ) -> list[Interval]:
     found: list[Interval] = []
-    ids = [] if entity_id is None else [entity_id]
     for selection in sorted(selections, key=lambda each: each.prefix):
         if len(found) >= limit and found[-1].place[0] < selection.prefix:
             break
@@ -85,7 +83,7 @@ def interval_routes(reader: Reader, filters: KindFilters) -> APIRouter:
     @router.get("/intervals", openapi_extra=filters.documented)
     async def list_intervals(
         request: Request,
-        entity_id: Annotated[str | None, Query(alias="id")] = None,
+        ids: Annotated[list[str] | None, Query(alias="id")] = None,
         kind: Several = None,
         state: Several = None,
         start: Annotated[str | None, Query(alias="from", description=TIME_HELP)] = None,
@@ -94,20 +92,18 @@ def interval_routes(reader: Reader, filters: KindFilters) -> APIRouter:
         cursor: str | None = None,
     ) -> Response:
         """Each stay of an entity in a state that overlaps the range, by entity and then by time."""
-        refuse_unknown_parameters(
-            request, {*filters.every_field, "id", "kind", "state", "from", "to", "limit", "cursor"}
-        )
-        kinds = filters.selections(kind or [], request.query_params)
+        check_parameters(request, {*filters.every_field, "id", "kind", "state", "from", "to", "limit", "cursor"})
+        kinds = filters.selections(kind or [], given(request, filters.every_field))
         states = choose("state", state or [], [name for each in kinds for name in each.kind.states])
         after = read_cursor(cursor, tuple[str, str, int, int]) if cursor else ("", "", 0, 0)
         since, until = read_time("from", start), read_time("to", end)
         selections = [replace(each, states=states, start=since, end=until, after=after[:2]) for each in kinds]
-        if entity_id is not None:
-            selections = _narrowed(selections, reader.view.catalog.stream_of(entity_id))
+        if ids:
+            selections = _narrowed(selections, set(filter(None, map(reader.view.catalog.stream_of, ids))))
         freshness = reader.view.freshness()
         for selection in selections:
             freshness = reader.view.refolds.applied_to(freshness, selection.prefix)
-        found = await from_history(_select, reader.database, selections, entity_id, after, limit + 1)
+        found = await from_history(_select, reader.database, selections, ids or [], after, limit + 1)
         return page(list(map(_show, found[:limit])), found[limit - 1].place if len(found) > limit else None, freshness)
 
     return router

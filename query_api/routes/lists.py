@@ -1,25 +1,28 @@
 """A list route for every kind of entity, and one for dead letters."""
 
+from dataclasses import replace
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 
 from history.dead_letters import select_dead_letters
+from history.read.alternatives import selection_of
 from lifecycles.engine.head import END_OF_TIME
 from lifecycles.engine.model import Kind, Lifecycle
-from lifecycles.engine.selection import Selection
 from query_api.event_loop import from_history
 from query_api.http.parameters import (
     DEFAULT_LIMIT,
+    NAMING_FIELD,
     TIME_HELP,
     At,
     Limit,
     Several,
+    check_parameters,
     choose,
     described,
+    given,
     read_cursor,
     read_time,
-    refuse_unknown_parameters,
 )
 from query_api.http.responses import page, show_with_retirement
 from query_api.state.reader import Reader
@@ -32,22 +35,20 @@ def _add_list(router: APIRouter, present: Reader, lifecycle: Lifecycle[Any, Any]
     async def list_entities(
         request: Request,
         state: Several = None,
-        closed: Annotated[bool | None, Query(description="Whether its life has ended")] = None,
+        closed: Annotated[list[bool] | None, Query(description="Whether its life has ended")] = None,
         start: Annotated[str | None, Query(alias="from", description=f"Not closed before. {TIME_HELP}")] = None,
         end: Annotated[str | None, Query(alias="to", description=f"Opened before. {TIME_HELP}")] = None,
         at: At = None,
         limit: Limit = DEFAULT_LIMIT,
         cursor: str | None = None,
     ) -> Response:
-        refuse_unknown_parameters(request, {*filters, "state", "closed", "from", "to", "at", "limit", "cursor"})
-        selection = Selection(
-            lifecycle,
-            kind,
-            fields={name: value for name, value in request.query_params.items() if name in filters},
+        check_parameters(request, {*filters, "state", "closed", "from", "to", "at", "limit", "cursor"})
+        selection = replace(
+            selection_of(lifecycle, kind, given(request, filters)),
             states=choose("state", state or [], kind.states),
             start=read_time("from", start),
             end=read_time("to", end),
-            closed=closed,
+            closed=closed[0] if closed and len(set(closed)) == 1 else None,
             after=read_cursor(cursor, tuple[str, str]) if cursor else ("", ""),
         )
         reader = await present.as_at(read_time("at", at))
@@ -55,7 +56,7 @@ def _add_list(router: APIRouter, present: Reader, lifecycle: Lifecycle[Any, Any]
         items = [show_with_retirement(entity, reader.view) for _, entity in found[:limit]]
         return page(items, (found[limit - 1][0], items[-1]["id"]) if len(found) > limit else None, freshness)
 
-    name, documented = f"list_{kind.route.replace('-', '_')}", described(dict.fromkeys(filters, "A naming field"))
+    name, documented = f"list_{kind.route.replace('-', '_')}", described(dict.fromkeys(filters, NAMING_FIELD))
     router.add_api_route(f"/{kind.route}", list_entities, name=name, openapi_extra=documented)
 
 
@@ -67,7 +68,7 @@ def list_routes(reader: Reader) -> APIRouter:
     @router.get("/dead-letters")
     async def list_dead_letters(request: Request, limit: Limit = DEFAULT_LIMIT, cursor: str | None = None) -> Response:
         """Records that were acknowledged and could not be folded, newest first."""
-        refuse_unknown_parameters(request, {"limit", "cursor"})
+        check_parameters(request, {"limit", "cursor"})
         before = read_cursor(cursor, tuple[int, str]) if cursor else (END_OF_TIME, "")
         freshness = reader.view.freshness()
         letters = await from_history(select_dead_letters, reader.database, before, limit + 1)

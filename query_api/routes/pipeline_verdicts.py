@@ -1,20 +1,20 @@
 """Put pipelines' verdicts in words, for the probe routes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, NotRequired, TypedDict, cast
 
 from msgspec import Meta
 
 from lifecycles.builtin.heartbeats import Contact, Standing
-from lifecycles.pipeline.lifecycle import NAMES, Pipeline, core_entity
+from lifecycles.pipeline.lifecycle import NAMES, PIPELINE, Pipeline, core_entity
 from lifecycles.pipeline.policy import Origin
 from lifecycles.pipeline.probes import Probe
-from lifecycles.pipeline.verdicts import PipelineJudge, verdict_of
+from lifecycles.pipeline.verdicts import RETIRED, PipelineJudge, verdict_of
 from query_api.http.responses import show_entity, show_with_retirement
 from query_api.state.freshness import Freshness, FreshnessBody
 from query_api.state.live_view import LiveView
-from schemas.keys import stream_names
+from schemas.keys import stream_key, stream_names
 
 _Status = Literal["ok", "failed", "unknown"]
 
@@ -71,6 +71,20 @@ def _status(passed: bool, freshness: Freshness) -> _Status:
     if freshness.stale_because:
         return "unknown"
     return "ok" if passed else "failed"
+
+
+def _all_retired(names: Mapping[str, str], freshness: Freshness) -> RolledUpVerdict:
+    return {
+        "probe": "livez",
+        **cast(_Names, names),
+        "status": _status(True, freshness),
+        "passed": True,
+        "reason": RETIRED,
+        "message": "no pipeline is active, and what is retired needs no restart",
+        "counts": {"matching": 0, "required": 0, "active": 0},
+        "failing": [],
+        "freshness": freshness.show(),
+    }
 
 
 @dataclass(frozen=True)
@@ -131,14 +145,17 @@ class Verdicts:
     def of_many(
         self, pipelines: Mapping[str, Pipeline], probe: Probe, overrides: Mapping[str, str], names: Mapping[str, str]
     ) -> RolledUpVerdict:
-        """Passes when there is a pipeline that is not deleted or retired, and every such pipeline passes."""
+        """Passes when every pipeline that is not deleted or retired does. With none, only what is retired is live."""
         freshness = overall = self.view.freshness()
-        verdicts = []
+        verdicts, has_retired = [], False
         for stream, pipeline in pipelines.items():
             verdict, own = self._remembered(stream, pipeline, probe, overrides, freshness)
+            has_retired |= verdict["reason"] == RETIRED
             if verdict["counts"]["active"]:
                 verdicts.append(verdict)
                 overall = own if own.stale_because else overall
+        if probe == "livez" and has_retired and not verdicts:
+            return _all_retired(names, overall)
         failing = [verdict for verdict in verdicts if not verdict["passed"]]
         passing, passed = len(verdicts) - len(failing), bool(verdicts) and not failing
         unknown = passed and any(verdict["status"] == "unknown" for verdict in verdicts)
@@ -153,6 +170,16 @@ class Verdicts:
             "failing": failing,
             "freshness": overall.show(),
         }
+
+    def of_retired(self, names: Mapping[str, str]) -> Verdict | RolledUpVerdict:
+        """The liveness of retired pipelines that have left memory, for when history cannot be asked about them."""
+        body = _all_retired(names, replace(self.view.freshness(), stale_because="history is not answering"))
+        if len(names) < len(NAMES):
+            return body
+        policy, origin = self._judge.policy(stream_key(PIPELINE.name, *map(names.__getitem__, NAMES)), PIPELINE.initial)
+        return cast(
+            Verdict, {**body, "rule": Rule(phases=policy.live_if, quorum=str(policy.live_quorum), policy=origin)}
+        )
 
     def in_full(self, stream: str, pipeline: Pipeline) -> dict[str, Any]:
         """A pipeline that has reported, with its verdicts and every core."""

@@ -5,15 +5,17 @@ from urllib.parse import unquote
 
 from fastapi import APIRouter, FastAPI, HTTPException, Request, Response
 
+from history.read.alternatives import Values, key_parts_of, selection_of
 from lifecycles.engine.selection import Selection
 from lifecycles.pipeline.lifecycle import NAMES, PIPELINE, Pipeline
 from lifecycles.pipeline.policy import DEFAULT_POLICY
 from lifecycles.pipeline.probes import Probe
-from query_api.http.parameters import TIME_HELP, At, described, read_time, refuse_unknown_parameters
+from query_api.http.parameters import TIME_HELP, At, check_parameters, described, given, read_time
 from query_api.http.path_names import PathName
 from query_api.http.responses import json_response
 from query_api.routes.pipeline_verdicts import RolledUpVerdict, Verdict, Verdicts
 from query_api.state.reader import Reader
+from schemas.errors import Unavailable
 from schemas.keys import stream_key
 
 _OVERRIDES = {
@@ -24,60 +26,83 @@ _OVERRIDES = {
 }
 _PARAMETERS = {**_OVERRIDES, "at": f"The verdict at this time. {TIME_HELP}"}
 _IN_PATH = {"in": "path", "required": True, "schema": {"type": "string"}}
-_NAME_FILTERS = {name: f"Leave it out to roll up over every {name}" for name in NAMES}
+_NAME_FILTERS = {name: f"Repeat it to roll up over several, or leave it out for every {name}" for name in NAMES}
 
 
-def _never_seen(names: Mapping[str, str]) -> HTTPException:
-    which = ", ".join(f"{name} {value!r}" for name, value in names.items())
-    return HTTPException(404, f"no pipeline has been seen{' with ' if names else ''}{which}")
+def _never_seen(wanted: Values) -> HTTPException:
+    which = ", ".join(f"{name} {' or '.join(map(repr, values))}" for name, values in wanted.items())
+    return HTTPException(404, f"no pipeline has been seen{' with ' if wanted else ''}{which}")
 
 
 async def _pipeline(reader: Reader, names: Mapping[str, str]) -> tuple[str, Pipeline]:
     stream = stream_key(PIPELINE.name, *(names[name] for name in NAMES))
     pipeline = await reader.state(stream)
     if pipeline is None or pipeline.aggregate is None:
-        raise _never_seen(names)
+        raise _never_seen({name: [value] for name, value in names.items()})
     return stream, pipeline
 
 
-async def _pipelines(reader: Reader, names: Mapping[str, str]) -> dict[str, Pipeline]:
-    selection = Selection(PIPELINE, PIPELINE.kind("pipeline"), names)
-    # Only deleted and retired pipelines are evicted, and now they only tell a 503 from a 404.
+def _selection(wanted: Values) -> Selection:
+    return selection_of(PIPELINE, PIPELINE.kind("pipeline"), wanted)
+
+
+def _has_retired(reader: Reader, wanted: Values) -> bool:
+    """Whether a retirement names one of these pipelines, or something above or under one."""
+    parts = {0: {PIPELINE.name}, **key_parts_of(_selection(wanted))}
+    return any(
+        all(part in parts.get(place, [part]) for place, part in enumerate(retired.split(".")))
+        for retired in reader.view.retirements
+    )
+
+
+async def _rolled_up(
+    reader: Reader, wanted: Values, probe: Probe, overrides: Mapping[str, str], names: Mapping[str, str]
+) -> RolledUpVerdict:
+    # Only deleted and retired pipelines are evicted, so they matter only if no other is active.
+    body = None
     for with_evicted in (False, True) if reader.at is None else (True,):
-        if found := {key: state async for key, state in reader.states(selection, with_evicted) if state.aggregate}:
-            return found
-    raise _never_seen(names)
+        states = reader.states(_selection(wanted), with_evicted)
+        if found := {key: state async for key, state in states if state.aggregate}:
+            body = Verdicts(reader.view).of_many(found, probe, overrides, names)
+            if body["counts"]["active"] or body["passed"] or probe != "livez" or not _has_retired(reader, wanted):
+                break
+    if not body:
+        raise _never_seen(wanted)
+    return body
 
 
 def _add_probe(app: FastAPI, present: Reader, probe: Probe) -> None:
-    async def answer(asked: Mapping[str, str], names: Mapping[str, str]) -> Response:
-        overrides = {name: value for name, value in asked.items() if name in _OVERRIDES}
+    async def answer(asked: Mapping[str, list[str]], wanted: Mapping[str, list[str]]) -> Response:
+        overrides = {name: ",".join(values) for name, values in asked.items() if name in _OVERRIDES}
         try:
             if overrides:
                 DEFAULT_POLICY.overridden(overrides)
         except ValueError as error:
             raise HTTPException(400, str(error)) from None
-        at = asked.get("at")
-        reader = present if at is None else await present.as_at(read_time("at", at))
-        verdicts = Verdicts(reader.view)
+        reader = await present.as_at(read_time("at", asked["at"][0])) if "at" in asked else present
+        names = {name: wanted[name][0] for name in NAMES if len(wanted.get(name, ())) == 1}
         body: Verdict | RolledUpVerdict
-        if len(names) == len(NAMES):
-            body = verdicts.of_pipeline(*await _pipeline(reader, names), probe, overrides)
-        else:
-            body = verdicts.of_many(await _pipelines(reader, names), probe, overrides, names)
+        try:
+            if len(names) == len(NAMES):
+                body = Verdicts(reader.view).of_pipeline(*await _pipeline(reader, names), probe, overrides)
+            else:
+                body = await _rolled_up(reader, wanted, probe, overrides, names)
+        except Unavailable:
+            if probe != "livez" or reader is not present or not _has_retired(reader, wanted):
+                raise
+            body = Verdicts(reader.view).of_retired(names)
         return json_response(body, 200 if body["passed"] else 503)
 
     async def by_path(request: Request) -> Response:
-        names = {name: unquote(value) for name, value in request.path_params.items()}
+        wanted = {name: [unquote(value)] for name, value in request.path_params.items()}
         if not request.scope["query_string"]:  # Even an empty one is slow to parse.
-            return await answer({}, names)
-        refuse_unknown_parameters(request, _PARAMETERS)
-        return await answer(request.query_params, names)
+            return await answer({}, wanted)
+        check_parameters(request, _PARAMETERS)
+        return await answer(given(request, _PARAMETERS), wanted)
 
     async def by_query(request: Request) -> Response:
-        refuse_unknown_parameters(request, _PARAMETERS | _NAME_FILTERS)
-        asked = request.query_params
-        return await answer(asked, {name: asked[name] for name in NAMES if name in asked})
+        check_parameters(request, _PARAMETERS | _NAME_FILTERS)
+        return await answer(given(request, _PARAMETERS), given(request, NAMES))
 
     for path, route, name, parameters in (
         (f"/pipelines/{{engine}}/{{group}}/{{pipeline}}/{probe}", by_path, f"pipeline_{probe}", _PARAMETERS),
@@ -104,7 +129,7 @@ def pipeline_routes(present: Reader) -> APIRouter:
         request: Request, engine: PathName, group: PathName, pipeline: PathName, at: At = None
     ) -> Response:
         """The aggregated phase, both verdicts, the conditions and every core."""
-        refuse_unknown_parameters(request, {"at"})
+        check_parameters(request, {"at"})
         reader = await present.as_at(read_time("at", at))
         found = await _pipeline(reader, {"engine": engine, "group": group, "pipeline": pipeline})
         return json_response(Verdicts(reader.view).in_full(*found))

@@ -6,7 +6,7 @@ from fastapi import APIRouter, HTTPException, Request, Response
 
 from lifecycles.engine.selection import Selection
 from lifecycles.kubernetes.pod import POD
-from query_api.http.parameters import At, read_time, refuse_unknown_parameters
+from query_api.http.parameters import At, check_parameters, read_time
 from query_api.http.path_names import PathName
 from query_api.http.responses import json_response, show_with_retirement
 from query_api.state.freshness import FreshnessBody
@@ -38,7 +38,7 @@ def pod_routes(present: Reader) -> APIRouter:
         request: Request, cluster: PathName, namespace: PathName, name: PathName, at: At = None
     ) -> Response:
         """The newest pod of that name, and in `others` the ones before it."""
-        refuse_unknown_parameters(request, {"at"})
+        check_parameters(request, {"at"})
         reader = await present.as_at(read_time("at", at))
         selection = Selection(POD, POD.kind("pod"), {"cluster": cluster, "namespace": namespace, "name": name})
         found, freshness = await reader.select(selection, _MAX_USES)

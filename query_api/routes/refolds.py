@@ -6,7 +6,7 @@ from typing import Annotated, TypedDict
 from fastapi import APIRouter, Request, Response
 from msgspec import Meta
 
-from query_api.http.parameters import refuse_unknown_parameters
+from query_api.http.parameters import check_parameters
 from query_api.http.responses import page
 from query_api.state.live_view import LiveView
 from schemas.keys import lifecycle_name
@@ -26,7 +26,7 @@ def refold_routes(view: LiveView) -> APIRouter:
     @router.get("/refolds")
     async def list_refolds(request: Request) -> Response:
         """One item for each lifecycle that has streams to be folded again."""
-        refuse_unknown_parameters(request, ())
+        check_parameters(request, ())
         refolds, items = view.refolds, []
         under_way = Counter(map(lifecycle_name, refolds.pending))
         for name in sorted({*refolds.outdated, *under_way}):

@@ -13,7 +13,15 @@ from lifecycles.builtin.retirement import RETIREMENT, Retirements, lineage
 from lifecycles.engine.head import END_OF_TIME
 from lifecycles.engine.model import Entity
 from query_api.event_loop import from_history
-from query_api.http.parameters import DEFAULT_LIMIT, TIME_HELP, Limit, read_cursor, read_time, refuse_unknown_parameters
+from query_api.http.parameters import (
+    DEFAULT_LIMIT,
+    SEVERAL_HELP,
+    TIME_HELP,
+    Limit,
+    check_parameters,
+    read_cursor,
+    read_time,
+)
 from query_api.http.responses import page, show_with_retirement
 from query_api.state.joins import joined
 from query_api.state.reader import Reader
@@ -126,26 +134,28 @@ def timeline_routes(reader: Reader) -> APIRouter:
     @router.get("/timeline")
     async def get_timeline(
         request: Request,
-        entity_id: Annotated[str, Query(alias="id")],
+        ids: Annotated[list[str], Query(alias="id")],
         start: Annotated[str | None, Query(alias="from", description=TIME_HELP)] = None,
         end: Annotated[str | None, Query(alias="to", description=TIME_HELP)] = None,
-        event_type: Annotated[str | None, Query(alias="type", description="One or more, joined by commas")] = None,
+        event_types: Annotated[list[str] | None, Query(alias="type", description=SEVERAL_HELP)] = None,
         order: Annotated[Literal["asc", "desc"], Query(description="Oldest first, or newest first")] = "asc",
         limit: Limit = DEFAULT_LIMIT,
         cursor: str | None = None,
     ) -> Response:
-        """The events about an entity and those linked to it, each with its effects."""
-        refuse_unknown_parameters(request, {"id", "from", "to", "type", "order", "limit", "cursor"})
+        """The events about an entity, or several, and those linked to them, each with its effects."""
+        check_parameters(request, {"id", "from", "to", "type", "order", "limit", "cursor"})
         last = read_time("to", end)
         span = Span(
             (read_time("from", start) or 0, "", 0), (END_OF_TIME if last is None else last, "", 0), order == "desc"
         )
         after = read_cursor(cursor, tuple[int, str, str]) if cursor else None
-        types, freshness = event_type.split(",") if event_type else [], reader.view.freshness()
-        story = await _story(reader, entity_id)
+        types = [name for value in event_types or () if value for name in value.split(",")]
+        freshness, stories = reader.view.freshness(), [await _story(reader, each) for each in dict.fromkeys(ids)]
+        story = list({entity.id: (stream, entity) for each in stories for stream, entity in each}.values())
         streams = {entity.id: stream for stream, entity in story}
         streams |= {alias: alias for _, each in story if each.kind in aliases for alias in aliases[each.kind](each)}
-        streams |= {stream: stream for stream in _retirement_streams(reader.view.retirements, story[0][1])}
+        for (_stream, named), *_linked in stories:
+            streams |= {stream: stream for stream in _retirement_streams(reader.view.retirements, named)}
         for stream in streams.values():
             freshness = reader.view.refolds.applied_to(freshness, stream)
         select = partial(select_steps, reader.database, streams, types=types)

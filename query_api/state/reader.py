@@ -11,6 +11,7 @@ from typing import Any
 
 from history.database import Database
 from history.read import streams as stored
+from history.read.alternatives import values_of
 from history.read.entities import select_entities
 from history.read.past import points_at, refuse_forgotten
 from lifecycles.builtin.heartbeats import EVERY_SUBJECT, is_overdue
@@ -177,7 +178,7 @@ class Reader:
         if (why := self.view.refolds.why_stale(selection.prefix)) or lifecycle.topic is None:
             return why
         owner = lifecycle.names[0]
-        names = {stream_names(stream)[0] for stream, _ in found} | {selection.fields.get(owner, EVERY_SUBJECT)}
+        names = {stream_names(stream)[0] for stream, _ in found} | {*values_of(selection).get(owner, [EVERY_SUBJECT])}
         for name in sorted(names):
             if self.view.contact(lifecycle, name, now)[1] != "good":
                 which = f"any {owner}" if name == EVERY_SUBJECT else f"{owner} {name}"

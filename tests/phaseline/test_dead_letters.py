@@ -47,6 +47,12 @@ def test_only_show_gives_raw_bytes_and_only_when_asked(letters):
     assert letters("show", "nobody").is_refusal("no dead letter has the id 'nobody'")
 
 
+def test_several_causes_choose_the_letters_that_have_either(letters, database):
+    assert letters("drop", "--cause", "lost", "--cause", "").is_refusal("--cause TEXT", status=2)
+    assert letters("drop", "--cause", "lost", "--cause", "hour").stdout == b"2 dropped\n"
+    assert waiting(database).keys() == {"bytes", "later"}
+
+
 def test_redriven_events_take_their_place_and_the_others_stay(letters, database):
     result = letters("redrive", "--all", "--json")
     assert (result.status, result.json["redriven"]) == (1, 2)

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from schemas.errors import Unavailable
 from tests.support.inputs import pods
 from tests.support.inputs.events import at, core_event, emulator_event, host_snapshot, plugin_event, pool_event
 from tests.support.running.in_process import client_command
@@ -20,6 +21,10 @@ LEAK = [
 
 def running(**names):
     return [core_event(0, "Admitted", **names), core_event(1, "Ready", **names)]
+
+
+def deleted(**names):
+    return [core_event(0, "ForceDeleteRequested", **names), core_event(1, "Deleted", **names)]
 
 
 def beat(second, **names):
@@ -44,6 +49,29 @@ def test_a_retired_core_leaves_verdicts_until_it_changes_state(database):
     assert watcher.get("timeline", id="pipeline.e.g.p").json()["items"][-1]["type"] == "Retired"
     watcher.send(core_event(4, "StartRequested", core=1))
     assert watcher.get("readyz").status_code == 503
+
+
+@pytest.mark.parametrize("gone", ["pipeline.e", "pipeline.e.g.p", "pipeline.e.g.p.core.0"])
+def test_what_is_retired_never_fails_livez(database, monkeypatch, gone):
+    def answers(probe, **more):
+        asked = [(f"pipelines/e/g/p/{probe}", {}), (probe, {"engine": "e"}), (probe, {})]
+        return {watcher.get(route, **names, **more).status_code for route, names in asked}
+
+    def fail(*_):
+        raise Unavailable("down")
+
+    watcher = Watcher(database)
+    watcher.send(*running(), *deleted(core=1))
+    watcher.send(retired(10, gone))
+    assert (answers("livez"), answers("livez", live_quorum="AtLeast(3)"), answers("readyz")) == ({200}, {200}, {503})
+    assert [(each["live"], each["ready"]) for each in watcher.get("pipelines").json()["items"]] == [(True, False)]
+    watcher.evict()
+    assert "pipeline.e.g.p" not in watcher.view.heads or "core" in gone
+    assert (answers("livez"), answers("livez", at=at(11)), answers("readyz")) == ({200}, {200}, {503})
+    watcher.send(*deleted(pipeline="other"))
+    assert answers("livez") == {200}
+    monkeypatch.setattr(database, "rows", fail)
+    assert (answers("livez"), watcher.get("livez", engine="other").status_code) == ({200}, 503)
 
 
 def test_a_retired_source_makes_nothing_stale_until_it_is_heard_again(database):

@@ -32,7 +32,8 @@ class Following(Dashboard):
 
     def __init__(self, watcher, feeds, *kinds, **fields):
         super().__init__()
-        self.view, self.opened = watcher.view, feeds.open(KindFilters(SHIPPED).selections(kinds, fields))
+        selections = KindFilters(SHIPPED).selections(kinds, {name: [value] for name, value in fields.items()})
+        self.view, self.opened = watcher.view, feeds.open(selections)
         self.feed = self.opened.__enter__()
         self.step()
 

@@ -1,0 +1,110 @@
+"""A filter that is given twice means either value, and any other parameter that is given twice is an error."""
+
+from itertools import combinations
+
+import pytest
+
+from lifecycles.shipped import SHIPPED
+from tests.support.inputs.events import at, core_event, plugin_event
+from tests.support.running.exploring import send_one_of_each_kind
+from tests.support.running.feeds import Dashboard
+from tests.support.running.in_process import client_command
+from tests.support.running.servers import Server, until
+
+NAMES = ("a", "a,b", "ab")
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    server = Server(tmp_path_factory.mktemp("repeats"), "up", "--data-dir", "data")
+    try:
+        for name in NAMES:
+            send_one_of_each_kind(server.ready(), name)
+        server.post(core_event(0, "Admitted"), core_event(1, "RuntimeError"), core_event(2, "Ready"))
+        server.post(plugin_event(0, "queued", "stuck", "z"))
+        yield server
+    finally:
+        server.stop()
+
+
+def ids(server, route, **parameters):
+    return [item["id"] for item in server.items(route, **parameters)]
+
+
+@pytest.mark.parametrize("moment", [{}, {"at": at(60)}])
+def test_each_field_of_each_list(server, moment):
+    tried = 0
+    for lifecycle, kind in SHIPPED.kinds.values():
+        everything = server.items(kind.route, **moment)
+        for field in (*lifecycle.names, *kind.fields):
+            values = sorted({item[field] for item in everything if isinstance(item.get(field), str)})
+            if len(values) > 2:
+                wanted = [item["id"] for item in everything if item.get(field) in values[:2]]
+                assert ids(server, kind.route, **{field: values[:2]}, **moment) == wanted, (kind.route, field)
+                tried += 1
+    assert tried > 25
+
+
+def test_fields_combine_and_pages_follow_on(server):
+    asked = {"node": ["a", "ab", "nobody"], "run": ["ab", "a,b", "a"], "limit": 1}
+    first = server.get("plugin-runs", **asked).json()
+    second = server.get("plugin-runs", **asked, cursor=first["next"]).json()
+    assert ([page["items"][0]["node"] for page in (first, second)], second["next"]) == (["a", "ab"], None)
+    for either in ({"closed": [True, False]}, {"ready": [True, False]}):
+        assert ids(server, "pipelines", **either) == ids(server, "pipelines")
+
+
+def test_intervals_timelines_and_findings(server):
+    runs = ids(server, "plugin-runs")
+    for either in ({"id": runs[:2]}, {"run": NAMES[::2], "kind": "plugin_run"}, {"node": NAMES[::2], "run": NAMES}):
+        found = server.items("intervals", **either)
+        assert [each["run"] for each in found if each["kind"] == "plugin_run"] == ["a", "a", "ab", "ab"]
+    events = server.items("timeline", id=["pipeline.e.g.p", runs[0]], type=["RuntimeError", "queued"])
+    assert [each["type"] for each in events] == ["queued", "RuntimeError"]
+    findings = server.items("findings")
+    for field in ("id", "kind", "rule"):
+        values = next(combinations({each[field] for each in findings}, 2))
+        wanted = [each["id"] for each in findings if each[field] in values]
+        assert ids(server, "findings", **{field: values}) == wanted
+
+
+@pytest.mark.parametrize("moment", [{}, {"at": at(60)}])
+def test_a_probe_covers_every_name_that_is_given(server, moment):
+    for engines, counts in ((["e", "a"], (1, 2)), (["a", "e"], (1, 2)), (["a", "ab"], (2, 2))):
+        verdict = server.get("readyz", engine=engines, **moment).json()
+        assert (verdict["counts"]["matching"], verdict["counts"]["active"]) == counts
+    assert server.get("readyz", engine=["e", "a"], group="g", pipeline="p", **moment).status_code == 503
+    assert server.get("pipelines/e/g/p/readyz", ready_if=["Failed", "Running"], **moment).status_code == 200
+
+
+def test_the_feed(server):
+    dashboard = Dashboard()
+    with dashboard.following(server.url, engine=["a", "late"], kind="pipeline"):
+        server.post(core_event(0, "Admitted", engine="other"), core_event(0, "Admitted", engine="late"))
+        until(lambda: len(dashboard.entities) > 1, "the update")
+    assert [each["engine"] for each in dashboard.entities.values()] == ["a", "late"]
+
+
+@pytest.mark.parametrize(
+    ("route", "name", "values"),
+    [
+        *(("cores", name, [at(0), at(1)]) for name in ("at", "from", "to")),
+        ("findings", "limit", [1, 2]),
+        ("dead-letters", "cursor", ["a", "b"]),
+        ("livez", "live_quorum", ["All", "AtLeast(0)"]),
+        ("pipelines/e/g/p/readyz", "at", [at(0), at(1)]),
+    ],
+)
+def test_what_takes_one_value_refuses_two(server, route, name, values):
+    answer = server.get(route, **{name: values})
+    assert (answer.status_code, answer.json()["detail"].startswith(f"`{name}` is given more than once")) == (400, True)
+
+
+def test_intake_and_commands(server):
+    assert server.http.post("/api/v1/events/plugin?wait=true&wait=false", json=[]).status_code == 400
+    for line in (["status", "--at", "-1m", "--at=-2m"], ["dead-letters", "list", "--limit", 1, "--limit", 2]):
+        refused = client_command(*line, "--url", server.url)
+        assert refused.returncode == 2 and "is given more than once" in refused.stderr
+    server.post(*(core_event(0, "Admitted", engine=name) for name in "xy"))
+    retired = client_command("retire", "--engine", "x", "--engine", "y", "--reason", "gone", "--url", server.url)
+    assert retired.stdout == "retired pipeline.x.g.p\nretired pipeline.y.g.p\n"
