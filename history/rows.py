@@ -3,6 +3,7 @@
 A row's role says what it holds. An event gives rows of these roles, which only a refold of that event replaces:
 
 - `event`: the record, and what a timeline shows of it. Every few events, also a snapshot of the stream's state.
+  Its `time` is that from which it counts, and the record reports one that is `lead` later.
 - `move`: a transition at `end`, together with the stay from `start` that it ends.
 - `renamed`: an entity's new `fields`, which its earlier stays are shown with.
 - `forgotten`: the last form of an entity that left the stream's state.
@@ -45,17 +46,17 @@ _TEXT, _BYTES, _INT, _BOOL, _TIME = pa.string(), pa.binary(), pa.int64(), pa.boo
 _TEXTS = pa.list_(_TEXT)
 COLUMNS = {
     "role": pa.int8(), "closed": _BOOL, "end": _TIME, "start": _TIME, "stream": _TEXT, "time": _INT, "event_id": _TEXT,
-    "nth": pa.uint32(), "since": _TIME, "version": pa.uint64(), "deleted": pa.uint8(), "position": pa.uint64(), "topic": _TEXT,
-    "type": _TEXT, "schema_version": pa.uint16(), "record": _BYTES, "snapshot": _BYTES, "anomalies": _TEXTS,
-    "entity_ids": _TEXTS, "transitions": _BYTES, "kind": _TEXT, "id": _TEXT, "state": _TEXT, "reason": _TEXT,
-    "estimated": _BOOL, "previous": _TEXT, "next_state": _TEXT, "next_reason": _TEXT, "next_estimated": _BOOL,
-    "fields": _BYTES, "later_fields": _BYTES, "opened": _INT, "touched": _INT, "detail": _BYTES,
-    "links": _TEXTS, "flagged": _BOOL,
+    "nth": pa.uint32(), "since": _TIME, "version": pa.uint64(), "deleted": pa.uint8(), "position": pa.uint64(),
+    "topic": _TEXT, "type": _TEXT, "schema_version": pa.uint16(), "record": _BYTES, "snapshot": _BYTES,
+    "anomalies": _TEXTS, "entity_ids": _TEXTS, "transitions": _BYTES, "kind": _TEXT, "id": _TEXT, "state": _TEXT,
+    "reason": _TEXT, "estimated": _BOOL, "previous": _TEXT, "next_state": _TEXT, "next_reason": _TEXT,
+    "next_estimated": _BOOL, "fields": _BYTES, "later_fields": _BYTES, "opened": _INT, "touched": _INT,
+    "detail": _BYTES, "links": _TEXTS, "flagged": _BOOL, "received": _INT,
 }  # fmt: skip
 KEY_COLUMNS = ("role", "closed", "end", "start", "stream", "time", "event_id", "nth", "since", "next_state")
 _EVENT = (
     "role", "stream", "time", "event_id", "version", "topic", "type", "schema_version", "record",
-    "position", "snapshot", "anomalies", "entity_ids", "transitions",
+    "received", "position", "snapshot", "anomalies", "entity_ids", "transitions",
 )  # fmt: skip
 _MOVE = (
     *KEY_COLUMNS, "version", "position", "type", "kind", "id", "state", "reason",
@@ -180,7 +181,7 @@ class Rows:
         self.weight, self.heaviest = self.weight + ENTITY_BYTES + len(record), max(self.heaviest, len(record))
         self._events.append((
             EVENT, event.stream, event.time, event.event_id, self.version, event.record.topic, event.record.type,
-            event.schema_version, record, 0, b"", (), (), b"",
+            event.schema_version, record, event.received, 0, b"", (), (), b"",
         ))  # fmt: skip
 
     def add_folded(self, lifecycle: Lifecycle[Any, Any], folded: Folded, record: bytes, snapshot: bytes) -> None:
@@ -201,7 +202,7 @@ class Rows:
                 ))  # fmt: skip
         self._events.append((
             EVENT, stream, time, event_id, version, event.record.topic, event_type, event.schema_version, record,
-            position, snapshot, effects.anomalies, list(forms), _json(shown) if shown else b"",
+            event.received, position, snapshot, effects.anomalies, list(forms), _json(shown) if shown else b"",
         ))  # fmt: skip
         self.weight += ENTITY_BYTES * (1 + len(forms) + len(shown)) + len(record) + len(snapshot)
         if len(record) > self.heaviest:

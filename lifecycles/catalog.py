@@ -15,6 +15,7 @@ from lifecycles.engine.selection import Selection
 from lifecycles.findings.facts import Facts
 from lifecycles.findings.generic import generic_rules
 from lifecycles.findings.model import Enabled, Lookup, Rule
+from schemas.arrival import arrived
 from schemas.events import Event, from_stored
 from schemas.keys import lifecycle_name
 from schemas.versions import EventSchema
@@ -87,11 +88,12 @@ class Catalog:
     def fold_stream(self, stream: str, events: Iterable[Event]) -> list[fold.Folded]:
         """Fold all of a stream's distinct events, given in any order."""
         lifecycle = self.lifecycle_of(stream)
-        return list(fold.replay(lifecycle, fold.start(lifecycle), events))
+        ordered = sorted(events, key=lambda event: fold.order(lifecycle, event))
+        return list(fold.replay(lifecycle, fold.start(lifecycle), ordered))
 
-    def stored_event(self, topic: str, schema_version: int, stored: bytes | str) -> Event:
+    def stored_event(self, topic: str, schema_version: int, stored: bytes | str, received: int = 0) -> Event:
         """Read an event as history holds it. Raises KeyError or ValueError."""
-        return from_stored(self.schemas[topic].record_type, schema_version, stored)
+        return arrived(from_stored(self.schemas[topic].record_type, schema_version, stored), received)
 
     def check_stored(self, topic: str, stored: bytes) -> None:
         """Raises what `stored_event` would, at half its cost."""

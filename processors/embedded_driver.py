@@ -11,8 +11,10 @@ from lifecycles.engine.head import Head
 from processors.commit import Committer, Delivery
 from processors.fold.batch import BatchFold
 from processors.fold.share import EVERYTHING
+from schemas.arrival import arrived
 from schemas.errors import Unavailable
 from schemas.events import Event
+from schemas.times import SECOND
 
 _log = logging.getLogger(__name__)
 _Receipt = asyncio.Future[None]
@@ -31,11 +33,12 @@ class EmbeddedDriver:
 
     async def send(self, events: list[Event], wait: bool) -> None:
         """Returns once the events are durable and their heads are published. Raises Unavailable."""
-        arrival = time.time()
+        now = time.time_ns()
+        events = [arrived(event, now) for event in events]
         await self.committer.wait_for_room()
         receipt: _Receipt = asyncio.get_running_loop().create_future()
         self.committer.submit(
-            Delivery(receipt, events, arrival=arrival, size=sum(len(event.to_json()) for event in events))
+            Delivery(receipt, events, arrival=now / SECOND, size=sum(len(event.to_json()) for event in events))
         )
         await receipt
 

@@ -27,11 +27,12 @@ class StoredEvent(NamedTuple):
     topic: str
     schema_version: int
     record: bytes
+    received: int
     position: int
     snapshot: bytes
 
 
-STORED_EVENT = "stream, time, event_id, topic, schema_version, record AS raw, position, snapshot"
+STORED_EVENT = "stream, time, event_id, topic, schema_version, record AS raw, received, position, snapshot"
 
 
 @dataclass

@@ -8,28 +8,33 @@ from history.read.chunks import IN_ORDER, STORED_EVENT, StoredEvent
 from history.read.streams import in_groups
 from lifecycles.engine import fold
 from schemas.events import Event
+from schemas.times import HOUR
 
 _MAX_TERMS = 16
 _TWINS_PER_QUERY = 5_000
 
-Identity = tuple[str, int, str]  # an event's stream, time and id
+Identity = tuple[str, int, str]  # an event's stream, the time that it reports, and its id
 
 
-def stored_twins(database: Database, events: Sequence[Event]) -> dict[Identity, tuple[str, int, bytes]]:
-    """The topic, schema version and record that history holds under each of these events' identities."""
-    twins: dict[Identity, tuple[str, int, bytes]] = {}
+def identity_of(event: Event) -> Identity:
+    return event.stream, event.record.time, event.event_id
+
+
+def stored_twins(database: Database, events: Sequence[Event]) -> dict[Identity, StoredEvent]:
+    """The rows that have these events' identities, and any others that have their places."""
+    twins: dict[Identity, StoredEvent] = {}
     for first in range(0, len(events), _TWINS_PER_QUERY):
         some = events[first : first + _TWINS_PER_QUERY]
-        times = [event.time for event in some]
+        reported = [event.record.time for event in some]
+        places = f" OR time IN {ahead}" if (ahead := list({e.time for e in some if e.time != e.record.time})) else ""
         rows = database.rows(
-            "SELECT stream, time, event_id, topic, schema_version, record AS raw FROM phaseline.private_history FINAL"
-            f" WHERE role = 'event' AND stream IN %(streams)s AND time BETWEEN {min(times)} AND {max(times)}"
-            f" AND time IN {list(set(times))} AND event_id IN %(ids)s",
+            f"SELECT time + lead, {STORED_EVENT} FROM phaseline.private_history FINAL"
+            f" WHERE role = 'event' AND stream IN %(streams)s AND event_id IN %(ids)s"
+            f" AND time BETWEEN {min(reported) - HOUR} AND {max(reported)}"
+            f" AND (time + lead IN {list(set(reported))}{places})",
             {"streams": list({event.stream for event in some}), "ids": list({event.event_id for event in some})},
         )
-        twins |= {
-            (stream, time, event_id): (topic, version, raw) for stream, time, event_id, topic, version, raw in rows
-        }
+        twins |= {(row[0], time, row[2]): StoredEvent(*row) for time, *row in rows}
     return twins
 
 

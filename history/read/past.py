@@ -26,7 +26,7 @@ _LAST_ROWS = """
     WITH arraySort(groupArray(((time, position), stored, toString(topic), schema_version, event_id, record))) AS last,
         arrayLastIndex(row -> row.2 != '', last) AS start
     SELECT stream, last[1].1.2, last[start].2 AS snapshot,
-        arrayMap(row -> (row.3, row.4, row.5, row.6), arraySlice(last, start + 1))
+        arrayMap(row -> (row.1.1, row.3, row.4, row.5, row.6), arraySlice(last, start + 1))
     FROM
     (
         SELECT * FROM
@@ -34,7 +34,7 @@ _LAST_ROWS = """
             SELECT stream, time, event_id, position, snapshot AS stored, topic, schema_version, record
             FROM phaseline.private_history
             WHERE role = 'event' AND stream IN %(streams)s AND time > %(after)s AND time <= %(until)s
-                AND fromUnixTimestamp64Nano(time, 'UTC') BETWEEN {after} AND {until}
+                AND fromUnixTimestamp64Nano(time + lead, 'UTC') BETWEEN {after} AND {until}
             ORDER BY stream, time DESC, event_id, version DESC LIMIT 1 BY stream, time, event_id
         )
         WHERE position > 0 ORDER BY stream, time DESC, position DESC LIMIT %(rows)s BY stream
@@ -68,13 +68,11 @@ def _point(catalog: Catalog, stream: str, start: Point | None, records: Sequence
     if start is None:
         raise Damaged([stream])
     lifecycle, point = catalog.lifecycle_of(stream), start
-    for topic, schema_version, event_id, stored in records:
-        record = msgspec.json.decode(stored, type=catalog.schemas[topic].record_type)
-        if record.time > after:
+    for time, topic, schema_version, event_id, stored in records:
+        if time > after:
+            record = msgspec.json.decode(stored, type=catalog.schemas[topic].record_type)
             # The digest only settles which of two bodies is stored, so it is not worked out again.
-            point = fold.advance(
-                lifecycle, point, Event(stream, record.time, event_id, "", schema_version, record)
-            ).point
+            point = fold.advance(lifecycle, point, Event(stream, time, event_id, "", schema_version, record)).point
     return point
 
 
@@ -108,7 +106,7 @@ def _folded_up_to(database: Database, courses: Mapping[str, _Course], time: int)
         if not unresolved:
             break
         after = max(0, time - span)
-        query = _LAST_ROWS.format(after=instant(after), until=instant(time))
+        query = _LAST_ROWS.format(after=instant(after), until=instant(time + HOUR))  # the greatest lead
         parameters = {"streams": list(unresolved), "after": after, "until": time, "rows": fold.SNAPSHOT_EVERY}
         for stream, first, snapshot, records in database.rows(query, parameters):
             if snapshot or first == 1:

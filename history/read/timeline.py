@@ -22,6 +22,7 @@ class Step(NamedTuple):
     topic: str
     event_id: str
     record: dict[str, Any]
+    received: int
     anomalies: list[str]
     transitions: list[Transition]
 
@@ -34,7 +35,7 @@ def select_steps(
     # For so few streams, setting up more threads costs as much as the read.
     rows = database.rows(
         f"""
-        SELECT time, stream, position, topic, event_id, record, anomalies, transitions
+        SELECT time, stream, position, topic, event_id, record, received, anomalies, transitions
         FROM phaseline.private_history FINAL
         WHERE role = 'event' AND stream IN %(streams)s AND (has(%(ids)s, stream) OR hasAny(entity_ids, %(ids)s))
             AND position > 0
@@ -52,12 +53,11 @@ def select_steps(
         },
     )
     steps = []
-    for time, stream, position, topic, event_id, record, anomalies, moves in rows:
+    for time, stream, position, topic, event_id, record, received, anomalies, moves in rows:
         transitions = [
             Transition(stream + rest_of_id, time + offset, *move)
             for rest_of_id, offset, *move in msgspec.json.decode(moves or "[]")
         ]
-        steps.append(
-            Step((time, stream, position), topic, event_id, msgspec.json.decode(record), anomalies, transitions)
-        )
+        fields = msgspec.json.decode(record)
+        steps.append(Step((time, stream, position), topic, event_id, fields, received, anomalies, transitions))
     return steps

@@ -1,8 +1,8 @@
 """The one fold. Live processing, late events and `verify` all go through `advance`."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from traceback import walk_tb
 from typing import Any
 
@@ -10,13 +10,17 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 
-from lifecycles.engine.model import ILLEGAL, Effects, IllegalEvent, Lifecycle, Transition
+from lifecycles.engine.model import ILLEGAL, AheadEvent, Effects, IllegalEvent, Lifecycle, Transition
+from lifecycles.engine.ties import Agenda, agenda_for
 from schemas.events import Event
+from schemas.times import HOUR, SECOND
 
 SNAPSHOT_EVERY = 8  # a power of two. Stored rows depend on it
 MAX_STATE_BYTES = 8 << 20  # a quarter of what one message of the changelog may hold
 RULE_FAULTS: tuple[type[Exception], ...] = (Exception,)  # Tests empty this, so that a rule that raises fails them.
 
+_CLOCK_TOLERANCE = 5 * SECOND  # A smaller lead is corrected too, and not reported.
+_AMBIGUOUS = "ambiguous_order: another legal order of the events at this time ends differently; give them a `sequence`"
 _RULE_ERROR = "rule_error: "
 _encode = msgspec.msgpack.Encoder().encode
 
@@ -44,6 +48,10 @@ class Point(Struct, frozen=True, array_like=True, gc=False):
     illegal: tuple[IllegalEvent, ...] = ()
     slots: tuple[Slotted, ...] = ()
     version: int = 1  # of the rules, which says what shape the state has
+    tied: int = 0  # how many of those events have its time
+    agenda: Agenda = ()  # the rest of an instant whose events do not simply follow the usual order
+    dated_until: int = 0  # the latest time reported by an event that counts from its arrival
+    ahead: AheadEvent | None = None
 
     @property
     def is_snapshot(self) -> bool:
@@ -67,9 +75,15 @@ def start(lifecycle: Lifecycle[Any, Any]) -> Point:
     return Point(0, 0, (), lifecycle.initial, version=lifecycle.version)
 
 
-def order(lifecycle: Lifecycle[Any, Any], event: Event) -> tuple[int, int, int, str]:
+def instant_of(event: Event) -> tuple[int, int, int]:
+    """What a producer can say of an event's place. Events that share all of it are tied."""
+    return (event.time, event.record.time, event.record.sequence)
+
+
+def order(lifecycle: Lifecycle[Any, Any], event: Event) -> tuple[int, int, int, int, str]:
+    """The usual order, from which only tied events depart."""
     ranks, record = lifecycle.ranks, event.record
-    return (event.time, record.sequence, ranks.get(record.type, len(ranks)), event.event_id)
+    return (event.time, record.time, record.sequence, ranks.get(record.type, len(ranks)), event.event_id)
 
 
 def _thinned(marks: tuple[tuple[int, int], ...], position: int) -> tuple[tuple[int, int], ...]:
@@ -81,7 +95,8 @@ def _thinned(marks: tuple[tuple[int, int], ...], position: int) -> tuple[tuple[i
 def _applied(lifecycle: Lifecycle[Any, Any], before: Any, event: Event) -> tuple[Any, Effects]:
     """An event that the rules cannot take is flagged and moves nothing. To raise would stop its partition for good."""
     try:
-        state, effects = lifecycle.apply(event.stream, before, event.record)
+        record = event.record if event.record.time == event.time else event.record.no_later_than(event.time)
+        state, effects = lifecycle.apply(event.stream, before, record)
         if not lifecycle.may_be_large(state) or len(_encode(state)) <= MAX_STATE_BYTES:
             return state, effects
         anomaly = f"state_too_large: a stream's state holds at most {MAX_STATE_BYTES >> 20} MiB"
@@ -126,7 +141,16 @@ def _slots(before: tuple[Slotted, ...], position: int, event: Event, effects: Ef
     return tuple(standing.values())
 
 
-def advance(lifecycle: Lifecycle[Any, Any], point: Point, event: Event) -> Folded:
+def _ahead(before: AheadEvent | None, event: Event, effects: Effects) -> AheadEvent | None:
+    if event.record.time - event.time <= _CLOCK_TOLERANCE:
+        return before
+    since = before.since if before and event.time - before.received <= HOUR else event.time
+    entity_id = effects.entities[0].id if effects.entities else event.stream
+    return AheadEvent(entity_id, since, event.time, event.record.time, event.event_id)
+
+
+def advance(lifecycle: Lifecycle[Any, Any], point: Point, event: Event, agenda: Agenda = ()) -> Folded:
+    """Apply the event that is known to come next. `replay` works that out."""
     state, effects = _applied(lifecycle, point.state, event)
     position, marks, illegal, slots = point.position + 1, point.marks, point.illegal, point.slots
     if position % SNAPSHOT_EVERY == 0:
@@ -135,7 +159,12 @@ def advance(lifecycle: Lifecycle[Any, Any], point: Point, event: Event) -> Folde
         illegal = _illegal(illegal, event, effects)
     if effects.transitions and effects.transitions[0].slot:
         slots = _slots(slots, position, event, effects)
-    return Folded(event, Point(position, event.time, marks, state, illegal, slots, lifecycle.version), effects)
+    time, dated_until, ahead = event.time, point.dated_until, point.ahead
+    if event.record.time != time:
+        dated_until, ahead = max(dated_until, event.record.time), _ahead(ahead, event, effects)
+    tied = point.tied + 1 if time == point.time else 1
+    after = Point(position, time, marks, state, illegal, slots, lifecycle.version, tied, agenda, dated_until, ahead)
+    return Folded(event, after, effects)
 
 
 def with_beginnings(lifecycle: Lifecycle[Any, Any], point: Point, known: Point) -> Point:
@@ -146,15 +175,41 @@ def with_beginnings(lifecycle: Lifecycle[Any, Any], point: Point, known: Point) 
 
 def lead_to_the_same(one: Point, other: Point) -> bool:
     """Whether any later events would have the same effects after both. The order within a state counts too."""
-    return _encode((one.state, one.illegal)) == _encode((other.state, other.illegal))
+    first, second = (_encode((each.state, each.illegal, each.dated_until, each.ahead)) for each in (one, other))
+    return first == second
 
 
-def replay(lifecycle: Lifecycle[Any, Any], point: Point, events: Iterable[Event]) -> Iterator[Folded]:
-    """Fold distinct events that all come after `point`, in any order."""
-    for event in sorted(events, key=lambda each: order(lifecycle, each)):
-        folded = advance(lifecycle, point, event)
+def _through_instant(
+    lifecycle: Lifecycle[Any, Any], point: Point, tied: Sequence[Event], done: int
+) -> Iterator[Folded]:
+    agenda = point.agenda if done else agenda_for(lifecycle, partial(_applied, lifecycle), point.state, tied)
+    places = {max(place, ~place) for place in agenda}
+    if not (len(places) == len(agenda) == len(tied) - done and max(places) < len(tied)):
+        agenda = ()  # One that was read from a damaged snapshot must not stop a worker.
+    for number, place in enumerate(agenda or range(done, len(tied)), 1):
+        folded = advance(lifecycle, point, tied[max(place, ~place)], agenda[number:])
+        if place < 0:
+            folded.effects.anomalies.append(_AMBIGUOUS)
         point = folded.point
         yield folded
+
+
+def replay(lifecycle: Lifecycle[Any, Any], point: Point, events: Sequence[Event], done: int = 0) -> Iterator[Folded]:
+    """Fold distinct events, which come in the usual order and as whole instants. `point` has `done` of them already."""
+    first, count = 0, len(events)
+    while first < count:
+        event, end = events[first], first + 1
+        while end < count and events[end].time == event.time and instant_of(events[end]) == instant_of(event):
+            end += 1
+        if end > done and end == first + 1:
+            folded = advance(lifecycle, point, event)
+            point = folded.point
+            yield folded
+        elif end > done:
+            for folded in _through_instant(lifecycle, point, events[first:end], max(0, done - first)):
+                point = folded.point
+                yield folded
+        first = end
 
 
 @cache

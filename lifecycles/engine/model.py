@@ -1,6 +1,6 @@
 """What a lifecycle is, and what it gives back."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
@@ -74,6 +74,16 @@ class IllegalEvent(NamedTuple):
     anomaly: str
 
 
+class AheadEvent(NamedTuple):
+    """A stream's last event that was dated well after its arrival."""
+
+    id: str  # an entity that it was about
+    since: int  # the arrival of the first of such events that have followed each other
+    received: int
+    reported: int
+    event_id: str
+
+
 class Effects(Struct, gc=False):
     """What one event did."""
 
@@ -82,6 +92,7 @@ class Effects(Struct, gc=False):
     anomalies: list[str] = []
     renamed: tuple[Form, ...] = ()  # those of `entities` whose `fields` changed
     forgotten: Sequence[Form] = ()  # the last form of each entity that left the state
+    assumed: int = 0  # how many events the rules had to suppose were lost. Tied events are ordered to need few
 
     def changed(self, entity: Form, before: Stay | None, renamed: bool = False) -> None:
         """Record an entity's new form, and a transition if its state or reason differs from `before`."""
@@ -153,13 +164,16 @@ class Lifecycle(Generic[S, R]):
     topic: str | None  # whose heartbeats say how fresh it is
     kinds: Sequence[Kind]
     initial: S
-    ranks: Mapping[str, int]  # orders events that share a time and a sequence
+    ranks: Mapping[str, int]  # the usual order of events that share a time and a sequence
     apply: Callable[[str, S, R], tuple[S, Effects]]  # takes the stream's key, its state and the next record
     entities: Callable[[str, S], Iterable[Entity]]  # each as `apply` last reported it
     closed: Callable[[S], bool]  # nothing is under way, so the stream may leave memory
     # For a lifecycle whose events tell of earlier times: from the last state, the state at a time (or None), and that
     # time, the state as it is now known to have been.
     in_hindsight: Callable[[S, S | None, int], S | None] | None = None
+    # Events of different lanes cannot affect each other, so ties are ordered in each apart. None spans all lanes.
+    lane: Callable[[R], Hashable] = lambda _: None
+    pinned: Collection[str] = ()  # types that leave their usual place among tied events only to make an order legal
     may_be_large: Callable[[S], bool] = lambda _: True  # If not, the fold need not measure the state at each event
     in_background: bool = False  # joins, verdicts and freshness look into its streams, which never leave memory
     subject_prefix: str = ""  # goes before an owner's name in heartbeats, where a topic has two sorts of owner

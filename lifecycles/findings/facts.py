@@ -7,7 +7,7 @@ from typing import Any
 
 from lifecycles.builtin.heartbeats import is_overdue, subjects_for
 from lifecycles.builtin.retirement import Retirement, retirement_of
-from lifecycles.engine.model import Entity, IllegalEvent, Lifecycle
+from lifecycles.engine.model import AheadEvent, Entity, IllegalEvent, Lifecycle
 from schemas.keys import lifecycle_name, owner_of, stream_names
 from schemas.times import parse_time
 
@@ -25,9 +25,10 @@ class Facts:
         now: int,
         illegal_events: Sequence[IllegalEvent] = (),
         outage: tuple[int, int] = (0, 0),
+        ahead_events: Sequence[AheadEvent] = (),
     ) -> None:
         """Of two forms of an entity the first stands. `outage` is when Phaseline last took no events."""
-        self.now, self.illegal_events, self.outage = now, illegal_events, outage
+        self.now, self.illegal_events, self.outage, self.ahead_events = now, illegal_events, outage, ahead_events
         self._lifecycles = lifecycles
         self._kinds = {kind.name: kind for lifecycle in lifecycles.values() for kind in lifecycle.kinds}
         self._by_id = {entity.id: entity for entity in reversed(list(entities))}
@@ -71,6 +72,10 @@ class Facts:
     def self_reporting(self) -> list[Entity]:
         """The entities whose own reports can stand in for heartbeats."""
         return [entity for kind in self._kinds.values() if kind.self_reporting for entity in self.all(kind.name)]
+
+    def main_entity(self, entity_id: str) -> Entity | None:
+        """The one that this entity's stream is named for, or else this one."""
+        return self.get(self._lifecycles[lifecycle_name(entity_id)].stream_of(entity_id)) or self.get(entity_id)
 
     def stream_of(self, entity: Entity) -> str:
         return self._lifecycles[lifecycle_name(entity.id)].stream_of(entity.id)

@@ -8,7 +8,7 @@ from lifecycles.builtin.heartbeats import Source, next_word_due
 from lifecycles.engine.model import Entity, Kind
 from lifecycles.findings.facts import Facts
 from lifecycles.findings.model import Limits, Rule, Suspects, Suspicion
-from schemas.times import MINUTE, SECOND, format_time, parse_time
+from schemas.times import HOUR, MINUTE, SECOND, format_time, parse_time
 
 STUCK = "stuck"
 
@@ -40,6 +40,17 @@ def _illegal(facts: Facts, _: Limits) -> Iterator[Suspicion]:
             )
 
 
+def _clock_ahead(facts: Facts, limits: Limits) -> Iterator[Suspicion]:
+    for event in facts.ahead_events:
+        entity = facts.main_entity(event.id)
+        if entity and not entity.closed and facts.now < event.received + limits["recovery"]:
+            lead = round((event.reported - event.received) / SECOND)
+            message = f"{facts.described(entity)} had an event dated {lead} s after its arrival; check its clock"
+            times = {"time": format_time(event.reported), "received_at": format_time(event.received)}
+            detail = {"event_id": event.event_id, **times, "ahead_seconds": lead}
+            yield Suspicion(entity, event.since, message, detail=detail, is_about_sight=True)
+
+
 def _silent_source(facts: Facts, _: Limits) -> Iterator[Suspicion]:
     unwatched = [entity for entity in facts.self_reporting() if not facts.watchers(entity)]
     for source in (*facts.all("source"), *unwatched):
@@ -64,5 +75,6 @@ def generic_rules(kinds: Iterable[Kind]) -> list[Rule]:
     return [
         Rule(STUCK, _stuck, stuck_after),
         Rule("illegal_transition", _illegal, {"grace": 0}),
+        Rule("clock_ahead", _clock_ahead, {"grace": 0, "recovery": HOUR}),
         Rule("silent_source", _silent_source, {"grace": 0}),
     ]

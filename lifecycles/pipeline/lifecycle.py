@@ -241,6 +241,8 @@ PIPELINE = Lifecycle(
     apply=_apply,
     entities=_entities,
     closed=lambda pipeline: not pipeline.aggregate or pipeline.aggregate.phase == "Deleted",
+    lane=lambda record: record.core,
+    pinned=_RANKS.keys() - machine.EVENT_TYPES,
     may_be_large=_may_be_large,
     with_beginnings=_with_beginnings,
 )

@@ -158,6 +158,7 @@ def _changed_runs(
     changes: list[tuple[Run | None, Run]] = []
     if (older := plugin.open_run) and state in OPEN_STATES:
         changes.append((older, replace(older, state="unknown", reason="a newer run started", since=record.time)))
+    effects.assumed = len(changes) + (state != "queued")  # the older run's end, and this one's beginning
     return [*changes, (None, advance(_new_run(stream, record), state, record, effects))]
 
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from history.database import Database
 from history.dead_letters import Fate, settle
-from history.read.events import stored_twins
+from history.read.events import identity_of, stored_twins
 from history.read.streams import bases_of
 from ingest.json_values import parse_json
 from ingest.publisher import Sink
@@ -40,9 +40,9 @@ def _obstacles(database: Database, events: Mapping[str, Event]) -> dict[str, str
     bases = bases_of(database, {event.stream for event in events.values()})
     found: dict[str, str | None] = {}
     for letter, event in events.items():
-        twin, base = twins.get((event.stream, event.time, event.event_id)), bases.get(event.stream)
+        twin, base = twins.get(identity_of(event)), bases.get(event.stream)
         try:
-            standing = database.catalog.stored_event(*twin).digest if twin else None
+            standing = database.catalog.stored_event(*twin[3:7]).digest if twin else None
         except (ValueError, KeyError):
             standing = None
         if standing == event.digest:

@@ -7,12 +7,16 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from history.database import Database
 from history.read import streams as stored
 from history.read.chunks import StoredEvent
 from history.read.events import events_from, stored_twins
 from lifecycles.engine import fold
+from lifecycles.engine.fold import Point
 from lifecycles.engine.head import Head
+from processors.fold.dating import Dating
 from processors.fold.memory import Memory
 from processors.fold.tail import Tail, sort_out
 from schemas.dead_letters import DeadLetter, expired, refused
@@ -51,14 +55,22 @@ class Arrivals:
     def prepare(self, mend: Callable[[Collection[str]], Collection[str]]) -> None:
         """`mend` gives streams whose heads cannot be read new ones, and returns those for which it could not."""
         self._load_heads(mend)
-        late = {}
+        dating, ends = Dating(self._database), dict[str, Point]()
         for stream, events in self.by_stream.items():
-            head, earliest = self.head(stream), min([event.time for event in events])
             if tail := self._memory.tails.take(stream):
                 self._tails[stream] = tail
-            if not head.point or (tail and tail.covers(earliest) and not head.pending):
-                continue
             end = (tail or self._bare_tail(stream)).end
+            dating.note(events, end, has_unfolded=self.head(stream).pending is not None)
+            ends[stream] = end if tail else replace(end, state=None)  # All states at once might not fit in memory.
+        dated, letters = dating.settle()
+        self.by_stream |= dated
+        self.letters += letters
+        late = {}
+        for stream, events in self.by_stream.items():
+            head, tail, end = self.head(stream), self._tails.get(stream), ends[stream]
+            earliest = min([event.time for event in events], default=0)
+            if not (head.point and events) or (tail and tail.covers(earliest) and not head.pending):
+                continue
             if earliest <= end.time or (head.pending and head.pending.ahead):
                 late[stream] = (end.time, end.position, end.mark_before(earliest))
         if late:
@@ -113,7 +125,7 @@ class Arrivals:
         if positions != list(range(mark[0] + 1, tail.end.position + 1)) or bool(tail.base) != bool(mark[0]):
             raise ValueError("a row is missing")
         # Only the base is relied on. Checking the other snapshots would cost more than they could save.
-        tail.kept = [(row.time, row.topic, row.schema_version, row.record, b"") for row in after]
+        tail.kept = [(row.time, row.topic, row.schema_version, row.record, row.received, b"") for row in after]
         if tail.base:
             fold.decode_point(tail.lifecycle, tail.base)
         for row in after:
@@ -130,9 +142,9 @@ class Arrivals:
             self.by_stream[stream] = [] if is_ahead else [event for event in events if event.time > time]
         standing = defaultdict[str, dict[tuple[int, str], Event]](dict)
         twins = stored_twins(self._database, [event for events in self.deferred.values() for event in events])
-        for (stream, time, event_id), twin in twins.items():
+        for row in twins.values():
             with suppress(ValueError, KeyError):  # An event takes the place of a row that cannot be read.
-                standing[stream][time, event_id] = self._catalog.stored_event(*twin)
+                standing[row.stream][row.time, row.event_id] = self._catalog.stored_event(*row[3:7])
         for stream, events in self.deferred.items():
             self.unstored[stream], conflicts = sort_out(events, standing[stream])
             self.letters += conflicts

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 from history.database import Database
@@ -54,7 +55,7 @@ class Page:
 def event_in(catalog: Catalog, row: StoredEvent, topic: str) -> Event | None:
     """The event in a stored row, or None if the row holds no record of that topic."""
     with suppress(ValueError, KeyError):
-        return catalog.stored_event(topic, row.schema_version, row.record)
+        return catalog.stored_event(topic, row.schema_version, row.record, row.received)
     return None
 
 
@@ -64,10 +65,6 @@ def _filed_event(catalog: Catalog, row: StoredEvent) -> Event | None:
         if event and (event.stream, event.time, event.event_id) == row[:3]:
             return event
     return None
-
-
-def _identities(stream: str, pairs: Sequence[tuple[Event, StoredEvent]], time: int) -> list[str]:
-    return [f"{stream} {time} {event.event_id}" for event, _ in pairs if event.time == time]
 
 
 def fold_page(
@@ -94,22 +91,22 @@ def fold_page(
         # Events before a base have expired, and may not have been deleted yet.
         filed = [(_filed_event(catalog, row), row) for row in by_stream.pop(stream, ()) if row.time >= start.time]
         page.strays += [row for event, row in filed if not event]
-        pairs = [(event, row) for event, row in filed if event]
+        rows = {row[1:3]: row for event, row in filed if event}
         is_cut, is_stopped = stream == chunk.unfinished, False
         if lifecycle:
-            pairs.sort(key=lambda pair: fold.order(lifecycle, pair[0]))
-            done = next((n for n, (_, row) in enumerate(pairs, 1) if row[1:3] == (start.time, start.event_id)), 0)
-            page.extent.left_out += _identities(stream, pairs[:done], start.time)
-            for number, (event, row) in enumerate(pairs[done:], done + 1):
-                folded, left = fold.advance(lifecycle, start.point, event), len(pairs) - number
-                start = Start(folded.point, event.event_id)
-                ends_instant = not left or pairs[number][0].time != event.time
+            events = sorted((event for event, _ in filed if event), key=partial(fold.order, lifecycle))
+            first_time, done = start.time, start.point.tied if start.event_id else 0
+            for number, folded in enumerate(fold.replay(lifecycle, start.point, events, done), done + 1):
+                event, left = folded.event, len(events) - number
+                row, start = rows.pop((event.time, event.event_id)), Start(folded.point, event.event_id)
+                ends_instant = not left or events[number].time != event.time
                 if is_stopped := visit(
                     Step(lifecycle, row, folded, ends_instant, None if is_cut and not left else left)
                 ):
                     is_cut = is_cut or left > 0
-                    page.extent.left_out += _identities(stream, pairs[number:], event.time)
                     break
+            edges = (first_time, start.point.time)
+            page.extent.left_out += [f"{stream} {time} {event_id}" for time, event_id in rows if time in edges]
         page.reached[stream] = Reached(start, not is_cut)
         page.extent.streams.append(stream)
         if is_cut:

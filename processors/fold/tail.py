@@ -8,16 +8,16 @@ from typing import Any
 from history.rows import Key, Rows, form_key
 from lifecycles.catalog import Catalog
 from lifecycles.engine import fold
-from lifecycles.engine.fold import Folded, Point, advance, order
+from lifecycles.engine.fold import Folded, Point, advance, instant_of, order, replay
 from lifecycles.engine.model import Form, Lifecycle
 from schemas.dead_letters import CONFLICT, DeadLetter, refused
 from schemas.events import Event
 
 TAIL_EVENTS = 16  # at least. A tail starts at a snapshot, so it may have a few more
-_EVENT_BYTES = 180  # what Python needs for a Kept, beside its record and its snapshot
+_EVENT_BYTES = 220  # what Python needs for a Kept, beside its record and its snapshot
 _DECODED = 8  # about how many times larger a state is as objects
 
-Kept = tuple[int, str, int, bytes, bytes]  # an event's time, topic, schema version, record and snapshot
+Kept = tuple[int, str, int, bytes, int, bytes]  # an event's time, topic, schema version, record, arrival and snapshot
 
 
 @dataclass(slots=True)
@@ -81,19 +81,21 @@ class Tail:
                 return Merge(self.end, arrived, arrived)
             earliest = min(event.time for event in arrived)
         first = len(self.kept)
-        while first and not (self.kept[first - 1][4] and self.kept[first - 1][0] < earliest):
+        while first and not (self.kept[first - 1][5] and self.kept[first - 1][0] < earliest):
             first -= 1
-        stored = [catalog.stored_event(*each[1:4]) for each in self.kept[first:]] if earliest <= self.end.time else []
+        stored = [catalog.stored_event(*each[1:5]) for each in self.kept[first:]] if earliest <= self.end.time else []
         standing = {(event.time, event.event_id): event for event in stored}
         new, conflicts = sort_out(arrived, standing)
         if not (new or again):
             return Merge(self.end, (), (), (), conflicts)
-        ordered, same = sorted(standing.values(), key=partial(order, self.lifecycle)), 0
-        while same < len(stored) and stored[same] is ordered[same] and not (again and stored[same].time >= earliest):
-            same += 1
+        # One event more or less can change the order of its whole instant.
+        outdated = [event for event in stored if standing[event.time, event.event_id] is not event]
+        changed_from = min([*map(instant_of, new + outdated), *([(earliest,)] if again else [])])
+        same = sum(instant_of(event) < changed_from for event in stored)
+        ordered = sorted(standing.values(), key=partial(order, self.lifecycle))
         point = self.end
         if same < len(stored):
-            point = self._point(self.kept[first - 1][4] if first else self.base)
+            point = self._point(self.kept[first - 1][5] if first else self.base)
             for event in stored[:same]:
                 point = advance(self.lifecycle, point, event).point
         return Merge(point, ordered[same:], new, stored[same:], conflicts)
@@ -112,9 +114,8 @@ class Tail:
         after = Tail(self.stream, self.lifecycle, b"", 0, merge.point, _forms={})
         old, new, results = Rows(), Rows(), None if folded is None else list[Folded]()
         new.version = rows.version
-        if before._fold(merge.replaced, old, allowance, None, {}) or after._fold(
-            merge.ordered, new, allowance, results, {}
-        ):
+        replaced = sorted(merge.replaced, key=partial(order, self.lifecycle))
+        if before._fold(replaced, old, allowance, None, {}) or after._fold(merge.ordered, new, allowance, results, {}):
             return merge.ordered
         rows.extend(new)
         rows.retract(old.derived_keys() - new.derived_keys())
@@ -144,15 +145,15 @@ class Tail:
     ) -> Sequence[Event]:
         """Returns the events that were left when the rows reached the limit."""
         lifecycle, kept = self.lifecycle, self.kept
-        for number, event in enumerate(events):
+        for number, each in enumerate(replay(lifecycle, self.end, events)):
             if rows.weight > limit:
-                return events[number:]
-            each = advance(lifecycle, self.end, event)
-            self.end = point = each.point
+                taken = {(row[0], row[3]) for row in kept[len(kept) - number :]}
+                return [event for event in events if (event.time, event.to_json()) not in taken]
+            event, self.end = each.event, (point := each.point)
             record, snapshot = event.to_json(), point.encode() if point.is_snapshot else b""
             rows.add_folded(lifecycle, each, record, snapshot)
             limit += len(record)
-            kept.append((event.time, event.record.topic, event.schema_version, record, snapshot))
+            kept.append((event.time, event.record.topic, event.schema_version, record, event.received, snapshot))
             for entity in each.effects.entities:
                 touched[entity.id] = entity
             for entity in each.effects.forgotten:
@@ -182,8 +183,8 @@ class Tail:
 
     def trim(self) -> None:
         for last in range(len(self.kept) - TAIL_EVENTS - 1, -1, -1):
-            if self.kept[last][4]:
-                self.base_time, self.base = self.kept[last][0], self.kept[last][4]
+            if self.kept[last][5]:
+                self.base_time, self.base = self.kept[last][0], self.kept[last][5]
                 del self.kept[: last + 1]
                 return
 

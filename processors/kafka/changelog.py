@@ -12,15 +12,16 @@ from aiokafka import AIOKafkaProducer
 from lifecycles.engine.head import Head, encode_head
 from schemas.topics import CHECKPOINT_MARK, Topics
 
-Outgoing = tuple[int, str, bytes | None]  # partition, key, value
+Headers = list[tuple[str, bytes]]
+Outgoing = tuple[int, str, bytes | None] | tuple[int, str, bytes | None, Headers]  # partition, key, value
 
 
 async def send_all(producer: AIOKafkaProducer, topic: str, records: Iterable[Outgoing]) -> None:
     """Returns once the broker has acknowledged every record, and raises otherwise."""
     batches = defaultdict(lambda: [producer.create_batch()])  # type: ignore[var-annotated]
-    for partition, key, value in records:
-        filling = batches[partition]
-        while filling[-1].append(key=key.encode(), value=value, timestamp=None) is None:
+    for partition, key, value, *rest in records:
+        filling, headers = batches[partition], rest[0] if rest else []
+        while filling[-1].append(key=key.encode(), value=value, timestamp=None, headers=headers) is None:
             filling.append(producer.create_batch())
 
     async def send(partition: int) -> None:

@@ -10,6 +10,7 @@ from typing import Any, Protocol, TypeVar
 
 from processors.health import Health
 from processors.kafka.changelog import Outgoing
+from schemas.arrival import arrived
 from schemas.dead_letters import DeadLetter, letter_id
 from schemas.errors import BadRecord, Unavailable
 from schemas.events import Event
@@ -20,6 +21,8 @@ from schemas.wire import diagnosis, framing
 _log = logging.getLogger(__name__)
 _REGISTRY = "the schema registry"
 _RETRY_SECONDS = 1
+_MILLISECOND = 10**6
+_FIRST_ARRIVAL = "phaseline-received"  # the header of a forwarded record
 
 T = TypeVar("T")
 
@@ -38,6 +41,15 @@ class Decoded:
     events: list[Event] = field(default_factory=list)
     letters: list[DeadLetter] = field(default_factory=list)
     misplaced: list[Outgoing] = field(default_factory=list)
+
+
+def _arrival(record: Any) -> int:
+    """The broker's stamp, unlike our clock, is the same on a replay."""
+    stamp: int = record.timestamp * _MILLISECOND if record.timestamp_type == 1 else time.time_ns()
+    for name, value in record.headers:
+        if name == _FIRST_ARRIVAL and value and value.isdigit():
+            return min(stamp, int(value[:20]))
+    return stamp
 
 
 class Decoder:
@@ -92,8 +104,7 @@ class Decoder:
             _log.error("%s: %s", origin, cause)
             decoded.letters.append(DeadLetter(letter_id(origin), time.time_ns(), topic, origin, cause))
         for record in records:
-            # The broker's stamp, unlike our clock, gives the same verdict on a replay.
-            arrival = record.timestamp * 10**6 if record.timestamp_type == 1 else time.time_ns()
+            arrival = _arrival(record)
             writers = None if registered is None or framing.FIXED_IDS in record.headers else registered
             try:
                 event = framing.decode(record.value, topic, arrival, writers)
@@ -106,10 +117,12 @@ class Decoder:
                 continue
             home = partition_of(event.stream)
             if home == partition or home in owned:
-                decoded.events.append(event)
-            elif registry and writers is None:  # A forwarded record has no headers, so it needs the registry's id.
-                schema_id = await self._patiently(partial(registry.id_of, NEWEST[topic]))
-                decoded.misplaced.append((home, event.stream, framing.encode(event.record, schema_id)))
-            else:
-                decoded.misplaced.append((home, event.stream, record.value))
+                # A stamp has whole milliseconds, and the event may have come at any time within that one.
+                latest = min(event.time, arrival + _MILLISECOND - 1)
+                decoded.events.append(arrived(event, max(arrival, latest)))
+                continue
+            value = record.value
+            if registry and writers is None:  # A forwarded record loses its headers, so it needs the registry's id.
+                value = framing.encode(event.record, await self._patiently(partial(registry.id_of, NEWEST[topic])))
+            decoded.misplaced.append((home, event.stream, value, [(_FIRST_ARRIVAL, b"%d" % arrival)]))
         return decoded

@@ -49,6 +49,7 @@ class TimelineEvent(TypedDict):
     """Beside these it has the event's own fields, except those at their default."""
 
     time: Time
+    received_at: Annotated[Time | None, Meta(description="When it first arrived. It counts from no later than that")]
     type: Annotated[str, Meta(examples=["Ready"])]
     event_id: str
     topic: str
@@ -103,7 +104,6 @@ def _steps_after(select: Callable[..., list[Step]], span: Span, mark: _Mark | No
 
 
 def _show(step: Step) -> dict[str, Any]:
-    time, stream, _ = step.place
     transitions = [
         TransitionBody(
             id=move.id,
@@ -116,11 +116,12 @@ def _show(step: Step) -> dict[str, Any]:
         for move in step.transitions
     ]
     body = TimelineEvent(
-        time=format_time(time),
+        time=format_time(step.record["time"]),
+        received_at=format_time(step.received) if step.received else None,
         type=step.record["type"],
         event_id=step.event_id,
         topic=step.topic,
-        stream=stream,
+        stream=step.place[1],
         anomalies=step.anomalies,
         transitions=transitions,
     )

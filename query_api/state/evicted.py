@@ -4,9 +4,12 @@ from collections.abc import AsyncGenerator, Mapping
 from itertools import accumulate
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from history.database import Database
 from history.read.streams import evicted_versions, heads_of
-from lifecycles.engine.model import Entity, IllegalEvent
+from lifecycles.engine.fold import Point
+from lifecycles.engine.model import Entity
 from query_api.event_loop import from_history
 
 _EVICTED_PER_QUERY = 2_000
@@ -35,7 +38,7 @@ class Contents(NamedTuple):
     version: int
     size: int
     entities: list[Entity]
-    illegal: tuple[IllegalEvent, ...]
+    point: Point
 
 
 class Dormant:
@@ -51,7 +54,7 @@ class Dormant:
         for stream, head in heads_of(database, versions.keys() - found.keys()).items():
             point = catalog.decode_point(stream, head.point)
             entities = list(catalog.lifecycle_of(stream).entities(stream, point.state))
-            found[stream] = Contents(head.version, len(head.point), entities, point.illegal)
+            found[stream] = Contents(head.version, len(head.point), entities, replace(point, state=None))
         totals = accumulate(each.size for each in found.values())
         self._kept = {key: found[key] for key, total in zip(found, totals, strict=True) if total <= MAX_DORMANT_BYTES}
         return list(found.values())

@@ -1,6 +1,6 @@
 """Gather the facts for findings. Closed entities always come from history, so eviction and pruning change nothing."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from history.database import Database
@@ -8,7 +8,7 @@ from history.read import evidence as stored
 from history.read.past import refuse_forgotten
 from lifecycles.catalog import Catalog
 from lifecycles.engine.fold import Point
-from lifecycles.engine.model import Entity, IllegalEvent
+from lifecycles.engine.model import AheadEvent, Entity, IllegalEvent
 from lifecycles.findings.facts import Facts
 from lifecycles.findings.model import Enabled
 from query_api.event_loop import from_history, without_blocking
@@ -25,11 +25,20 @@ class _Present:
 
     entities: list[Entity] = field(default_factory=list)
     illegal: list[IllegalEvent] = field(default_factory=list)
+    ahead: list[AheadEvent] = field(default_factory=list)
+
+    def note(self, entities: Iterable[Entity], point: Point) -> None:
+        self.entities += entities
+        self.illegal += point.illegal
+        if point.ahead:
+            self.ahead.append(point.ahead)
+
+    def facts(self, catalog: Catalog, entities: Iterable[Entity], now: int, outage: tuple[int, int]) -> Facts:
+        return Facts(catalog.lifecycles, entities, now, self.illegal, outage, self.ahead)
 
     def add(self, catalog: Catalog, points: Mapping[str, Point]) -> "_Present":
         for stream, point in points.items():
-            self.entities += catalog.lifecycle_of(stream).entities(stream, point.state)
-            self.illegal += point.illegal
+            self.note(catalog.lifecycle_of(stream).entities(stream, point.state), point)
         return self
 
 
@@ -37,8 +46,7 @@ async def _in_memory(view: LiveView) -> _Present:
     present = _Present()
     async for stream in without_blocking(list(view.heads)):
         if point := view.point(stream):
-            present.entities += view.entities(stream)
-            present.illegal += point.illegal
+            present.note(view.entities(stream), point)
     return present
 
 
@@ -60,18 +68,18 @@ def _completed(
     catalog = database.catalog
     unsettled = {name: kind.unsettled_states for name, (_, kind) in catalog.kinds.items()}
     current = [each for each in present.entities if not each.closed or each.state in unsettled[each.kind]]
-    facts = Facts(catalog.lifecycles, current, now, present.illegal, outage)
+    facts = present.facts(catalog, current, now, outage)
     lookups = [lookup for domain in catalog.domains if domain.lookups for lookup in domain.lookups(facts, enabled)]
     closed = [
         each for lookup in lookups if any(lookup.any_of.values()) for each in stored.look_up(database, lookup, at)
     ]
-    return Facts(catalog.lifecycles, [*current, *closed], now, present.illegal, outage) if closed else facts
+    return present.facts(catalog, [*current, *closed], now, outage) if closed else facts
 
 
 async def from_memory(view: LiveView) -> Facts:
     """What is known without history."""
     now, present = view.freshness().as_of, await _in_memory(view)
-    return Facts(view.catalog.lifecycles, present.entities, now, present.illegal, view.outage)
+    return present.facts(view.catalog, present.entities, now, view.outage)
 
 
 async def gather(reader: Reader, enabled: Enabled, at: int | None) -> tuple[Facts, Freshness]:
@@ -89,8 +97,7 @@ async def gather(reader: Reader, enabled: Enabled, at: int | None) -> tuple[Fact
         needed = await _needed_evicted(database, set(view.heads))
         # Of two forms of an entity the first stands, and that is the one from memory.
         for each in await from_history(reader.dormant.read, database, needed):
-            present.entities += each.entities
-            present.illegal += each.illegal
+            present.note(each.entities, each.point)
         facts = await from_history(_completed, database, present, enabled, now, None, view.outage)
     except Unavailable:
         facts = await from_memory(view)

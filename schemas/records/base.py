@@ -1,8 +1,9 @@
 """The fields that the records of all topics share."""
 
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Self
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from schemas.keys import stream_key
 from schemas.masking import mask, mask_attributes
@@ -54,6 +55,10 @@ class Record(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tru
     def content(self) -> tuple[object, ...]:
         """What a derived id hashes. Frozen: a later field may join only where it is not at its default."""
         return (self.time, self.type, self.sequence, self.message, self.attributes, self.ttl, self.reachable)
+
+    def no_later_than(self, time: int) -> Self:
+        """What the rules get of a record that was dated after its arrival."""
+        return replace(self, time=time)
 
     def mask_secrets(self) -> None:
         if self.message:

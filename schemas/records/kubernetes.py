@@ -1,13 +1,20 @@
 """The kubernetes topic's record: a pod's snapshot, or an Event about a pod."""
 
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self, TypeVar
 
 from msgspec import Struct, to_builtins
 from msgspec.structs import replace
 
 from schemas.masking import mask, mask_attributes
 from schemas.records.base import Count, Long, Name, Record, RequiredName
-from schemas.times import check_times
+from schemas.times import check_times, format_time, parse_time
+
+S = TypeVar("S", bound=Struct)
+
+
+def _capped(part: S, latest: int, *names: str) -> S:
+    ahead = [name for name in names if (text := getattr(part, name)) and parse_time(text) > latest]
+    return replace(part, **dict.fromkeys(ahead, format_time(latest)))
 
 
 class Attempt(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
@@ -92,6 +99,19 @@ class KubernetesRecord(Record, kw_only=True):
             # By name and without defaults, so that a later version can add fields to them.
             to_builtins((self.conditions, self.containers)),
             (self.event_uid, self.first_seen, self.count, self.severity, self.container, self.reporter),
+        )
+
+    def no_later_than(self, time: int) -> Self:
+        def attempt(each: Attempt | None) -> Attempt | None:
+            return each and _capped(each, time, "started", "finished")
+
+        return replace(
+            _capped(self, time, "created", "started", "deletion_requested", "first_seen"),
+            time=time,
+            conditions=[_capped(each, time, "time") for each in self.conditions],
+            containers=[
+                replace(each, current=attempt(each.current), last=attempt(each.last)) for each in self.containers
+            ],
         )
 
     def mask_secrets(self) -> None:

@@ -226,7 +226,7 @@ def test_a_node_is_silent_only_while_a_collector_watches_it(watcher):
 
 
 def test_every_rule_is_tested_and_documented():
-    assert {case[0] for case in CASES.values()} | {"silent_node"} == set(SHIPPED.rules)
+    assert {case[0] for case in CASES.values()} | {"silent_node", "clock_ahead"} == set(SHIPPED.rules)
     page = (Path(__file__).parents[2] / "docs/dashboards/findings.md").read_text()
     assert [name for name in SHIPPED.rules if f"`{name}`" not in page] == []
 

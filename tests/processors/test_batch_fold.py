@@ -72,6 +72,26 @@ def wipe(database):
         database.command(f"TRUNCATE phaseline.{table}")
 
 
+def with_wrong_clocks(events, random):
+    """A coarse clock, so that many times are tied, and one that runs ahead at some of those times."""
+    tick, share_ahead = random.choice([1, 1, 6]), random.choice([0, 0.3, 1])
+    leads = [random.choice([1, 9, 1800]) if random.random() < share_ahead else -1 for _ in range(60)]
+    seconds = [int(event["time"][17:19]) // tick * tick for event in events]
+    return [
+        {**event, "time": at(second), "received": second - leads[second] + (1 + second) / 1000}
+        for event, second in zip(events, seconds, strict=True)
+    ]
+
+
+def with_later_repeats(events, random):
+    seen = set()
+    for fields in events:
+        event = admitted(fields)
+        key = (event.record.time, event.event_id, event.digest)
+        yield {**fields, "received": fields["received"] + random.choice([0, 0.5, 4000])} if key in seen else fields
+        seen.add(key)
+
+
 @pytest.mark.parametrize(
     ("events", "name"),
     [
@@ -86,16 +106,19 @@ def test_any_shuffle_repeats_batches_and_restarts_give_the_same_history(
     @given(st.lists(events, min_size=20, max_size=45), st.integers(0, 10**6))
     def check(sent, seed):
         wipe(database)
+        random = Random(seed)
+        sent = with_wrong_clocks(sent, random)
         Keeper(database).commit(*sorted(sent, key=lambda event: event["time"]))
         expected = story(database, name)
         assert expected[2]
         check_intervals_against_transitions(database)
 
         wipe(database)
-        random, node = Random(seed), Keeper(database)
+        node = Keeper(database)
         disorder = random.choice([2, 8, 100])
         arrivals = sent + random.choices(sent, k=len(sent) // 3)
         arrivals.sort(key=lambda event: int(event["time"][17:19]) + random.uniform(0, disorder))
+        arrivals = list(with_later_repeats(arrivals, random))
         with monkeypatch.context() as patch:
             if random.random() < 0.3:  # Commits and pages are then cut short, within an instant too.
                 patch.setattr(inserts, "BYTES_PER_EVENT", 0)

@@ -8,6 +8,7 @@ import pytest
 from msgspec import Struct
 
 from history.read import chunks
+from history.rows import EVENT
 from history.writer import Writer
 from lifecycles.catalog import Catalog
 from lifecycles.engine import fold
@@ -34,7 +35,7 @@ def written(monkeypatch):
 
 
 def events_in(written):
-    return sum(len(rows._events) for rows in written)
+    return sum(rows.as_batch()["role"].to_pylist().count(EVENT) for rows in written)
 
 
 def heartbeat(second, **fields):

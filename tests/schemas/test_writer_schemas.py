@@ -11,6 +11,7 @@ import pytest
 from ingest.schema_registry import UserRegistry
 from processors.health import Health
 from processors.kafka.decoding import Decoder
+from schemas.arrival import arrived
 from schemas.errors import BadRecord, Unavailable
 from schemas.topics import Topics
 from schemas.versions import NEWEST
@@ -211,7 +212,7 @@ def test_only_a_clear_no_makes_a_dead_letter(registry, answer, monkeypatch):
     why, decoded = asyncio.run(through_an_outage())
     assert why.startswith("waiting for the schema registry: GET /schemas/ids/7") and str(answer[0]) in why
     assert "hunter" not in why
-    assert (decoded.events, decoded.letters, health.not_ready()) == ([admitted(READY)], [], None)
+    assert (decoded.events, decoded.letters, health.not_ready()) == ([arrived(admitted(READY), START)], [], None)
 
 
 def test_a_schema_is_asked_for_once_and_a_missing_one_once_a_fetch(registry):
@@ -235,8 +236,9 @@ def test_the_header_keeps_a_fixed_id_apart_from_the_registrys(registry):
     marked = records(101, headers=(framing.FIXED_IDS,))
     registry.answers += [(200, {"schema": '"string"'}), (200, {"id": 8})]
     decoded = decode(registry, records(101) + marked)
-    assert (decoded.events, len(decoded.letters)) == ([admitted(READY)], 1)
-    assert decode(registry, marked, HOME + 1).misplaced == [(HOME, "pipeline.e.g.p", records(8)[0].value)]
+    assert (decoded.events, len(decoded.letters)) == ([arrived(admitted(READY), START)], 1)
+    [forwarded] = decode(registry, marked, HOME + 1).misplaced
+    assert forwarded[:3] == (HOME, "pipeline.e.g.p", records(8)[0].value)
 
 
 def test_a_refused_registration_is_reported_with_the_registrys_reason(registry):

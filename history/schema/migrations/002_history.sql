@@ -41,9 +41,11 @@ CREATE TABLE IF NOT EXISTS phaseline.private_history
     detail String CODEC(ZSTD(1)),
     links Array(String) CODEC(ZSTD(1)),
     flagged Bool CODEC(ZSTD(1)),
+    received Int64 CODEC(Delta, ZSTD(1)),
+    lead Int64 MATERIALIZED if(received = time AND time > 0, JSONExtractInt(record, 'time') - time, 0) CODEC(ZSTD(1)),
     size UInt32 MATERIALIZED length(record) + length(snapshot) CODEC(ZSTD(1)),
     id_hash UInt64 MATERIALIZED cityHash64(id) CODEC(ZSTD(1)),
-    INDEX by_time fromUnixTimestamp64Nano(time, 'UTC') TYPE minmax GRANULARITY 1,
+    INDEX by_time fromUnixTimestamp64Nano(time + lead, 'UTC') TYPE minmax GRANULARITY 1,
     INDEX by_touch touched TYPE minmax GRANULARITY 8,
     INDEX by_link links TYPE bloom_filter(0.001) GRANULARITY 8
 )

@@ -5,7 +5,7 @@ FROM phaseline.private_history FINAL WHERE role = 'shift' GROUP BY stream;
 
 CREATE OR REPLACE VIEW phaseline.events
 (
-    time DateTime64(9, 'UTC') COMMENT 'When it happened',
+    time DateTime64(9, 'UTC') COMMENT 'When it happened, as it reports. It counts from no later than received_at',
     topic String COMMENT '$topics',
     type String COMMENT 'What happened',
     event_id String COMMENT 'As given, or derived from the content',
@@ -18,10 +18,11 @@ CREATE OR REPLACE VIEW phaseline.events
     stream String COMMENT 'The events that fold together. Filter by it for speed',
     position UInt64 COMMENT 'Its place in the stream, from 1. A late event moves later ones',
     schema_version UInt16 COMMENT 'The version of the schema that it was written with',
-    record String COMMENT 'The whole masked event as JSON. Fields at their default are left out'
+    record String COMMENT 'The whole masked event as JSON. Fields at their default are left out',
+    received_at Nullable(DateTime64(9, 'UTC')) COMMENT 'When it first arrived. NULL if release 0.1.0 stored it'
 ) AS
 SELECT
-    fromUnixTimestamp64Nano(log.time, 'UTC') AS time,
+    fromUnixTimestamp64Nano(log.time + lead, 'UTC') AS time,
     toString(log.topic) AS topic,
     toString(log.type) AS type,
     event_id,
@@ -30,7 +31,8 @@ SELECT
     JSONExtractString(record, 'message') AS message,
     JSONExtract(record, 'attributes', 'Map(String, String)') AS attributes,
     ${event_values}JSONExtractString(record, 'reason') AS reason,
-    anomalies, stream, $position AS position, schema_version, record
+    anomalies, stream, $position AS position, schema_version, record,
+    fromUnixTimestamp64Nano(nullIf(received, 0), 'UTC') AS received_at
 FROM phaseline.private_history AS log FINAL
 ANY LEFT JOIN phaseline.private_shifts AS shifts USING (stream)
 WHERE role = 'event';

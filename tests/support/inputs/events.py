@@ -11,6 +11,7 @@ import fastavro
 
 from lifecycles.engine.model import Sketch
 from lifecycles.shipped import SHIPPED
+from schemas.arrival import arrived
 from schemas.events import from_json_object
 from schemas.times import SECOND, format_time, parse_time
 
@@ -57,7 +58,10 @@ def topic_of(fields):
 
 
 def admitted(fields):
-    return from_json_object(fields, topic_of(fields), time.time_ns())
+    """Beside the event's own fields there may be `received`, its arrival in seconds as `at` takes them."""
+    own = {name: value for name, value in fields.items() if name != "received"}
+    event = from_json_object(own, topic_of(fields), time.time_ns())
+    return arrived(event, parse_time(at(fields["received"]))) if "received" in fields else event
 
 
 def fold(*json_events):

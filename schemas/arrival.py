@@ -1,0 +1,10 @@
+"""Nothing happened later than it arrived, so an event that is dated ahead counts from its arrival."""
+
+from schemas.events import Event
+
+
+def arrived(event: Event, received: int) -> Event:
+    """The event as one that first arrived at that time. 0 stands for a time that is not known."""
+    reported = event.record.time
+    time = received if 0 < received < reported else reported
+    return Event(event.stream, time, event.event_id, event.digest, event.schema_version, event.record, received)
