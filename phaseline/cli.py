@@ -1,8 +1,11 @@
 """The `phaseline` command."""
 
+import os
 import re
 import signal
 import sys
+import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +14,8 @@ import typer
 from phaseline.commands.shared.lazy import Listed, lazy_group
 from phaseline.process.start_up import trim_process
 from schemas.errors import UserError, WrongCall
+
+_EXIT_SECONDS = 5.0
 
 COMMANDS = {
     "up": Listed("servers:up", "Run everything in one process."),
@@ -77,9 +82,23 @@ def run() -> None:
         sys.exit(2 if isinstance(error, WrongCall) else 1)
 
 
+def _limit_exit(status: object) -> None:
+    """Python now waits for threads, which may be in a long read or be calling a broker that is gone.
+
+    All that had to be stored has been, so they get only a moment. Ctrl-C meanwhile would print a traceback.
+    """
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    with suppress(OSError, ValueError):  # Python reports that itself.
+        sys.stdout.flush()
+    timer = threading.Timer(_EXIT_SECONDS, os._exit, [status if isinstance(status, int) else int(bool(status))])
+    timer.daemon = True
+    timer.start()
+
+
 def main() -> None:
     trim_process()
     try:
         run()
-    finally:  # Python may still wait for a thread, and would answer Ctrl-C there with a traceback.
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    except SystemExit as ended:
+        _limit_exit(ended.code)
+        raise

@@ -2,11 +2,14 @@
 
 import asyncio
 import signal
+import warnings
 from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+_STRAY_ROUNDS = 20
 
 
 class Supervisor(AsyncExitStack):
@@ -41,6 +44,16 @@ class Supervisor(AsyncExitStack):
         if not task.cancelled() and (error := task.exception()):
             self._failure = self._failure or error
             self._stopping.set()
+
+
+async def cancel_strays() -> None:
+    """Cancel what parts have left running that could not stop in time. Some of Faust's tasks ignore being told once."""
+    for _ in range(_STRAY_ROUNDS):
+        if strays := asyncio.all_tasks() - {asyncio.current_task()}:
+            for task in strays:
+                task.cancel()
+            with warnings.catch_warnings(action="ignore"):  # that their coroutines were never awaited
+                await asyncio.wait(strays, timeout=0.1)
 
 
 async def _cancel(task: "asyncio.Task[Any]") -> None:

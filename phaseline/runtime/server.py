@@ -18,7 +18,7 @@ from phaseline.operations.private_routes import sql_routes
 from phaseline.process.allocator import keep_trimming, share_arenas
 from phaseline.process.logs import announce, start_logging
 from phaseline.process.ports import bind
-from phaseline.process.supervisor import Supervisor
+from phaseline.process.supervisor import Supervisor, cancel_strays
 from phaseline.runtime import wiring
 from phaseline.runtime.services import open_query_runner
 from phaseline.settings.model import LOCAL, Settings
@@ -29,6 +29,8 @@ from query_api.http.stopping import AnswerWhenCancelled
 from query_api.sql_port.admission import Admission
 from query_api.sql_port.app import sql_port_app
 from schemas.errors import WrongCall
+
+_GRACE_SECONDS = 10  # for the requests that are open at a stop
 
 
 class _HttpServer(uvicorn.Server):
@@ -45,7 +47,7 @@ async def _listen(supervisor: Supervisor, app: ASGIApp, listener: socket.socket)
         ws="none",
         log_config=None,
         access_log=False,
-        timeout_graceful_shutdown=10,
+        timeout_graceful_shutdown=_GRACE_SECONDS,
         headers=ANSWER_HEADERS,
     )
     server = _HttpServer(config)
@@ -120,6 +122,13 @@ async def _start(settings: Settings, role: wiring.Role, more: Sequence[Domain], 
 
 def serve(settings: Settings, role: wiring.Role, more: Sequence[Domain] = ()) -> None:
     """Run the shipped domains and `more`."""
+
+    async def main() -> None:
+        try:
+            await Supervisor().run(partial(_start, settings, role, more), catch_signals=True)
+        finally:
+            await cancel_strays()
+
     share_arenas()
     start_logging(settings.log_format)
-    asyncio.run(Supervisor().run(partial(_start, settings, role, more), catch_signals=True))
+    asyncio.run(main())

@@ -3,13 +3,16 @@
 import os
 import signal
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+import httpx
 import pytest
 
 from tests.support.inputs.events import core_event
 from tests.support.running import endless_verify
-from tests.support.running.servers import start, until
+from tests.support.running.faults import RestartableBroker
+from tests.support.running.servers import Kafka, start, until
 
 pytestmark = pytest.mark.system
 ENDLESS = [sys.executable, "-P", endless_verify.__file__]
@@ -49,3 +52,18 @@ def test_stopping_the_command_or_the_server(launch, tmp_path):
     for how, status in ((signal.SIGINT, 130), (signal.SIGTERM, -signal.SIGTERM)):
         with verifying(tmp_path, "--data-dir", "data") as ended:
             assert ended(how) == (status, "")
+
+
+def test_stopping_a_server_whose_broker_is_gone(broker_jars, launch, tmp_path):
+    with RestartableBroker(tmp_path / "broker").start() as broker, ThreadPoolExecutor() as pool:
+        server = launch("up", *Kafka(broker.address, "phaseline").flags, "--data-dir", "data", program=ENDLESS)
+        server.post(*EVENTS)
+        broker.close()
+        posting = pool.submit(
+            httpx.post, f"{server.url}/api/v1/events/pipeline", json=EVENTS, timeout=90, trust_env=False
+        )
+        with verifying(tmp_path, "--url", server.url) as ended:
+            assert server.stop() == 0
+            assert "Traceback" not in server.output, server.output
+            assert ended() == (1, "phaseline: the server is stopping; try again once it is back\n")
+        assert posting.result().status_code == 503

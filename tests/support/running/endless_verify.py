@@ -5,6 +5,8 @@ from pathlib import Path
 
 from history.read import audit
 from phaseline import cli
+from phaseline.kafka import topics
+from phaseline.runtime import server
 
 stream_groups = audit.stream_groups
 
@@ -16,4 +18,5 @@ def without_end(database):
 
 if __name__ == "__main__":
     audit.stream_groups = without_end
+    topics._STOP_SECONDS = server._GRACE_SECONDS = cli._EXIT_SECONDS = 2  # A stop without a broker waits for each.
     cli.main()
