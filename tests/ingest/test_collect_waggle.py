@@ -12,9 +12,10 @@ from ingest.sources.outbox import Outbox
 from ingest.sources.position import Position
 from ingest.sources.waggle import collector as waggle
 from ingest.sources.waggle.collector import Scope, collect
+from ingest.sources.waggle.nodes import Nodes
 from phaseline.commands.collect.waggle import waggle as waggle_command
 from schemas.errors import UserError, WrongCall
-from schemas.times import HOUR, SECOND, format_time
+from schemas.times import HOUR, SECOND, format_time, parse_time
 from tests.support.inputs.events import START
 from tests.support.running.polling import ROWS, Crash, MemorySink, collector, run_until
 from tests.support.running.servers import command, until
@@ -61,7 +62,8 @@ def test_a_past_range_is_sent_once_in_time_order_with_no_heartbeat(sage, receive
     assert len(receiver.sent) == 24 * len(LIFE)
     assert receiver.times() == sorted(set(receiver.times()))
     assert (sage.queries[0][0], sage.queries[-1][1]) == (DAY.since, DAY.until)
-    assert len(sage.queries) > 1 and all(first[1] == second[0] for first, second in pairwise(sage.queries))
+    windows = list(dict.fromkeys(sage.queries))
+    assert len(windows) > 1 and all(first[1] == second[0] for first, second in pairwise(windows))
 
 
 def test_a_crowded_window_is_split(sage, receiver, monkeypatch):
@@ -94,7 +96,7 @@ def test_an_age_counts_from_the_first_run(sage, receiver):
     assert sage.queries[1][0] == START
 
 
-@pytest.mark.parametrize("fault", [500, 429, "cut"])
+@pytest.mark.parametrize("fault", [500, 429, "cut", "early end"])
 def test_a_failed_query_is_tried_again(sage, receiver, fault):
     sage.stored, sage.faults = run(START), [fault]
     receiver.read()
@@ -143,8 +145,40 @@ def test_queries_find_a_late_upload_that_the_stream_missed(sage, receiver, has_s
     assert len(receiver.events()) == 2 * len(LIFE)
 
 
+@pytest.mark.parametrize("heard_before", [True, False])
+def test_a_node_that_was_cut_off_for_days_is_read_once_it_is_back(sage, receiver, heard_before):
+    now, sage.has_stream = time.time_ns(), False
+    sage.stored = run(now - HOUR // 2, vsn="W002") + (run(now - 80 * HOUR) if heard_before else [])
+    backlog = [each for hours in (70, 30, 2, 0.01) for each in run(now - int(hours * HOUR), f"r{hours}")]
+    everything = len(sage.stored) + len(backlog)
+
+    def upload():
+        sage.stored += backlog
+        return True
+
+    steps = [receiver.heartbeats, upload, lambda: len(receiver.events()) >= everything]
+    run_until(receiver.collecting(Scope(now - 100 * HOUR, interval=0.001)), *steps)
+    assert len(receiver.events()) == everything
+
+
+def test_a_restart_finds_what_a_node_uploaded_and_then_fell_silent(sage, receiver):
+    now = time.time_ns()
+    sage.stored, scope = run(now - 80 * HOUR), Scope(now - 100 * HOUR, once=True)
+    receiver.read(scope)
+    sage.stored += run(now - 50 * HOUR, "b")
+    receiver.read(scope)
+    assert sorted(set(receiver.times())) == [parse_time(each["timestamp"]) for each in sage.stored]
+
+
+def test_a_node_that_stays_silent_costs_ever_fewer_queries(receiver):
+    nodes = Nodes(receiver.outbox.position, START, ["W001"])
+    year = range(START + 2 * HOUR, START + 365 * 24 * HOUR, HOUR)
+    asked = [now for now in year if nodes.to_read_again(now - HOUR, now)]
+    assert len(asked) < 80 and asked[-1] > START + 300 * 24 * HOUR
+
+
 def test_heartbeats_say_when_the_service_is_down(sage, receiver):
-    sage.faults = [None, 404]
+    sage.faults = [None, None, 404]
     scope = Scope(time.time_ns() - HOUR // 2, interval=0.01)
     run_until(receiver.collecting(scope), lambda: len(receiver.heartbeats()) == 3)
     assert [(beat.node, beat.reachable) for beat in receiver.heartbeats()] == [("*", True), ("*", False), ("*", True)]

@@ -46,9 +46,9 @@ class DataApi:
                 raise NoAnswer(f"the answer from {route} was cut short") from None
             yield [rest]
 
-    def query(self, start: int, end: int) -> AsyncGenerator[list[bytes], None]:
-        """The records from `start` to just before `end`, in no useful order."""
-        selection = {"name": _NAMES, **({"vsn": self._vsns} if self._vsns else {})}
+    def query(self, start: int, end: int, node: str | None = None) -> AsyncGenerator[list[bytes], None]:
+        """The records from `start` to just before `end`, in no useful order. `node` narrows them to one node's."""
+        selection = {"name": _NAMES, **({"vsn": vsns} if (vsns := node or self._vsns) else {})}
         query = {"start": format_time(start), "end": format_time(end), "filter": selection}
         return self._lines("POST", QUERY_ROUTE, json=query, timeout=_QUERY_TIMEOUT)
 

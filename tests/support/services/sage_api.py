@@ -20,7 +20,7 @@ class Sage:
     def __init__(self):
         self.stored = []
         self.queries = []  # (start, end)
-        self.faults = []  # for the next queries: a status code, "cut", or None for no fault
+        self.faults = []  # for the next queries: a status code, "cut", "early end", or None for no fault
         self.streams = []
         self.has_stream = True
         self.authorization = None
@@ -59,6 +59,8 @@ class _DataApi(Handler):
         sage.queries.append((start, end))
         if isinstance(fault, int):
             return self.answer(fault)
+        if fault == "early end":
+            found = found[:1]
         body = "".join(f"{json.dumps(each)}\n" for each in sorted(found, key=lambda each: each["name"])).encode()
         return self.answer(200, body[:-20] if fault == "cut" else body)
 
