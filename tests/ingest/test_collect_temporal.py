@@ -31,7 +31,7 @@ POOL = {"payload": {"config": {"max_concurrent_emulators": 2}}}
 def temporal(tmp_path_factory):
     needs("temporal", "openssl")
     with dev_server(
-        tmp_path_factory.mktemp("temporal"), ["killed", "growing", "rolling", "crashing", "quiet"]
+        tmp_path_factory.mktemp("temporal"), ["killed", "growing", "rolling", "crashing", "quiet", "trailing"]
     ) as server:
         yield server
 
@@ -51,6 +51,12 @@ class Counting(Temporal):
     def __init__(self, address):
         super().__init__(Connection(address))
         self.calls = Counter()
+        self.unlisted = set()  # workflow ids
+
+    async def executions(self, namespace, closed_since):
+        async for execution, closed_at in super().executions(namespace, closed_since):
+            if execution.workflow_id not in self.unlisted:
+                yield execution, closed_at
 
     async def _call(self, method, request):
         self.calls[method] += 1
@@ -119,12 +125,28 @@ def test_closed_and_unchanged_workflows_are_not_read_again(temporal, sink, outbo
     assert api.calls == {"list_workflow_executions": 1, "describe_workflow_execution": 1}
 
     monkeypatch.setattr(collecting, "OVERLAP", 0)
+    monkeypatch.setattr(collecting, "SWEEP_INTERVAL", 0)
     temporal.call(running.terminate())
-    kept = [running.result_run_id]
+    kept, api.unlisted = [running.result_run_id], {done.id}  # as if Temporal's retention had passed
     poll_until(api, "growing", outbox, lambda: list(outbox.position.under("closed/growing/")) == kept)
     assert outbox.position.under("open/") == {}
     expected = [event for run in (done, running) for event in exported(temporal, "growing", run)]
     assert sorted(event.to_json() for event in sink.events()) == sorted(event.to_json() for event in expected)
+
+
+def test_a_run_that_is_listed_only_after_the_overlap_is_found(temporal, sink, outbox, monkeypatch):
+    api = Counting(temporal.address)
+    api.unlisted = {"early"}
+    monkeypatch.setattr(collecting, "OVERLAP", 0)
+    with temporal.working("trailing") as start:
+        for name in ("early", "later"):
+            finish(temporal, start(Pipeline, name, DEFINITION))
+    poll_until(api, "trailing", outbox, lambda: outbox.position.get("newest close/trailing"))
+    api.unlisted = set()
+    monkeypatch.setattr(collecting, "SWEEP_INTERVAL", 0)
+    poll_until(api, "trailing", outbox, lambda: len(outbox.position.under("closed/trailing/")) == 2)
+    assert {event.record.workflow_id for event in sink.events()} == {"early", "later"}
+    assert len({event.event_id for event in sink.events()}) == len(sink.events())
 
 
 def test_what_is_sent_again_after_a_crash_is_a_repeat(temporal, sink, outbox):

@@ -17,12 +17,13 @@ from ingest.sources.temporal.translate.translator import SOURCE
 from ingest.sources.temporal.translate.workflows import AnyTranslator, translator_for
 from schemas.errors import BadRecord, UserError
 from schemas.keys import escape
-from schemas.times import SECOND, format_time, parse_time
+from schemas.times import HOUR, SECOND, format_time, parse_time
 
 _log = logging.getLogger(__name__)
 TOPIC = "emulator"
 # Listings trail the workflows, so each reaches this far back before the newest close already seen.
 OVERLAP = 300 * SECOND
+SWEEP_INTERVAL = HOUR  # between listings of all that Temporal retains, which find what trailed by more
 _NEWEST_CLOSE = "newest close/"  # a key for each namespace that has had a whole pass
 
 
@@ -42,12 +43,12 @@ class _Open(msgspec.Struct, omit_defaults=True):
 
 
 class Poller:
-    """Follows one namespace. Its position has each open run, and the runs that closed within the overlap."""
+    """Follows one namespace. Its position has each open run, and the closed runs that Temporal retains."""
 
     def __init__(self, temporal: Temporal, namespace: str, host: str, outbox: Outbox) -> None:
         self._temporal, self._namespace, self._host, self._outbox = temporal, namespace, host, outbox
         self._open, self._closed = f"open/{escape(namespace)}/", f"closed/{escape(namespace)}/"
-        self._newest_close = _NEWEST_CLOSE + namespace
+        self._newest_close, self._swept = _NEWEST_CLOSE + namespace, f"swept/{namespace}"
         self._pulse = Pulse()
 
     async def _publish(self, execution: Execution, run: _Open) -> None:
@@ -87,18 +88,23 @@ class Poller:
         """Publish all that happened before this call. Raises NoAnswer."""
         position, began = self._outbox.position, time.time_ns()
         newest_close, was_open = position.get(self._newest_close, 0), position.under(self._open)
-        listed = set()
-        async for execution, closed_at in self._temporal.executions(self._namespace, max(0, newest_close - OVERLAP)):
+        recent = max(0, newest_close - OVERLAP)
+        remembered_from, swept_at = position.get(self._swept, (recent, 0))
+        sweeps, listed = began >= swept_at + SWEEP_INTERVAL, set()
+        closed_since = min(remembered_from, recent) if sweeps else recent
+        async for execution, closed_at in self._temporal.executions(self._namespace, closed_since):
             newest_close = max(newest_close, min(closed_at, began))
-            if not closed_at:
-                listed.add(execution.run_id)
+            listed.add(execution.run_id)
             if not any(position.get(key + execution.run_id) for key in (self._open, self._closed)):
                 await self._read(execution.run_id, _Open(execution.workflow_id))
         # These are asked for by name, whatever the listing says of them.
         for run_id, saved in was_open.items():
             await self._read(run_id, msgspec.convert(saved, _Open))
-        old = [run_id for run_id, at in position.under(self._closed).items() if at < newest_close - OVERLAP]
-        changes: dict[str, int | None] = {self._closed + run_id: None for run_id in old if run_id not in listed}
+        changes: dict[str, object] = {}
+        if sweeps:
+            old = [run_id for run_id, at in position.under(self._closed).items() if at < newest_close - OVERLAP]
+            changes = {self._closed + run_id: None for run_id in old if run_id not in listed}
+            changes[self._swept] = (remembered_from, began)
         if changes or position.get(self._newest_close) != newest_close:
             position.save({**changes, self._newest_close: newest_close})
 
