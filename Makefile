@@ -28,10 +28,12 @@ test-clients: .venv/installed-dev
 test-install: .venv/installed-dev
 	$(BIN)/pytest -m packaging
 
-# Programs that some tests need, and that pip cannot bring.
+# Programs that some tests need, and that pip cannot bring. chDB 4.0.2 has the engine of ClickHouse 25.8 LTS,
+# and is kept apart from the newer chDB that Phaseline embeds.
 test-programs: | $(BIN)/pip
 	micromamba create --quiet --yes -p $(CURDIR)/.venv/programs -c conda-forge \
 		kubernetes-server=1.34.3 etcd=3.4.16 temporalio-cli=1.7.0 kubernetes-client=1.34.3 docker-compose=5.5.1
+	$(BIN)/pip install --quiet --no-compile --no-deps --upgrade --target .venv/lts chdb==4.0.2
 
 chaos: .venv/installed-dev
 	$(BIN)/python -m tests.chaos

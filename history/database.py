@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 from io import BytesIO
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any, TypeVar, cast
 from urllib.parse import urlsplit
 
 import clickhouse_connect
@@ -15,6 +15,7 @@ from clickhouse_connect.driver.exceptions import ClickHouseError
 from urllib3.exceptions import HTTPError
 
 from history.errors import failure
+from history.replicas import Topology, catch_up, count_servers, in_session, topology_of
 from lifecycles.catalog import Catalog
 
 _SETTINGS = {
@@ -23,6 +24,7 @@ _SETTINGS = {
     "max_ast_elements": 10**7,
     "max_expanded_ast_elements": 10**7,
     "max_bytes_before_external_sort": 1 << 28,
+    "max_table_size_to_drop": 0,  # or a server would keep a large table that a migration or a restore has replaced
     # One insert must be one part, and on disk before it returns.
     "async_insert": 0,
     "max_insert_block_size": 1 << 31,
@@ -35,16 +37,23 @@ _SETTINGS = {
 }
 _BINARY_COLUMNS: dict[str, Any] = {"snapshot": "bytes", "raw": "bytes"}
 _CHUNK_BYTES = 1 << 20
+_ERRORS = (ClickHouseError, HTTPError, OSError)
+
+T = TypeVar("T")
 
 
 class Database:
-    """Its methods raise Unavailable, which is a Refused if trying again will not help."""
+    """A statement sees all that was stored before it, on whichever replica it runs.
+
+    The methods raise Unavailable, which is a Refused if trying again will not help.
+    """
 
     def __init__(self, connect: Callable[..., Client], place: str, is_shared: bool, catalog: Catalog) -> None:
         self.catalog = catalog  # the lifecycles whose events and states it holds
         self.connect = connect
         self.place = place
         self.is_shared = is_shared  # other processes may be using it
+        self._topology = None if is_shared else Topology.SINGLE
         self._idle: list[Client] = []
 
     @classmethod
@@ -81,21 +90,51 @@ class Database:
                 yield client
             finally:
                 self._idle.append(client)
-        except (ClickHouseError, HTTPError, OSError) as error:
+        except _ERRORS as error:
             raise failure(self.place, error) from error
 
-    def command(self, sql: str, parameters: Mapping[str, Any] | None = None) -> None:
+    @property
+    def topology(self) -> Topology:
+        """What the database `phaseline` is. One that does not exist yet counts as a single server's."""
+        if not self._topology:
+            with self._client() as client:
+                self._topology = topology_of(client)
+        return self._topology or Topology.SINGLE
+
+    def count_servers(self) -> int:
+        """How many were seen to answer at its address."""
         with self._client() as client:
-            client.command(sql, dict(parameters or {}))
+            return count_servers(client)
+
+    def catch_up(self, client: Client, sql: str) -> None:
+        """For a client from `connect`: let it next run this statement, `in_session`, with nothing stored missing."""
+        try:
+            catch_up(client, self.topology, sql)
+        except _ERRORS as error:
+            raise failure(self.place, error) from error
+
+    @contextmanager
+    def _running(self, sql: str, request: Callable[[Client], T]) -> Iterator[T]:
+        topology = self.topology
+        with self._client() as client:
+            catch_up(client, topology, sql)
+            yield in_session(partial(request, client))
+
+    def _run(self, sql: str, request: Callable[[Client], T]) -> T:
+        with self._running(sql, request) as answer:
+            return answer
+
+    def command(self, sql: str, parameters: Mapping[str, Any] | None = None) -> None:
+        self._run(sql, lambda client: client.command(sql, dict(parameters or {})))
 
     def rows(self, sql: str, parameters: Mapping[str, Any] | None = None) -> Sequence[Sequence[Any]]:
-        with self._client() as client:
-            return client.query(sql, dict(parameters or {}), column_formats=_BINARY_COLUMNS).result_rows
+        values = dict(parameters or {})
+        return self._run(sql, lambda client: client.query(sql, values, column_formats=_BINARY_COLUMNS).result_rows)
 
     def table(self, sql: str, parameters: Mapping[str, Any]) -> pa.Table:
         """All text comes as bytes, so a damaged row can be read too."""
-        with self._client() as client:
-            answer = client.raw_query(sql, dict(parameters), {"output_format_arrow_string_as_string": 0}, "ArrowStream")
+        settings = {"output_format_arrow_string_as_string": 0}
+        answer = self._run(sql, lambda client: client.raw_query(sql, dict(parameters), settings, "ArrowStream"))
         return pa.ipc.open_stream(answer).read_all()
 
     def insert(self, table: str, batch: pa.RecordBatch) -> None:
@@ -105,12 +144,12 @@ class Database:
         self.insert_encoded(table, batch.schema.names, sink.getvalue(), "ArrowStream")
 
     def insert_encoded(self, table: str, columns: Sequence[str], rows: bytes, data_format: str) -> None:
-        with self._client() as client:
-            client.raw_insert(f"phaseline.{table}", columns, rows, fmt=data_format)
+        self._run("INSERT", lambda client: client.raw_insert(f"phaseline.{table}", columns, rows, fmt=data_format))
 
     def stream_encoded(self, sql: str, data_format: str) -> Iterator[bytes]:
         """A result of any size, as it stood at one instant."""
-        with self._client() as client, cast(IO[bytes], client.raw_stream(sql, fmt=data_format)) as result:
+        running = self._running(sql, lambda client: cast(IO[bytes], client.raw_stream(sql, fmt=data_format)))
+        with running as result, result:
             while chunk := result.read(_CHUNK_BYTES):
                 yield chunk
 

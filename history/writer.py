@@ -5,6 +5,7 @@ A writer inserts through a gate of its own, which is a view, and whoever takes i
 The engine waits for inserts that are under way, and refuses later ones, however long their sender was paused.
 """
 
+import time
 from collections.abc import Collection, Sequence
 from uuid import uuid4
 
@@ -13,11 +14,13 @@ import pyarrow as pa
 
 from history.database import Database
 from history.errors import Fault, Refused, RowRefused
+from history.replicas import Topology
 from history.rows import COLUMNS, FORM, Rows
 from schemas.dead_letters import DeadLetter
 from schemas.errors import Unavailable
 
 GATES = "private_gate"
+QUORUM_SECONDS = 5.0
 _TEXT, _INT = pa.string(), pa.int64()
 _LETTER = {
     "id": _TEXT, "time": _INT, "topic": _TEXT, "origin": _TEXT, "cause": _TEXT, "content": _TEXT, "raw": pa.binary(),
@@ -28,6 +31,7 @@ _CHANGED_COLUMNS = f"""
     WHERE database = 'phaseline' AND table IN ('{GATES}', 'private_history') GROUP BY name
     HAVING made != '' AND found != made ORDER BY name
 """
+_KEEPER_PATH = "SELECT zookeeper_path FROM system.replicas WHERE database = 'phaseline' AND table = 'private_history'"
 
 
 def _gates(database: Database) -> dict[str, str]:
@@ -40,10 +44,34 @@ def _gates(database: Database) -> dict[str, str]:
 
 def close_gates(database: Database, owned: Collection[int] = (0,), partitions: int = 1, sparing: str = "") -> None:
     """Shut out whoever may be writing the streams of these partitions, which by default are all."""
-    for name, comment in _gates(database).items():
+    gates = _gates(database)
+    if sparing and sparing not in gates:  # A list that lacks the newest gate may lack others.
+        raise Unavailable(f"another writer has taken over in {database.place}, or its replica is behind")
+    for name, comment in gates.items():
         theirs, out_of = msgspec.json.decode(comment, type=tuple[set[int], int])
         if name != sparing and (out_of != partitions or not theirs.isdisjoint(owned)):
             database.command(f"DROP VIEW IF EXISTS phaseline.{name} SYNC")
+
+
+def _await_quorum(database: Database) -> None:
+    """An insert that too few replicas have taken can be read, and yet may be undone. Nothing may be built on it."""
+    if database.topology is not Topology.REPLICATED:
+        return
+    deadline, waiting = time.monotonic() + QUORUM_SECONDS, _without_quorum(database)
+    while waiting:
+        if time.monotonic() > deadline:
+            raise Unavailable(f"most replicas of ClickHouse at {database.place} still lack the part {min(waiting)}")
+        time.sleep(0.1)
+        waiting &= _without_quorum(database)  # Other writers keep adding theirs.
+
+
+def _without_quorum(database: Database) -> set[str]:
+    listing = "SELECT name FROM system.zookeeper WHERE path = %(path)s"
+    return {
+        part
+        for (path,) in database.rows(_KEEPER_PATH)
+        for (part,) in database.rows(listing, {"path": f"{path}/quorum/parallel"})
+    }
 
 
 class Writer:
@@ -59,6 +87,7 @@ class Writer:
             f" AS (SELECT {', '.join(COLUMNS)} FROM phaseline.{GATES}) COMMENT '[{sorted(owned)}, {partitions}]'"
         )
         close_gates(database, owned, partitions, sparing=self._gate)
+        _await_quorum(database)
 
     def write(self, rows: Rows) -> None:
         """Store all the rows or none.

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from history.database import Database
 from history.read.chunks import grouped
+from history.replicas import Topology
 from history.rows import Rows
 from lifecycles.engine.fold import Point, Slotted
 from lifecycles.engine.model import Entity, Lifecycle, Transition
@@ -137,10 +138,12 @@ def move_log(database: Database, prefix: str) -> None:
         database.command(f"RENAME TABLE phaseline.{log} TO phaseline.{old}")
     elif old not in sizes:
         return
-    if database.is_shared:  # This waits for an insert that such a worker had begun.
-        database.command(f"DETACH TABLE phaseline.{old} SYNC")
+    any_row, is_single = f"SELECT 1 FROM phaseline.{old} LIMIT 1", database.topology is Topology.SINGLE
+    if database.is_shared and (is_single or database.rows(any_row)):
+        # This waits for an insert that such a worker had begun. Replicas can detach only permanently.
+        database.command(f"DETACH TABLE phaseline.{old} {'' if is_single else 'PERMANENTLY '}SYNC")
         database.command(f"ATTACH TABLE phaseline.{old}")
-    if database.rows(f"SELECT 1 FROM phaseline.{old} LIMIT 1"):
+    if database.rows(any_row):
         database.command(f"CREATE TABLE IF NOT EXISTS phaseline.{UNFOLDED} (n UInt8) ENGINE = Null")
         _copy_events(database, old, new)
         _copy_what_retention_kept(database, old, new)

@@ -1,4 +1,7 @@
-"""One process at a time may change a server's tables. The lock is a table, since only one can create that."""
+"""One process at a time may change a server's tables. The lock is a table, since only one can create that.
+
+That holds across replicas too, which all take the changes to their database from one log.
+"""
 
 import threading
 import time
@@ -29,8 +32,9 @@ def _holds(database: Database, holder: str) -> bool:
 def _acquire(database: Database, holder: str) -> None:
     seen, since = None, time.monotonic()
     while True:
-        database.command(f"CREATE TABLE IF NOT EXISTS phaseline.{_LOCK} (n UInt8) ENGINE = Null COMMENT '{holder}'")
-        lease = _lease(database)
+        if not (lease := _lease(database)):  # Even a statement that changes nothing goes to every replica.
+            database.command(f"CREATE TABLE IF NOT EXISTS phaseline.{_LOCK} (n UInt8) ENGINE = Null COMMENT '{holder}'")
+            lease = _lease(database)
         if lease == holder:
             return
         if lease != seen:

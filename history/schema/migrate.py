@@ -3,6 +3,7 @@
 from importlib.resources import files
 
 from history.database import Database
+from history.replicas import Topology, fitted
 from history.schema import format_2
 from history.schema.lock import tables_locked
 from history.schema.views import views_script
@@ -28,7 +29,7 @@ def refuse_newer(what: object, found: int) -> None:
 def _run(database: Database, script: str, prefix: str = PRIVATE) -> None:
     for statement in script.replace(f"phaseline.{PRIVATE}", f"phaseline.{prefix}").split(";\n"):
         if statement.strip():
-            database.command(statement)
+            database.command(fitted(statement, database.topology))
 
 
 def _migrate_to(database: Database, number: int, prefix: str = PRIVATE) -> None:
@@ -49,11 +50,46 @@ def _stored_format(database: Database) -> int:
     return int(found)
 
 
+def _refuse_partial_replication(database: Database) -> None:
+    """Each replica would have a history of its own, or gates and locks of its own."""
+    if not database.is_shared or database.topology is Topology.CLOUD:
+        return
+    is_replicated = database.topology is Topology.REPLICATED
+    if is_replicated:
+        [(shards, replicas)] = database.rows(
+            "SELECT uniqExact(shard_num), count() FROM system.clusters WHERE cluster = 'phaseline'"
+        )
+        if shards > 1:
+            raise UserError(f"the database `phaseline` in {database.place} has {shards} shards; create it with one")
+        if replicas == 1:
+            return
+    elif database.count_servers() > 1:
+        raise UserError(
+            f"several ClickHouse servers answer at {database.place}, and each would have a history of its own;"
+            " create the database `phaseline` on all of them with the engine Replicated, or give the address of one"
+        )
+    odd = database.rows(
+        "SELECT name, engine FROM system.tables WHERE database = 'phaseline' AND startsWith(name, %(private)s)"
+        " AND endsWith(engine, 'MergeTree') AND startsWith(engine, 'Replicated') != %(is_replicated)s ORDER BY name",
+        {"private": PRIVATE, "is_replicated": is_replicated},
+    )
+    for name, engine in odd:
+        kind = "Replicated" if is_replicated else "not Replicated"
+        raise UserError(
+            f"{name} in {database.place} is a {engine}, but its database is {kind};"
+            " restore a backup into a new, empty database `phaseline`"
+        )
+
+
 def migrate(database: Database) -> None:
-    database.command("CREATE DATABASE IF NOT EXISTS phaseline ENGINE = Atomic")
-    database.command(
+    _refuse_partial_replication(database)
+    # The operator creates one that is to be replicated. Otherwise the server chooses the engine.
+    if not database.rows("SELECT 1 FROM system.databases WHERE name = 'phaseline'"):
+        database.command("CREATE DATABASE IF NOT EXISTS phaseline")
+    _run(
+        database,
         "CREATE TABLE IF NOT EXISTS phaseline.private_migrations (number UInt32, applied DateTime('UTC') DEFAULT now())"
-        " ENGINE = MergeTree ORDER BY number SETTINGS fsync_after_insert = 1, fsync_part_directory = 1"
+        " ENGINE = MergeTree ORDER BY number SETTINGS fsync_after_insert = 1, fsync_part_directory = 1",
     )
     if _stored_format(database) == FORMAT_VERSION:
         return

@@ -18,6 +18,7 @@ from clickhouse_connect.driver.exceptions import ClickHouseError, OperationalErr
 
 from history.database import Database
 from history.errors import failure
+from history.replicas import in_session
 from history.user_sql.allow_list import DATABASE, AllowList
 from history.user_sql.errors import Cause, QueryError, as_query_error
 from history.user_sql.formats import CSV, known_format, without_formulas
@@ -119,6 +120,7 @@ class QueryRunner:
                 statement = self._checked(session, query)
                 if statement.output_format and query.from_command_line:
                     raise QueryError(Cause.BAD_ARGUMENTS, "leave FORMAT out of the query, and use --format")
+                self._database.catch_up(session, f"SELECT * FROM {DATABASE}.events")  # which stands for every view
                 _bind(session, query.parameters)
                 settings = session_settings(
                     self._limits, {**query.settings, **statement.settings}, query.from_command_line
@@ -126,7 +128,7 @@ class QueryRunner:
                 for name, value in {**settings, "log_comment": tag, "readonly": "1"}.items():
                     if name in session.server_settings:
                         session.set_client_setting(name, value)
-                return _result(session, statement, query)
+                return in_session(lambda: _result(session, statement, query))
         except OperationalError as error:
             raise failure(self._database.place, error) from error
         except ClickHouseError as error:

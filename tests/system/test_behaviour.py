@@ -18,6 +18,7 @@ from tests.support.inputs.vectors import as_step, expected_steps
 from tests.support.running.in_process import client_command
 from tests.support.running.servers import Kafka, Server, command, until_folded
 from tests.support.services.infrastructure import clickhouse_server
+from tests.support.services.programs import lts_engine
 
 CONFIG = """
 policies:
@@ -53,7 +54,8 @@ def deployment(request, tmp_path_factory):
     flags = ["--config", "config.yaml", *(kafka.flags if kafka else [])]
     with ExitStack() as cleanup:
         if request.param == "worker and api":
-            flags += ["--clickhouse", cleanup.enter_context(clickhouse_server(folder / "server"))]
+            # The oldest release that is supported. The other ways have the newest.
+            flags += ["--clickhouse", cleanup.enter_context(clickhouse_server(folder / "server", lts_engine()))]
             commands = [["worker", *flags], ["api", *flags]]
         else:
             commands = [["up", *flags, "--data-dir", "data"]]

@@ -4,6 +4,7 @@ It passes on statements, settings, parameters and insert bodies. It has no compr
 certificate and its key, it speaks only TLS and lets in one user.
 """
 
+import re
 import ssl
 import sys
 import tempfile
@@ -47,7 +48,10 @@ class Handler(BaseHTTPRequestHandler):
                 file.write(body)
                 file.flush()
                 return session.query(f"{head} FROM INFILE '{file.name}' FORMAT {data_format}").bytes()
-        return session.query(statement + body.decode(), "TabSeparated", params=parameters).bytes()
+        statement += body.decode()
+        if statement.startswith("DROP") and chdb.engine_version.startswith("25."):
+            statement = statement.removesuffix(" SYNC")  # That chDB never finishes a drop, and would wait for ever.
+        return session.query(statement, "TabSeparated", params=parameters).bytes()
 
     def _answer(self, body):
         if sys.argv[4:] and self.headers["authorization"] != f"Basic {b64encode(sys.argv[4].encode()).decode()}":
@@ -63,6 +67,10 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         status, answer = self._answer(self._body())
         self.send_response(status)
+        if status != 200 and (code := re.search(rb"Code: (\d+)", answer)):
+            self.send_header("x-clickhouse-exception-code", code[1].decode())
+        if self.close_connection:
+            self.send_header("connection", "close")
         self.send_header("content-length", str(len(answer)))
         self.end_headers()
         self.wfile.write(answer)

@@ -1,6 +1,7 @@
 """Real Kafka and ClickHouse: containers where Docker runs, otherwise the local broker and chDB."""
 
 import asyncio
+import os
 import socket
 import subprocess
 import sys
@@ -44,7 +45,7 @@ def broker_jars():
 @contextmanager
 def broker_on_this_machine(folder, port=None, **additions):
     with asyncio.Runner() as runner:
-        broker = local_broker(folder, port or free_port(), broker_jars(), **additions)
+        broker = local_broker(folder, free_port(), broker_jars(), **additions)
         try:
             yield runner.run(broker.__aenter__()).address
         finally:
@@ -81,23 +82,24 @@ def broker_in_docker():
 
 
 @contextmanager
-def clickhouse_server(folder):
+def clickhouse_server(folder, engine=None):
     """Yields the URL of an empty ClickHouse."""
-    if docker_runs():
+    if docker_runs() and not engine:
         from testcontainers.clickhouse import ClickHouseContainer
 
         with ClickHouseContainer(CLICKHOUSE_IMAGE, username="test", password="test") as container:
             yield f"http://test:test@{container.get_container_host_ip()}:{container.get_exposed_port(8123)}"
         return
-    with running_front(folder) as port:
+    with running_front(folder, engine=engine) as port:
         yield f"http://127.0.0.1:{port}"
 
 
 @contextmanager
-def running_front(folder, *security):
-    """Yields the port of the stand-in for a ClickHouse server."""
-    port = free_port()
-    with subprocess.Popen([sys.executable, clickhouse_front.__file__, folder, str(port), *security]) as front:
+def running_front(folder, *security, engine=None):
+    """Yields the port of the stand-in for a ClickHouse server. `engine` is a folder with another release of chDB."""
+    port, variables = free_port(), os.environ | ({"PYTHONPATH": str(engine)} if engine else {})
+    line = [sys.executable, clickhouse_front.__file__, folder, str(port), *security]
+    with subprocess.Popen(line, env=variables) as front:
         try:
             until(lambda: is_listening(port), "the ClickHouse front")
             yield port

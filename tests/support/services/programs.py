@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -19,3 +20,11 @@ def needed(*names):
 def needs(*names):
     for name in names:
         needed(name)
+
+
+def lts_engine():
+    """The folder in which `make test-programs` has put chDB with the engine of ClickHouse's LTS release."""
+    if not (folder := Path(sys.prefix) / "lts").exists():
+        assert not os.environ.get("PHASELINE_REQUIRE_SERVERS"), f"{folder} is missing"
+        pytest.skip("needs the LTS release of ClickHouse: run `make test-programs`")
+    return folder
