@@ -1,6 +1,7 @@
 """How client commands reach Phaseline: over HTTP, or through the same routes inside this process."""
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable, Generator
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar, cast
@@ -12,8 +13,10 @@ from pydantic import SecretStr
 from ingest.simulator.fleet import simulate
 from phaseline.process.supervisor import Supervisor
 from phaseline.settings.model import Settings
-from schemas.errors import Unavailable, UserError
+from schemas.errors import KAFKA_IS_AWAY, Unavailable, UserError
 
+_log = logging.getLogger(__name__)
+_RETRY_SECONDS = 1
 DEFAULT_URL = "http://127.0.0.1:8700"
 _HEADERS = {"phaseline-client": "cli"}
 PROBLEM = "application/problem+json"
@@ -111,8 +114,19 @@ class Client(httpx.AsyncClient):
             return refusal.receipt
         return dict(response.json())
 
+    async def post_patiently(self, topic: str, body: bytes) -> dict[str, Any]:
+        """Waits out an outage of the Kafka behind the server."""
+        while True:
+            try:
+                return await self.post_events(topic, body)
+            except Unavailable as error:
+                if not str(error).startswith(KAFKA_IS_AWAY):
+                    raise
+                _log.warning("%s; trying again", str(error).rpartition(";")[0])
+            await asyncio.sleep(_RETRY_SECONDS)
+
     async def send_events(self, topic: str, events: list[dict[str, Any]]) -> None:
-        if rejected := (await self.post_events(topic, msgspec.json.encode(events)))["rejected"]:
+        if rejected := (await self.post_patiently(topic, msgspec.json.encode(events)))["rejected"]:
             raise UserError(f"Phaseline rejected an event: {rejected[0]['cause']}")
 
 

@@ -2,6 +2,9 @@
 
 import ssl
 
+# So begins the error of an outage that a sender may wait out.
+KAFKA_IS_AWAY = "Kafka did not take the events"
+
 
 class BadRecord(Exception):
     """This record can never be folded. The text names the cause and holds no secret."""

@@ -1,5 +1,6 @@
 """Kafka names, and where a stream's records belong."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -9,12 +10,20 @@ from schemas.versions import NEWEST, TRANSITIONS
 
 # In the changelog, a key with this mark holds how far a source topic's same-numbered partition is folded.
 CHECKPOINT_MARK = "#"
+# In the changelog, this value stands for a head that is too large for Kafka. Readers take that head from history.
+IN_HISTORY = b"@"
 REPARTITION = "stop all workers and API replicas, and run `phaseline topics repartition`"
 REWIND = "stop all workers and API replicas, and run `phaseline topics rewind` to fold again what Kafka still has"
 
 
 def changelog_key(key: bytes | None) -> str:
     return (key or b"").decode(errors="replace")
+
+
+def leaderless(partitions: Collection[tuple[str, int]]) -> str:
+    topic, number = min(partitions)
+    others = f", nor for {len(partitions) - 1} more" if len(partitions) > 1 else ""
+    return f"there is no leader for {topic} partition {number}{others}"
 
 
 @lru_cache(maxsize=1 << 17)

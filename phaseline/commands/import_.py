@@ -54,7 +54,7 @@ def import_(
 
     names = Names(cluster, engine, namespace, emulator_host, _moment(at))
     settings = client_settings(url, data_dir, creates=True)
-    outcome = with_client(settings, lambda client: import_files(client.post_events, files, report, names))
+    outcome = with_client(settings, lambda client: import_files(client.post_patiently, files, report, names))
     counts = f"{outcome.accepted} accepted, {outcome.ignored} ignored, {outcome.rejected} rejected"
     print(json.dumps(asdict(outcome)) if as_json else counts)
     raise typer.Exit(1 if outcome.rejected else 0)

@@ -4,6 +4,8 @@ import ssl
 from dataclasses import dataclass, field
 from typing import Any
 
+from phaseline.kafka.repairs import repair_aiokafka
+
 
 @dataclass(frozen=True)
 class Sasl:
@@ -35,5 +37,6 @@ class Brokers:
         return options
 
     def client_options(self) -> dict[str, Any]:
-        """What every aiokafka client is made with."""
+        """What every aiokafka client is made with. So none is made before the library has been repaired."""
+        repair_aiokafka()
         return {"bootstrap_servers": list(self.addresses), **self.security_options()}

@@ -2,34 +2,26 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
 from contextlib import asynccontextmanager
 from typing import Any
 
 from aiokafka import AIOKafkaProducer
-from aiokafka.admin import AIOKafkaAdminClient, NewTopic
-from aiokafka.errors import KafkaError, TopicAlreadyExistsError, TopicAuthorizationFailedError, for_code
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.errors import KafkaError
 
 from phaseline.kafka.brokers import Brokers
+from phaseline.kafka.creation import CHANGELOG, EVENTS, TRANSITIONS, Config, create_topic, unsafe_replication
 from phaseline.kafka.diagnosis import why_unreachable
-from schemas.errors import UserError
+from schemas.errors import Unavailable, UserError
 from schemas.events import MAX_EVENT_BYTES
-from schemas.topics import REPARTITION, Topics
+from schemas.topics import REPARTITION, Topics, leaderless
 
 _log = logging.getLogger(__name__)
 _TIMEOUT_MS = 10_000
+_SETTLE_SECONDS = 30
+_DELIVERY_MS = 30_000
 _STOP_SECONDS = 10
-_SOURCE_CONFIG = {
-    "message.timestamp.type": "LogAppendTime",  # the broker's clock says when an event arrived
-    "max.message.bytes": str(2 * MAX_EVENT_BYTES),
-}
-_CHANGELOG_CONFIG = {
-    "cleanup.policy": "compact",
-    "max.message.bytes": str(32 << 20),
-    # Compaction skips the open segment, and a starting worker reads all that is left.
-    "segment.bytes": str(64 << 20),
-    "segment.ms": "600000",
-}
 
 
 @asynccontextmanager
@@ -44,47 +36,49 @@ async def connected_admin(brokers: Brokers) -> AsyncIterator[AIOKafkaAdminClient
         await admin.close()
 
 
-async def _partition_counts(admin: AIOKafkaAdminClient, names: Sequence[str]) -> dict[str, int]:
+async def _counts_once_ready(
+    admin: AIOKafkaAdminClient, wanted: Topics, configs: Mapping[str, Config], created: set[str]
+) -> dict[str, int]:
+    """Creates what is missing, and adds it to `created`. Raises Unavailable until every partition has a leader."""
     # Asking for a topic by name would make some brokers create it with their own defaults.
-    return {
-        topic["topic"]: len(topic["partitions"])
-        for topic in await admin.describe_topics()
-        if topic["topic"] in names and topic["partitions"] and all(each["leader"] >= 0 for each in topic["partitions"])
-    }
-
-
-async def _create_missing(brokers: Brokers, wanted: Topics, configs: dict[str, dict[str, str]]) -> dict[str, int]:
-    """Topics that exist decide the partition count. Returns that of each."""
-    async with connected_admin(brokers) as admin:
-        counts = await _partition_counts(admin, list(configs))
-        partitions = next(iter(counts.values()), wanted.partitions)
-        replicas = min(3, len((await admin.describe_cluster())["brokers"]))
-        missing = [
-            NewTopic(name, partitions, replicas, topic_configs=configs[name]) for name in configs.keys() - counts
-        ]
-        for name, code, *_ in (await admin.create_topics(missing)).topic_errors if missing else ():
-            if code == TopicAuthorizationFailedError.errno:
-                raise UserError(
-                    f"Kafka's ACLs do not let this user see or create {name}; see docs/operators/connections.md"
-                )
-            if code not in (0, TopicAlreadyExistsError.errno):
-                raise UserError(
-                    f"Kafka refused to create {name} ({for_code(code).__name__}); give it {partitions} partitions"
-                )
-        async with asyncio.timeout(30):
-            while len(counts := await _partition_counts(admin, list(configs))) < len(configs):  # noqa: ASYNC110
-                await asyncio.sleep(0.1)
+    found = {each["topic"]: each["partitions"] for each in await admin.describe_topics() if each["topic"] in configs}
+    counts = {name: len(partitions) for name, partitions in found.items() if partitions}
+    if missing := sorted(configs.keys() - counts):
+        for name in missing:
+            if name not in created:
+                await create_topic(admin, name, next(iter(counts.values()), wanted.partitions), configs[name])
+                created.add(name)
+        raise Unavailable(f"Kafka does not list {missing[0]}, although it has been created")
+    if lacking := [(name, each["partition"]) for name in found for each in found[name] if each["leader"] < 0]:
+        raise Unavailable(f"in Kafka, {leaderless(lacking)}; start the brokers that are down")
+    if warning := await unsafe_replication(admin, {name: found[name] for name in found.keys() - created}):
+        _log.warning("%s", warning)
     return counts
 
 
+async def _create_missing(brokers: Brokers, wanted: Topics, configs: Mapping[str, Config]) -> dict[str, int]:
+    """Topics that exist decide the partition count. Returns that of each."""
+    clock, created = asyncio.get_running_loop().time, set[str]()
+    async with connected_admin(brokers) as admin:
+        deadline = clock() + _SETTLE_SECONDS
+        while True:
+            try:
+                return await _counts_once_ready(admin, wanted, configs, created)
+            except (Unavailable, KafkaError, TimeoutError) as error:
+                # For some seconds after its death, a broker is still listed, and so it may be the one that is asked.
+                if clock() > deadline or (isinstance(error, KafkaError) and not error.retriable):
+                    raise
+            await asyncio.sleep(0.1)
+
+
 async def create_missing_topics(brokers: Brokers, wanted: Topics) -> dict[str, int]:
-    configs = {**dict.fromkeys(wanted.sources, _SOURCE_CONFIG), wanted.changelog: _CHANGELOG_CONFIG}
+    configs = {**dict.fromkeys(wanted.sources, EVENTS), wanted.changelog: CHANGELOG}
     return await _create_missing(brokers, wanted, configs)
 
 
 async def ensure_transitions_topic(brokers: Brokers, wanted: Topics) -> Topics:
     """No worker reads it, so it may have a partition count of its own."""
-    counts = await _create_missing(brokers, wanted, {wanted.transitions: {}})
+    counts = await _create_missing(brokers, wanted, {wanted.transitions: TRANSITIONS})
     return Topics(wanted.prefix, counts[wanted.transitions])
 
 
@@ -110,10 +104,15 @@ async def stop_in_time(stop: Callable[[], Coroutine[Any, Any, None]]) -> None:
 
 
 def durable_producer(brokers: Brokers) -> AIOKafkaProducer:
+    """Waits for all replicas that are in sync. It fails a send that it could not deliver in 30 seconds.
+
+    It is not idempotent, since a repeat does no harm here. aiokafka uses up the sequence numbers of a batch that
+    expires for want of a leader, and never starts afresh, so the broker would refuse all later ones as out of order.
+    """
     return AIOKafkaProducer(
         **brokers.client_options(),
         acks="all",
-        enable_idempotence=True,
+        request_timeout_ms=_DELIVERY_MS,
         compression_type="zstd",  # aiokafka runs lz4 at a slow, high level
         max_batch_size=1 << 19,
         max_request_size=2 * MAX_EVENT_BYTES,

@@ -11,7 +11,7 @@ from typing import Any, cast
 
 import faust
 from aiokafka import AIOKafkaProducer
-from aiokafka.errors import KafkaError, KafkaTimeoutError
+from aiokafka.errors import KafkaError
 from faust.types import TP, EventT
 
 from history.database import Database
@@ -31,7 +31,6 @@ from schemas.topics import CHECKPOINT_MARK, REPARTITION, Topics, changelog_key
 _RETRY_SECONDS = 1
 _CHECK_SECONDS = 2
 _DRAIN_SECONDS = 6
-_KAFKA_ANSWER_SECONDS = 5
 _TICK_SECONDS = 0.2
 _BACKLOG_RECORDS = 1_000  # in one fetch. The consumer may then keep to that topic for a while
 _SAMPLE_EVERY = 16  # events, to tell whether a fetch has those of other partitions
@@ -45,6 +44,8 @@ _FAUST_SETTINGS = {
     "broker_session_timeout": 10.0,  # how long a killed worker's partitions go unread
     "broker_heartbeat_interval": 1.0,
     "broker_commit_interval": 1.0,
+    # After a longer wait, aiokafka leaves the group until the next fetch, and Faust fetches nothing until it is back.
+    "broker_max_poll_interval": 1e9,
     "broker_max_poll_records": 2_000,
     "consumer_max_fetch_size": 1 << 19,
     "consumer_auto_offset_reset": "none",  # a jump over deleted records must be seen
@@ -96,7 +97,7 @@ class FaustWorker:
         transitions: TransitionTopic | None = None,
     ) -> None:
         self._topics = topics
-        self._producer = producer
+        self._writer = changelog.PatientWriter(producer, health)
         self._health = health
         self._decoder = decoder
         self._transitions = transitions
@@ -144,10 +145,9 @@ class FaustWorker:
         while True:
             await asyncio.sleep(_CHECK_SECONDS)
             try:
-                async with asyncio.timeout(_KAFKA_ANSWER_SECONDS):
-                    has_work = await self.app.batch_consumer.is_behind()
-            except (KafkaError, TimeoutError) as error:
-                self._health.waits_for("Kafka", repr(error))
+                has_work = await self.app.batch_consumer.is_behind()
+            except Unavailable as error:
+                self._health.waits_for("Kafka", error)
             else:
                 self._health.no_longer_waits_for("Kafka")
                 if not has_work:
@@ -227,26 +227,15 @@ class FaustWorker:
                 else:
                     message.ack()
 
-    async def _send(self, topic: str, records: Iterable[changelog.Outgoing]) -> None:
-        """Waits out an outage. A record that is sent twice does no harm."""
-        pending = list(records)
-        while pending:
-            try:
-                await changelog.send_all(self._producer, topic, pending)
-                break
-            except KafkaError as error:
-                if not (error.retriable or isinstance(error, KafkaTimeoutError)):
-                    raise UserError(f"Kafka refused a write to {topic}: {error!r}") from error
-                self._health.waits_for("Kafka", repr(error))
-                await asyncio.sleep(_RETRY_SECONDS)
-
     async def publish(self, heads: Mapping[str, Head]) -> None:
         self._health.no_longer_waits_for("history")
-        await self._send(self._topics.changelog, changelog.head_records(self._topics, heads))
+        await self._writer.send(
+            self._topics.changelog, changelog.head_records(self._topics, heads), changelog.as_reference
+        )
 
     async def announce(self) -> None:
         if self._transitions:
-            await self._send(self._topics.transitions, await asyncio.to_thread(self._transitions.take))
+            await self._writer.send(self._topics.transitions, await asyncio.to_thread(self._transitions.take))
 
     async def checkpoint(self, receipts: Sequence[_Receipt]) -> None:
         # Clients hash keys in different ways, and some send none. Another worker's records are forwarded to it first.
@@ -254,9 +243,11 @@ class FaustWorker:
         for receipt in receipts:
             misplaced[receipt.fetch.tp.topic] += receipt.misplaced
         for topic, records in misplaced.items():
-            await self._send(topic, records)
+            await self._writer.send(topic, records)
         reached = {receipt.fetch.tp: receipt.fetch.next_offset for receipt in receipts}
-        await self._send(self._topics.changelog, [changelog.checkpoint_record(*tp, end) for tp, end in reached.items()])
+        await self._writer.send(
+            self._topics.changelog, [changelog.checkpoint_record(*tp, end) for tp, end in reached.items()]
+        )
 
     def acknowledge(self, receipts: Sequence[_Receipt]) -> None:
         for receipt in receipts:

@@ -1,4 +1,4 @@
-"""Every use of Faust's and aiokafka's private parts. Both are pinned exactly because of this file.
+"""The worker's use of Faust's and aiokafka's private parts, for which both are pinned exactly.
 
 Faust's cost is per message and is paid before an agent sees it. So each fetch from a partition travels through
 Faust as one message. Stock Faust can also drop fetched messages around a rebalance and commit past them. So
@@ -14,14 +14,20 @@ from typing import Any, cast
 
 import faust
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
-from aiokafka.errors import KafkaError, NoOffsetForPartitionError, OffsetOutOfRangeError
+from aiokafka.errors import KafkaError, KafkaTimeoutError, NoOffsetForPartitionError, OffsetOutOfRangeError
+from faust.tables import TableManager
+from faust.tables.recovery import RebalanceAgain, Recovery
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, Message
+
+from schemas.errors import Unavailable
+from schemas.topics import leaderless
 
 # While one fetch waits on idle partitions, no other goes to that broker. Faust fixes this wait at 1,500 ms.
 _FETCH_WAIT_MS = 100
 _POLL_SECONDS = 0.25
 _CONFIRM_SECONDS = 10.0
+_ANSWER_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -57,6 +63,19 @@ class _Thread(driver.AIOKafkaConsumerThread):
         """A worker that cannot join its group never fetches, so it has to look."""
         coordinator = self._consumer and self._consumer._coordinator
         return coordinator._pending_exception if coordinator else None
+
+    def outage(self) -> str | None:
+        """What the consumer knows to be missing, without asking."""
+        consumer = self._ensure_consumer()
+        cluster = consumer._client.cluster
+        if lacking := [tp for tp in self.assignment() if cluster.leader_for_partition(tp) == -1]:
+            return leaderless(lacking)
+        return "the workers' group has no coordinator" if consumer._coordinator.coordinator_id is None else None
+
+    async def ends(self, partitions: set[TP]) -> Mapping[TP, int]:
+        """The thread runs two calls at a time, and goes on with one whose caller has given up."""
+        async with asyncio.timeout(_ANSWER_SECONDS):
+            return await self._highwaters(list(partitions))
 
     async def fetch(self, partitions: set[TP]) -> tuple[Mapping[TP, list[Any]], dict[TP, int], set[TP]]:
         """Records, where each partition stands after them, and those that may have more."""
@@ -137,12 +156,18 @@ class BatchConsumer(driver.Consumer):
         self._unacked_messages.clear()
 
     async def is_behind(self) -> bool:
-        """Whether the broker has records that are not yet durable. A rebalance that never ends counts too."""
-        ends = await self.highwaters(*self._sources())
+        """Whether Kafka has records that are not yet durable, or a rebalance is under way. Raises Unavailable."""
+        if outage := self._thread.outage():
+            raise Unavailable(outage)
+        try:
+            async with asyncio.timeout(_ANSWER_SECONDS):
+                ends = await self._thread.call_thread(self._thread.ends, self.assignment())
+        except (KafkaError, TimeoutError) as error:
+            raise Unavailable(str(error) or f"no answer in {_ANSWER_SECONDS} s") from error
         return (
             self._reading_for is None
             or self.app.rebalancing
-            or any(end > self._durable.get(tp, 0) for tp, end in ends.items())
+            or any(end > self._durable.get(tp, 0) for tp, end in ends.items() if not self._is_changelog_tp(tp))
         )
 
     def _sources(self) -> set[TP]:
@@ -233,6 +258,26 @@ class _InOrder:
         return ((tp, batch[0]) for tp, batch in records.items())
 
 
+class _PatientRecovery(Recovery):
+    async def _wait(self, coro: Any, timeout: Any = None) -> None:  # noqa: ASYNC109
+        """Start again when Kafka fails a step. Faust would crash, or at its own timeout stop recovering for good."""
+        try:
+            await super()._wait(coro)
+        except (KafkaError, TimeoutError) as error:
+            if isinstance(error, KafkaError) and not (error.retriable or isinstance(error, KafkaTimeoutError)):
+                raise
+            self.signal_recovery_start.set()
+            raise RebalanceAgain from error
+
+
+class _Tables(TableManager):
+    @property
+    def recovery(self) -> Recovery:
+        if self._recovery is None:
+            self._recovery = _PatientRecovery(self.app, self, beacon=self.beacon, loop=self.loop)
+        return self._recovery
+
+
 class _Transport(driver.Transport):
     Consumer = BatchConsumer
 
@@ -271,7 +316,12 @@ class BatchApp(faust.App):
         self.ahead = ahead
         urls = [f"kafka://{address}" for address in kafka["bootstrap_servers"]]
         super().__init__(
-            group, broker=urls, broker_credentials=_credentials(kafka), ConsumerScheduler=_InOrder, **options
+            group,
+            broker=urls,
+            broker_credentials=_credentials(kafka),
+            ConsumerScheduler=_InOrder,
+            TableManager=_Tables,
+            **options,
         )
 
     @property

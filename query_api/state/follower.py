@@ -3,23 +3,24 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError
 
 from history.database import Database
-from history.read.streams import resident_heads
-from lifecycles.engine.head import decode_head
+from history.read.streams import readable_heads, resident_heads
+from lifecycles.engine.head import Head, decode_head
 from query_api.state.freshness import Freshness
 from query_api.state.live_view import LiveView
 from schemas.errors import Unavailable
 from schemas.times import SECOND
-from schemas.topics import CHECKPOINT_MARK, Topics, changelog_key
+from schemas.topics import CHECKPOINT_MARK, IN_HISTORY, Topics, changelog_key
 
 _SAMPLE_SECONDS = 0.5
 _WAIT_SECONDS = 60.0
+_RETRY_SECONDS = 1
 
 Offsets = Mapping[tuple[str, int], int]
 
@@ -55,6 +56,7 @@ class ChangelogFollower:
 
     async def start(self, database: Database) -> None:
         """Catch up. History is written before the changelog, so it holds all that is before these offsets."""
+        self._database = database
         try:
             await self._reader.start()
             await self._gauge.start()
@@ -90,17 +92,41 @@ class ChangelogFollower:
         await self._reader.stop()
         await self._gauge.stop()
 
+    async def _from_history(self, streams: Collection[str]) -> dict[str, Head]:
+        """Waits out an outage. Meanwhile the view goes stale, which is the report."""
+        while True:
+            try:
+                return await asyncio.to_thread(readable_heads, self._database, streams)
+            except Unavailable:
+                await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _apply(self, tp: TopicPartition, records: Sequence[Any]) -> None:
+        """Checkpoints count last, since they vouch for every head before them."""
+        checkpoints, left_out = dict[tuple[str, int], int](), set[str]()
+        for record in records:
+            key = changelog_key(record.key)
+            if key.startswith(CHECKPOINT_MARK):
+                source = (key.removeprefix(CHECKPOINT_MARK), tp.partition)
+                checkpoints[source] = max(checkpoints.get(source, 0), int(record.value))
+            elif head := decode_head(record.value or b""):
+                self._view.apply({key: head})
+            # The second is a tombstone without the last head before it, which compaction took while Kafka was away.
+            elif record.value == IN_HISTORY or key in self._view.heads:
+                left_out.add(key)
+        if left_out:
+            self._view.apply(await self._from_history(left_out))
+        for source, offset in checkpoints.items():
+            self._folded[source] = max(self._folded.get(source, 0), offset)
+        self._read[tp] = records[-1].offset + 1
+
     async def follow(self) -> None:
         while True:
-            for tp, records in (await self._reader.getmany(timeout_ms=1000, max_records=2000)).items():
-                self._read[tp] = records[-1].offset + 1
-                for record in records:
-                    key = changelog_key(record.key)
-                    if key.startswith(CHECKPOINT_MARK):
-                        source = (key.removeprefix(CHECKPOINT_MARK), tp.partition)
-                        self._folded[source] = max(self._folded.get(source, 0), int(record.value))
-                    elif head := decode_head(record.value or b""):
-                        self._view.apply({key: head})
+            try:
+                fetched = await self._reader.getmany(timeout_ms=1000, max_records=2000)
+            except KafkaError as error:  # The consumer waits out whatever can pass.
+                raise Unavailable(f"Kafka refused the API its changelog: {error!r}") from error
+            for tp, records in fetched.items():
+                await self._apply(tp, records)
             self._advance()
             async with self._progress:
                 self._progress.notify_all()

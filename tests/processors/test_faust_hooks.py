@@ -7,7 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 from aiokafka.consumer.fetcher import Fetcher
-from aiokafka.errors import CommitFailedError
+from aiokafka.errors import CommitFailedError, KafkaTimeoutError, TopicAuthorizationFailedError
+from faust.tables.recovery import RebalanceAgain
 from faust.types import TP
 
 from lifecycles.engine.head import Head, encode_head
@@ -22,6 +23,7 @@ HOOKS = {
     faust_hooks._Thread: {"_create_worker_consumer", "_commit", "on_thread_stop", "verify_event_path"},
     faust_hooks.BatchConsumer: {"_new_consumer_thread", "_new_offset", "_add_gap", "_getmany"},
     faust_hooks.BatchApp: {"_new_transport", "_create_directories", "_wait_for_table_recovery_completed"},
+    faust_hooks._PatientRecovery: {"_wait"},
     faust_hooks.WholeFetch: {"loads_value"},
     driver._HeadTable: {"apply_changelog_batch"},
 }
@@ -59,6 +61,7 @@ def test_faust_is_set_up_as_its_hooks_assume(monkeypatch, tmp_path):
         assert (app.conf.processing_guarantee.value, app.conf.broker_consumer[0].port) == ("at_least_once", 1)
         consumer = app.batch_consumer._thread._create_worker_consumer(app.transport)
         assert (consumer._isolation_level, consumer._fetch_max_wait_ms) == ("read_committed", 100)
+        assert consumer._max_poll_interval_ms > 365 * 86_400_000
         await consumer.stop()
 
     with_app(check)
@@ -119,6 +122,22 @@ def test_recovery_leaves_the_store_alone_until_the_takeover():
         assert dict(table.data) == {"gone": head}
         table.adopt_recovered()
         assert dict(table.data) == {"new": head}
+
+    with_app(check)
+
+
+def test_recovery_starts_again_when_a_changelog_partition_stays_leaderless():
+    async def fail(error):
+        raise error
+
+    async def check(app):
+        recovery = app.tables.recovery
+        with pytest.raises(TopicAuthorizationFailedError):
+            await recovery._wait(fail(TopicAuthorizationFailedError()))
+        assert not recovery.signal_recovery_start.is_set()
+        with pytest.raises(RebalanceAgain):
+            await recovery._wait(fail(KafkaTimeoutError()))
+        assert recovery.signal_recovery_start.is_set()
 
     with_app(check)
 

@@ -10,13 +10,14 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from confluent_kafka import Consumer, ConsumerGroupState, KafkaException, TopicPartition
-from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, ConfigSource
 
 from phaseline.process.ports import free_port
 from tests.support.services.infrastructure import broker_on_this_machine
 
 SABOTAGED = [sys.executable, "-P", Path(__file__).with_name("sabotaged.py")]
 STEPS = ("fold", "history", "publish", "checkpoint", "acknowledge")
+_ANSWER_SECONDS = 90
 
 
 def sabotage(server, fault, after_commits=0):
@@ -87,7 +88,7 @@ class RestartableBroker(ExitStack):
 def configure_changelog(kafka, config):
     entries = [ConfigEntry(k, str(v), incremental_operation=AlterConfigOpType.SET) for k, v in config.items()]
     resource = ConfigResource("topic", f"{kafka.prefix}.changelog", incremental_configs=entries)
-    kafka.admin.incremental_alter_configs([resource])[resource].result()
+    kafka.admin.incremental_alter_configs([resource])[resource].result(_ANSWER_SECONDS)
 
 
 def compact_eagerly(kafka):
@@ -98,7 +99,7 @@ def delete_records(kafka, topic):
     """As retention does."""
     partitions = [TopicPartition(f"{kafka.prefix}.{topic}", number, -1) for number in range(8)]
     for deleted in kafka.admin.delete_records(partitions).values():
-        deleted.result()
+        deleted.result(_ANSWER_SECONDS)
 
 
 def group_members(kafka):
@@ -134,9 +135,17 @@ def changelog_keys(kafka):
     with _consumer(kafka, **{"enable.partition.eof": True}) as consumer:
         consumer.assign([TopicPartition(f"{kafka.prefix}.changelog", n, -2) for n in range(8)])
         while len(ends) < 8:
-            message = consumer.poll(30)
+            message = consumer.poll(_ANSWER_SECONDS)
+            assert message is not None, f"gave up reading the changelog, with {len(ends)} partitions read to the end"
             if message.error():
                 ends[message.partition()] = message.offset()
             else:
                 keys.append(message.key().decode())
     return keys, sum(ends.values())
+
+
+def topic_settings(kafka, name):
+    """Those that the topic has of its own."""
+    [described] = kafka.admin.describe_configs([ConfigResource("topic", name)]).values()
+    entries = described.result(_ANSWER_SECONDS).values()
+    return {each.name: each.value for each in entries if each.source == ConfigSource.DYNAMIC_TOPIC_CONFIG.value}

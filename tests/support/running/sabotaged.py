@@ -77,7 +77,7 @@ async def fetch(original, thread, partitions):
         thread._consumer._coordinator._push_error_to_user(GroupAuthorizationFailedError("sabotage"))
     if is_due("go deaf"):
         await thread.sleep(0.1)
-        return {}, {}
+        return {}, {}, set()
     return await original(thread, partitions)
 
 
