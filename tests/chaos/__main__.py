@@ -5,7 +5,7 @@ import logging
 import shutil
 import sys
 import tempfile
-from functools import partial
+import time
 from pathlib import Path
 from random import Random
 
@@ -21,16 +21,20 @@ def _show(title, found):
     return found.agrees
 
 
+def _report(text, started=time.monotonic()):  # noqa: B008
+    print(f"{time.monotonic() - started:5.0f} s  {text}", file=sys.stderr, flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
     for name, default in {"events": 1_000_000, "streams": 2_000, "faults": 100, "full-disks": 6, "seed": 1}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # it logs each try while the broker starts
-    folder, report = Path(tempfile.mkdtemp(prefix="phaseline-chaos-")), partial(print, file=sys.stderr, flush=True)
-    report(f"logs are in {folder}")
+    folder = Path(tempfile.mkdtemp(prefix="phaseline-chaos-"))
+    _report(f"logs are in {folder}")
     faults = schedule(options.faults, Random(options.seed))
-    found = break_and_compare(folder, options.events, options.streams, faults, options.seed, report)
+    found = break_and_compare(folder, options.events, options.streams, faults, options.seed, _report)
     agrees = _show(f"Kafka, {len(faults)} faults", found)
     try:
         found = fill_the_disk(folder, options.full_disks, options.seed)

@@ -1,36 +1,33 @@
-"""Two workers and two API replicas on a real broker, and the faults that they must live through."""
+"""Two workers and two API replicas on three real brokers, and the faults that they must live through."""
 
 import signal
+import statistics
 from contextlib import ExitStack, closing
 from functools import partial
 from itertools import count
 
+import httpx
+
 from history.database import Database
 from lifecycles.shipped import SHIPPED
-from tests.support.running.faults import (
-    SABOTAGED,
-    STEPS,
-    RestartableBroker,
-    changelog_keys,
-    compact_eagerly,
-    group_members,
-    sabotage,
-    unreliable,
-)
+from tests.support.running.faults import SABOTAGED, STEPS, changelog_keys, compact_eagerly, sabotage, unreliable
 from tests.support.running.servers import Kafka, Server, until
 from tests.support.services.infrastructure import clickhouse_server
+from tests.support.services.three_brokers import BROKERS, ThreeBrokers
 
-PATIENCE = 300
+PATIENCE = 180
+_GROUP = "phaseline.workers"
 
 
 class Cluster(ExitStack):
     def __init__(self, folder):
         super().__init__()
         self._folder, self._numbers = folder, count()
+        self.check_traffic = lambda: None
 
     def start(self):
-        self.broker = self.enter_context(RestartableBroker(self._folder / "broker")).start()
-        self.kafka = Kafka(self.broker.address, "phaseline")
+        self.brokers = self.enter_context(ThreeBrokers(self._folder / "kafka")).start(*BROKERS)
+        self.kafka = Kafka(self.brokers.address, "phaseline")
         url = self.enter_context(clickhouse_server(self._folder / "clickhouse"))
         self.database = self.enter_context(closing(Database.remote(SHIPPED, url)))
         self.proxy = self.enter_context(unreliable(url))
@@ -39,6 +36,7 @@ class Cluster(ExitStack):
         for server in self.workers + self.replicas:
             server.ready()
         compact_eagerly(self.kafka)
+        del self.kafka.admin  # or it would go on dialling brokers that are down
         return self
 
     def _launch(self, role):
@@ -61,14 +59,36 @@ class Cluster(ExitStack):
         def checked():
             for server in self.workers + self.replicas:
                 assert server is dying or server.process.poll() is None, f"{server.folder} ended:\n{server.output}"
+            self.check_traffic()
             return condition()
 
-        return until(checked, what, PATIENCE)
+        try:
+            return until(checked, what, PATIENCE)
+        except AssertionError as error:
+            error.add_note("\n".join(f"{server.folder.name}: {_health(server)}" for server in self.workers))
+            raise
+
+    def until_members(self, members, what):
+        self.until(lambda: self.brokers.members(_GROUP) == members, what)
+
+    def until_folded(self, what):
+        self.until(self.replicas[0].catches_up(), what)
+
+    def until_in_sync(self):
+        """Only a fault of Kafka waits for this, so a broker starts while the next fault strikes."""
+        self.until(self.brokers.is_in_sync, "every replica to be in sync")
 
     def until_whole(self):
         for server in self.workers + self.replicas:
             self.until(lambda server=server: "is ready at" in server.output, f"{server.folder} to start")
-        self.until(lambda: group_members(self.kafka) == 2, "both workers to have partitions")
+        self.until_members(2, "both workers to have partitions")
+
+
+def _health(worker):
+    try:
+        return worker.http.get("/readyz", timeout=3).text
+    except (httpx.TransportError, RuntimeError) as error:
+        return f"no answer ({type(error).__name__})"
 
 
 def _kill_after(step, cluster, random):
@@ -86,8 +106,8 @@ def _kill(group, cluster, random):
 
 def _outlast_session(cluster, worker):
     """The other worker takes over and gets ahead of the paused one, which then wakes as a former owner."""
-    cluster.until(lambda: group_members(cluster.kafka) == 1, "the paused worker's session to end")
-    cluster.until(cluster.replicas[0].catches_up(), "the other worker to catch up")
+    cluster.until_members(1, "the paused worker's session to end")
+    cluster.until_folded("the other worker to catch up")
     worker.process.send_signal(signal.SIGCONT)
 
 
@@ -110,10 +130,57 @@ def _rebalance(cluster, random):
     cluster.replace(worker)
 
 
-def _restart_broker(cluster, random):
-    cluster.broker.close()
-    cluster.broker.start()
-    cluster.kafka = Kafka(cluster.broker.address, cluster.kafka.prefix)  # Its admin client can stay stuck after that.
+def _a_leader(cluster, random):
+    """A broker that leads some of our partitions. Every other time or so, it also coordinates the workers' group."""
+    cluster.until_in_sync()
+    if random.random() < 0.5:
+        return cluster.until(lambda: cluster.brokers.coordinator(_GROUP), "the group's coordinator")
+    partitions = cluster.until(lambda: cluster.brokers.partitions(BROKERS[0]), "the partitions' leaders")
+    return statistics.mode(each["leader"] for each in partitions.values())
+
+
+def _lose_leader(how, cluster, random):
+    node = _a_leader(cluster, random)
+    how(cluster.brokers, node)
+    cluster.until_folded(f"the workers to catch up without broker {node}")
+    cluster.brokers.launch(node)
+
+
+def _hang_leader(cluster, random):
+    """Its connections stay open and silent, as when a host vanishes."""
+    node = _a_leader(cluster, random)
+    cluster.brokers.signal(node, signal.SIGSTOP)
+    cluster.until_folded(f"the workers to catch up while broker {node} hangs")
+    cluster.brokers.signal(node, signal.SIGCONT)
+
+
+def _leave_no_leader(cluster, random):
+    """One broker falls behind, and is then the only one that is up. Kafka will not let it lead."""
+    cluster.until_in_sync()
+    brokers, (behind, *others) = cluster.brokers, random.sample(BROKERS, 3)
+    brokers.signal(behind, signal.SIGSTOP)
+
+    def has_left():
+        partitions = brokers.partitions(others[0]).values()
+        return partitions and not any(behind in each["isr"] for each in partitions)
+
+    cluster.until(has_left, f"broker {behind} to fall out of sync")
+    for node in others:
+        brokers.signal(node, signal.SIGSTOP)
+    cluster.until(lambda: "waiting for Kafka" in _health(cluster.workers[0]), "a worker to miss Kafka")
+    brokers.signal(behind, signal.SIGCONT)
+    for worker in cluster.workers:
+        cluster.until(lambda worker=worker: "no leader for" in _health(worker), "a worker to say what it waits for")
+        assert worker.http.get("/livez").status_code == 200
+    for node in others:
+        brokers.signal(node, signal.SIGCONT)
+    cluster.until(lambda: {_health(worker) for worker in cluster.workers} == {"ok"}, "the workers to be ready again")
+
+
+def _restart_all_brokers(cluster, random):
+    cluster.until_in_sync()
+    cluster.brokers.stop(*BROKERS)
+    cluster.brokers.start(*BROKERS)
 
 
 def _break_clickhouse(mode, cluster, random):
@@ -142,7 +209,11 @@ FAULTS = {
     "pause beyond the session": _pause,
     **{f"pause after {step}": partial(_pause_after, step) for step in ("fold", "history")},
     "rebalance under backlog": _rebalance,
-    "broker restart": _restart_broker,
+    "kill -9 of a leader": partial(_lose_leader, ThreeBrokers.kill),
+    "restart of a leader": partial(_lose_leader, ThreeBrokers.stop),
+    "hung leader": _hang_leader,
+    "no leader": _leave_no_leader,
+    "restart of all brokers": _restart_all_brokers,
     **{f"ClickHouse {mode}": partial(_break_clickhouse, mode) for mode in ("down", "slow", "fails after storing")},
     "restart on a compacted changelog": _restart_on_compacted_changelog,
 }

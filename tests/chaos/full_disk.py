@@ -1,5 +1,6 @@
 """Embedded mode on a disk that fills up: a small tmpfs in a mount namespace of our own, so no privilege is needed."""
 
+import select
 import signal
 import subprocess
 from contextlib import ExitStack, suppress
@@ -61,6 +62,7 @@ def fill_the_disk(folder, times, seed):
             holder = running.enter_context(subprocess.Popen(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
         except FileNotFoundError:
             raise NoSmallDisk from None
+        assert select.select([holder.stdout], [], [], 60)[0], "gave up waiting for the small disk to be mounted"
         if not holder.stdout.readline():
             raise NoSmallDisk
         inside = ["nsenter", f"--target={holder.pid}", "--user", "--mount", "--preserve-credentials", *PHASELINE]

@@ -49,6 +49,7 @@ class Ledger:
     def __init__(self):
         self.streams = defaultdict(list)
         self.records = self.unreadable = 0
+        self.unreadable_in_doubt = 0  # were sent again, so Kafka may hold them twice, and each gives a dead letter
 
     def acknowledged(self, record, value=None):
         self.streams[record.stream()].append((record.topic, value or framing.encode(record)))
@@ -84,7 +85,7 @@ class Ledger:
         [(stored,)] = database.rows("SELECT count() FROM phaseline.events")
         found.doubled = stored - (found.events - found.lost)
         [(letters,)] = database.rows("SELECT count() FROM phaseline.dead_letters")
-        if letters != self.unreadable:
+        if not 0 <= letters - self.unreadable <= self.unreadable_in_doubt:
             found.differences.append(f"{letters} dead letters for {self.unreadable} unreadable records")
         for replica in replicas:
             for kind in (kind for lifecycle in SHIPPED.lifecycles.values() for kind in lifecycle.kinds):

@@ -20,6 +20,7 @@ def break_and_compare(folder, events, streams, faults, seed, report=print):
     with Cluster(folder) as cluster:
         cluster.start()
         traffic = Traffic(workload.records(10**9, streams, seed), cluster.kafka, ledger, cluster.replicas, seed)
+        cluster.check_traffic = traffic.check
         traffic.start()
         try:
             for number, name in enumerate(faults, 1):
@@ -27,11 +28,14 @@ def break_and_compare(folder, events, streams, faults, seed, report=print):
                 report(f"fault {number} of {len(faults)}, after {ledger.records:,} records: {name}")
                 traffic.burst(-(-events // len(faults)))
                 FAULTS[name](cluster, random)
-        finally:
             traffic.finish()
+        finally:
+            traffic.abandon()
+        report(f"catching up with {ledger.records:,} records")
         cluster.until_whole()
         for replica in cluster.replicas:
             cluster.until(replica.catches_up(), "the backlog to be folded")
+        report("comparing")
         found = ledger.compare(cluster.database, cluster.replicas)
         assert ledger.notices_a_planted_loss(cluster.database), "the comparison missed a planted loss"
         return found

@@ -10,10 +10,12 @@ import msgspec
 
 from schemas.times import format_time
 from schemas.wire import framing
+from tests.chaos.producer import PatientProducer
 
 _TRICKLE = 60  # records in each turn while no burst is due
 _TURN_SECONDS = 0.4
 _BATCH = 1000
+_FINISH_SECONDS = 600
 
 
 def as_json(record):
@@ -27,34 +29,38 @@ class Traffic(threading.Thread):
         super().__init__(daemon=True)
         self._records, self._kafka, self._ledger, self._replicas = records, kafka, ledger, replicas
         self._random, self._ending = Random(seed), threading.Event()
-        patient = {"message.timeout.ms": 0, "log_level": 0, "compression.type": "lz4"}
-        self._keyed = kafka.producer(partitioner="murmur2_random", **patient)
-        self._misplacing = kafka.producer(**patient)
+        self._keyed = PatientProducer(kafka, "keyed", partitioner="murmur2_random")
+        self._misplacing = PatientProducer(kafka, "misplacing")
         self.sent = self.due = 0
         self.failures = []
 
     def burst(self, count):
         self.due = max(self.due, self.sent) + count
 
+    def check(self):
+        if self.failures:
+            raise AssertionError(f"the traffic stopped: {self.failures[0]}") from self.failures[0]
+
     def finish(self):
+        """Returns once every burst has been sent and acknowledged."""
         self._ending.set()
-        self.join()
-        assert not self.failures, self.failures[0]
+        self.join(_FINISH_SECONDS)
+        self.check()
+        assert not self.is_alive(), f"gave up waiting for the traffic to end, at {self.sent:,} of {self.due:,} records"
 
-    def _produce(self, producer, topic, value, key, then):
-        def delivered(error, _):
-            self.failures.append(error) if error else then()
-
-        while len(producer) > 50_000:
-            producer.poll(0.1)
-        producer.produce(f"{self._kafka.prefix}.{topic}", value, key, on_delivery=delivered)
+    def abandon(self):
+        self.due = 0
+        self._ending.set()
 
     def _send(self, producer, record):
         value = framing.encode(record)
-        self._produce(producer, record.topic, value, record.stream(), lambda: self._ledger.acknowledged(record, value))
+        producer.produce(record.topic, value, record.stream(), lambda: self._ledger.acknowledged(record, value))
 
     def _count_unreadable(self):
         self._ledger.unreadable += 1
+
+    def _doubt_unreadable(self):
+        self._ledger.unreadable_in_doubt += 1
 
     def _post(self, topic, records):
         """With no answer it may or may not have been taken, so the records are sent again, to Kafka."""
@@ -77,7 +83,8 @@ class Traffic(threading.Thread):
         for topic, records in by_topic.items():
             self._post(topic, records)
         if self._random.random() < 0.05:
-            self._produce(self._keyed, "plugin", b"\1" + self._random.randbytes(20), None, self._count_unreadable)
+            value = b"\1" + self._random.randbytes(20)
+            self._keyed.produce("plugin", value, None, self._count_unreadable, resent=self._doubt_unreadable)
         self.sent += len(batch)
 
     def run(self):
@@ -87,7 +94,7 @@ class Traffic(threading.Thread):
                     batch = list(islice(self._records, _BATCH if behind else _TRICKLE))
                     assert batch, "the workload ran out"
                     self._turn(batch)
-                    self._keyed.poll(0), self._misplacing.poll(0)
-            assert self._keyed.flush(120) == self._misplacing.flush(120) == 0
+                    self._keyed.poll(), self._misplacing.poll()
+            self._keyed.drain_to(0), self._misplacing.drain_to(0)
         except Exception as error:
             self.failures.append(error)
