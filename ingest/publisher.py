@@ -62,7 +62,7 @@ class KafkaPublisher:
                     sends.append(
                         await self.producer.send(
                             topics.source(event.record.topic),
-                            framing.encode(event.record, ids[event.record.topic]),
+                            framing.encode(event.to_send(), ids[event.record.topic]),
                             key=event.stream.encode(),
                             partition=topics.partition(event.stream),
                             headers=headers,

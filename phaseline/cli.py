@@ -12,6 +12,7 @@ from typing import Annotated
 import typer
 
 from phaseline.commands.shared.lazy import Listed, lazy_group
+from phaseline.process.logs import mask_tracebacks
 from phaseline.process.start_up import trim_process
 from schemas.errors import UserError, WrongCall
 
@@ -69,6 +70,7 @@ def phaseline(
     _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
     """What state is it in, how did it get there, and is that healthy?"""
+    mask_tracebacks()  # only now, since Typer sets a hook of its own when it starts
 
 
 def run() -> None:

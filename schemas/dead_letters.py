@@ -5,9 +5,11 @@ from typing import Annotated, Any, TypedDict
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import force_setattr
 
 from schemas.bodies import Time, published_as
 from schemas.events import Event
+from schemas.masking import mask
 from schemas.times import format_time
 
 FROM_HISTORY = "history, "  # starts the origin of a stored row that a rebuild set aside
@@ -34,6 +36,9 @@ class DeadLetter(Struct, frozen=True):
     content: str = ""  # masked JSON, when the record could be read
     raw: bytes = b""  # only when it could not
 
+    def __post_init__(self) -> None:
+        force_setattr(self, "cause", mask(self.cause))  # It may quote the record, or a server's answer.
+
     def show(self) -> DeadLetterBody:
         """For the API: without the raw bytes, which may hold secrets."""
         content = msgspec.Raw(self.content) if self.content else None
@@ -51,13 +56,17 @@ def letter_id(*parts: object) -> str:
     return blake2b(repr(parts).encode(), digest_size=12).hexdigest()
 
 
+def origin_of(event: Event) -> str:
+    return f"stream {event.stream}, event_id {event.event_id}"
+
+
 def refused(event: Event, cause: str) -> DeadLetter:
     """For a valid event that the fold cannot take."""
     return DeadLetter(
-        letter_id(event.stream, event.time, event.event_id, event.digest),
+        letter_id(event.stream, event.record.time, event.event_id, event.digest),
         event.time,
         event.record.topic,
-        origin=f"stream {event.stream}, event_id {event.event_id}",
+        origin=origin_of(event),
         cause=cause,
         content=event.to_json().decode(),
     )

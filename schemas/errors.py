@@ -2,6 +2,8 @@
 
 import ssl
 
+from schemas.masking import mask
+
 # So begins the error of an outage that a sender may wait out.
 KAFKA_IS_AWAY = "Kafka did not take the events"
 
@@ -10,13 +12,16 @@ class BadRecord(Exception):
     """This record can never be folded. The text names the cause and holds no secret."""
 
     def __init__(self, cause: str, masked_content: str = "") -> None:
-        super().__init__(cause)
-        self.cause = cause
+        self.cause = mask(cause)
+        super().__init__(self.cause)
         self.masked_content = masked_content
 
 
 class UserError(Exception):
     """Something that the user can mend. The text is one line that says how."""
+
+    def __str__(self) -> str:
+        return mask(super().__str__())  # It may quote a request, or what a server answered.
 
 
 class Unavailable(UserError):

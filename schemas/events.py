@@ -1,19 +1,27 @@
 """An event: a record that passed the checks, was masked, and has an identity."""
 
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from hashlib import blake2b
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from schemas.errors import BadRecord
-from schemas.masking import mask, mask_all
+from schemas.masking import format_1, mask, mask_all
+from schemas.masking.structs import is_plain, masked
 from schemas.records.base import Record
 from schemas.times import HOUR, YEAR_2000, format_time, time_in
 from schemas.versions import NEWEST, EventSchema
 
 MAX_EVENT_BYTES = 1 << 20
 EVENT_TOO_LARGE = "the event is over the limit of 1 MiB"
+# The attribute in which a masked event takes its former digests to a worker. It is never stored: its name is that of a
+# secret, so it is masked in an invalid record's dead letter too.
+REPEAT_TOKEN = "phaseline.repeat_token"
+_DIGEST = re.compile(r"[0-9a-f]{16}")
 _canonical = msgspec.msgpack.Encoder(order="deterministic").encode
 _new_digest = blake2b(digest_size=8).copy  # quicker than setting one up
 _to_json = msgspec.json.Encoder().encode
@@ -27,9 +35,16 @@ class Event(msgspec.Struct, frozen=True, gc=False):
     schema_version: int
     record: Record
     received: int = 0  # when it first arrived, if that is known
+    former_digests: tuple[str, ...] = ()  # `remasked_digest` of what format 1 stored for it, if that differs
 
     def to_json(self) -> bytes:
         return _to_json(self.record)
+
+    def to_send(self) -> Record:
+        """The record for whoever admits this event next."""
+        if not self.former_digests:
+            return self.record
+        return replace(self.record, attributes=self.record.attributes | {REPEAT_TOKEN: " ".join(self.former_digests)})
 
 
 def digest_of(record: Record) -> str:
@@ -41,6 +56,36 @@ def digest_of(record: Record) -> str:
 def _identify(record: Record, schema_version: int) -> Event:
     digest = digest_of(record)
     return Event(record.stream(), record.time, record.event_id or digest, digest, schema_version, record)
+
+
+def _masked(record: Record) -> Record:
+    """Raises ValueError if the result is no valid record."""
+    result = masked(record)
+    if record.retires():  # That id names the record's stream, so it is masked as it always was.
+        result.attributes = result.attributes | {"id": format_1.mask(record.attributes["id"])}
+    if result != record:  # Masking can lengthen a name, and a refold must be able to read what is stored.
+        msgspec.json.decode(_to_json(result), type=type(record))
+    return result
+
+
+def remasked_digest(stored: Record) -> str:
+    """The digest once today's masks are added, so that it does not confirm a guess at a secret that format 1 missed."""
+    return digest_of(stored if is_plain(stored) else masked(stored))
+
+
+def _former_digests(former: Record) -> list[str]:
+    """Of a record that format 1 has masked. Its worker masked it again, which rarely had an effect."""
+    again = format_1.mask_record(former)
+    return [remasked_digest(former)] if again == former else [remasked_digest(former), remasked_digest(again)]
+
+
+def _with_masks(record: Record, schema_version: int) -> Event:
+    digests = _DIGEST.findall(record.attributes.pop(REPEAT_TOKEN, ""))[:2]
+    event = _identify(_masked(record), schema_version)
+    with suppress(ValueError):  # Format 1 refused it.
+        if not digests and (former := format_1.mask_record(record)) != event.record:
+            digests = [event.digest] if former == record else _former_digests(former)
+    return replace(event, former_digests=tuple(digests)) if digests else event
 
 
 def _time_fault(time: int, arrival: int) -> str:
@@ -66,16 +111,13 @@ def admit(fields: object, record_type: type[Record], schema_version: int, arriva
         record = msgspec.convert(fields, record_type)
     except msgspec.ValidationError as error:
         raise _invalid(f"{topic} event", error, fields) from None
-    given = record.__copy__()  # type: ignore[attr-defined]
-    record.mask_secrets()
-    if record != given:
-        try:  # Masking can lengthen a name, and a refold must be able to read what is stored.
-            msgspec.json.decode(_to_json(record), type=type(record))
-        except msgspec.ValidationError as error:
-            raise _invalid(f"{topic} event once its secrets are masked", error, fields) from None
+    try:
+        event = _identify(record, schema_version) if is_plain(record) else _with_masks(record, schema_version)
+    except ValueError as error:
+        raise _invalid(f"{topic} event once its secrets are masked", error, fields) from None
     if not YEAR_2000 <= record.time <= arrival + HOUR:
-        raise BadRecord(_time_fault(record.time, arrival), _to_json(record).decode())
-    return _identify(record, schema_version)
+        raise BadRecord(_time_fault(record.time, arrival), event.to_json().decode())
+    return event
 
 
 def _without_nulls(value: Any) -> Any:
@@ -114,13 +156,25 @@ def from_json_object(fields: Any, topic: str, arrival: int, schemas: Mapping[str
     check_text(fields)
     event = admit({**_without_nulls(fields), "time": time}, schemas[topic].record_type, schemas[topic].version, arrival)
     # Avro also spells out the defaults that JSON leaves out, and Kafka must be able to carry it.
-    if len(event.to_json()) > MAX_EVENT_BYTES - 64:
+    if len(_to_json(event.to_send())) > MAX_EVENT_BYTES - 64:
         raise BadRecord(EVENT_TOO_LARGE)
     return event
 
 
 def to_json_object(event: Event) -> dict[str, Any]:
-    return {**msgspec.to_builtins(event.record), "time": format_time(event.record.time)}
+    return {**msgspec.to_builtins(event.to_send()), "time": format_time(event.record.time)}
+
+
+def with_repeat_token(fields: dict[str, Any], former: dict[str, Any], record_type: type[Record]) -> dict[str, Any]:
+    """For a reader that masks text by itself: its `fields`, with a note of those that it gave in format 1."""
+    if former == fields:
+        return fields
+    try:
+        time = time_in("time", former["time"]) if isinstance(former["time"], str) else former["time"]
+        digests = _former_digests(format_1.mask_record(msgspec.convert({**former, "time": time}, record_type)))
+    except ValueError:  # Format 1 refused it.
+        return fields
+    return {**fields, "attributes": {**fields.get("attributes", {}), REPEAT_TOKEN: " ".join(digests)}}
 
 
 def from_stored(record_type: type[Record], schema_version: int, stored: bytes | str) -> Event:

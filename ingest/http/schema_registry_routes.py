@@ -7,6 +7,7 @@ from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException as RoutingError
 
 from ingest.schema_registry import NO_SCHEMA, NO_SUBJECT
+from schemas.masking import mask
 from schemas.topics import Topics
 from schemas.versions import NEWEST_PUBLISHED, PUBLISHED, REGISTRY_MEDIA_TYPE, Schema, same_encoding, versions_of
 
@@ -29,7 +30,7 @@ class _Answer(Response):
 class _Refusal(Exception):
     def __init__(self, code: int, message: str) -> None:
         """Make an error in Confluent's shape. The code starts with the HTTP status."""
-        self.answer = _Answer({"error_code": code, "message": message}, int(str(code)[:3]))
+        self.answer = _Answer({"error_code": code, "message": mask(message)}, int(str(code)[:3]))
 
 
 class _Offer(msgspec.Struct, rename="camel"):

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from history.database import Database
 from history.dead_letters import Fate, settle
 from history.read.events import identity_of, stored_twins
+from history.read.former_copies import former_copies
 from history.read.streams import bases_of
 from ingest.json_values import parse_json
 from ingest.publisher import Sink
@@ -51,7 +52,8 @@ def _obstacles(database: Database, events: Mapping[str, Event]) -> dict[str, str
             found[letter] = expired(base.time)
         elif standing and standing < event.digest:
             found[letter] = CONFLICT
-    return found
+    copies = former_copies(database, list(events.values()))
+    return found | {letter: None if copies[n] else CONFLICT for n, letter in enumerate(events) if n in copies}
 
 
 class Redriver:

@@ -1,9 +1,14 @@
-"""What long-running commands log."""
+"""What long-running commands log, with its secrets masked."""
 
 import json
 import logging
+import sys
+import threading
+import traceback
+from types import TracebackType
 from typing import Literal
 
+from schemas.masking import mask
 from schemas.times import SECOND, format_time
 
 LogFormat = Literal["text", "json"]
@@ -15,27 +20,47 @@ _LEVELS = {
 }
 
 
+class _Text(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return mask(super().format(record))
+
+
 class _JsonLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         line = {
             "time": format_time(round(record.created * 1000) * (SECOND // 1000)),
             "level": record.levelname.lower(),
             "logger": record.name,
-            "message": record.getMessage(),
+            "message": mask(record.getMessage()),
         }
         if record.exc_info:
-            line["exception"] = self.formatException(record.exc_info)
+            line["exception"] = mask(self.formatException(record.exc_info))
         return json.dumps(line)
 
 
 def start_logging(log_format: LogFormat) -> None:
     handler = logging.StreamHandler()
-    text = logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s")
+    text = _Text("%(asctime)s %(levelname)s %(name)s: %(message)s")
     handler.setFormatter(_JsonLines() if log_format == "json" else text)
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.captureWarnings(True)
     for name, level in _LEVELS.items():
         logging.getLogger(name).setLevel(level)
+
+
+def _print_traceback(kind: type[BaseException], error: BaseException | None, trace: TracebackType | None) -> None:
+    sys.stderr.write(mask("".join(traceback.format_exception(kind, error, trace))))
+
+
+def mask_tracebacks() -> None:
+    """Python prints an exception that nothing caught by itself, and not through the log."""
+
+    def of_thread(failure: threading.ExceptHookArgs) -> None:
+        if failure.exc_type is not SystemExit:
+            _print_traceback(failure.exc_type, failure.exc_value, failure.exc_traceback)
+
+    sys.excepthook, threading.excepthook = _print_traceback, of_thread
+    sys.unraisablehook = lambda failure: _print_traceback(failure.exc_type, failure.exc_value, failure.exc_traceback)
 
 
 def announce(message: str, log_format: LogFormat) -> None:

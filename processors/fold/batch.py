@@ -18,6 +18,7 @@ from history.writer import Writer, write_dead_letters
 from lifecycles.engine.head import UNSEEN, Head
 from processors.fold.due_transitions import DueTransitions
 from processors.fold.eviction import Review, evict
+from processors.fold.former_repeats import drop_former_repeats
 from processors.fold.inserts import Insert, Inserts, store_in_turn
 from processors.fold.late_events import Arrivals
 from processors.fold.memory import Memory
@@ -118,6 +119,7 @@ class BatchFold:
     def _commit(
         self, writer: Writer, by_stream: dict[str, list[Event]], letters: Sequence[DeadLetter], now: float
     ) -> None:
+        drop_former_repeats(self._database, self.memory.table, by_stream)
         memory, arrivals = self.memory, Arrivals(self._database, self.memory, by_stream)
         arrivals.prepare(partial(self._mend, writer, now))
         if memory.due:

@@ -123,6 +123,6 @@ class Decoder:
                 continue
             value = record.value
             if registry and writers is None:  # A forwarded record loses its headers, so it needs the registry's id.
-                value = framing.encode(event.record, await self._patiently(partial(registry.id_of, NEWEST[topic])))
+                value = framing.encode(event.to_send(), await self._patiently(partial(registry.id_of, NEWEST[topic])))
             decoded.misplaced.append((home, event.stream, value, [(_FIRST_ARRIVAL, b"%d" % arrival)]))
         return decoded

@@ -16,6 +16,7 @@ from query_api.state.freshness import Freshness, FreshnessBody
 from query_api.state.live_view import LiveView
 from schemas.bodies import Id, Time
 from schemas.errors import Unavailable, UserError
+from schemas.masking import mask
 from schemas.times import format_time
 
 PROBLEM = "application/problem+json"
@@ -80,7 +81,7 @@ def page(items: Sequence[Any], resume_after: object | None, freshness: Freshness
 
 
 def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
-    body = Problem(type="about:blank", title=HTTPStatus(status).phrase, status=status, detail=detail)
+    body = Problem(type="about:blank", title=HTTPStatus(status).phrase, status=status, detail=mask(detail))
     return Response(msgspec.json.encode(body), status, headers, PROBLEM)
 
 

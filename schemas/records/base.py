@@ -6,7 +6,6 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from schemas.keys import stream_key
-from schemas.masking import mask, mask_attributes
 
 HEARTBEAT = "Heartbeat"
 WATCH_GAP = "WatchGap"
@@ -27,6 +26,8 @@ class Record(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tru
     """The fields of every event."""
 
     topic: ClassVar[str]
+    # The fields in which secrets are masked. A struct in one of them has a `free_text` of its own.
+    free_text: ClassVar[tuple[str, ...]] = ("message", "attributes")
 
     time: Long
     type: RequiredName
@@ -48,7 +49,7 @@ class Record(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tru
     def stream(self) -> str:
         if self.type in _ABOUT_THE_SOURCE:
             return stream_key(SOURCE_LIFECYCLE, self.topic, self.names()[0], self.source)
-        if self.type == RETIRED and self._retires():
+        if self.type == RETIRED and self.retires():
             return stream_key(RETIREMENT_LIFECYCLE, self.attributes["id"])
         return stream_key(self.lifecycle(), *self.names())
 
@@ -60,17 +61,11 @@ class Record(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tru
         """What the rules get of a record that was dated after its arrival."""
         return replace(self, time=time)
 
-    def mask_secrets(self) -> None:
-        if self.message:
-            self.message = mask(self.message)
-        if self.attributes:
-            self.attributes = mask_attributes(self.attributes)
-
-    def _retires(self) -> bool:
+    def retires(self) -> bool:
         """An id has a lifecycle and a name at least, so no one event can retire a whole lifecycle."""
         entity_id = self.attributes.get("id", "")
         return self.type == RETIRED and "." in entity_id and len(entity_id) <= _MAX_ID_LENGTH
 
     def _require(self, name: str) -> None:
-        if self.type not in _ABOUT_THE_SOURCE and not self._retires():
+        if self.type not in _ABOUT_THE_SOURCE and not self.retires():
             raise ValueError(f"`{name}` is missing or empty; only a Heartbeat may leave it out")

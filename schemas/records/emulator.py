@@ -5,7 +5,6 @@ from typing import Annotated, ClassVar
 from msgspec import Meta, Struct, to_builtins
 
 from schemas.keys import stream_key
-from schemas.masking import mask
 from schemas.records.base import HEARTBEAT, SOURCE_LIFECYCLE, WATCH_GAP, Count, Name, Record
 
 HOST_LIFECYCLE = "host"
@@ -30,6 +29,7 @@ class Device(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
 
 class EmulatorRecord(Record, kw_only=True):
     topic: ClassVar[str] = "emulator"
+    free_text = (*Record.free_text, "reason", "urls", "video_path")
 
     namespace: Name = ""
     workflow_id: WorkflowId = ""
@@ -89,8 +89,3 @@ class EmulatorRecord(Record, kw_only=True):
             (self.timeout_ms, self.lease, self.leases, self.holder_namespace, self.holder_workflow_id),
             (self.holder_run_id, self.ok, to_builtins(self.devices)),
         )
-
-    def mask_secrets(self) -> None:
-        Record.mask_secrets(self)
-        self.reason = mask(self.reason)
-        self.urls = [mask(url) for url in self.urls]

@@ -5,7 +5,6 @@ from typing import ClassVar, Literal, Self, TypeVar
 from msgspec import Struct, to_builtins
 from msgspec.structs import replace
 
-from schemas.masking import mask, mask_attributes
 from schemas.records.base import Count, Long, Name, Record, RequiredName
 from schemas.times import check_times, format_time, parse_time
 
@@ -30,6 +29,8 @@ class Attempt(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
 
 
 class Container(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+    free_text: ClassVar[tuple[str, ...]] = ("image",)
+
     name: RequiredName
     role: Literal["app", "init", "sidecar"] = "app"
     image: str = ""
@@ -40,6 +41,8 @@ class Container(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=T
 
 
 class PodCondition(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+    free_text: ClassVar[tuple[str, ...]] = ("reason",)
+
     type: str
     holds: bool
     reason: str = ""
@@ -51,6 +54,7 @@ class PodCondition(Struct, frozen=True, omit_defaults=True, forbid_unknown_field
 
 class KubernetesRecord(Record, kw_only=True):
     topic: ClassVar[str] = "kubernetes"
+    free_text = (*Record.free_text, "reason", "labels", "owner", "conditions", "containers", "reporter")
 
     cluster: RequiredName
     uid: Name = ""
@@ -113,9 +117,3 @@ class KubernetesRecord(Record, kw_only=True):
                 replace(each, current=attempt(each.current), last=attempt(each.last)) for each in self.containers
             ],
         )
-
-    def mask_secrets(self) -> None:
-        Record.mask_secrets(self)
-        self.reason = mask(self.reason)
-        self.labels = mask_attributes(self.labels)
-        self.containers = [replace(each, image=mask(each.image)) for each in self.containers]

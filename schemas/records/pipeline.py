@@ -4,11 +4,12 @@ from typing import Annotated, ClassVar
 
 from msgspec import Meta, Struct
 
-from schemas.masking import mask
 from schemas.records.base import Count, Name, Record, RequiredName
 
 
 class ErrorSummary(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+    free_text: ClassVar[tuple[str, ...]] = ("error_kind", "message", "source", "node", "node_kind")
+
     error_kind: str = ""
     message: str = ""
     source: str = ""
@@ -18,6 +19,7 @@ class ErrorSummary(Struct, frozen=True, omit_defaults=True, forbid_unknown_field
 
 class PipelineRecord(Record, kw_only=True):
     topic: ClassVar[str] = "pipeline"
+    free_text = (*Record.free_text, "error", "phase", "reason", "policy")
 
     engine: RequiredName
     group: Name = ""
@@ -47,12 +49,3 @@ class PipelineRecord(Record, kw_only=True):
             error and (error.error_kind, error.message, error.source, error.node, error.node_kind),
             *([self.policy] if self.policy else []),
         )
-
-    def mask_secrets(self) -> None:
-        Record.mask_secrets(self)
-        if self.phase or self.reason or self.policy:
-            self.phase, self.reason, self.policy = mask(self.phase), mask(self.reason), mask(self.policy)
-        if error := self.error:
-            self.error = ErrorSummary(
-                mask(error.error_kind), mask(error.message), mask(error.source), error.node, error.node_kind
-            )

@@ -2,12 +2,12 @@
 
 from typing import ClassVar
 
-from schemas.masking import mask
 from schemas.records.base import Int, Name, Record, RequiredName
 
 
 class PluginRecord(Record, kw_only=True):
     topic: ClassVar[str] = "plugin"
+    free_text = (*Record.free_text, "reason", "image", "args", "selector", "error_log")
 
     node: RequiredName
     goal: Name = ""
@@ -39,9 +39,3 @@ class PluginRecord(Record, kw_only=True):
             (self.selector, self.device, self.pod_name, self.pod_status, self.return_code, self.error_log),
             self.pod_uid,
         )
-
-    def mask_secrets(self) -> None:
-        Record.mask_secrets(self)
-        self.args, self.image = mask(self.args), mask(self.image)
-        if self.reason or self.error_log:
-            self.reason, self.error_log = mask(self.reason), mask(self.error_log)

@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, cast
 
@@ -11,8 +12,8 @@ from avro.compatibility import ReaderWriterCompatibilityChecker, SchemaCompatibi
 from avro.schema import ArraySchema, MapSchema, RecordSchema, UnionSchema
 
 from schemas.errors import BadRecord
-from schemas.events import MAX_EVENT_BYTES
-from schemas.masking import mask_all
+from schemas.events import MAX_EVENT_BYTES, with_repeat_token
+from schemas.masking import format_1, mask_all
 from schemas.versions import NEWEST, same_encoding, versions_of
 from schemas.wire import avro_schema
 from schemas.wire.bounded_avro import reader_for
@@ -93,14 +94,14 @@ def _spend(value: Any, room: int) -> int:
     return room
 
 
-def _add_attributes(fields: dict[str, Any], extras: dict[str, Any]) -> None:
-    _spend(extras, MAX_EVENT_BYTES)
-    attributes = fields.setdefault("attributes", {})
+def _with_extras(fields: dict[str, Any], extras: dict[str, Any], masking: Callable[[Any], Any]) -> dict[str, Any]:
+    attributes = dict(fields.get("attributes", {}))
     for name, value in extras.items():
-        plain = msgspec.to_builtins(mask_all(value))
+        plain = msgspec.to_builtins(masking(value))
         text = plain if type(plain) is str else json.dumps(plain, ensure_ascii=False)
         if attributes.setdefault(name, text) != text:
             raise BadRecord(f"an extra field would replace the attribute `{name[:100]}`")
+    return {**fields, "attributes": attributes}
 
 
 def refusing(cause: str) -> Writer:
@@ -131,7 +132,10 @@ def writer_for(text: str, topic: str) -> Writer:
         extras: dict[str, Any] = {}
         fields = _fit(without_defaults(found, topic), reader, _EXTRA, extras)
         if extras:
-            _add_attributes(fields, extras)
+            _spend(extras, MAX_EVENT_BYTES)
+            given, fields = fields, _with_extras(fields, extras, mask_all)
+            with suppress(BadRecord):
+                fields = with_repeat_token(fields, _with_extras(given, extras, format_1.mask_all), newest.record_type)
         return fields, end
 
     covered = (each for each in versions_of(topic) if all(field["name"] in written for field in each.parsed["fields"]))

@@ -14,13 +14,13 @@ from tests.support.running.in_process import Keeper, crashing, shown
 OLD_WRITE = "INSERT INTO phaseline.private_log (role, stream) VALUES ('head', 'pipeline.late.g.p')"
 
 
-def as_format_1(database):
+def as_format_1(database, backup=stored.HERE / "format-1.backup"):
     database.command("DROP DATABASE phaseline SYNC")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(migrate, "FORMAT_VERSION", 1)
         patch.setattr(migrate, "views_script", lambda _: "")
         migrate.migrate(database)
-    for title, rows in BackupFile(stored.HERE / "format-1.backup").batches():
+    for title, rows in BackupFile(backup).batches():
         database.insert_encoded(f"private_{title.table}", title.columns, rows, ROW_FORMAT)
 
 

@@ -11,6 +11,7 @@ from io import BytesIO, StringIO
 import pytest
 import yaml
 from fastapi.testclient import TestClient
+from msgspec.structs import replace
 
 from ingest.files.detection import Names
 from ingest.files.reading import Rejected
@@ -110,7 +111,7 @@ FILES = {
 
 def check_event(event):
     topic = event.record.topic
-    assert SHIPPED.stored_event(topic, event.schema_version, event.to_json()) == event
+    assert SHIPPED.stored_event(topic, event.schema_version, event.to_json()) == replace(event, former_digests=())
     assert framing.decode(framing.encode(event.record), topic, time.time_ns()).record == event.record
     [folded] = SHIPPED.fold_stream(event.stream, [event])
     assert SHIPPED.decode_point(event.stream, folded.point.encode()) == folded.point

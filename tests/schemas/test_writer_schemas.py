@@ -7,12 +7,14 @@ from base64 import b64encode
 from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 
 from ingest.schema_registry import UserRegistry
 from processors.health import Health
 from processors.kafka.decoding import Decoder
 from schemas.arrival import arrived
 from schemas.errors import BadRecord, Unavailable
+from schemas.events import digest_of, remasked_digest
 from schemas.topics import Topics
 from schemas.versions import NEWEST
 from schemas.wire import framing
@@ -50,6 +52,14 @@ def test_extra_fields_are_kept_as_attributes_and_masked():
     text = changed("pipeline.v1", *(field(name, kind) for name, (kind, _, _) in extras.items()))
     event = read(text, READY, attributes={"region": "own"}, **{name: value for name, (_, value, _) in extras.items()})
     assert event.record.attributes == {"region": "own"} | {f"extra.{name}": kept for name, (*_, kept) in extras.items()}
+
+
+def test_extra_fields_that_format_1_masked_otherwise_lead_to_what_it_stored():
+    text = changed("pipeline.v1", field("env", {"type": "map", "values": "string"}))
+    event = read(text, READY, env={"DB_PASSWORD2": "hunter2", "auth": "oidc"})
+    assert event.record.attributes == {"extra.env": '{"DB_PASSWORD2": "***", "auth": "oidc"}'}
+    stored = replace(event.record, attributes={"extra.env": '{"DB_PASSWORD2": "hunter2", "auth": "***"}'})
+    assert digest_of(stored) == "495421c607dee07e" and remasked_digest(stored) in event.former_digests
 
 
 def test_an_extra_field_may_be_recursive():

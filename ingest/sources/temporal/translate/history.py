@@ -6,7 +6,9 @@ from typing import Any
 
 from ingest.json_values import Json, at, parse_json
 from schemas.errors import BadRecord
-from schemas.masking import mask
+from schemas.events import with_repeat_token
+from schemas.masking import format_1, mask
+from schemas.records.emulator import EmulatorRecord
 
 _ATTRIBUTES = "EventAttributes"
 _LONGEST_NAME, _LONGEST_MESSAGE = 256, 1000
@@ -38,7 +40,17 @@ def name(value: Any, *path: str) -> str:
 
 
 def message(value: Any, *path: str) -> str:
-    return mask(text(value, *path)[: 8 * _LONGEST_MESSAGE])[:_LONGEST_MESSAGE]
+    """Read free text, which `with_short_messages` has yet to mask."""
+    return text(value, *path)[: 8 * _LONGEST_MESSAGE]
+
+
+def with_short_messages(event: Json) -> Json:
+    """Mask a JSON event's free text and then cut it, since half a secret may no longer look like one."""
+    today, former = (
+        event | {field: masking(event[field])[:_LONGEST_MESSAGE] for field in ("message", "reason") if field in event}
+        for masking in (mask, format_1.mask)
+    )
+    return with_repeat_token(today, former, EmulatorRecord)
 
 
 def positive(value: Any, *path: str) -> int | None:

@@ -36,8 +36,8 @@ class Run(Translator):
     pipeline: str = ""
     phase: str = "running"
 
-    def take(self, event: HistoryEvent) -> list[Json]:
-        return [{**each, "run_id": self.run_id} for each in super().take(event)]
+    def _json_event(self, event: HistoryEvent, number: int, fields: Json) -> Json:
+        return {**super()._json_event(event, number, fields), "run_id": self.run_id}
 
     def happened(self, kind: str, attributes: Json) -> Facts:
         if kind == "workflowExecutionStarted":

@@ -8,6 +8,7 @@ from ingest.json_values import Json, at
 from ingest.sources.temporal.translate import pools
 from ingest.sources.temporal.translate.history import argument, failure_fields, members, message, name, positive, text
 from ingest.sources.temporal.translate.translator import OUTCOMES, Activity, Facts, Translator, fact
+from schemas.masking import mask
 
 _POOL_UPDATES = {"PauseRunner": "pool.paused", "ResumeRunner": "pool.resumed", "ShutdownRunner": "pool.closed"}
 _TICKET_UPDATES = ("EnqueueRun", "CancelRun", "RunDone")
@@ -102,7 +103,7 @@ class Semaphore(Translator):
             self.tickets[lease] = Ticket()
             yield fact("lease.requested", lease=lease, **pools.holder(given))
         reason = message(given, "reason") or message(given, "workflow_result")
-        self.updates[update_id] = Update(update_name, lease, reason)
+        self.updates[update_id] = Update(update_name, lease, mask(reason))  # which a collector saves
 
     def _updated(self, update: Update, outcome: Json) -> Facts:
         ticket = self.tickets.get(update.ticket)

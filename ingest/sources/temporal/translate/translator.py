@@ -7,7 +7,15 @@ from typing import Any
 from msgspec import Struct
 
 from ingest.json_values import Json, at
-from ingest.sources.temporal.translate.history import HistoryEvent, argument, failure_fields, name, positive, text
+from ingest.sources.temporal.translate.history import (
+    HistoryEvent,
+    argument,
+    failure_fields,
+    name,
+    positive,
+    text,
+    with_short_messages,
+)
 
 SOURCE = "temporal"
 OUTCOMES = {
@@ -62,7 +70,8 @@ class Translator(Struct, kw_only=True, omit_defaults=True, tag=True):
         self.last_id = event.id
         if event.kind in OUTCOMES or event.kind == CONTINUED:
             self.closed_at = event.time
-        return [self._json_event(event, number, each) for number, each in enumerate(self._facts(event))]
+        facts = enumerate(self._facts(event))
+        return [with_short_messages(self._json_event(event, number, each)) for number, each in facts]
 
     def happened(self, kind: str, attributes: Json) -> Facts:
         """Translate an event that is not an activity's."""
