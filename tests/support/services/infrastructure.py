@@ -45,7 +45,7 @@ def broker_jars():
 @contextmanager
 def broker_on_this_machine(folder, port=None, **additions):
     with asyncio.Runner() as runner:
-        broker = local_broker(folder, free_port(), broker_jars(), **additions)
+        broker = local_broker(folder, port or free_port(), broker_jars(), **additions)
         try:
             yield runner.run(broker.__aenter__()).address
         finally:
