@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from history.database import Database
 from history.read.filters import instant
-from history.rows import FORGOTTEN, OF_EVENTS, OF_HEADS, Key, key_of
+from history.rows import EVENT, FORGOTTEN, HEAD, OF_EVENTS, OF_HEADS, Key, key_of
 from lifecycles.engine.head import END_OF_TIME
 
 CHUNK_EVENTS = 10_000
@@ -17,6 +17,10 @@ IN_ORDER = "role{0}, closed{0}, toDate32(since){0}, toDate32(end){0}, toDate32(s
 _KEY = """
     toInt8(role), closed, toUnixTimestamp64Nano(end), toUnixTimestamp64Nano(start), stream, time, event_id, nth,
     toUnixTimestamp64Nano(since), next_state
+"""
+_HAS_KEY_OF_A_STAY = """
+    closed OR nth != 0 OR next_state != '' OR toUnixTimestamp64Nano(end) != 0 OR toUnixTimestamp64Nano(start) != 0
+    OR toDate32(since) != '1970-01-01'
 """
 
 
@@ -142,7 +146,11 @@ class Extent:
 
 
 def derived_keys(database: Database, extent: Extent) -> set[Key]:
-    """Of the rows that were derived from these events, and from these streams' states."""
-    where, parameters = extent.as_sql(OF_EVENTS)
-    rows = database.rows(f"SELECT {_KEY} FROM phaseline.private_history FINAL WHERE {where}", parameters)
+    """Of the rows that were derived from these events and these streams' states, and of copies under damaged keys."""
+    where, parameters = extent.as_sql((HEAD, EVENT, *OF_EVENTS))
+    rows = database.rows(
+        f"SELECT {_KEY} FROM phaseline.private_history FINAL"
+        f" WHERE {where} AND (role NOT IN {HEAD, EVENT} OR {_HAS_KEY_OF_A_STAY})",
+        parameters,
+    )
     return {key_of(tuple(row)) for row in rows}

@@ -94,7 +94,8 @@ def fold_page(
         rows = {row[1:3]: row for event, row in filed if event}
         is_cut, is_stopped = stream == chunk.unfinished, False
         if lifecycle:
-            events = sorted((event for event, _ in filed if event), key=partial(fold.order, lifecycle))
+            distinct = {row[1:3]: event for event, row in filed if event}  # Damage to a key can double a row.
+            events = sorted(distinct.values(), key=partial(fold.order, lifecycle))
             first_time, done = start.time, start.point.tied if start.event_id else 0
             for number, folded in enumerate(fold.replay(lifecycle, start.point, events, done), done + 1):
                 event, left = folded.event, len(events) - number

@@ -30,6 +30,7 @@ CORRUPTIONS = {
     "snapshot": ("'junk' AS snapshot", "position = 4"),
     "head": ("'junk' AS snapshot, version + 2 AS version", "role = 'head'"),
     "key": ("'planted' AS event_id", "position = 3 AND role = 'event'"),
+    "doubled": ("'Stopped' AS next_state", "position IN (3, 8)"),
 }
 
 
@@ -73,7 +74,7 @@ def test_it_mends_every_kind_of_damage(database):
     keeper.view.heads["pipeline.api.g.p"] = replace(keeper.view.heads["pipeline.api.g.p"], point=earlier.encode())
     assert keeper.differing() == {"nonsense.x", *(f"pipeline.{name}.g.p" for name in [*CORRUPTIONS, *others])}
     progress = keeper.rebuild()
-    assert (progress.streams, progress.rebuilt_streams, progress.set_aside) == (14, 14, 2)
+    assert (progress.streams, progress.rebuilt_streams, progress.set_aside) == (15, 15, 2)
     assert keeper.differing() == set()
     assert shown(database, *before) == before
     assert {(head.rebuilds, head.seen >= 8) for head in keeper.view.heads.values()} == {(8, True)}
