@@ -42,6 +42,10 @@ COMMANDS = {
         "rebuild:rebuild",
         "Remake all derived state from the stored events. Once asked for, it finishes even if this command does not.",
     ),
+    "erase": Listed(
+        "erase:erase",
+        "Remove all that one stream holds, for good. Once asked for, it finishes even if this command does not.",
+    ),
     "backup": Listed("backup:backup", "Write all of history to one file. Events may go on arriving."),
     "restore": Listed(
         "backup:restore",

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from history.database import Database
+from history.erasure import records as erasures
 from history.maintenance.backup_file import ROW_FORMAT, BackupFile, Title, encode_backup
 from history.schema.lock import tables_locked
 from history.schema.migrate import FORMAT_VERSION, PRIVATE, SWAPPING, migrate_copies
@@ -39,10 +40,12 @@ def _sections(database: Database, tables: dict[str, list[str]]) -> Iterator[tupl
     """Each is read at one instant, and their order makes the whole consistent while writes go on.
 
     What says that something is in the log (a redriven letter, a finished rebuild) is read before the log. A letter is
-    written before its event leaves the log, so the waiting ones are read again after it.
+    written before its event leaves the log, so the waiting ones are read again after it. Erasures come last, so that
+    whatever the log has lost to one is known to be erased.
     """
-    before = [(table, "true") for table in tables if table not in (*_NOT_COPIED, "history")]
-    for table, where in [*before, ("history", "true"), ("dead_letters", "fate = 0")]:
+    before = [(table, "true") for table in tables if table not in (*_NOT_COPIED, "history", *erasures.TABLES)]
+    after = [("dead_letters", "fate = 0"), *((table, "true") for table in erasures.TABLES)]
+    for table, where in [*before, ("history", "true"), *after]:
         query = f"SELECT {', '.join(tables[table])} FROM phaseline.{PRIVATE}{table} FINAL WHERE {where}"
         yield Title(table, tables[table]), database.stream_encoded(query, ROW_FORMAT)
 
@@ -58,7 +61,7 @@ class Holdings:
     dead_letters: int
 
 
-def _holdings(database: Database) -> Holdings:
+def holdings_of(database: Database) -> Holdings:
     [(streams, events)] = database.rows(
         "SELECT countIf(role = 'head'), countIf(role = 'event') FROM phaseline.private_history FINAL"
     )
@@ -99,10 +102,10 @@ def _swap(database: Database) -> None:
     database.command(f"DROP TABLE phaseline.{SWAPPING} SYNC")
 
 
-def restore(database: Database, backup: BackupFile, replace: bool) -> Holdings:
+def restore(database: Database, backup: BackupFile, replace: bool) -> None:
     """History stays as it is until all of the backup has been loaded beside it."""
     with tables_locked(database):
-        held = _holdings(database)
+        held = holdings_of(database)
         if held != Holdings(0, 0, 0) and not replace:
             raise UserError(
                 f"{database.place} already holds {held.events} events in {held.streams} streams and"
@@ -111,8 +114,8 @@ def restore(database: Database, backup: BackupFile, replace: bool) -> Holdings:
         try:
             _drop_staged(database)
             _stage(database, backup)
+            erasures.carry_over(database, _STAGED)
             _swap(database)
         finally:
             with suppress(Unavailable):  # Then the next restore does it.
                 _drop_staged(database)
-        return _holdings(database)

@@ -15,6 +15,7 @@ KEEPER_LIST_BYTES = 100_000  # Replicas share a deletion's text through Keeper, 
 _ROWS_PER_SEARCH = 1_000_000
 _DELETE = "DELETE FROM phaseline.private_history WHERE"
 _ROW = "cityHash64(role, stream, time, event_id, nth, version)"
+_AND_WAIT = " SETTINGS mutations_sync = 2"
 
 T = TypeVar("T")
 
@@ -82,6 +83,18 @@ def delete_expired(database: Database, base_times: Mapping[str, int]) -> None:
         database.command(f"{_DELETE} {expired}", parameters)
 
 
-def reclaim_disk(database: Database) -> None:
+def reclaim_disk(database: Database, wait: bool = False) -> None:
     """Deleted rows are only hidden until their part is rewritten, which for a large part may be never."""
-    database.command("ALTER TABLE phaseline.private_history APPLY DELETED MASK")
+    database.command("ALTER TABLE phaseline.private_history APPLY DELETED MASK" + _AND_WAIT * wait)
+
+
+def delete_erased(database: Database, where: str) -> None:
+    """The engine keeps a deletion's text, so `where` must hold nothing that is to be erased."""
+    database.command(f"{_DELETE} {where}")
+
+
+def purge(database: Database, table: str, column: str, values: Iterable[str | int], where: str = "true") -> None:
+    """Rewrite a small table without the rows that have these values."""
+    statement = f"ALTER TABLE phaseline.{table} DELETE WHERE {where} AND {column} IN %(values)s{_AND_WAIT}"
+    for group in _lists(database, values, lambda value: len(str(value)) + 4):
+        database.command(statement, {"values": group})

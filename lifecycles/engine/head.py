@@ -50,6 +50,7 @@ class Head(Struct, frozen=True, array_like=True, gc=False):
 
 
 UNSEEN = Head(0, 0, False, False, b"")
+ERASED = "erased"  # the `rules` of the head that tells readers of an erasure. No lower version may be shown again.
 
 encode_head = msgspec.msgpack.Encoder().encode
 _decode_head = msgspec.msgpack.Decoder(Head).decode

@@ -49,9 +49,11 @@ def restore(
     settings = history_settings(data_dir, clickhouse, creates=True)
     if url or not (settings.data_dir or settings.clickhouse):
         raise WrongCall("a restore needs Phaseline stopped; give --data-dir or --clickhouse, and no --url")
-    created, held = restore_backup(settings, file, replace)
+    created, held, erased = restore_backup(settings, file, replace)
     if as_json:
-        print(json.dumps({"created": created, **asdict(held)}))
+        print(json.dumps({"created": created, **asdict(held), "erased": erased}))
     else:
         print(f"{held.events} events in {held.streams} streams and {held.dead_letters} dead letters, as of {created}")
+        if erased:
+            print(f"{len(erased)} streams in the backup had been erased since, and have been erased again.")
         print("If workers have read your Kafka topics before, run `phaseline topics rewind` next.")

@@ -7,13 +7,14 @@ from typing import IO
 
 import httpx
 
-from history.maintenance.backup import Holdings, back_up, restore
+from history.maintenance.backup import Holdings, back_up, holdings_of, restore
 from history.maintenance.backup_file import BackupFile
 from phaseline.client import PROBLEM, Client, with_client
 from phaseline.process.supervisor import Supervisor
 from phaseline.runtime.services import open_history, without_server
 from phaseline.settings.model import Settings
 from processors.maintenance.after_migration import fold_migrated
+from processors.maintenance.erasing import erase_now
 from schemas.errors import Unavailable, UserError
 
 _ROUTE = "/private/backup"
@@ -76,15 +77,17 @@ def save_backup(settings: Settings, path: Path, replace: bool) -> str:
     return created
 
 
-def restore_backup(settings: Settings, path: Path, replace: bool) -> tuple[str, Holdings]:
+def restore_backup(settings: Settings, path: Path, replace: bool) -> tuple[str, Holdings, list[str]]:
+    """Gives when the backup was begun, what history now holds, and the streams that had to be erased again."""
     backup = BackupFile(path)
     created = backup.header().created
     backup.check_whole()  # before even a data folder is made
 
-    async def work(supervisor: Supervisor) -> Holdings:
+    async def work(supervisor: Supervisor) -> tuple[Holdings, list[str]]:
         database = await open_history(supervisor, settings, to_restore=True)
-        holdings = restore(database, backup, replace)
+        restore(database, backup, replace)
         fold_migrated(database)
-        return holdings
+        erased = erase_now(database)
+        return holdings_of(database), erased
 
-    return created, without_server(settings, work)
+    return created, *without_server(settings, work)

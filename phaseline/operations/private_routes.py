@@ -16,6 +16,7 @@ from history.maintenance.rebuild_requests import latest_rebuild, progress_of, re
 from history.schema.migrate import remake_views
 from history.user_sql.runner import Query, QueryRunner
 from phaseline.operations.dead_letter_routes import letter_routes
+from phaseline.operations.erase_routes import erase_routes
 from phaseline.operations.redrive import Redriver
 from phaseline.operations.verify import Report, verify
 from query_api.access.middleware import may_read_raw
@@ -90,4 +91,5 @@ def private_routes(reader: Reader, redriver: Redriver, stopping: asyncio.Event) 
         return StreamingResponse(_until_failure(chunks), media_type="application/gzip")
 
     router.include_router(letter_routes(reader.database, redriver))
+    router.include_router(erase_routes(reader))
     return router

@@ -73,6 +73,6 @@ async def verify(database: Database, view: LiveView) -> Report:
             report.transitions += check.transitions
             report.busy_streams += check.moved
             report.add(stream, check.faults)
-    for stream in sorted(unmatched):
+    for stream in sorted(unmatched & view.heads.keys()):  # The others have been erased meanwhile.
         report.add(stream, [("api", "it serves a stream that history lacks")])
     return report

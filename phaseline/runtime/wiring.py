@@ -31,6 +31,7 @@ from processors.embedded_driver import EmbeddedDriver
 from processors.health import Health
 from processors.kafka.decoding import Decoder
 from processors.kafka.transitions_topic import TransitionTopic
+from processors.maintenance.erasing import Eraser
 from processors.maintenance.scheduler import Scheduler
 from query_api.app import allow_origins, bare_app, query_app, with_service_probes
 from query_api.metrics.endpoint import serve_metrics
@@ -75,6 +76,7 @@ async def _start_embedded(
     await driver.start()
     _run_committer(supervisor, driver.committer, metrics)
     supervisor.spawn(Scheduler(database, driver.committer, settings.retention).run())
+    supervisor.spawn(Eraser(database, driver.committer).run())
     return database, driver
 
 
@@ -111,6 +113,7 @@ async def _start_on_kafka(
         health.progressed()
         supervisor.spawn(worker.check_progress())
         supervisor.spawn(Scheduler(database, worker.committer, settings.retention).run())
+        supervisor.spawn(Eraser(database, worker.committer).run())
     follower = ChangelogFollower(brokers.client_options(), topics, view, settings.stale_after)
     supervisor.push_async_callback(stop_in_time, follower.stop)
     if role != "worker":

@@ -9,6 +9,8 @@ from functools import partial
 from msgspec.structs import replace
 
 from history.database import Database
+from history.erasure.letters import still_wanted
+from history.erasure.records import Request
 from history.errors import RowRefused
 from history.maintenance.deletes import delete_streams
 from history.maintenance.rebuild_requests import Rebuild, latest_rebuild
@@ -17,6 +19,7 @@ from history.read.streams import Counts, counts_of, readable_heads
 from history.writer import Writer, write_dead_letters
 from lifecycles.engine.head import UNSEEN, Head
 from processors.fold.due_transitions import DueTransitions
+from processors.fold.erased import drop_erased, erase, take_over_erasures
 from processors.fold.eviction import Review, evict
 from processors.fold.former_repeats import drop_former_repeats
 from processors.fold.inserts import Insert, Inserts, store_in_turn
@@ -73,6 +76,7 @@ class BatchFold:
         writer = self._former_writer = Writer(self._database, share.owned, share.partitions)
         self.rebuild_at_takeover = latest_rebuild(self._database)
         self.memory.unseen = replace(UNSEEN, rebuilds=self.rebuild_at_takeover.number)
+        self._changed |= take_over_erasures(self._database, self.memory, share.owns)
         self._changed |= take_over(self._database, self.memory, share.owns, now)
         return writer
 
@@ -101,6 +105,13 @@ class BatchFold:
             self._changed |= evict(writer, self.memory, now - self._evict_after)
         return self._take_changed()
 
+    def erase(self, request: Request, now: float) -> dict[str, Head]:
+        """Take a stream out of sight and out of memory. Doing so twice for one request spares its new events."""
+        with self.writing(now) as writer:
+            self._changed |= erase(self._database, writer, self.memory, request)
+            self._review = None  # which may hold the stream's entities
+        return self._take_changed()
+
     def commit(self, events: Iterable[Event], letters: Sequence[DeadLetter], now: float) -> dict[str, Head]:
         """When this returns, the events and letters are durable. If it raises, sending them again is safe."""
         by_stream = defaultdict[str, list[Event]](list)
@@ -119,6 +130,7 @@ class BatchFold:
     def _commit(
         self, writer: Writer, by_stream: dict[str, list[Event]], letters: Sequence[DeadLetter], now: float
     ) -> None:
+        letters = [*letters, *drop_erased(self._database, self.memory, by_stream)]
         drop_former_repeats(self._database, self.memory.table, by_stream)
         memory, arrivals = self.memory, Arrivals(self._database, self.memory, by_stream)
         arrivals.prepare(partial(self._mend, writer, now))
@@ -131,7 +143,7 @@ class BatchFold:
 
     def _store(self, writer: Writer, insert: Insert) -> None:
         # Letters first: a body that a conflict replaces must never be in neither place.
-        write_dead_letters(self._database, insert.letters)
+        write_dead_letters(self._database, still_wanted(self._database, insert.letters))
         writer.write(insert.rows)
 
     def _afresh(self, stream: str, head: Head | None, counts: Counts, rebuilds: int) -> Head:

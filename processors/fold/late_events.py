@@ -42,7 +42,7 @@ class Arrivals:
 
     def head(self, stream: str) -> Head:
         """As it stands before this batch."""
-        return self.loaded.get(stream) or self._memory.table.get(stream, self._memory.unseen)
+        return self.loaded.get(stream) or self._memory.table.get(stream) or self._memory.first_head(stream)
 
     def take_tail(self, stream: str) -> Tail:
         return self._tails.pop(stream, None) or self._bare_tail(stream)

@@ -3,6 +3,10 @@
 from collections import ChainMap, OrderedDict
 from collections.abc import Collection, Mapping, MutableMapping
 
+from msgspec.structs import replace
+
+from history.erasure.marks import mark_of
+from history.erasure.records import Erasure, Erasures
 from lifecycles.engine.head import UNSEEN, Head
 from processors.fold.due_transitions import DueTransitions
 from processors.fold.tail import Tail
@@ -41,6 +45,17 @@ class Memory:
         self.pending: dict[str, float] = {}  # the streams that await a refold, in turn, and from when each may have it
         self.headless: dict[str, Head] = {}  # what readers know, where history has the events and no head to match
         self.unseen = UNSEEN  # with the latest rebuild count, since a new stream needs no rebuild
+        self.erasures: Erasures = {}
+
+    def erasure_of(self, stream: str) -> Erasure | None:
+        return self.erasures.get(mark_of(stream)) if self.erasures else None
+
+    def first_head(self, stream: str) -> Head:
+        """What a stream starts from of which history has nothing. One that was erased goes on above what it had."""
+        if not (erasure := self.erasure_of(stream)):
+            return self.unseen
+        last = erasure.last_head
+        return replace(self.unseen, rebuilds=max(last.rebuilds, self.unseen.rebuilds), rewrites=last.rewrites)
 
     @property
     def known(self) -> Mapping[str, Head]:

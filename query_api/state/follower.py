@@ -10,7 +10,8 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError
 
 from history.database import Database
-from history.read.streams import readable_heads, resident_heads
+from history.erasure.records import newest_heads, stored_erasures
+from history.read.streams import resident_heads
 from lifecycles.engine.head import Head, decode_head
 from query_api.state.freshness import Freshness
 from query_api.state.live_view import LiveView
@@ -63,6 +64,8 @@ class ChangelogFollower:
             self._folded = await self._gauge.beginning_offsets(self._sources)
             await self._note_committed()
             self._read = await self._reader.end_offsets(self._changelog)
+            erasures = await asyncio.to_thread(stored_erasures, database)
+            self._view.erased = {mark: erasure.version for mark, erasure in erasures.items()}
             self._view.apply(await asyncio.to_thread(resident_heads, database))
             await self._sample()
             self._as_of = self._read_up_to = await self._oldest_unfolded()
@@ -96,7 +99,7 @@ class ChangelogFollower:
         """Waits out an outage. Meanwhile the view goes stale, which is the report."""
         while True:
             try:
-                return await asyncio.to_thread(readable_heads, self._database, streams)
+                return await asyncio.to_thread(newest_heads, self._database, streams)
             except Unavailable:
                 await asyncio.sleep(_RETRY_SECONDS)
 

@@ -6,11 +6,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from history.erasure.marks import mark_of
 from lifecycles.builtin.heartbeats import Contact, Source, Standing, subjects_for
 from lifecycles.builtin.retirement import RETIREMENT, Retired, Retirement, covering, retirement_of
 from lifecycles.catalog import Catalog
 from lifecycles.engine.fold import Point
-from lifecycles.engine.head import Head
+from lifecycles.engine.head import ERASED, Head
 from lifecycles.engine.model import Entity, Lifecycle
 from query_api.state.freshness import Freshness
 from query_api.state.refolds import Refolds
@@ -34,6 +35,7 @@ class LiveView:
         self.retirements: dict[str, Retirement] = {}  # by the id that was retired
         self.on_change: Callable[[str], None] | None = None  # is told of each stream that changes or leaves
         self.refolds = Refolds(catalog)
+        self.erased: dict[int, int] = {}  # by the mark of a stream's key, the version up to which it was erased
         self._points: OrderedDict[str, Point] = OrderedDict()  # decoded, oldest first
         self._decoded_bytes = 0
         self._memos: dict[str, dict[Any, Any]] = defaultdict(dict)
@@ -44,6 +46,10 @@ class LiveView:
             known = self.heads.get(stream)
             if known and known.version >= head.version:
                 continue  # a replay, or a former owner's late write
+            if not known and self.erased and head.version <= self.erased.get(mark_of(stream), -1):
+                continue
+            if head.rules == ERASED:
+                self.erased[mark_of(stream)] = head.version
             self._forget_decoded(stream)
             self.refolds.note(stream, head, self.freshness)
             if self.on_change:
@@ -57,6 +63,9 @@ class LiveView:
                     self._memos.clear()
             elif known:
                 del self.heads[stream]
+                if stream.startswith(_RETIREMENTS):
+                    del self.retirements[stream_names(stream)[0]]
+                    self._memos.clear()
                 family = self._families[_family(stream)]
                 family.remove(stream)
                 if not family:

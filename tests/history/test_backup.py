@@ -97,11 +97,12 @@ def test_it_is_consistent_whatever_is_written_meanwhile(database, flags, tmp_pat
     waiting = [DeadLetter(f"letter {n}", START, "pipeline", "", "") for n in range(9)]
     keeper.commit(rivals[-1], letters=waiting)
 
-    def busy(*arguments):
-        turn = next(turns)
-        keeper.commit(rivals[-2 - turn], core_event(turn, "Ready", message=f"letter {turn}"))
-        settle(database, [f"letter {turn}"], Fate.REDRIVEN)
-        yield from stream_encoded(*arguments)
+    def busy(sql, data_format):
+        if "private_erasure" not in sql:  # These come last, so what is written by then is newer than the backup.
+            turn = next(turns)
+            keeper.commit(rivals[-2 - turn], core_event(turn, "Ready", message=f"letter {turn}"))
+            settle(database, [f"letter {turn}"], Fate.REDRIVEN)
+        yield from stream_encoded(sql, data_format)
 
     monkeypatch.setattr(database, "stream_encoded", busy)
     (tmp_path / "file").write_bytes(b"".join(backup.back_up(database)))

@@ -24,6 +24,7 @@ from history.user_sql.settings import Limits
 from lifecycles.shipped import SHIPPED
 from processors.maintenance.after_migration import fold_migrated
 from schemas.errors import Unavailable, UserError
+from tests.processors.test_erasing import LEAK, SECRET, erase, holds, letter
 from tests.released import stored
 from tests.support.inputs.events import core_event, plugin_event
 from tests.support.running.in_process import Keeper, shown
@@ -55,12 +56,16 @@ def opened(url):
 
 
 def a_working_life(database):
-    """Restore format 1, fold, refold and delete. Gives what the views show before and after the deletions."""
+    """Restore format 1, fold, refold, erase and delete. Gives what the views show before and after the deletions."""
     restore(database, BackupFile(stored.HERE / "format-1.backup"), replace=True)
     fold_migrated(database)
     Keeper(database).commit(plugin_event(1, "queued", "r", node="X"), plugin_event(9, "completed", "r", node="X"))
     keeper = Keeper(database)
     keeper.commit(plugin_event(5, "running", "r", node="X"))
+    keeper.commit(LEAK, letters=[bad := letter("bad", {**LEAK, "type": 1})])
+    erase(keeper)
+    keeper.commit(LEAK, letters=[bad])
+    assert not holds(database, SECRET)
     whole = shown(database)
     keeper.catch_up(retention=1)
     assert keeper.differences() == []
@@ -119,6 +124,17 @@ def test_deletions_list_their_rows_in_statements_that_replicated_tables_accept(c
 
     with pytest.raises(Refused, match="deterministic"):
         replicated_tables.command("DELETE FROM phaseline.private_history WHERE id IN (SELECT 'a')")
+    for deletion in cluster.deletions:
+        with pytest.raises(Unavailable, match=r"Cannot assign mutation|TABLE_IS_READ_ONLY"):
+            replicated_tables.command(deletion)
+
+
+@replicated
+def test_replicated_tables_accept_an_erasures_deletions(cluster, replicated_tables):
+    keeper = Keeper(opened(cluster.url))
+    keeper.commit(LEAK, letters=[letter("bad", {**LEAK, "type": 1})])
+    erase(keeper)
+    assert len(cluster.deletions) >= 2 and not any("SELECT" in each or "N1" in each for each in cluster.deletions)
     for deletion in cluster.deletions:
         with pytest.raises(Unavailable, match=r"Cannot assign mutation|TABLE_IS_READ_ONLY"):
             replicated_tables.command(deletion)

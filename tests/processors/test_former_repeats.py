@@ -7,6 +7,7 @@ import msgspec
 import pytest
 
 from history.dead_letters import select_dead_letters
+from history.read import chunks
 from ingest.files.detection import Names
 from ingest.files.reading import read_records
 from lifecycles.engine.head import END_OF_TIME
@@ -16,6 +17,7 @@ from schemas.events import REPEAT_TOKEN, digest_of, to_json_object
 from schemas.masking import format_1
 from schemas.wire import framing
 from tests.history.test_format_2 import as_format_1, upgrade
+from tests.processors.test_erasing import erase
 from tests.released import masked
 from tests.support.inputs.events import START, admitted, avro, core_event, plugin_event, topic_of
 from tests.support.running.in_process import Keeper, shown
@@ -65,6 +67,17 @@ def test_it_opens_verifies_and_takes_the_same_input_again_by_any_way(keeper, dat
     keeper.evict()
     keeper.commit(*masked.EVENTS)
     assert shown(database) == before and keeper.differences() == []
+
+
+def test_what_was_erased_stays_out_under_todays_masks(keeper, database, monkeypatch):
+    monkeypatch.setattr(chunks, "CHUNK_EVENTS", 7)
+    for stream in {admitted(fields).stream for fields in masked.EVENTS}:
+        erase(keeper, stream)
+    before = shown(database)
+    assert (len(before["events"]), before["dead_letters"]) == (2, [])
+    for way in (admitted, from_kafka, through_a_client, as_format_1_sent):
+        keeper.batch_fold.commit(map(way, masked.EVENTS), [], 0)
+        assert shown(database) == before, way.__name__
 
 
 def test_a_redrive_knows_the_copies_that_format_1_stored(keeper, database):

@@ -48,6 +48,7 @@ def basic(password):
         (["POST /private/verify", "POST /private/dead-letters/list", "GET /openapi.json"], "r-old r-new both all"),
         (["POST /api/v1/events/plugin"], "w-only both all"),
         (["POST /private/rebuild", "POST /private/rebuild/2"], ""),
+        (["POST /private/erase/show", "POST /private/erase/start", "POST /private/erase/wait"], ""),
         (["POST /private/dead-letters/redrive", "POST /private/dead-letters/drop"], ""),
         (["POST /private/backup", "POST /private/dead-letters/show"], "both all"),
         (["POST /private/sql"], "s-only all"),

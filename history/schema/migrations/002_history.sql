@@ -57,3 +57,35 @@ PRIMARY KEY (role, closed, toDate32(since), toDate32(end), toDate32(start), stre
 ORDER BY (role, closed, toDate32(since), toDate32(end), toDate32(start), stream, time, event_id, nth, end, start, next_state)
 SETTINGS index_granularity = 256, min_bytes_for_wide_part = 50331648, fsync_after_insert = 1, fsync_part_directory = 1,
     min_rows_to_fsync_after_merge = 1;
+
+-- history/erasure says what these three are for. Only the first holds any text.
+CREATE TABLE IF NOT EXISTS phaseline.private_erasure_requests
+(
+    number UInt64,
+    stream String
+)
+ENGINE = ReplacingMergeTree
+ORDER BY (number, stream)
+SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
+
+CREATE TABLE IF NOT EXISTS phaseline.private_erasures
+(
+    mark UInt64,
+    number UInt64,
+    version UInt64,
+    until Int64,
+    base_time Int64,
+    expired Int64
+)
+ENGINE = ReplacingMergeTree
+ORDER BY (mark, number, version, until, base_time, expired)
+SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
+
+CREATE TABLE IF NOT EXISTS phaseline.private_erasure_marks
+(
+    mark UInt64,
+    stored DateTime('UTC') DEFAULT now()
+)
+ENGINE = ReplacingMergeTree
+ORDER BY mark
+SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;

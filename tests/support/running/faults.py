@@ -129,9 +129,8 @@ def committed(kafka, topic):
     return sum(max(0, partition.offset) for partition in partitions)
 
 
-def changelog_keys(kafka):
-    """The keys of the records that are left, and how many offsets there have been."""
-    keys, ends = [], {}
+def _changelog(kafka):
+    records, ends = [], {}
     with _consumer(kafka, **{"enable.partition.eof": True}) as consumer:
         consumer.assign([TopicPartition(f"{kafka.prefix}.changelog", n, -2) for n in range(8)])
         while len(ends) < 8:
@@ -140,8 +139,19 @@ def changelog_keys(kafka):
             if message.error():
                 ends[message.partition()] = message.offset()
             else:
-                keys.append(message.key().decode())
-    return keys, sum(ends.values())
+                records.append((message.key().decode(), message.value()))
+    return records, sum(ends.values())
+
+
+def changelog_keys(kafka):
+    """The keys of the records that are left, and how many offsets there have been."""
+    records, offsets = _changelog(kafka)
+    return [key for key, _ in records], offsets
+
+
+def changelog_values(kafka):
+    """What compaction will leave."""
+    return {key: value for key, value in dict(_changelog(kafka)[0]).items() if value is not None}
 
 
 def topic_settings(kafka, name):

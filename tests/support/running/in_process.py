@@ -39,10 +39,13 @@ def refolded(batch_fold):
 
 
 class Keeper:
-    def __init__(self, database):
-        self.database, self.view = database, LiveView(database.catalog)
+    def __init__(self, database, changelog=None, view=None):
+        """With Kafka, a worker starts from the changelog's heads, and an API server's view outlives it."""
+        self.database, self.view = database, view or LiveView(database.catalog)
         self.driver = EmbeddedDriver(database, 0, self.view.apply)
         self.batch_fold = self.driver.committer.fold
+        if changelog:
+            self.batch_fold.memory.table = changelog
         asyncio.run(self.driver.start())
 
     def store(self, *events, letters=()):

@@ -1,0 +1,1 @@
+"""Remove all that history holds of a stream, and keep it from coming back."""
