@@ -71,7 +71,7 @@ def list_(
 @dead_letters.command()
 def show(
     letter_id: Annotated[str, typer.Argument(metavar="ID")],
-    raw: Annotated[bool, typer.Option("--raw", help="Give the bytes that could not be decoded, unmasked.")] = False,
+    raw: Annotated[bool, typer.Option("--raw", help="Give the bytes that could not be decoded.")] = False,
     url: Url = None,
     data_dir: IdleDataDir = None,
     as_json: Json = False,

@@ -14,6 +14,7 @@ from schemas.arrival import arrived
 from schemas.dead_letters import DeadLetter, letter_id
 from schemas.errors import BadRecord, Unavailable
 from schemas.events import Event
+from schemas.masking.undecoded import mask_bytes
 from schemas.topics import Topics
 from schemas.versions import NEWEST, Schema
 from schemas.wire import diagnosis, framing
@@ -110,7 +111,7 @@ class Decoder:
                 event = framing.decode(record.value, topic, arrival, writers)
             except BadRecord as bad:
                 origin = f"{kafka_topic} partition {partition} offset {record.offset}"
-                raw = b"" if bad.masked_content else record.value or b""
+                raw = b"" if bad.masked_content else mask_bytes(record.value or b"")
                 letter = letter_id(origin, record.timestamp)
                 cause = (None if bad.masked_content else diagnosis.in_headers(record.headers)) or bad.cause
                 decoded.letters.append(DeadLetter(letter, arrival, topic, origin, cause, bad.masked_content, raw))

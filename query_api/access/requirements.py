@@ -20,7 +20,7 @@ class Requirement:
 
 PUBLIC = Requirement((Right(0),))
 REGISTRY = Requirement((Right.READ, Right.WRITE))
-# Raw bytes were never masked. Neither a dashboard's token nor a collector's is enough for them.
+# Masking can miss a secret in undecoded bytes, so neither a dashboard's token nor a collector's is enough.
 RAW = Requirement((Right.READ | Right.WRITE,))
 _UNLISTED = Requirement((Right.OPERATOR,))
 _LISTED = {
