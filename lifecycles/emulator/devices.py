@@ -55,7 +55,7 @@ def _find(draft: Draft, kind: str, record: EmulatorRecord) -> Entity | None:
 
 
 def _key(record: EmulatorRecord) -> str:
-    return record.avd or record.name or record.serial or record.video_path[-200:] or str(record.time)
+    return record.avd or record.name or record.serial or record.video_path[-200:] or str(record.reported)
 
 
 def _drive_step(draft: Draft, stream: str, record: EmulatorRecord, action: str, entity: Entity) -> None:
@@ -90,7 +90,7 @@ def recording_changed(draft: Draft, stream: str, record: EmulatorRecord) -> Enti
         avd = _find(draft, "emulator", record)
         key, serial = (avd.fields["avd"], avd.fields["serial"]) if avd else (_key(record), None)
         fields = {**run_names(record, record.run_id), "avd": key, "serial": serial, "video_path": None}
-        local_name = f"{record.run_id}/{key}" + (f"/{record.time}" if recording else "")
+        local_name = f"{record.run_id}/{key}" + (f"/{record.reported}" if recording else "")
         recording = draft.open(
             RECORDING, entity_id(stream, "recording", local_name), state, fields, {"urls": [], "error": None}
         )

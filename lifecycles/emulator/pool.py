@@ -86,7 +86,7 @@ def _lease_changed(draft: Draft, stream: str, pool: Entity, record: EmulatorReco
     leases = _named(draft, stream, record, outcome)
     first_state = {"lease.requested": "queued", "lease.granted": "active", "lease.denied": "queued"}.get(event)
     if first_state and (not leases or (event == "lease.requested" and not record.lease)):
-        key = record.lease or f"{record.holder_run_id or record.holder_workflow_id}/{record.time}"
+        key = record.lease or f"{record.holder_run_id or record.holder_workflow_id}/{record.reported}"
         fields = {**pool.fields, "lease": key, "holder_namespace": record.namespace}
         fields |= {"holder_workflow_id": None, "holder_run_id": None}
         detail = dict.fromkeys(["timeout_ms", "granted", "wait_ms", "last_heartbeat", "expires_at", "inferred"])

@@ -89,12 +89,17 @@ def _entities(stream: str, plugin: Plugin) -> Iterator[Entity]:
         yield run_sketch(_names(stream), run).in_full()
 
 
+def _is_twin(run: Run, state: str, record: PluginRecord) -> bool:
+    """By the producer's clock: if it is fast, arrivals say nothing of how far apart two records were made."""
+    return abs(record.reported - dict(run.ahead).get(state, run.times.get(state, run.since))) < _TWIN_WINDOW
+
+
 def _starts_anew(run: Run, state: str, record: PluginRecord) -> bool:
     """Whether a start that names no known run begins another one, rather than continuing the open one."""
     if state not in _STARTS or ORDER[state] > ORDER[run.state]:
         return False
     repeats_live_pod = state == "scheduled" and record.pod_status == "Running"
-    return not repeats_live_pod and not (state in run.times and record.time - run.times[state] < _TWIN_WINDOW)
+    return not repeats_live_pod and not (state in run.times and _is_twin(run, state, record))
 
 
 def _run_for(plugin: Plugin, state: str, record: PluginRecord) -> Run | None:
@@ -104,7 +109,7 @@ def _run_for(plugin: Plugin, state: str, record: PluginRecord) -> Run | None:
             return run
     current = plugin.open_run
     if current is None and plugin.runs and not record.run and state in END_STATES:
-        return plugin.runs[0] if record.time - plugin.runs[0].since < _TWIN_WINDOW else None
+        return plugin.runs[0] if _is_twin(plugin.runs[0], plugin.runs[0].state, record) else None
     if current is None or (record.run and (current.key or state == "event")):
         return None
     return None if _starts_anew(current, state, record) else current
@@ -115,7 +120,7 @@ def _new_run(stream: str, record: PluginRecord) -> Run:
         return Run(entity_id(stream, "run", record.run), record.run, record.time)
     # Named for the event that opens it, since two can open at one instant.
     opener = record.event_id or digest_of(record)
-    return Run(entity_id(stream, "keyless-run", f"{record.time}-{opener}"), "", record.time)
+    return Run(entity_id(stream, "keyless-run", f"{record.reported}-{opener}"), "", record.time)
 
 
 def _surplus(runs: Sequence[Run]) -> list[Run]:

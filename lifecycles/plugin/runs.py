@@ -32,6 +32,7 @@ class Run(Struct, frozen=True, array_like=True, gc=False):
     times: dict[str, int] = {}
     facts: dict[str, Any] = {}
     kubernetes_events: int = 0
+    ahead: tuple[tuple[str, int], ...] = ()  # the reported time of each state that counts from its arrival
 
     @property
     def is_open(self) -> bool:
@@ -68,9 +69,10 @@ def advance(run: Run, state: str, record: PluginRecord, effects: Effects) -> Run
         effects.illegal(f"{state} in {run.state} (run {run.key or 'without a key'})")
         return run
     times = {**run.times, state: time}
+    ahead = run.ahead if record.reported == time else (*run.ahead, (state, record.reported))
     if run.state == "unknown" and state not in END_STATES:
         return replace(run, facts=facts, times=times)  # A newer run has started, so only an end can settle this one.
-    return Run(run.id, run.key, run.opened, state, reason, time, times, facts, run.kubernetes_events)
+    return Run(run.id, run.key, run.opened, state, reason, time, times, facts, run.kubernetes_events, ahead)
 
 
 def _detail(run: Run) -> dict[str, Any]:

@@ -1,9 +1,10 @@
 """The fields that the records of all topics share."""
 
-from typing import Annotated, ClassVar, Self
+from functools import cache
+from typing import Annotated, Any, ClassVar, Self
 
-from msgspec import Meta, Struct
-from msgspec.structs import replace
+from msgspec import Meta, Struct, defstruct
+from msgspec.structs import asdict
 
 from schemas.keys import stream_key
 
@@ -57,9 +58,17 @@ class Record(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tru
         """What a derived id hashes. Frozen: a later field may join only where it is not at its default."""
         return (self.time, self.type, self.sequence, self.message, self.attributes, self.ttl, self.reachable)
 
+    @property
+    def reported(self) -> int:
+        """The time by the producer's clock. It tells apart records that arrived together, and so share their `time`."""
+        return self.time
+
     def no_later_than(self, time: int) -> Self:
         """What the rules get of a record that was dated after its arrival."""
-        return replace(self, time=time)
+        fields = asdict(self)
+        fields["time"], fields["reported"] = time, self.reported
+        record: Self = _with_reported(type(self))(**fields)
+        return record
 
     def retires(self) -> bool:
         """An id has a lifecycle and a name at least, so no one event can retire a whole lifecycle."""
@@ -69,3 +78,9 @@ class Record(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tru
     def _require(self, name: str) -> None:
         if self.type not in _ABOUT_THE_SOURCE and not self.retires():
             raise ValueError(f"`{name}` is missing or empty; only a Heartbeat may leave it out")
+
+
+@cache
+def _with_reported(record_type: type) -> Any:
+    """A type of its own, so that no producer can set the field and no schema has it."""
+    return defstruct(record_type.__name__, [("reported", int)], bases=(record_type,), kw_only=True)

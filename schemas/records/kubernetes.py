@@ -110,8 +110,7 @@ class KubernetesRecord(Record, kw_only=True):
             return each and _capped(each, time, "started", "finished")
 
         return replace(
-            _capped(self, time, "created", "started", "deletion_requested", "first_seen"),
-            time=time,
+            _capped(Record.no_later_than(self, time), time, "created", "started", "deletion_requested", "first_seen"),
             conditions=[_capped(each, time, "time") for each in self.conditions],
             containers=[
                 replace(each, current=attempt(each.current), last=attempt(each.last)) for each in self.containers

@@ -16,7 +16,18 @@ from schemas.times import MINUTE, SECOND, format_time, parse_time
 from tests.processors.test_retention import keeping_after
 from tests.schemas.test_writer_schemas import HOME, TOPICS
 from tests.support.inputs import pods
-from tests.support.inputs.events import START, at, avro, core_event, entities, fold
+from tests.support.inputs.events import (
+    START,
+    anomalies,
+    at,
+    avro,
+    core_event,
+    emulator_event,
+    entities,
+    fold,
+    plugin_event,
+    pool_event,
+)
 from tests.support.running.in_process import Keeper, plant, shown
 from tests.support.running.servers import until
 
@@ -106,6 +117,34 @@ def test_the_times_inside_a_snapshot_count_from_its_arrival_too():
     [snapshot] = pods.as_events(pods.pod(1, "Running", [pods.running(900)]))
     [pod] = entities(fold(again(snapshot, 20)), "pod")
     assert (pod.state, pod.since) == ("running", START + 20 * SECOND)
+
+
+def keyless_lease(seconds, event_type):
+    return pool_event(seconds, f"lease.{event_type}", holder_run_id="r")
+
+
+@pytest.mark.parametrize(
+    ("event", "types", "kind", "states"),
+    [
+        (plugin_event, "queued failed queued failed queued completed", "plugin_run", "failed failed completed"),
+        (plugin_event, "failed failed completed", "plugin_run", "failed failed completed"),
+        (plugin_event, "queued running queued queued", "plugin_run", "unknown unknown queued"),
+        (keyless_lease, "requested granted ended requested granted", "lease", "released active"),
+        (emulator_event, "avd.cloned avd.deleted avd.cloned", "emulator", "deleted cloned"),
+        (emulator_event, "recording.starting recording.start_failed " * 3, "recording", "start_failed " * 3),
+    ],
+)
+def test_things_without_a_key_stay_apart_when_a_fast_clock_sends_them_together(event, types, kind, states):
+    story = [event(600 + 15 * n, each) for n, each in enumerate(types.split())]
+    for events in (story, [again(each, 1) for each in story]):
+        folded = fold(*events)
+        assert ([each.state for each in entities(folded, kind)], anomalies(folded)) == (states.split(), [])
+
+
+@pytest.mark.parametrize("event_type", ["scheduled", "failed"])
+def test_twins_from_a_fast_clock_are_one_run_however_far_apart_they_arrive(event_type):
+    folded = fold(plugin_event(600, event_type, received=1), plugin_event(600.001, event_type, received=9))
+    assert len(entities(folded, "plugin_run")) == 1
 
 
 def decoded(value, milliseconds, partition, headers=()):
