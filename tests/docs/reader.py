@@ -15,7 +15,7 @@ from tests.support.services.programs import needs
 NOT_RUN = {
     r"make ": "it installs the project, or runs these tests",
     r"pip install ": "the tests' environment has the package already",
-    r"(\S+ )*\S*phaseline up\b": "it would start a second server",
+    r"(\S+ +)*\S*phaseline up\b": "it would start a second server",
     r"(kubectl|temporal) ": "it needs a cluster",
     r"phaseline .* --clickhouse ": "it needs a ClickHouse server, and no Phaseline running",
     r"docker ": "it needs Docker",

@@ -73,7 +73,7 @@ def test_no_checkpoint_counts_before_a_missing_head_has_come_from_history(monkey
                 raise outages.pop()
             return {stream: Head(0, 2, True, True, b"") for stream in streams}
 
-        monkeypatch.setattr(follower, "readable_heads", from_history)
+        monkeypatch.setattr(follower, "newest_heads", from_history)
         monkeypatch.setattr(follower, "_RETRY_SECONDS", 0)
         await following._apply(TopicPartition("t.changelog", 0), records)
         await following.stop()

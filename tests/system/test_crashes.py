@@ -80,11 +80,11 @@ def test_verify_exits_1_on_a_planted_wrong_row(request, launch, tmp_path, on_kaf
     server.post(core_event(0, "Admitted"), core_event(1, "Ready"))
     server.stop()
     plant = (
-        "INSERT INTO phaseline.private_history SELECT * REPLACE ('Stopped' AS next_state)"
-        " FROM phaseline.private_history WHERE position = 2"
+        "INSERT INTO phaseline.private_history SELECT * REPLACE ('Stopped' AS state)"
+        " FROM phaseline.private_history WHERE role = 'form'"
     )
     script = "import chdb, sys; chdb.connect(sys.argv[1]).query(sys.argv[2])"
     subprocess.run([sys.executable, "-c", script, tmp_path / "data/clickhouse", plant], check=True)
     result = command("verify", "--url", launch("up", *flags).url)
     assert result.returncode == 1
-    assert "has next_state 'Stopped'; the fold gives 'Running'" in result.stdout
+    assert "has state 'Stopped'; the fold gives 'Running" in result.stdout
