@@ -9,10 +9,12 @@ from msgspec.structs import replace
 from lifecycles.engine.model import Effects, Entity, Kind, Lifecycle, clipped
 from schemas.keys import stream_names
 from schemas.records.base import SOURCE_LIFECYCLE, WATCH_GAP, Record
-from schemas.times import SECOND, format_time, parse_time
+from schemas.times import MINUTE, SECOND, format_time, parse_time
 
 DEFAULT_TTL = 60
 EVERY_SUBJECT = "*"  # what a source that watches a whole fleet gives as its subject
+# Format 1 stored this whenever a Kubernetes Event watch expired, as it does every few minutes in a quiet cluster.
+_ROUTINE_EXPIRY = "the event watch expired; changes since its last may be missing"
 _NAMES = ("topic", "subject", "source")
 
 Contact = Literal["good", "unreachable", "silent", "observer_silent"]
@@ -29,6 +31,7 @@ class Source(Struct, frozen=True, array_like=True, gc=False):
     message: str = ""
     gaps: int = 0
     last_gap: int | None = None
+    in_touch_since: int = 0  # without a silence or a failure to reach the system
 
     def contact(self, now: int, outage: tuple[int, int] = (0, 0)) -> Contact:
         """`outage` is when Phaseline itself last took no events, which is no fault of the source."""
@@ -86,14 +89,23 @@ def _heard(before: Source, record: Record) -> Source:
         last_reached=record.time if record.reachable else before.last_reached,
         speaks_for_itself=record.source in ("", record.names()[0]),
         message=clipped(record.message),
+        in_touch_since=before.in_touch_since if before.contact(record.time) == "good" else record.time,
     )
 
 
+def _missed_nothing(source: Source, gap: Record) -> bool:
+    """A collector that has just come back finds its version expired at once, and that gap is real."""
+    was_watching = source.contact(gap.time) == "good" and gap.time - source.in_touch_since > MINUTE
+    return was_watching and gap.message == _ROUTINE_EXPIRY
+
+
 def _apply(stream: str, before: Source, record: Record) -> tuple[Source, Effects]:
-    if record.type == WATCH_GAP:
-        after = replace(before if before.opened else _heard(before, record), gaps=before.gaps + 1, last_gap=record.time)
-    else:
+    if record.type != WATCH_GAP:
         after = _heard(before, record)
+    elif _missed_nothing(before, record):
+        after = before
+    else:
+        after = replace(before if before.opened else _heard(before, record), gaps=before.gaps + 1, last_gap=record.time)
     effects = Effects()
     effects.changed(
         next(_entities(stream, after)), (before.state, None, before.since, False) if before.opened else None
@@ -112,5 +124,6 @@ SOURCE = Lifecycle(
     entities=_entities,
     closed=lambda _: False,
     in_background=True,
+    version=2,
     with_beginnings=lambda source, known: replace(source, opened=source.opened and (known.opened or source.opened)),
 )

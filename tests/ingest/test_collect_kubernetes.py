@@ -1,6 +1,7 @@
 """`collect kubernetes` against a real API server, under the least RBAC. A mock plays what that server will not do."""
 
 import json
+import re
 import signal
 import sqlite3
 import threading
@@ -129,6 +130,38 @@ def test_it_survives_a_kill_a_server_restart_and_a_410(kube, space, collector, l
     assert server.sql(f"{ROWS} AND name = 'a' AND type = 'PodObserved'") == [(1,)]
     assert server.sql("SELECT count() FROM private_history WHERE toString(tuple(*)) LIKE '%hunter2%'") == [(0,)]
     assert server.differences() == []
+
+
+def event_watches(kube):
+    """How many the API server has ended."""
+    line = r'^apiserver_request_total{.*resource="events".*verb="WATCH".*} (\d+)'
+    return sum(map(int, re.findall(line, kube.call("GET", "/metrics").text, re.MULTILINE)))
+
+
+def test_a_quiet_cluster_is_no_gap_but_a_long_absence_is(kube, space, collector, launch, tmp_path):
+    server = launch("up", "--data-dir", "data")
+    flags = ["-n", space.name, "--url", server.url, "--watch-seconds", "1"]
+
+    def gaps_after_an_event(name):
+        space.event(name, space.run(name))
+        until(lambda: server.sql(f"{ROWS} AND type = 'Event' AND name = '{name}'") == [(1,)], "the Event")
+        return server.sql("SELECT count() FROM events WHERE type = 'WatchGap' AND message LIKE 'the event%'")[0][0]
+
+    process = collector(*flags)
+    assert gaps_after_an_event("a") == 0
+    watches = event_watches(kube)
+    kube.compact()
+    until(lambda: event_watches(kube) >= watches + 3, "a watch that expires, and another")
+    assert gaps_after_an_event("b") == 0
+
+    for name, away, gaps in (("c", 0, 0), ("d", 3600, 1)):
+        process.kill()
+        process.wait()
+        with closing(sqlite3.connect(next((tmp_path / "position").rglob("*.sqlite")))) as position, position:
+            position.execute("UPDATE position SET value = value - ? WHERE key LIKE 'event/%/up_to_date'", [away])
+        kube.compact()
+        process = collector(*flags)
+        assert gaps_after_an_event(name) == gaps
 
 
 def test_a_selector_scopes_pods_and_events_and_leaving_it_is_no_failure(kube, space, collector, launch, tmp_path):

@@ -27,7 +27,8 @@ def kubernetes(
 ) -> None:
     """Follow a cluster's pods and their Events."""
     from ingest.sources.kubernetes.client import Credentials
-    from ingest.sources.kubernetes.collector import Scope, collect  # the client library is slow to import
+    from ingest.sources.kubernetes.collector import collect  # the client library is slow to import
+    from ingest.sources.kubernetes.follower import Scope
 
     if not 0 < len(cluster) <= 256:
         raise WrongCall("--cluster must have 1 to 256 characters")

@@ -73,6 +73,13 @@ class Kube:
         answer = httpx.request(method, self.url + path, content=content, headers=headers, verify=trust, trust_env=False)
         return answer.raise_for_status()
 
+    def compact(self):
+        """Forget every version but the newest, as the API server does with those older than five minutes."""
+        for _ in range(2):  # A watch begins one version after the one that it names.
+            changed = self.call("POST", "/api/v1/namespaces", {"metadata": {"generateName": "compact-"}})
+        version, etcd = changed.json()["metadata"]["resourceVersion"], f"--endpoints=127.0.0.1:{self._etcd_port}"
+        subprocess.run([needed("etcdctl"), etcd, "compact", version], check=True, capture_output=True)
+
     def namespace(self, name):
         """Creates it, and gives the collector the least that it needs there."""
         rbac, named = f"/apis/rbac.authorization.k8s.io/v1/namespaces/{name}", {"metadata": {"name": name}}

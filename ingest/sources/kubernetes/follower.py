@@ -1,0 +1,175 @@
+"""List and watch one Kubernetes resource, and carry on after an outage or an expired version."""
+
+import asyncio
+import random
+import time
+from collections.abc import Sequence
+from contextlib import aclosing
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Any
+
+import aiohttp
+import msgspec
+
+from ingest.json_values import Json
+from ingest.sources.kubernetes.client import Cluster, Credentials, Refused, Resource
+from ingest.sources.kubernetes.translate import SOURCE, translate
+from ingest.sources.outbox import Backoff, Outbox
+from schemas.errors import BadRecord, UserError
+from schemas.records.base import WATCH_GAP
+from schemas.times import SECOND, format_time
+
+TOPIC = "kubernetes"
+_PAGE = 500
+_QUIET_SECONDS = 5
+_OUTAGES = (Refused, aiohttp.ClientError, OSError, msgspec.DecodeError, UserError)
+
+
+@dataclass(frozen=True)
+class Scope:
+    cluster: str
+    namespaces: Sequence[str] = ()  # none means all
+    selector: str | None = None
+    watch_seconds: int = 60
+
+    @property
+    def source(self) -> str:
+        """The name on this collector's heartbeats, which differs between scopes."""
+        return " ".join(filter(None, [SOURCE, ",".join(self.namespaces), self.selector]))[:256]
+
+
+def now() -> str:
+    return format_time(time.time_ns())
+
+
+class Follower:
+    """Lists and watches one resource in one namespace, or in all."""
+
+    resource: Resource
+    bridged_seconds: int  # a break in watching that a new list makes up for
+
+    def __init__(self, scope: Scope, namespace: str | None, outbox: Outbox, changed: asyncio.Event) -> None:
+        self._scope, self._namespace, self._outbox = scope, namespace, outbox
+        self._position = outbox.position
+        self._key = f"{self.resource}/{namespace or ''}/"
+        self._changed = changed
+        self._backoff = Backoff(f"watching {self.resource}s{f' in {namespace}' if namespace else ''}")
+        self._was_silent = False
+        self.trouble: str | None = "starting"
+
+    def _selectors(self) -> dict[str, str | None]:
+        raise NotImplementedError
+
+    async def _take(self, cluster: Cluster, changes: list[Json], then_save: dict[str, Any]) -> None:
+        """Publish watch changes."""
+        raise NotImplementedError
+
+    async def _after_listing(self, cluster: Cluster, listed: set[str]) -> None:
+        """Act on a complete list, given every uid in it."""
+
+    def _translate(self, change: Json) -> Json | None:
+        try:
+            return translate(change, self._scope.cluster)
+        except BadRecord as bad:
+            self._outbox.reject(f"{self.resource} {change['object']['metadata'].get('name')}", bad.cause)
+            return None
+
+    def _report(self, trouble: str | None) -> None:
+        if trouble is None:
+            self._backoff.succeeded()
+        if trouble != self.trouble:
+            self.trouble = trouble
+            self._changed.set()
+
+    def _lose_place(self, why: str, **also: Any) -> None:
+        # The gap's time is saved before it is sent, so that sending it again is a repeat.
+        gap = {"time": now(), "message": f"the {self.resource} watch {why}; some changes may be missing"}
+        self._position.save({f"{self._key}version": None, f"{self._key}gap": gap, **also})
+
+    def _note_up_to_date(self, as_of: float) -> None:
+        self._position.save({f"{self._key}up_to_date": as_of})
+
+    def _break_was_short(self) -> bool:
+        """Without bookmarks, the version of a watch that has nothing to tell expires while the watch is open."""
+        return bool(0 <= time.time() - self._position.get(f"{self._key}up_to_date", 0) < self.bridged_seconds)
+
+    async def _list(self, cluster: Cluster) -> None:
+        if (gap := self._position.get(f"{self._key}gap")) and not self._break_was_short():
+            event = {**gap, "type": WATCH_GAP, "cluster": self._scope.cluster, "source": self._scope.source}
+            await self._outbox.deliver(TOPIC, [event], {f"{self._key}gap": None})
+        listed: set[str] = set()
+        token = None
+        while True:
+            page = await cluster.page(self.resource, self._namespace, limit=_PAGE, _continue=token, **self._selectors())
+            items = page.get("items") or []
+            listed.update(item["metadata"]["uid"] for item in items)
+            await self._take(cluster, [{"type": "ADDED", "object": item} for item in items], {})
+            if not (token := page["metadata"].get("continue")):
+                break
+        await self._after_listing(cluster, listed)
+        self._position.save({f"{self._key}version": page["metadata"]["resourceVersion"], f"{self._key}gap": None})
+
+    async def _watch(self, cluster: Cluster) -> None:
+        seconds = round(self._scope.watch_seconds * random.uniform(1, 1.5))
+        query = {"resource_version": self._position.get(f"{self._key}version"), **self._selectors()}
+        due_to_close = time.time() + seconds
+        started = last_change = time.monotonic()
+        async with aclosing(cluster.watch(self.resource, self._namespace, seconds, **query)) as watch:
+            async for changes in watch:
+                good = list(takewhile(lambda change: change["type"] != "ERROR", changes))
+                if good:
+                    version = good[-1]["object"]["metadata"]["resourceVersion"]
+                    real = [change for change in good if change["type"] != "BOOKMARK"]
+                    await self._take(cluster, real, {f"{self._key}version": version})
+                    last_change = time.monotonic() if real else last_change
+                    self._report(None)
+                if len(good) < len(changes):
+                    status = changes[len(good)]["object"]
+                    raise Refused(status.get("code", 500), status)
+        # A watch that was cut short, or was still busy when it closed, may have had more changes waiting.
+        if time.monotonic() >= max(started + seconds, last_change + min(seconds, _QUIET_SECONDS)):
+            self._note_up_to_date(due_to_close)
+        self._report(None)
+        await asyncio.sleep(started + 1 - time.monotonic())  # A proxy may close every watch at once.
+
+    async def _follow(self, cluster: Cluster) -> None:
+        while True:
+            if version := self._position.get(f"{self._key}version"):
+                # A watch from a version ahead of the server is silent for ever. A list says so.
+                query = {"resource_version": version, "resource_version_match": "NotOlderThan"}
+                await cluster.page(self.resource, self._namespace, limit=1, **query)
+            else:
+                await self._list(cluster)
+            if not self._was_silent:  # Otherwise only the watch itself can show that it works.
+                self._report(None)
+            await self._watch(cluster)
+            self._was_silent = False
+
+    async def run(self, credentials: Credentials) -> None:
+        while True:
+            try:
+                async with Cluster.connect(credentials) as cluster:
+                    await self._follow(cluster)
+            except _OUTAGES as error:
+                await self._recover(error)
+
+    async def _recover(self, error: Exception) -> None:
+        code = error.code if isinstance(error, Refused) else None
+        if code == 400:
+            raise UserError(f"{error}; check --selector and --namespace") from None
+        if isinstance(error, Refused) and error.version_too_large:
+            # Versions start again from a lower number, so later snapshots need a higher epoch to count as newer.
+            restored = {f"{self._key}epoch": time.time_ns() // SECOND, f"{self._key}up_to_date": None}
+            self._lose_place("was ahead of the server", **restored)
+        elif code == 410:
+            if self._position.get(f"{self._key}version"):  # Otherwise a list expired, and only starts again.
+                self._lose_place("expired")
+            await asyncio.sleep(random.uniform(0.2, 1))
+        else:
+            self._was_silent = isinstance(error, aiohttp.SocketTimeoutError)
+            cause = "the API server has gone silent" if self._was_silent else str(error) or type(error).__name__
+            # A watch that is refused after a list that works would otherwise look healthy between tries.
+            self._was_silent = self._was_silent or code == 403
+            self._report(cause)
+            await self._backoff.failed(cause)
