@@ -48,7 +48,7 @@ class Domain:
     schema: EventSchema  # the topic's newest
     lifecycles: Sequence[Lifecycle[Any, Any]]
     judges: Mapping[str, Judge] = field(default_factory=dict)
-    # For a timeline: other entities that tell the same story, and other streams that are all about the entity.
+    # For a timeline: other entities that tell the same story, and the ids of others whose events bear on it.
     links: Mapping[str, Callable[[Entity], Selection | None]] = field(default_factory=dict)
     aliases: Mapping[str, Callable[[Entity], list[str]]] = field(default_factory=dict)
     rules: Sequence[Rule] = ()
@@ -57,6 +57,7 @@ class Domain:
     event_columns: Sequence[Column] = ()  # fields of its records, for the view `events`
     name_columns: Sequence[Column] = ()  # fields of its entities, for the views of entities and their states
     views: Traversable | None = None  # a script that creates views of its own
+    joins: Traversable | None = None  # its kinds' joins as a query, if the views are to show them too
 
 
 class Catalog:

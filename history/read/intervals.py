@@ -8,6 +8,7 @@ import msgspec
 from history.database import Database
 from history.read.filters import Filter, add_fields, instant, of_streams
 from history.read.stream_windows import in_stream_order
+from history.schema.views.joins import joined_kinds
 from history.schema.views.stays import ended_stays, last_stays
 from lifecycles.engine.head import END_OF_TIME
 from lifecycles.engine.selection import Selection
@@ -41,11 +42,13 @@ def select_intervals(
     shown.add("(stream, id, began, tie) > {}", after)
     add_fields(shown, selection)
     start = instant(selection.start or 0)
+    joined = [kind for kind in joined_kinds(database.catalog) if kind == selection.kind.name]
     ended = ended_stays(
+        joined,
         f"{stored.sql} AND start < {end} AND end >= {start} AND (end > {start} OR start >= {start})",
         f"{stored.terms[0]} AND {{window}} AND end >= {start}",
     )
-    last = last_stays(f"{stored.sql} AND since < {end} AND (NOT closed OR since >= {start})")
+    last = last_stays(joined, f"{stored.sql} AND since < {end} AND (NOT closed OR since >= {start})")
     columns = (
         "stream, id, toUnixTimestamp64Nano(start) AS began, {} AS tie, kind, {}, state, reason, estimated, {}, fields"
     )

@@ -22,8 +22,26 @@ def _last_success(plugin: Entity) -> int:
     return parse_time(plugin.detail["last_success"]) if plugin.detail["last_success"] else 0
 
 
+def _withdrawn(facts: Facts) -> set[str]:
+    """The ids of the plugins whose goal is gone. Where no record of the goal says so, other plugins may."""
+    gone, newest_goal = dict[tuple[str, str], int](), dict[tuple[str, str], tuple[int, str]]()
+    plugins = [(each, each.fields["node"], each.fields["goal"], each.fields["job"]) for each in facts.all("plugin")]
+    for plugin, node, goal, job in plugins:
+        if plugin.state == "inactive" and plugin.detail["last_outcome"] == "interrupted":
+            gone[node, goal] = max(plugin.since, gone.get((node, goal), 0))
+        if job:  # A job has one goal at a time.
+            newest_goal[node, job] = max((plugin.opened, goal), newest_goal.get((node, job), (0, "")))
+    found = set()
+    for plugin, node, goal, job in plugins:
+        began, newest = newest_goal.get((node, job), (0, goal))
+        ended = max(gone.get((node, goal), 0), 0 if newest == goal else began)
+        if plugin.detail.get("withdrawn") or plugin.since <= ended:
+            found.add(plugin.id)
+    return found
+
+
 def _looping_plugins(facts: Facts, limits: Limits) -> Iterator[Suspicion]:
-    failed = defaultdict(list)
+    failed, withdrawn = defaultdict(list), _withdrawn(facts)
     for run in sorted(facts.all("plugin_run"), key=lambda run: run.since):
         if run.state == "failed" and not run.detail["interrupted"]:
             failed[facts.stream_of(run)].append(run)
@@ -31,8 +49,8 @@ def _looping_plugins(facts: Facts, limits: Limits) -> Iterator[Suspicion]:
         if (count := plugin.detail["consecutive_failures"]) < limits["failures"]:
             continue
         recovered = plugin.state == "running" and plugin.since + limits["recovery"] <= facts.seen_until(plugin)
-        withdrawn = plugin.state == "inactive" and plugin.detail["last_outcome"] == "interrupted"
-        if not recovered and not withdrawn:
+        lost = plugin.state == "inactive" and plugin.detail["last_outcome"] == "unknown"
+        if not recovered and not lost and plugin.id not in withdrawn:
             runs = [run for run in failed[plugin.id] if run.since >= _last_success(plugin)][: limits["failures"]]
             message = f"{facts.described(plugin)} has failed {count} times in a row"
             yield Suspicion(plugin, (runs or [plugin])[-1].since, message, runs, {"failures": count})
@@ -57,7 +75,9 @@ def _disagreement(facts: Facts, _: Limits) -> Iterator[Suspicion]:
 
 def _silent_node(facts: Facts, _: Limits) -> Iterator[Suspicion]:
     latest = {plugin.fields["node"]: plugin for plugin in sorted(facts.all("plugin"), key=lambda each: each.since)}
-    for node, plugin in latest.items():
+    withdrawn = _withdrawn(facts)
+    for node in {plugin.fields["node"] for plugin in facts.all("plugin") if plugin.id not in withdrawn}:
+        plugin = latest[node]
         watchers = facts.watchers(plugin)
         if any(source.fields["source"] in ("", node) for source in watchers):
             continue  # It has heartbeats of its own, and `silent_source` judges those.

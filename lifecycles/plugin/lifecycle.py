@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from lifecycles.engine.model import Effects, Entity, Kind, Lifecycle, Sketch, clipped, ranked
+from lifecycles.plugin.joins import CANCELLED, plugin_under_goal, run_under_goal
 from lifecycles.plugin.runs import END_STATES, OPEN_STATES, ORDER, Run, advance, run_sketch
 from schemas.events import digest_of
 from schemas.keys import entity_id, stream_names
@@ -136,8 +137,8 @@ def _pruned(stream: str, plugin: Plugin, effects: Effects) -> Plugin:
     return Plugin(plugin.summary, tuple([run for run in plugin.runs if run.id not in dropped]), keys)
 
 
-def _summarize(before: Plugin, current: Run | None, closed: Run | None, record: PluginRecord) -> Summary:
-    was = before.summary or Summary(record.time, record.time)
+def _summarize(before: Summary | None, current: Run | None, closed: Run | None, record: PluginRecord) -> Summary:
+    was = before or Summary(record.time, record.time)
     state, reason = (current.state, current.reason) if current else ("inactive", None)
     outcome, success, failures = was.last_outcome, was.last_success, was.consecutive_failures
     if closed:
@@ -147,6 +148,13 @@ def _summarize(before: Plugin, current: Run | None, closed: Run | None, record: 
     since = was.since if state == was.state and reason == was.reason else record.time
     job, image, run = record.job or was.job, clipped(record.image) or was.image, current.key if current else None
     return Summary(was.opened, since, state, reason, job, image, run, outcome, success, failures)
+
+
+def _reported(stream: str, was: Summary | None, summary: Summary, effects: Effects) -> Summary:
+    if summary != was:
+        stay = (was.state, was.reason, was.since, False) if was else None
+        effects.changed(_plugin_sketch(stream, summary), stay, renamed=was is not None and was.job != summary.job)
+    return summary
 
 
 def _changed_runs(
@@ -193,13 +201,11 @@ def _apply(stream: str, before: Plugin, record: PluginRecord) -> tuple[Plugin, E
     if state == "event":
         return after, effects
 
-    summary = _summarize(before, after.open_run, closed, record)
-    if summary != before.summary:
-        was = before.summary
-        renamed = was is not None and was.job != summary.job
-        effects.changed(
-            _plugin_sketch(stream, summary), (was.state, was.reason, was.since, False) if was else None, renamed
-        )
+    was, current = before.summary, after.open_run
+    if was and current and was.state == current.state and closed and closed.state == "unknown":
+        # Without a break between two runs in one state, the plugin's `since` would stay that of the older.
+        was = _reported(stream, was, _summarize(was, None, closed, record), effects)
+    summary = _reported(stream, was, _summarize(was, current, closed, record), effects)
     return Plugin(summary, after.runs, after.pruned_keys), effects
 
 
@@ -214,15 +220,16 @@ PLUGIN = Lifecycle(
     names=NAMES,
     topic="plugin",
     kinds=[
-        Kind("plugin", "plugins", ["inactive", *OPEN_STATES], fields=["job"], open_while_evicted=True),
+        Kind("plugin", "plugins", ["inactive", *OPEN_STATES], ["job"], open_while_evicted=True, join=plugin_under_goal),
         Kind(
             "plugin_run",
             "plugin-runs",
-            [*ORDER, "unknown"],
+            [*ORDER, "unknown", CANCELLED],
             fields=["run", "job"],
             listed_from_history=True,
             found_by=["run"],
             stuck_after=_STUCK_AFTER,
+            join=run_under_goal,
         ),
     ],
     initial=Plugin(),
@@ -231,5 +238,6 @@ PLUGIN = Lifecycle(
     entities=_entities,
     closed=lambda plugin: plugin.open_run is None,
     may_be_large=lambda _: False,  # It has a few runs, whose texts are clipped.
+    version=2,
     with_beginnings=_with_beginnings,
 )

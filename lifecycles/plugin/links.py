@@ -5,6 +5,7 @@ from operator import itemgetter
 from lifecycles.engine.model import Entity
 from lifecycles.engine.selection import Selection
 from lifecycles.kubernetes.pod import POD
+from lifecycles.plugin.goals import goal_id
 from lifecycles.plugin.lifecycle import PLUGIN
 
 _RUN_NAMES = ("goal", "plugin", "run")
@@ -25,3 +26,8 @@ def linked(entity: Entity) -> Selection | None:
     if entity.kind == "pod":
         return Selection(PLUGIN, PLUGIN.kind("plugin_run"), names)
     return Selection(POD, POD.kind("pod"), names)
+
+
+def goal_of(entity: Entity) -> list[str]:
+    """The goal of a plugin, or of a run that has no end of its own, since the goal's records may end that."""
+    return [] if entity.closed else [goal_id(entity.fields["node"], entity.fields["goal"])]

@@ -154,7 +154,8 @@ def timeline_routes(reader: Reader) -> APIRouter:
         freshness, stories = reader.view.freshness(), [await _story(reader, each) for each in dict.fromkeys(ids)]
         story = list({entity.id: (stream, entity) for each in stories for stream, entity in each}.values())
         streams = {entity.id: stream for stream, entity in story}
-        streams |= {alias: alias for _, each in story if each.kind in aliases for alias in aliases[each.kind](each)}
+        others = [alias for _, each in story if each.kind in aliases for alias in aliases[each.kind](each)]
+        streams |= {alias: reader.view.catalog.stream_of(alias) or alias for alias in others}
         for (_stream, named), *_linked in stories:
             streams |= {stream: stream for stream in _retirement_streams(reader.view.retirements, named)}
         for stream in streams.values():

@@ -1,8 +1,12 @@
-"""The plugin topic's record: what the Waggle scheduler says of a plugin."""
+"""The plugin topic's record: what the Waggle scheduler says of a plugin or a goal."""
 
 from typing import ClassVar
 
 from schemas.records.base import Int, Name, Record, RequiredName
+
+SCHEDULER_LIFECYCLE = "scheduler"
+GOAL_TYPES = GOAL_RECEIVED, GOAL_UPDATED, GOAL_REMOVED = ("goal.received", "goal.updated", "goal.removed")
+GOAL_NAME = "goal_name"  # an attribute
 
 
 class PluginRecord(Record, kw_only=True):
@@ -26,11 +30,22 @@ class PluginRecord(Record, kw_only=True):
     pod_uid: Name = ""
 
     def __post_init__(self) -> None:
-        if not self.plugin:
+        if self.plugin:
+            return
+        if self.type not in GOAL_TYPES:
             self._require("plugin")
+        elif not self.goal:
+            raise ValueError(f"`goal` is missing or empty, and a {self.type} is about a goal")
+
+    @property
+    def is_of_goal(self) -> bool:
+        return not self.plugin and self.type in GOAL_TYPES
+
+    def lifecycle(self) -> str:
+        return SCHEDULER_LIFECYCLE if self.is_of_goal else self.topic
 
     def names(self) -> tuple[str, ...]:
-        return (self.node, self.goal, self.plugin)
+        return (self.node,) if self.is_of_goal else (self.node, self.goal, self.plugin)
 
     def content(self) -> tuple[object, ...]:
         return (

@@ -19,7 +19,7 @@ from schemas.times import HOUR, SECOND, format_time, parse_time
 from tests.support.inputs.events import START
 from tests.support.running.polling import ROWS, Crash, MemorySink, collector, run_until
 from tests.support.running.servers import command, until
-from tests.support.services.sage_api import Sage, record
+from tests.support.services.sage_api import Sage, goal_record, record
 
 LIFE = ["queued", "selected", "scheduled", "initializing", "running", "complete"]
 DAY = Scope(START, START + 24 * HOUR)
@@ -64,6 +64,19 @@ def test_a_past_range_is_sent_once_in_time_order_with_no_heartbeat(sage, receive
     assert (sage.queries[0][0], sage.queries[-1][1]) == (DAY.since, DAY.until)
     windows = list(dict.fromkeys(sage.queries))
     assert len(windows) > 1 and all(first[1] == second[0] for first, second in pairwise(windows))
+
+
+def test_goals_are_read_by_query_and_from_the_stream(sage, receiver):
+    now = time.time_ns()
+    sage.stored = [goal_record(now - 60 * SECOND, name) for name in ("submitted", "received")]
+
+    def remove():
+        sage.broadcast(goal_record(now, "removed"))
+        return True
+
+    steps = [lambda: sage.streams, remove, lambda: len(receiver.events()) == 2]
+    run_until(receiver.collecting(Scope(now - HOUR)), *steps)
+    assert [event.record.type for event in receiver.events()] == ["goal.received", "goal.removed"]
 
 
 def test_a_crowded_window_is_split(sage, receiver, monkeypatch):

@@ -34,6 +34,11 @@ def test_registering_again_does_not_interrupt_a_run():
     assert entities(fold(event(0, "running", "r"), event(1, "registered")), "plugin")[0].state == "running"
 
 
+def test_a_plugin_s_stay_begins_anew_with_a_run_that_follows_another_in_the_same_state():
+    [plugin] = entities(fold(event(0, "queued", "a"), event(60, "queued", "b")), "plugin")
+    assert (plugin.state, plugin.since, plugin.detail["run"]) == ("queued", START + 60 * SECOND, "b")
+
+
 def test_legacy_names_mean_their_states():
     folded = fold(event(0, "promoted"), event(1, "launched", "r"), event(2, "complete", "r"))
     [run] = entities(folded, "plugin_run")

@@ -17,7 +17,10 @@ SELECT
     ${name_values}fields, detail, stream
 FROM
 (
-    SELECT kind, id, state, reason, since, opened, closed, fields, detail, stream FROM phaseline.private_history FINAL WHERE role = 'form'
+    SELECT kind, id, state, reason, since, opened, closed, fields, detail, stream FROM phaseline.private_history AS stay FINAL
+    WHERE role = 'form' AND $stands_alone
+    UNION ALL
+    SELECT kind, id, state, reason, since, opened, closed, fields, detail, stream FROM phaseline.private_joined
     UNION ALL
     SELECT kind, id, state, reason, since, opened, closed, fields, detail, stream FROM phaseline.private_history AS life FINAL $last_lives
     WHERE role = 'forgotten' AND time >= last_left

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from importlib.resources import files
 from string import Template
 
+from history.schema.views.joins import joined_kinds, joined_view, stands_alone
 from history.schema.views.stays import ended_stays, last_lives, last_stays
 from lifecycles.catalog import Catalog, Column
 
@@ -31,13 +32,15 @@ def views_script(catalog: Catalog) -> str:
     scripts = {each.name: each for each in files(__name__).iterdir() if each.name.endswith(".sql")}
     of_events = [column for domain in catalog.domains for column in domain.event_columns]
     of_names = [column for domain in catalog.domains for column in domain.name_columns]
+    joined = joined_kinds(catalog)
     generic = Template("".join(scripts[name].read_text("utf-8") for name in sorted(scripts))).substitute(
         topics=_one_of(catalog.schemas),
         kinds=_one_of(catalog.kinds),
         position=_POSITION,
-        ended_stays=ended_stays(),
-        ended_stays_at_instant=ended_stays(renamed_where="end > instant"),
-        last_stays=last_stays(),
+        stands_alone=stands_alone(joined),
+        ended_stays=ended_stays(joined),
+        ended_stays_at_instant=ended_stays(joined, renamed_where="end > instant"),
+        last_stays=last_stays(joined),
         last_lives=last_lives(),
         last_lives_at_instant=last_lives("opened <= toUnixTimestamp64Nano(instant)"),
         event_columns=_declared(of_events),
@@ -45,4 +48,5 @@ def views_script(catalog: Catalog) -> str:
         name_columns=_declared(of_names),
         name_values=_extracted(of_names, "fields"),
     )
-    return generic + "".join(domain.views.read_text("utf-8") for domain in catalog.domains if domain.views)
+    own = "".join(domain.views.read_text("utf-8") for domain in catalog.domains if domain.views)
+    return joined_view(catalog) + generic + own

@@ -1,7 +1,10 @@
-"""Entities' stays in their states as SQL, for the views and the API. Each argument is a condition on stored rows.
+"""Entities' stays in their states as SQL, for the views and the API.
 
+`joined` names the kinds that `private_joined` has. Each other argument is a condition on stored rows.
 What these need of other rows is joined by `stream` too, so that the engine applies a filter on it to both sides.
 """
+
+from history.schema.views.joins import stands_alone
 
 _COLUMNS = """
     stream, toString(stay.kind) AS kind, id, toString(stay.state) AS state, nullIf(stay.reason, '') AS reason,
@@ -9,8 +12,19 @@ _COLUMNS = """
 """
 
 
-def ended_stays(where: str = "true", renamed_where: str = "true") -> str:
-    """Those that a transition has ended. `tie` orders an entity's stays that start together."""
+def ended_stays(joined: list[str], where: str = "true", renamed_where: str = "true") -> str:
+    """Those that a transition or a join has ended. `tie` orders an entity's stays that start together."""
+    by_joins = f"""
+        UNION ALL
+        SELECT {_COLUMNS}, start, end, toUInt64(4611686018427387904), fields
+        FROM
+        (
+            SELECT stream, kind, id, stored_state AS state, stored_reason AS reason, estimated, false AS closed,
+                stored_since AS start, since AS end, fields
+            FROM phaseline.private_joined AS form WHERE form.state != stored_state
+        ) AS stay
+        WHERE {where}
+    """
     return f"""
         SELECT {_COLUMNS}, start, end, if(end > start, 4611686018427387904, if(role = 'slot', nth, position)) AS tie,
             multiIf(role = 'slot', later_fields, renamed_at >= time, new_fields, stay.fields) AS fields
@@ -21,14 +35,17 @@ def ended_stays(where: str = "true", renamed_where: str = "true") -> str:
             FROM phaseline.private_history FINAL WHERE role = 'renamed' AND {renamed_where} GROUP BY stream, id_hash
         ) AS renamed USING (stream, id_hash)
         WHERE role IN ('move', 'slot') AND stay.state != '' AND {where}
+        {by_joins if joined else ""}
     """
 
 
-def last_stays(where: str = "true") -> str:
+def last_stays(joined: list[str], where: str = "true") -> str:
     """The stay that each entity is still in, or in which its life ended."""
+    select = f"SELECT {_COLUMNS}, since AS start, fields, role, time, id_hash"
     return f"""
-        SELECT {_COLUMNS}, since AS start, fields, role, time, id_hash FROM phaseline.private_history AS stay FINAL
-        WHERE role IN ('last_slot', 'form', 'forgotten') AND NOT flagged AND {where}
+        {select} FROM phaseline.private_history AS stay FINAL
+        WHERE role IN ('last_slot', 'form', 'forgotten') AND NOT flagged AND {stands_alone(joined)} AND {where}
+        {f"UNION ALL {select} FROM phaseline.private_joined AS stay WHERE {where}" if joined else ""}
     """
 
 

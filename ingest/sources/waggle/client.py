@@ -12,8 +12,8 @@ from schemas.errors import BadRecord
 from schemas.times import format_time
 
 QUERY_ROUTE, STREAM_ROUTE = "/api/v1/query", "/api/v0/stream"
-# A regular expression to the query API, and a RabbitMQ topic to the stream API.
-_NAMES = "sys.scheduler.status.plugin.*"
+# A regular expression to the query API, and a RabbitMQ topic to the stream API. It takes in plugins and goals.
+_NAMES = "sys.scheduler.status.*.*"
 _MAX_LINE_BYTES = 4 << 20
 # An old window may be scanned for long before its first byte. An idle stream has a comment every 15 seconds.
 _QUERY_TIMEOUT, _STREAM_TIMEOUT = httpx.Timeout(300, connect=10), httpx.Timeout(60, connect=10)

@@ -10,9 +10,17 @@ from ingest.json_values import parse_json
 from ingest.sources.waggle.times import export_time
 from lifecycles.plugin.lifecycle import LEGACY_TYPES
 from schemas.errors import BadRecord
+from schemas.records.plugin import GOAL_NAME, GOAL_RECEIVED, GOAL_REMOVED, GOAL_UPDATED
 
 SOURCE = "waggle"
-_PREFIX = "sys.scheduler.status.plugin."
+PLUGIN_PREFIX, GOAL_PREFIX = "sys.scheduler.status.plugin.", "sys.scheduler.status.goal."
+GOAL_EVENTS = {
+    "received": GOAL_RECEIVED,
+    "new": GOAL_RECEIVED,
+    "updated": GOAL_UPDATED,
+    "removed": GOAL_REMOVED,
+    "deleted": GOAL_REMOVED,
+}
 # The newest era's key comes first. Before instances, a Pod's name was unique to its run.
 _INSTANCE_KEYS = ("pluginruntime_pod_instance", "k3s_pod_instance")
 _COPIED = {
@@ -83,13 +91,38 @@ def is_record(value: dict[str, Any]) -> bool:
     return "name" in value and any(key in value for key in ("value", "val", "timestamp", "ts"))
 
 
+def _time(record: dict[str, Any]) -> str:
+    if (time := record.get("timestamp", record.get("ts"))) is None:
+        raise BadRecord("`timestamp` is missing")
+    return export_time(time)
+
+
+def _goal_event(record: dict[str, Any]) -> dict[str, Any] | None:
+    name, meta = record["name"].removeprefix(GOAL_PREFIX), record.get("meta")
+    # The scheduler in the cloud speaks of goals too, and for no node.
+    if name not in GOAL_EVENTS or not isinstance(meta, dict) or not meta.get("vsn"):
+        return None
+    if not (value := _value(record)).get("goal_id"):
+        return None
+    return {
+        "time": _time(record),
+        "type": GOAL_EVENTS[name],
+        "source": SOURCE,
+        "node": meta["vsn"],
+        "goal": value["goal_id"],
+        "attributes": {GOAL_NAME: str(value["goal_name"])} if value.get("goal_name") else {},
+    }
+
+
 def translate(record: Any) -> dict[str, Any] | None:
-    """The JSON event for one record, or None if it says nothing of a plugin. Raises BadRecord."""
+    """The JSON event for one record, or None if it says nothing of a node's plugins or goals. Raises BadRecord."""
     if not isinstance(record, dict) or not isinstance(record.get("name"), str):
         raise BadRecord("not a Waggle record: expected an object with `timestamp`, `name`, `value` and `meta`")
-    if not record["name"].startswith(_PREFIX):
+    if record["name"].startswith(GOAL_PREFIX):
+        return _goal_event(record)
+    if not record["name"].startswith(PLUGIN_PREFIX):
         return None
-    name, value, meta = record["name"].removeprefix(_PREFIX), _value(record), record.get("meta")
+    name, value, meta = record["name"].removeprefix(PLUGIN_PREFIX), _value(record), record.get("meta")
     if not value.get("plugin_name"):
         if name == "promoted":  # From 0.17.1 on it names no plugin.
             return None
@@ -98,11 +131,9 @@ def translate(record: Any) -> dict[str, Any] | None:
         if "val" in record:
             raise BadRecord("an on-node message without `meta.vsn` names no node; export it from the query API")
         raise BadRecord("`meta.vsn` is missing, so the node is unknown")
-    if (time := record.get("timestamp", record.get("ts"))) is None:
-        raise BadRecord("`timestamp` is missing")
     event_type = _event_type(name, value)
     return {
-        "time": export_time(time),
+        "time": _time(record),
         "type": event_type,
         "source": SOURCE,
         "node": meta["vsn"],

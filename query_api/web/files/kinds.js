@@ -10,6 +10,7 @@ export const KINDS = {
   core: { route: "cores", stream: PIPELINE, shown: [...PIPELINE, "core"] },
   plugin: { route: "plugins", stream: PLUGIN, shown: ["node", "plugin"] },
   plugin_run: { route: "plugin-runs", stream: PLUGIN, shown: ["node", "plugin", "run"] },
+  goal: { route: "goals", stream: ["node"], shown: ["node", "name", "goal"] },
   pod: { route: "pods", stream: ["cluster", "uid"], shown: ["cluster", "namespace", "name"] },
   emulator_run: { route: "emulator-runs", stream: WORKFLOW, shown: WORKFLOW },
   emulator: { route: "emulators", stream: WORKFLOW, shown: ["workflow_id", "serial"] },

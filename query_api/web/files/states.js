@@ -31,5 +31,9 @@ export function standing(entity) {
 }
 
 export const isPodInTrouble = (entity) => entity.kind === "pod" && !entity.closed && Boolean(entity.reason);
-export const isFailing = (plugin) => !plugin.retired && plugin.detail.consecutive_failures > 0;
+export const isFailing = ({ retired, state, detail }) =>
+  !retired &&
+  !detail.withdrawn &&
+  detail.consecutive_failures > 0 &&
+  (state !== "inactive" || detail.last_outcome === "failed");
 export const isNotReady = (pipeline) => !pipeline.retired && !pipeline.ready;

@@ -30,6 +30,7 @@ def send_one_of_each_kind(server, name):
         {"time": at(1), "type": "Heartbeat", "engine": name, "ttl": 2**31 - 1},
     )
     server.post(plugin_event(0, "queued", name, name), plugin_event(1, "failed", name, name, reason=name))
+    server.post(plugin_event(0, "goal.received", node=name, plugin="", attributes={"goal_name": name}))
     server.post(*as_events(pod(1, "Running", [running(2)], metadata={"namespace": name, "name": name}), cluster=name))
     server.post(
         emulator_event(0, "avd.ready", name, name, name, avd="1", serial="emulator-5554", host=name),

@@ -16,6 +16,11 @@ def record(time, name, run="a", vsn="W001"):
     return {"timestamp": format_time(time), "name": name, "value": json.dumps(value), "meta": {"vsn": vsn}}
 
 
+def goal_record(time, name):
+    value = json.dumps({"goal_id": "g", "goal_name": "birds"})
+    return {**record(time, name), "name": f"sys.scheduler.status.goal.{name}", "value": value}
+
+
 class Sage:
     def __init__(self):
         self.stored = []

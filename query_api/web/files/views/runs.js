@@ -29,7 +29,8 @@ function load(store, kind, params) {
 }
 
 function list(store, runs, params) {
-  const found = matching(runs.items, params);
+  const isCancelled = (run) => run.kind === "plugin_run" && run.detail.interrupted;
+  const found = matching(runs.items, params).filter((run) => params.show !== "failed" || !isCancelled(run));
   const isWindowed = params.within !== "all" && params.show !== "open";
   const widen = isWindowed && h("a", { href: linkWith({ within: "all" }) }, "Look through all of history");
   return [
