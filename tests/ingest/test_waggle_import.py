@@ -24,6 +24,11 @@ def record(name, second=0, **value):
     }
 
 
+def goal_record(name, second=0, **value):
+    value = json.dumps({"goal_id": "g", "goal_name": "birds", **value})
+    return {**record(name, second), "name": f"sys.scheduler.status.goal.{name}", "value": value}
+
+
 def lines(*records):
     return "".join(json.dumps(each, ensure_ascii=False) + "\n" for each in records)
 
@@ -49,6 +54,10 @@ def lines(*records):
             {"type": "scheduled", "pod_uid": "u"},
         ),
         (record("queued", pluginruntime_pod_instance="app-x", plugin_task="app-7"), {"run": "app-x", "job": "7"}),
+        (goal_record("received"), {"type": "goal.received", "goal": "g", "attributes": {"goal_name": "birds"}}),
+        (goal_record("updated"), {"type": "goal.updated", "node": "W1"}),
+        (goal_record("new", goal_name=""), {"type": "goal.received", "attributes": {}}),
+        (goal_record("deleted"), {"type": "goal.removed"}),
     ],
 )
 def test_each_era_is_translated(given, expected):
@@ -88,15 +97,18 @@ def test_import_counts_and_places_what_it_did_not_take(tmp_path):
     ignored = [
         {"timestamp": at(0), "name": "sys.scheduler.plugin.lastexecution", "value": "app"},
         {**record("promoted"), "value": '{"reason": "kb triggered"}'},
+        goal_record("submitted"),
+        goal_record("received.bulk"),
+        {**goal_record("removed"), "meta": {}},
     ]
     text = (
         lines(record("complete", 5), *ignored, {**record("failed"), "meta": {}}) + "{cut\n" + lines(record("launched"))
     )
     result = command("import", "-", "--data-dir", tmp_path, "--json", stdin=text)
     outcome = json.loads(result.stdout)
-    assert (result.returncode, outcome["accepted"], outcome["ignored"], outcome["rejected"]) == (1, 2, 2, 2)
-    assert [each["position"] for each in outcome["rejections"]] == ["line 4", "line 5"]
-    assert "line 4: `meta.vsn` is missing" in result.stderr
+    assert (result.returncode, outcome["accepted"], outcome["ignored"], outcome["rejected"]) == (1, 2, 5, 2)
+    assert [each["position"] for each in outcome["rejections"]] == ["line 7", "line 8"]
+    assert "line 7: `meta.vsn` is missing" in result.stderr
     query = "SELECT state, JSONExtractInt(detail, 'execution_ns') AS ns FROM entities WHERE kind = 'plugin_run'"
     assert json.loads(command("sql", query, "--data-dir", tmp_path, "--json").stdout) == {
         "state": "completed",
@@ -176,6 +188,26 @@ def test_every_export_gives_the_same_events_however_it_was_saved(export):
     windows = text.replace("\n", "\r\n")
     for saved in (text, text.encode("utf-8-sig"), windows, windows.encode("utf-16"), gzip.compress(text.encode())):
         assert read(saved) == expected
+
+
+@pytest.mark.parametrize("kept", [1, 2, 3])
+def test_a_table_may_have_only_the_end_of_each_name(kept):
+    records = [*RECORDS, record("complete", 3), goal_record("removed", 4)]
+    short = [(each, ".".join(each["name"].split(".")[-kept:])) for each in records]
+    flat = [
+        {**json.loads(each["value"]), "timestamp": each["timestamp"], "vsn": "W1", "event": name}
+        for each, name in short
+    ]
+    frame = [
+        {"timestamp": each["timestamp"], "name": name, "value": each["value"], "meta.vsn": "W1"} for each, name in short
+    ]
+    expected = read(lines(*records))
+    assert all(expected) and read(table(flat)) == read(table(frame)) == read(json.dumps(flat)) == expected
+    assert read(table(flat[-1:])) == expected[-1:]
+
+
+def test_a_measurement_with_the_short_name_of_an_event_is_ignored():
+    assert read(table([{**FRAME[0], "name": "running", "value": "1"}])) == [None]
 
 
 def test_a_message_from_a_node_is_rejected_without_meta():
