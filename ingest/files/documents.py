@@ -121,6 +121,15 @@ class Documents:
             events.append(self._value(token, MAX_NESTING - 2))
         return events
 
+    def _array(self) -> Iterator[Found]:
+        """An array holds a record for each item, unless it is a history as Temporal's web UI shows it."""
+        for position, item in self._items("["):
+            if self.item == 1 and isinstance(item, dict) and item.keys() >= {"eventId", "eventTime"}:
+                self.list_opening, self.item = "", 0
+                yield f"line {self.record_line}", self._checked({"events": [item, *self._history()]})
+                return
+            yield position, item
+
     def _cells(self) -> Iterator[tuple[str, str, Any]]:
         for _, column in self._keys():
             if next(self._tokens)[0] != "start_map":
@@ -165,7 +174,7 @@ class Documents:
             self._tokens = tokens
             self._begin()
             if token[0] == "start_array":
-                yield from self._items("[")
+                yield from self._array()
             elif token[0] == "start_map":
                 yield from self._object()
             elif token[1] is not None:

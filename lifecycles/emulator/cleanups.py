@@ -28,8 +28,11 @@ def _fields(record: EmulatorRecord, entry_type: str, step: str) -> dict[str, Any
     return {**run_names(record, record.run_id), "type": entry_type, "step": step, "serial": serial or None}
 
 
-def step_reached(draft: Draft, stream: str, record: EmulatorRecord, name: str, state: str, flag: bool = False) -> None:
-    step_id = entity_id(stream, "cleanup", f"{record.run_id}/{name}")
+def step_reached(
+    draft: Draft, stream: str, record: EmulatorRecord, name: str, state: str, flag: bool = False, suffix: str = ""
+) -> None:
+    """Move a step. With `flag`, a move of one that has ended is flagged. `suffix` tells apart steps of one name."""
+    step_id = entity_id(stream, "cleanup", f"{record.run_id}/{name}{suffix}")
     step = draft.get(step_id)
     if step and step.closed and not flag:
         return

@@ -3,17 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-from msgspec.structs import replace
-
 from lifecycles.builtin.heartbeats import is_overdue
-from lifecycles.emulator.machines import BOOTING, HOST
-from lifecycles.engine.model import Effects, Entity, Kind, Lifecycle, SelfReporting, Surroundings
+from lifecycles.emulator.machines import HOST
+from lifecycles.engine.model import Effects, Entity, Kind, Lifecycle, SelfReporting
 from lifecycles.engine.state_machine import Draft, Entities, all_entities, stated
-from schemas.keys import stream_key
-from schemas.records.emulator import HOST_LIFECYCLE, HOST_SUBJECT, EmulatorRecord
+from schemas.records.emulator import HOST_LIFECYCLE, HOST_SUBJECT, PLATFORMS, EmulatorRecord, platform_of
 from schemas.times import format_time, parse_time
 
-_KEPT_DEPARTURES = 64
+KEPT_DEPARTURES = 64
+_MOST_LEFT_OUT = 1024  # as many as one snapshot holds
 
 
 def _apply(stream: str, before: Entities, record: EmulatorRecord) -> tuple[Entities, Effects]:
@@ -30,54 +28,39 @@ def _apply(stream: str, before: Entities, record: EmulatorRecord) -> tuple[Entit
     known_until = (now if record.ttl else None) if record.ok else host.detail["known_until"] or now
     draft.note(host, known_until=known_until)
     if record.ok:
-        known = {(each["serial"], each["name"]): each["first_seen"] for each in host.detail["devices"]}
-        free_at = {each["serial"]: each["serial_free_at"] for each in host.detail["devices"]}
-        devices = [
-            {
-                "serial": each.serial,
-                "name": each.name,
-                "booted": each.booted,
-                "first_seen": known.pop((each.serial, each.name), now),
-                "serial_free_at": free_at.get(each.serial, host.detail["last_good"]),  # the last snapshot without it
-            }
-            for each in record.devices
-        ]
-        left = {name or serial: now for serial, name in known}
-        departed = [*(pair for pair in host.detail["departed"].items() if pair[0] not in left), *left.items()]
-        draft.note(host, last_good=now, devices=devices, departed=dict(departed[-_KEPT_DEPARTURES:]))
+        _take_list(draft, host, record)
     return draft.finish()
 
 
-def host_id(avd: Entity) -> str:
-    return stream_key(HOST_LIFECYCLE, avd.fields["host"] or "default")
+def _take_list(draft: Draft, host: Entity, record: EmulatorRecord) -> None:
+    """A list of one platform leaves the other's devices as they were."""
+    now, only = format_time(record.time), record.attributes.get("platform")
+    left_out = {each: listed_at(host, each) for each in PLATFORMS if only in PLATFORMS and each != only}
+    known = {(each["serial"], each["name"]): each for each in host.detail["devices"]}
+    # The last snapshot without each serial.
+    free_at = {each["serial"]: each["serial_free_at"] for each in host.detail["devices"]}
+    devices = [
+        {
+            "serial": each.serial,
+            "name": each.name,
+            "booted": each.booted,
+            "first_seen": known.pop((each.serial, each.name), {}).get("first_seen", now),
+            "serial_free_at": free_at.get(each.serial, listed_at(host, platform_of(each.serial))),
+        }
+        for each in record.devices
+    ]
+    devices += [each for (serial, _), each in known.items() if platform_of(serial) in left_out][:_MOST_LEFT_OUT]
+    left = {name or serial: now for serial, name in known if platform_of(serial) not in left_out}
+    departed = [*(pair for pair in host.detail["departed"].items() if pair[0] not in left), *left.items()]
+    draft.note(host, last_good=now, devices=devices, departed=dict(departed[-KEPT_DEPARTURES:]))
+    if left_out or "left_out" in host.detail:
+        draft.note(host, left_out=left_out)
 
 
-def up_since(avd: Entity) -> str | None:
-    """From when a snapshot must list it. Its boot may have failed, or lie before the start of its history."""
-    return avd.detail["ready_at"] or (None if avd.state in BOOTING else format_time(avd.since))
-
-
-def is_device(avd: Entity, device: dict[str, Any]) -> bool:
-    """By name where both have one. Otherwise by serial, unless that port has been free since the emulator had it."""
-    if avd.fields["name"] and device["name"]:
-        return bool(avd.fields["name"] == device["name"])
-    if not avd.fields["serial"] or avd.fields["serial"] != device["serial"]:
-        return False
-    free_at, up = device["serial_free_at"], up_since(avd)
-    return not (free_at and up and free_at > up)
-
-
-def as_seen_on_host(avd: Entity, surroundings: Surroundings) -> Entity:
-    """The emulator, as `vanished` if it was up and a later good snapshot of its host does not list it."""
-    host = surroundings.get(host_id(avd))
-    if not host or avd.closed or not (up := up_since(avd)) or (seen := host.detail["last_good"] or "") <= up:
-        return avd
-    is_nameless = not (avd.fields["name"] or avd.fields["serial"])  # so any device could be it
-    if any(is_nameless or is_device(avd, device) for device in host.detail["devices"]):
-        return avd
-    departures = [host.detail["departed"].get(avd.fields[key], "") for key in ("name", "serial")]
-    since = max(avd.since, parse_time(next((each for each in departures if each > up), seen)))
-    return replace(avd, state="vanished", reason=f"absent from host {host.fields['host']}", since=since, closed=True)
+def listed_at(host: Entity, platform: str) -> str | None:
+    """The time of the host's last good snapshot of a platform."""
+    time: str | None = host.detail.get("left_out", {}).get(platform, host.detail["last_good"])
+    return time
 
 
 def _known_until(host: Entity, watchers: Sequence[Entity]) -> int | None:

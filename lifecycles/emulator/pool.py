@@ -21,7 +21,7 @@ _RANKS = ranked(
 )
 _POOL_DETAIL: dict[str, Any] = {
     **dict.fromkeys(["dialect", "capacity", "max_queue", "lease_timeout_ms", "available", "room_since", "over_since"]),
-    **{"queued": 0, "active": 0, "expired": 0},
+    **{"queued": 0, "active": 0, "expired": 0, "last_paused": None},
 }
 
 
@@ -38,6 +38,10 @@ def _holder(lease: Entity) -> object:
 def _slots_in_use(draft: Draft) -> int:
     """A holder's second request is granted without taking another slot."""
     return len(set(map(_holder, _leases(draft, "active"))))
+
+
+def _is_over_capacity(draft: Draft, pool: Entity) -> bool:
+    return pool.detail["capacity"] is not None and _slots_in_use(draft) > pool.detail["capacity"]
 
 
 def _end(draft: Draft, pool: Entity, lease: Entity, outcome: str, reason: str, inferred: bool) -> None:
@@ -62,9 +66,13 @@ def _grant(draft: Draft, pool: Entity, lease: Entity) -> None:
     # Expiry writes no event. A grant that needs an overdue lease's slot is what shows it.
     overdue = [each for each in _leases(draft, "active") if each.detail["expires_at"]]
     for each in sorted(overdue, key=lambda each: each.detail["expires_at"]):
-        has_no_room = pool.detail["capacity"] is not None and _slots_in_use(draft) > pool.detail["capacity"]
-        if has_no_room and parse_time(each.detail["expires_at"]) < draft.time:
+        if _is_over_capacity(draft, pool) and parse_time(each.detail["expires_at"]) < draft.time:
             _end(draft, pool, each, "expired", "its slot went to another run", inferred=True)
+    # A runner's pause may cancel its runs, and a runner never grants a slot that is taken.
+    paused = pool.detail.get("last_paused") if pool.detail["dialect"] == "runner" else None
+    for each in _leases(draft, "active") if paused else ():
+        if _is_over_capacity(draft, pool) and each.id != lease.id and each.detail["granted"] <= paused:
+            _end(draft, pool, each, "released", "the runner was paused", inferred=True)
 
 
 def _named(draft: Draft, stream: str, record: EmulatorRecord, outcome: str) -> list[Entity]:
@@ -113,6 +121,8 @@ def _pool_changed(draft: Draft, pool: Entity, record: EmulatorRecord) -> None:
     elif event in _POOL_STATES:
         draft.move(POOL, pool, _POOL_STATES[event], record.reason)
     draft.note(pool, **stated(capacity=record.capacity, max_queue=record.max_queue, lease_timeout_ms=record.timeout_ms))
+    if event == "pool.paused":
+        draft.note(pool, last_paused=format_time(draft.time))
     if event in ("pool.started", "pool.closed"):
         why = "the pool was reset" if event == "pool.started" else "the pool closed"
         for lease in _leases(draft, "queued", "active"):
@@ -182,4 +192,5 @@ POOLS = Lifecycle(
     apply=_apply,
     entities=all_entities,
     closed=lambda state: all(entity.closed for entity in state.by_id.values()),
+    version=2,
 )

@@ -3,8 +3,8 @@
 from typing import Any, NotRequired
 
 from lifecycles.emulator import cleanups, devices
-from lifecycles.emulator.host import as_seen_on_host
 from lifecycles.emulator.machines import AVD, LETTER, OUTCOMES, RECORDING, RUN, STEP
+from lifecycles.emulator.placement import as_seen_on_host
 from lifecycles.engine.model import Effects, Entity, Kind, Lifecycle, ranked
 from lifecycles.engine.state_machine import Draft, Entities, all_entities, stated
 from schemas.keys import entity_id
@@ -15,11 +15,11 @@ KEPT_SETTLED_RUNS = 2
 _RANKS = ranked(
     [
         *("run.started", "run.phase_changed", "run.cancel_requested", "run.cleanup_skipped"),
-        *list(devices.AVD_STATES)[:6],
+        *list(devices.AVD_STATES)[:7],
         *list(devices.RECORDING_STATES)[:3],
         *("flow.started", "flow.finished", "step.failed"),
         *list(devices.RECORDING_STATES)[3:],
-        *list(devices.AVD_STATES)[6:],
+        *list(devices.AVD_STATES)[7:],
         *("cleanup.step", *cleanups.LETTER_STATES, "run.closed"),
     ]
 )
@@ -87,6 +87,8 @@ def _run_changed(draft: Draft, run: Entity, record: EmulatorRecord) -> None:
         draft.effects.illegal(f"{run.kind} cannot end as {record.outcome} after it ended as {run.fields['outcome']}")
     elif record.type == "run.started" and run.closed:
         draft.effects.illegal(f"{run.kind} cannot start once it is closed; give each run its own `run_id`")
+    elif record.type == "run.started" and record.reason == "reset":
+        devices.hand_over(draft, run)
     elif record.type == "run.cancel_requested":
         draft.note(run, cancel_requested=run.detail["cancel_requested"] or format_time(record.time))
     elif record.type == "run.cleanup_skipped":
@@ -204,5 +206,6 @@ WORKFLOW = Lifecycle(
     apply=_apply,
     entities=all_entities,
     closed=lambda state: all(map(_is_settled, state.by_id.values())),
+    version=2,
     may_be_large=lambda state: len(state.by_id) > 8,  # An entity's texts are clipped to under 1 MiB in all.
 )

@@ -35,7 +35,9 @@ def import_(
     namespace: Annotated[str | None, typer.Option(help="The namespace of Temporal histories that show none.")] = None,
     emulator_host: Annotated[
         str | None,
-        typer.Option(help="The host of the emulators in histories and avdctl's lists.", show_default="default"),
+        typer.Option(
+            help="The host of the emulators in histories and avdctl's lists.", show_default="runner or default"
+        ),
     ] = None,
     at: Annotated[
         str | None, typer.Option(metavar="TIME", help="When avdctl's list was taken.", show_default="the file's time")

@@ -10,6 +10,7 @@ from schemas.records.base import HEARTBEAT, SOURCE_LIFECYCLE, WATCH_GAP, Count, 
 HOST_LIFECYCLE = "host"
 # Hosts and namespaces share a topic, and both are often called `default`. This goes before a host's name as a subject.
 HOST_SUBJECT = "host:"
+PLATFORMS = ("android", "ios")
 _LIFECYCLES = {  # by what comes before the dot in a type
     "host": HOST_LIFECYCLE,
     **dict.fromkeys(["pool", "lease"], "pool"),
@@ -19,6 +20,11 @@ _LIFECYCLES = {  # by what comes before the dot in a type
 # A workflow's id often holds another's, such as a semaphore's holds its runner's.
 WorkflowId = Annotated[str, Meta(max_length=1000)]
 Milliseconds = Annotated[int, Meta(ge=0, le=10**12)]
+
+
+def platform_of(serial: str) -> str:
+    """Tell from a serial that avdctl lists whether it is `android`'s, or the UDID of an `ios` simulator."""
+    return "ios" if serial and not serial.startswith("emulator-") else "android"
 
 
 class Device(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):

@@ -51,6 +51,20 @@ def test_each_shape_is_one_snapshot(listing, serials, indent):
     assert (event.record.host, event.time, event.record.ttl, event.record.ok) == ("default", START, 0, True)
 
 
+@pytest.mark.parametrize(
+    ("listing", "platform"),
+    [({"android": [ANDROID], "ios": None}, None), ([ANDROID], "android"), (None, "android"), ([IOS], "ios")],
+)
+def test_an_array_speaks_for_one_platform(listing, platform):
+    [event] = read(json.dumps(listing))
+    assert event.record.attributes.get("platform") == platform
+
+
+@pytest.mark.parametrize("frame", ["```json\n{}\n```\n", "// from the lab\n{}\n"])
+def test_an_array_may_have_a_fence_or_a_comment(frame):
+    assert read(frame.format(json.dumps([ANDROID], indent=2))) == read(json.dumps([ANDROID]))
+
+
 def test_an_empty_array_is_a_snapshot_only_of_a_named_host():
     assert read("[]") == []
     assert [(event.record.host, event.record.devices) for event in read("[]\n", emulator_host="h")] == [("h", [])]

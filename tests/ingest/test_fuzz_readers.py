@@ -23,10 +23,10 @@ from schemas.times import format_time, parse_time
 from schemas.versions import NEWEST, SCHEMAS
 from schemas.wire import framing
 from schemas.wire.user_schemas import writer_for
-from tests.ingest import test_temporal_translation as temporal
 from tests.ingest.test_import_formats import LAYOUTS, container, joined
 from tests.ingest.test_waggle_import import record as waggle_record
 from tests.support.inputs import bombs, pods
+from tests.support.inputs import histories as temporal
 from tests.support.inputs.events import at, avro
 from tests.support.inputs.files import read_file
 from tests.support.inputs.mutation import damaged, mutated, rounds

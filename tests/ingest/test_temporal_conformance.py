@@ -9,6 +9,7 @@ import pytest
 from ingest.sources.temporal.translate import history_events
 from lifecycles.shipped import SHIPPED
 from tests.support.inputs.events import admitted, anomalies, entities
+from tests.support.inputs.history_forms import FORMS
 from tests.support.inputs.scenarios import namespace_of, scenario_events
 from tests.support.running.in_process import client_command
 
@@ -69,7 +70,9 @@ def test_final_states(conformance, scenario):
         [each.state for each in entities(result, "recording")],
         [(each.state, each.detail["retry_count"]) for each in letters],
     )
-    assert (run.detail["dialect"], avd.fields["host"]) == (scenario.partition("/")[0], "default")
+    dialect = scenario.partition("/")[0]
+    host = f"{namespace_of(scenario)}/runner-a" if dialect == "runner" else "default"
+    assert (run.detail["dialect"], avd.fields["host"]) == (dialect, host)
     holder = [leases[0].fields[f"holder_{name}"] for name in ("namespace", "workflow_id", "run_id")]
     assert holder == [namespace_of(scenario), run.fields["workflow_id"], run.fields["run_id"]]
     assert not any(secret in json.dumps(events) for secret in ("appId", "name: wallet-check", "/apps/wallet.apk"))
@@ -103,6 +106,18 @@ def test_no_event_depends_on_later_history(conformance, scenario):
             for length in range(1, len(history), 3):
                 early = history_events({"events": history[:length]}, namespace_of(scenario), "h")
                 assert early == whole[: len(early)], (file.name, length)
+
+
+@pytest.mark.parametrize("scenario", FINAL_STATES)
+def test_each_form_of_the_web_ui_gives_the_same_events(conformance, scenario):
+    def records(events):
+        return [admitted(each).record for each in history_events({"events": events}, "ns", "h")]
+
+    for file in (conformance / "temporal" / scenario).glob("*.json"):
+        if file.name != "list.json":
+            history = json.loads(file.read_text())["events"]
+            for name, form in FORMS.items():
+                assert records(form(history)) == records(history), (file.name, name)
 
 
 def test_files_imported_one_by_one_in_the_worst_order(conformance, launch):

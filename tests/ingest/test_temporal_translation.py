@@ -1,103 +1,12 @@
 """Small histories, for what the recorded ones do not cover."""
 
-import base64
 import json
-from io import BytesIO
 
 import pytest
 
-from ingest.files.detection import Names
 from ingest.files.reading import Rejected
-from ingest.sources.temporal.translate import history_events
 from tests.support.inputs.events import anomalies, at, entities, fold
-from tests.support.inputs.files import read_file
-
-FAILURE = {"message": "outer", "cause": {"message": "broke", "applicationFailureInfo": {"type": "E1"}}}
-
-
-def payloads(value, encoding=b"json/plain"):
-    data = base64.b64encode(json.dumps(value).encode()).decode()
-    return {"payloads": [{"metadata": {"encoding": base64.b64encode(encoding).decode()}, "data": data}]}
-
-
-class History:
-    def __init__(self, workflow_type, given=None, run_id="r1", start=0, **attributes):
-        self.events, self._start = [], start
-        names = {"workflowType": {"name": workflow_type}, "workflowId": "w", "originalExecutionRunId": run_id}
-        self.add("workflowExecutionStarted", input=payloads(given), **names, **attributes)
-
-    def add(self, kind, **attributes):
-        number = len(self.events) + 1
-        self.events.append(
-            {"eventId": str(number), "eventTime": at(self._start + number), f"{kind}EventAttributes": attributes}
-        )
-        return str(number)
-
-    def schedule(self, name, **payload):
-        return self.add("activityTaskScheduled", activityType={"name": name}, input=payloads({"payload": payload}))
-
-    def activity(self, activity_name, given, output=None, fails=False):
-        scheduled = self.add(
-            "activityTaskScheduled", activityType={"name": activity_name}, input=payloads({"payload": given})
-        )
-        if fails:
-            self.add("activityTaskFailed", scheduledEventId=scheduled, failure=FAILURE)
-        else:
-            self.add("activityTaskCompleted", scheduledEventId=scheduled, result=payloads({"output": output}))
-
-    def signal(self, name, sent=False, **given):
-        kind = "signalExternalWorkflowExecutionInitiated" if sent else "workflowExecutionSignaled"
-        self.add(kind, signalName=name, input=payloads(given))
-
-    def update(self, name, status="", fails=False, **given):
-        update_id, request = f"u{len(self.events)}", {"input": {"name": name, "args": payloads(given)}}
-        self.add("workflowExecutionUpdateAccepted", protocolInstanceId=update_id, acceptedRequest=request)
-        outcome = {"failure": FAILURE} if fails else {"success": payloads({"status": status})}
-        self.add("workflowExecutionUpdateCompleted", meta={"updateId": update_id}, outcome=outcome)
-
-    def acquire(self, lease, **answer):
-        self.signal("PoolAcquireSlot", **holder(lease))
-        if answer:
-            self.signal("PoolSlotResponse", sent=True, **holder(lease), **answer)
-
-    def translated(self):
-        return history_events({"events": self.events}, "ns", "h")
-
-    def read(self, **names):
-        return list(read_file("f", BytesIO(json.dumps({"events": self.events}, indent=1).encode()), Names(**names)))
-
-
-def holder(lease):
-    return {"request_id": lease, "workflow_id": f"w-{lease}", "run_id": f"r-{lease}"}
-
-
-def folded(*histories):
-    events = [event for history in histories for event in history.translated()]
-    assert len({event["event_id"] for event in events}) == len(events)
-    result = fold(*events)
-    assert not anomalies(result)
-    return result
-
-
-def leases(*histories):
-    return {each.fields["lease"]: each.state for each in entities(folded(*histories), "lease")}
-
-
-def one(kind, *histories):
-    [entity] = entities(folded(*histories), kind)
-    return entity
-
-
-def pool(state=None, **options):
-    return History("avd-pool-manager", {"payload": {"state": state}}, **options)
-
-
-def semaphore(state=None, **options):
-    return History("mobile-runner-semaphore", {"payload": {"capacity": 1, "state": state}}, **options)
-
-
-def run():
-    return History("Dynamic Pipeline Workflow")
+from tests.support.inputs.histories import History, folded, holder, leases, one, payloads, pool, run, semaphore
 
 
 def test_a_pool_that_continues_as_new_keeps_only_the_leases_that_it_carries():
@@ -165,6 +74,55 @@ def test_the_ends_of_a_ticket():
     }
 
 
+def with_a_running_ticket(history):
+    for ticket in ("running", "waiting"):
+        history.update("EnqueueRun", ticket_id=ticket)
+    history.activity("Start queued pipeline", {"ticket_id": "running"}, {"workflow_id": "a", "run_id": "b"})
+    return history
+
+
+@pytest.mark.parametrize(
+    ("workflow", "pause"), [("mobile-runner-semaphore", "PauseRunner"), ("mobile-device-semaphore", "PauseDevice")]
+)
+def test_a_pause_that_cancels_the_running_frees_their_slots(workflow, pause):
+    history = with_a_running_ticket(History(workflow))
+    history.update(pause, cancel_running=True)
+    assert leases(history) == {"running": "released", "waiting": "queued"}
+    assert one("pool", history).state == "paused"
+
+
+def test_a_second_pause_cancels_nothing():
+    history = with_a_running_ticket(semaphore())
+    history.update("PauseRunner", cancel_running=False)
+    history.update("PauseRunner", cancel_running=True)
+    assert leases(history)["running"] == "active"
+
+
+def test_a_leader_gives_up_a_ticket_that_waits_for_other_runners():
+    history = with_a_running_ticket(semaphore())
+    for ticket in ("running", "waiting"):
+        history.signal("RunDoneSignal", sent=True, ticket_id=ticket)
+    assert leases(history) == {"running": "active", "waiting": "canceled"}
+
+
+@pytest.mark.parametrize(
+    ("status", "state"),
+    [("starting", "active"), ("running", "reclaimed"), ("failed", "failed"), ("not_found", "released")],
+)
+def test_a_follower_takes_over_what_its_leader_knows(status, state):
+    history = semaphore()
+    history.update("EnqueueRun", ticket_id="t")
+    history.signal("RunGranted", sent=True, ticket_id="t")
+    history.activity("Query mobile runner semaphore run status", {"ticket_id": "t"}, {"status": status, "run_id": "r"})
+    history.activity("Check workflow closed", {"run_id": "r"}, {"closed": True})
+    assert leases(history) == {"t": state}
+
+
+def test_a_semaphore_that_continues_as_new_stays_paused():
+    found = one("pool", semaphore({"paused": True, "pause_reason": "no heartbeat"}, continuedExecutionRunId="r0"))
+    assert (found.state, found.reason) == ("paused", "no heartbeat")
+
+
 def test_a_semaphore_knows_the_tickets_that_it_carries():
     tickets = {"a": {"status": "running", "run_id": "ra"}, "b": {"status": "queued"}, "c": {"status": "failed"}}
     history = semaphore({"run_tickets": tickets}, continuedExecutionRunId="r0")
@@ -173,10 +131,17 @@ def test_a_semaphore_knows_the_tickets_that_it_carries():
     assert leases(history) == {"a": "reclaimed", "b": "canceled"}
 
 
-def test_a_phone_is_no_emulator_and_is_still_recorded():
-    history, phone = run(), {"serial": "R5C", "type": "android_phone"}
-    history.activity("Setup mobile device", phone, phone)
-    history.activity("Start recording device screen", {"serial": "R5C"}, {"video_path": "/v"})
+@pytest.mark.parametrize(
+    ("phone_type", "setup", "start"),
+    [
+        ("android_phone", "Setup mobile device", "Start recording device screen"),
+        ("ios_phone", "Setup iOS simulator", "Start recording iOS device screen"),
+    ],
+)
+def test_a_phone_is_no_emulator_and_is_still_recorded(phone_type, setup, start):
+    history, phone = run(), {"serial": "R5C", "type": phone_type}
+    history.activity(setup, phone, phone)
+    history.activity(start, {"serial": "R5C"}, {"video_path": "/v"})
     history.activity("Cleanup mobile device", phone)
     assert entities(folded(history), "emulator") == []
     assert one("recording", history).state == "recording"
@@ -223,6 +188,22 @@ def test_a_reset_goes_on_as_another_run():
     history.add("workflowExecutionCompleted")
     outcomes = {each.fields["run_id"]: each.fields["outcome"] for each in entities(folded(history), "emulator_run")}
     assert outcomes == {"r1": None, "r2": "completed"}
+
+
+def test_a_reset_run_takes_over_the_emulator_and_may_boot_another_under_its_key():
+    first, second = run(), run()
+    for history, own in [(first, "b"), (second, "c")]:
+        history.activity("Start emulator", {}, {"serial": "emulator-5580", "clone_name": "a"})
+        history.add("workflowTaskFailed", newRunId="r2" if history is second else "")
+        history.activity("Start emulator", {}, {"serial": f"emulator-{own}", "clone_name": own})
+    first.add("workflowExecutionTerminated")
+    second.activity("Stop emulator", {"clone_name": "a"})
+    for number, event in enumerate(second.events[3:]):
+        event["eventTime"] = at(100 + number)
+    result = fold(*first.translated(), *second.translated()[3:])
+    found = {each.fields["name"]: (each.fields["run_id"], each.state) for each in entities(result, "emulator")}
+    assert found == {"a": ("r2", "deleted"), "b": ("r2", "ready"), "c": ("r2", "ready")}
+    assert not anomalies(result)
 
 
 def test_the_reconciler_tells_apart_entries_that_share_a_serial():

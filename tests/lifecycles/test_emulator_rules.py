@@ -1,7 +1,7 @@
 import pytest
 
 from lifecycles.emulator import machines
-from lifecycles.emulator.host import as_seen_on_host, host_id
+from lifecycles.emulator.placement import as_seen_on_host, host_id
 from schemas.errors import BadRecord
 from schemas.times import SECOND
 from tests.support.inputs.events import START, admitted, anomalies, at, entities, fold, host_snapshot, pool_event
@@ -260,6 +260,12 @@ def pool_after(*events):
 )
 def test_pools_count_their_leases(events, leases, counts):
     assert pool_after(*events) == (leases, counts)
+
+
+@pytest.mark.parametrize(("dialect", "first"), [("runner", "released"), ("pool", "active")])
+def test_a_runners_grant_shows_that_its_pause_freed_the_slot(dialect, first):
+    pause = [pool_event(5, "pool.paused", dialect=dialect), pool_event(6, "pool.resumed")]
+    assert pool_after(*holds(1, "a"), *pause, *holds(7, "b"), *holds(9, "c"))[0] == [first, "active", "active"]
 
 
 def as_seen_on(avd, host):

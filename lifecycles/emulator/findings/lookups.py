@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from lifecycles.emulator.findings.joins import leases_by_emulator, run_id_of, workflow_stream
-from lifecycles.emulator.host import host_id, is_device
+from lifecycles.emulator.placement import is_device, may_be_on
 from lifecycles.emulator.pool import POOLS
 from lifecycles.emulator.workflow import WORKFLOW
 from lifecycles.engine.model import Entity
@@ -34,7 +34,7 @@ def _of_devices(facts: Facts) -> Iterator[Lookup]:
         device
         for host in facts.all("host")
         for device in host.detail["devices"]
-        if not any(host_id(avd) == host.id and is_device(avd, device) for avd in avds)
+        if not any(may_be_on(avd, host, facts) and is_device(avd, device) for avd in avds)
     ]
     yield Lookup(WORKFLOW.name, "emulator", {"name": {each["name"] for each in devices if each["name"]}})
     # Every run uses the same few serials, so only those count that lasted until the device was seen.

@@ -1,9 +1,10 @@
 """Slots that are held too long, given out too often, or not given out."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from lifecycles.emulator.findings.joins import leaks_on_purpose, leases_by_emulator, run_of, workflow_name
-from lifecycles.emulator.host import host_id
+from lifecycles.emulator.placement import host_of
 from lifecycles.engine.model import Entity
 from lifecycles.findings.facts import Facts
 from lifecycles.findings.model import Limits, Rule, Suspicion
@@ -46,16 +47,27 @@ def _over_capacity(facts: Facts, _: Limits) -> Iterator[Suspicion]:
         if slots > capacity and pool.detail["over_since"]:
             yield Suspicion(pool, parse_time(pool.detail["over_since"]), message, leases, counts)
         if len(live) > capacity:
-            hosts = [facts.get(host_id(avd)) for avd in live]
+            hosts = [host_of(avd, facts) for avd in live]
             yield Suspicion(pool, live[capacity].opened, message, [*live, *hosts], counts)
 
 
+def _slots_kept_back(facts: Facts) -> Counter[str]:
+    """By pool, the queued tickets that need another runner too. Their leader takes its slot without a word."""
+    pools = {pool.id for pool in facts.open("pool") if pool.detail["dialect"] == "runner"}
+    tickets = [lease for lease in facts.open("lease") if facts.stream_of(lease) in pools]
+    runners = Counter(each.fields["lease"] for each in tickets)
+    return Counter(
+        facts.stream_of(each) for each in tickets if each.state == "queued" and runners[each.fields["lease"]] > 1
+    )
+
+
 def _stalled(facts: Facts, limits: Limits) -> Iterator[Suspicion]:
+    kept_back = _slots_kept_back(facts)
     for lease in facts.open("lease"):
         if lease.state != "queued":
             continue
         pool = facts.get(facts.stream_of(lease))
-        if pool and (room_since := pool.detail["room_since"]):
+        if pool and (room_since := pool.detail["room_since"]) and pool.detail["available"] > kept_back[pool.id]:
             message = f"{_lease_name(lease)} is queued while the pool has room"
             yield Suspicion(lease, max(lease.since, parse_time(room_since)), message, [pool])
         yield Suspicion(lease, lease.since + limits["max_wait"], f"{_lease_name(lease)} has queued too long", [pool])

@@ -9,7 +9,7 @@ from lifecycles.emulator.findings.joins import (
     run_of,
     workflow_name,
 )
-from lifecycles.emulator.host import host_id, is_device, up_since
+from lifecycles.emulator.placement import host_id, host_of, is_device, last_looked_for, up_since
 from lifecycles.engine.model import Entity
 from lifecycles.findings.facts import Facts
 from lifecycles.findings.model import Limits, Rule, Suspicion
@@ -28,10 +28,10 @@ def _letter_name(letter: Entity) -> str:
 
 def _outlived_run(facts: Facts, _: Limits) -> Iterator[Suspicion]:
     for avd in facts.open("emulator"):
-        run, host = run_of(facts, avd), facts.get(host_id(avd))
+        run, host = run_of(facts, avd), host_of(avd, facts)
         has_booted = up_since(avd) and (avd.detail["ready_at"] or avd.fields["serial"])
         if run and run.closed and has_booted and not leaks_on_purpose(run):
-            seen = host and host.detail["last_good"]
+            seen = host and last_looked_for(avd, host)
             confirmed = bool(
                 host
                 and seen
@@ -51,7 +51,7 @@ def _without_lease(facts: Facts, _: Limits) -> Iterator[Suspicion]:
         run, last = run_of(facts, avd), max(held[avd.id], key=lambda lease: lease.since, default=None)
         if last and last.closed and not leaks_on_purpose(run):
             message = f"{emulator_name(avd)} of {workflow_name(avd)} is {avd.state}, and its lease is {last.state}"
-            yield Suspicion(avd, max(last.since, avd.opened), message, [last, facts.get(host_id(avd))])
+            yield Suspicion(avd, max(last.since, avd.opened), message, [last, host_of(avd, facts)])
 
 
 def _not_uploaded(facts: Facts, _: Limits) -> Iterator[Suspicion]:
@@ -97,7 +97,7 @@ def _reused_serial(facts: Facts, _: Limits) -> Iterator[Suspicion]:
             if is_newer and not avd.closed:
                 taken = parse_time(avd.detail["ready_at"]) if avd.detail["ready_at"] else avd.opened
                 message = f"{_letter_name(letter)} would now stop {emulator_name(avd)} of {workflow_name(avd)}"
-                yield Suspicion(letter, max(letter.opened, taken), message, [avd, facts.get(host_id(avd))], part=avd.id)
+                yield Suspicion(letter, max(letter.opened, taken), message, [avd, host_of(avd, facts)], part=avd.id)
 
 
 RULES = [

@@ -17,7 +17,7 @@ from schemas.errors import WrongCall
 
 def avdctl(
     command: Annotated[str, typer.Option(help="How to run avdctl. `ps --json` is added to it.")] = "avdctl",
-    emulator_host: Annotated[str, typer.Option(help="Your name for the host, as its runs have it.")] = DEFAULT_HOST,
+    emulator_host: Annotated[str, typer.Option(help="The host's name, which is usually its runner's.")] = DEFAULT_HOST,
     interval: Annotated[float, typer.Option(help="Seconds between snapshots.")] = 15,
     url: ToUrl = None,
     kafka: ToKafka = None,

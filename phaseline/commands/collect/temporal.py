@@ -63,7 +63,9 @@ def temporal(
     namespace: Annotated[
         list[str] | None, typer.Option("--namespace", "-n", help="Give it once for each.", show_default="all")
     ] = None,
-    emulator_host: Annotated[str, typer.Option(help="Your name for the host of the emulators.")] = DEFAULT_HOST,
+    emulator_host: Annotated[
+        str, typer.Option(help="Your name for the host of the emulators.", show_default="their runners, or `default`")
+    ] = DEFAULT_HOST,
     interval: Annotated[float, typer.Option(help="Seconds between passes.")] = 10,
     tls: Annotated[
         bool | None, typer.Option("--tls/--no-tls", show_default="on with an API key or any --tls-* option")

@@ -3,7 +3,8 @@
 from typing import Any
 
 from ingest.json_values import Json
-from ingest.sources.temporal.translate.history import argument, items, members, name, text
+from ingest.sources.temporal.translate.history import items, members, name, text
+from ingest.sources.temporal.translate.payloads import argument
 from ingest.sources.temporal.translate.translator import Activity, fact
 
 # Each activity's action, and the dialect that it gives away.
@@ -12,12 +13,16 @@ _ACTIVITIES = {
     "Setup mobile device": ("boot", "runner"),
     "Setup iOS simulator": ("boot", "runner"),
     "Install APK on device": ("install", ""),
+    "Install iOS app on device": ("install", ""),
     "Start recording emulator screen": ("record", "pool"),
     "Start recording device screen": ("record", "runner"),
+    "Start recording iOS device screen": ("record", ""),
     "Stop recording emulator screen": ("stop_recording", "pool"),
     "Stop recording device screen": ("stop_recording", "runner"),
+    "Stop recording iOS device screen": ("stop_recording", ""),
     "Make an HTTP request": ("upload", "pool"),
     "Make an internal HTTP request": ("upload", "runner"),
+    "Make an HTTP request to a mobile runner": ("upload", ""),
     "Stop emulator": ("stop", "pool"),
     "Cleanup mobile device": ("stop", "runner"),
 }
@@ -31,6 +36,7 @@ EVENTS = {
     "stop": ("avd.stopping", "avd.deleted", "avd.stop_failed"),
 }
 _UPLOAD_ROUTES = ("/store-pipeline-result", "/credimi/pipeline-result")
+_PHONES = ("android_phone", "ios_phone")
 
 
 def device_names(payload: Any) -> dict[str, str]:
@@ -49,15 +55,33 @@ def recognise(activity: Activity, attributes: Json, host: str) -> str:
     action, dialect = _ACTIVITIES[activity.name]
     payload = members(argument(attributes, "input"), "payload")
     if action == "upload":
-        if not text(payload, "url").partition("?")[0].rstrip("/").endswith(_UPLOAD_ROUTES):
+        if not (text(payload, "url") or text(payload, "path")).partition("?")[0].rstrip("/").endswith(_UPLOAD_ROUTES):
             return ""
         payload = {"video_path": text(payload, "body", "video_path")}
     fields = {"avd": activity.id} if action == "boot" else device_names(payload)
     is_avds = EVENTS[action][1].startswith("avd.")
     # A phone is neither cloned nor deleted, but its recording still has to be stored.
-    if fields and not (is_avds and payload.get("type") == "android_phone"):
+    if fields and not (is_avds and payload.get("type") in _PHONES):
         activity.action, activity.fields = action, {**fields, "host": host} if is_avds else fields
     return dialect
+
+
+def is_runners_setup(activity: Activity) -> bool:
+    return _ACTIVITIES.get(activity.name) == ("boot", "runner")
+
+
+def runner_of(attributes: Json) -> str:
+    """The runner that a device's activity is for. Each has a task queue of its own, which only an upload is not on."""
+    payload, queue = members(argument(attributes, "input"), "payload"), name(attributes, "taskQueue", "name")
+    named = name(payload, "device_name") or name(payload, "body", "runner_identifier")
+    return (named or (queue.removesuffix("-TaskQueue") if queue.endswith("-TaskQueue") else "")).strip("/")
+
+
+def assigned(activity: Activity, attributes: Json) -> list[Json]:
+    """What a runner's setup says of its emulator. It is an event apart, so reading a history again can add it."""
+    runner, device_type = runner_of(attributes), name(argument(attributes, "input"), "payload", "type")
+    known = {"host": runner, "attributes": {"device_type": device_type} if device_type else None}
+    return [fact("avd.assigned", avd=activity.id, **known)] if runner or device_type else []
 
 
 def began(activity: Activity) -> list[Json]:

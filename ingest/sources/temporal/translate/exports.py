@@ -1,7 +1,11 @@
-"""What `temporal workflow show -o json` and `temporal workflow list -o json` print."""
+"""Histories and lists of workflows, as Temporal's command line, web UI and HTTP API give them."""
+
+from operator import attrgetter
+from typing import Any
 
 from ingest.json_values import Json, at
-from ingest.sources.temporal.translate.history import HistoryEvent, argument, history_event, items, text
+from ingest.sources.temporal.translate.history import HistoryEvent, history_event, items, text
+from ingest.sources.temporal.translate.payloads import argument
 from ingest.sources.temporal.translate.semaphore import Semaphore
 from ingest.sources.temporal.translate.workflows import translator_for
 from schemas.errors import BadRecord
@@ -11,12 +15,17 @@ _NAME_THE_NAMESPACE = ("signalExternalWorkflowExecutionInitiated", "startChildWo
 _SEMAPHORES_NAMESPACE = "default"
 
 
+def _events(history: Json) -> list[Any]:
+    return items(history, "events") or items(history, "history", "events")
+
+
 def is_history(value: Json) -> bool:
-    return any(at(event, "eventId") for event in items(value, "events")[:1])
+    return any(at(event, "eventId") for event in _events(value)[:1])
 
 
 def is_listed_workflow(value: Json) -> bool:
-    return bool(text(value, "execution", "workflowId"))
+    is_from_web_ui = any(text(each, "runId") for each in items(value, "workflows")[:1])
+    return is_from_web_ui or bool(text(value, "execution", "workflowId"))
 
 
 def _namespace_shown(events: list[HistoryEvent]) -> str:
@@ -27,7 +36,7 @@ def _namespace_shown(events: list[HistoryEvent]) -> str:
 
 def history_events(history: Json, namespace: str | None, host: str) -> list[Json]:
     """Translate a whole history. `namespace` is for one that does not show its own. Raises BadRecord."""
-    events = [history_event(each) for each in history["events"]]
+    events = sorted(map(history_event, _events(history)), key=attrgetter("id"))  # Some web UIs save the newest first.
     if not (translator := translator_for(events[0], "", host)):
         return []
     fallback = _SEMAPHORES_NAMESPACE if isinstance(translator, Semaphore) else namespace or ""

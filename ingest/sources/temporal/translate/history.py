@@ -1,10 +1,9 @@
 """Read a history's events in Temporal's JSON form. Any value may be missing or of the wrong type."""
 
-import base64
 from dataclasses import dataclass
 from typing import Any
 
-from ingest.json_values import Json, at, parse_json
+from ingest.json_values import Json, at
 from schemas.errors import BadRecord
 from schemas.events import with_repeat_token
 from schemas.masking import format_1, mask
@@ -12,6 +11,13 @@ from schemas.records.emulator import EmulatorRecord
 
 _ATTRIBUTES = "EventAttributes"
 _LONGEST_NAME, _LONGEST_MESSAGE = 256, 1000
+# Older tools spell a timeout's type in the first way.
+_TIMEOUT_TYPES = {
+    "StartToClose": "TIMEOUT_TYPE_START_TO_CLOSE",
+    "ScheduleToStart": "TIMEOUT_TYPE_SCHEDULE_TO_START",
+    "ScheduleToClose": "TIMEOUT_TYPE_SCHEDULE_TO_CLOSE",
+    "Heartbeat": "TIMEOUT_TYPE_HEARTBEAT",
+}
 
 
 @dataclass(frozen=True)
@@ -26,7 +32,7 @@ def history_event(value: Any) -> HistoryEvent:
     event_id = str(at(value, "eventId"))
     if not (event_id.isascii() and event_id.isdigit() and len(event_id) < 13 and text(value, "eventTime")):
         raise BadRecord("an event of the history has no `eventId` or no `eventTime`")
-    key = next((key for key in value if key.endswith(_ATTRIBUTES)), "")
+    key = next((key for key in value if key.endswith(_ATTRIBUTES) and value[key] is not None), "")
     return HistoryEvent(int(event_id), value["eventTime"], key.removesuffix(_ATTRIBUTES), members(value, key))
 
 
@@ -40,16 +46,21 @@ def name(value: Any, *path: str) -> str:
 
 
 def message(value: Any, *path: str) -> str:
-    """Read free text, which `with_short_messages` has yet to mask."""
+    """Read free text, which `finished` has yet to mask."""
     return text(value, *path)[: 8 * _LONGEST_MESSAGE]
 
 
-def with_short_messages(event: Json) -> Json:
-    """Mask a JSON event's free text and then cut it, since half a secret may no longer look like one."""
+def finished(event: Json) -> Json:
+    """Give a JSON event its last form, with a note of the one in which format 1 may have stored it.
+
+    Free text is masked and then cut, since half a secret may no longer look like one. `meant` becomes `avd`.
+    """
+    corrections = {"avd": event.pop("meant", ""), "error_type": _TIMEOUT_TYPES.get(event.get("error_type", ""))}
     today, former = (
         event | {field: masking(event[field])[:_LONGEST_MESSAGE] for field in ("message", "reason") if field in event}
         for masking in (mask, format_1.mask)
     )
+    today |= {field: value for field, value in corrections.items() if value}
     return with_repeat_token(today, former, EmulatorRecord)
 
 
@@ -70,23 +81,6 @@ def members(value: Any, *path: str) -> Json:
 
 def items(value: Any, *path: str) -> list[Any]:
     return found if isinstance(found := at(value, *path), list) else []
-
-
-def decoded(payload: Any) -> Any:
-    """Decode a JSON payload. Raises BadRecord, since to go on without it would give wrong states."""
-    try:
-        encoding = base64.b64decode(text(payload, "metadata", "encoding"))
-        data = base64.b64decode(text(payload, "data"))
-    except ValueError:
-        raise BadRecord("a payload of the history is not base64") from None
-    if data and not encoding.startswith(b"json/"):
-        raise BadRecord("a payload of the history is not plain JSON; those that a codec has encrypted cannot be read")
-    return parse_json(data) if data else None
-
-
-def argument(value: Any, *path: str) -> Any:
-    """The first of the payloads at `path`."""
-    return decoded(next(iter(items(value, *path, "payloads")), None))
 
 
 def failure_fields(failure: Any) -> Json:

@@ -4,16 +4,8 @@ from typing import Any
 
 from ingest.json_values import Json, at
 from ingest.sources.temporal.translate import pools
-from ingest.sources.temporal.translate.history import (
-    argument,
-    items,
-    members,
-    message,
-    milliseconds,
-    name,
-    positive,
-    text,
-)
+from ingest.sources.temporal.translate.history import items, members, message, milliseconds, name, positive, text
+from ingest.sources.temporal.translate.payloads import argument
 from ingest.sources.temporal.translate.translator import OUTCOMES, Facts, Translator, fact
 
 # What the pool manager takes when its input leaves them out.

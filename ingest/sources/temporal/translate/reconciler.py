@@ -4,7 +4,8 @@ from typing import Any
 
 from ingest.json_values import Json, at
 from ingest.sources.temporal.translate import devices
-from ingest.sources.temporal.translate.history import argument, items, message, name, positive, text
+from ingest.sources.temporal.translate.history import items, message, name, positive, text
+from ingest.sources.temporal.translate.payloads import argument
 from ingest.sources.temporal.translate.translator import Activity, Facts, Translator, fact
 
 

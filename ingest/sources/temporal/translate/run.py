@@ -6,8 +6,6 @@ from ingest.json_values import Json, at
 from ingest.sources.temporal.translate import devices
 from ingest.sources.temporal.translate.history import (
     HistoryEvent,
-    argument,
-    decoded,
     failure_fields,
     members,
     message,
@@ -15,6 +13,7 @@ from ingest.sources.temporal.translate.history import (
     positive,
     text,
 )
+from ingest.sources.temporal.translate.payloads import argument, search_attribute
 from ingest.sources.temporal.translate.translator import CONTINUED, OUTCOMES, Activity, Facts, Translator, fact
 
 _FLOW = "Run a mobile automation workflow"
@@ -35,6 +34,7 @@ _PHASES = {
 class Run(Translator):
     pipeline: str = ""
     phase: str = "running"
+    runners: dict[str, str] = {}  # noqa: RUF012 (each with the key of its device, or none if it has several)
 
     def _json_event(self, event: HistoryEvent, number: int, fields: Json) -> Json:
         return {**super()._json_event(event, number, fields), "run_id": self.run_id}
@@ -45,13 +45,14 @@ class Run(Translator):
         elif kind == "reset":
             yield fact("run.started", pipeline=self.pipeline, reason="reset")
         elif kind == "upsertWorkflowSearchAttributes":
-            if status := name(decoded(at(attributes, "searchAttributes", "indexedFields", "status"))):
+            if status := name(search_attribute(attributes, "status")):
                 self.dialect = "pool"
                 yield fact("run.phase_changed", phase=status)
         elif kind == "workflowExecutionCancelRequested":
             yield fact("run.cancel_requested", reason=message(attributes, "cause"))
         elif kind == "workflowExecutionSignaled" and attributes.get("signalName") == "pipeline-cancellation-policy":
-            if at(policy := argument(attributes, "input"), "skip_runner_cleanup") is True:
+            policy = argument(attributes, "input")
+            if at(policy, "skip_runner_cleanup") is True or at(policy, "skip_device_cleanup") is True:
                 yield fact("run.cleanup_skipped", reason=message(policy, "reason"))
         elif kind in OUTCOMES or kind == CONTINUED:
             yield from self._closed(kind, attributes)
@@ -66,9 +67,12 @@ class Run(Translator):
 
     def scheduled(self, activity: Activity, attributes: Json) -> Facts:
         self.dialect = devices.recognise(activity, attributes, self.host) or self.dialect
+        self._tell_apart(activity, attributes)
         if activity.action:
             for each in devices.began(activity):
-                yield from self._with_phase(each)
+                yield from self._with_phase(each, activity)
+            if devices.is_runners_setup(activity):
+                yield from devices.assigned(activity, attributes)
         elif activity.name == "Record failed cleanup":
             entry = at(argument(attributes, "input"), "payload")
             activity.action = "dead_letter"
@@ -82,7 +86,7 @@ class Run(Translator):
         if activity.action == "dead_letter":
             yield fact("cleanup.dead_lettered", record_id=name(output), **activity.fields)
         else:
-            yield from self._with_phase(devices.succeeded(activity, output))
+            yield from self._with_phase(devices.succeeded(activity, output), activity)
 
     def failed(self, activity: Activity, failure: Json) -> Facts:
         if activity.action in devices.EVENTS:
@@ -98,10 +102,20 @@ class Run(Translator):
         self.pipeline = name(given, "workflow_definition", "name")
         return fact("run.started", pipeline=self.pipeline)
 
-    def _with_phase(self, event: Json) -> Facts:
+    def _tell_apart(self, activity: Activity, attributes: Json) -> None:
+        """Say which device is meant if the run has several runners, since they use the same serials and paths."""
+        if devices.is_runners_setup(activity):
+            if runner := devices.runner_of(attributes):
+                self.runners[runner] = "" if runner in self.runners else activity.id
+        elif activity.action and len(self.runners) > 1:
+            activity.fields["meant"] = self.runners.get(devices.runner_of(attributes), "")
+
+    def _with_phase(self, event: Json, activity: Activity) -> Facts:
         phase = _PHASES.get(event["type"], self.phase)
         if self.dialect == "runner" and self.phase not in (phase, "cleanup"):
-            self.phase = phase
+            # Format 1 left these out. To remember them would renumber later events that it has stored.
+            if "recording iOS" not in activity.name:
+                self.phase = phase
             yield fact("run.phase_changed", phase=phase, inferred=True)
         yield event
 

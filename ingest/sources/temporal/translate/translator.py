@@ -7,15 +7,8 @@ from typing import Any
 from msgspec import Struct
 
 from ingest.json_values import Json, at
-from ingest.sources.temporal.translate.history import (
-    HistoryEvent,
-    argument,
-    failure_fields,
-    name,
-    positive,
-    text,
-    with_short_messages,
-)
+from ingest.sources.temporal.translate.history import HistoryEvent, failure_fields, finished, name, positive, text
+from ingest.sources.temporal.translate.payloads import argument
 
 SOURCE = "temporal"
 OUTCOMES = {
@@ -71,7 +64,7 @@ class Translator(Struct, kw_only=True, omit_defaults=True, tag=True):
         if event.kind in OUTCOMES or event.kind == CONTINUED:
             self.closed_at = event.time
         facts = enumerate(self._facts(event))
-        return [with_short_messages(self._json_event(event, number, each)) for number, each in facts]
+        return [finished(self._json_event(event, number, each)) for number, each in facts]
 
     def happened(self, kind: str, attributes: Json) -> Facts:
         """Translate an event that is not an activity's."""

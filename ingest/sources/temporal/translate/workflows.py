@@ -13,6 +13,7 @@ TRANSLATORS: dict[str, type[AnyTranslator]] = {
     "Dynamic Pipeline Workflow": Run,
     "avd-pool-manager": PoolManager,
     "mobile-runner-semaphore": Semaphore,
+    "mobile-device-semaphore": Semaphore,
     "Cleanup reconciliation workflow": Reconciler,
 }
 
@@ -20,7 +21,7 @@ TRANSLATORS: dict[str, type[AnyTranslator]] = {
 def translator_for(first: HistoryEvent, namespace: str, host: str, workflow_id: str = "") -> AnyTranslator | None:
     """Start a translator from a history's first event, or None for a workflow of no concern. Raises BadRecord."""
     if first.kind != "workflowExecutionStarted":
-        raise BadRecord("the history does not begin with its workflow's start; export all of it, oldest event first")
+        raise BadRecord("the history does not begin with its workflow's start; export all of it")
     if not (translator := TRANSLATORS.get(text(first.attributes, "workflowType", "name"))):
         return None
     workflow_id = workflow_id or text(first.attributes, "workflowId")
