@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from ingest.files.wrappers import audit, avro_json, kcat, lists, otlp, python_client
 from ingest.json_values import Json
 from ingest.sources.avdctl import translate as avdctl
 from ingest.sources.kubernetes import translate as kubernetes
@@ -32,7 +33,19 @@ class Names:
     engine: str | None = None
     namespace: str | None = None
     emulator_host: str | None = None
-    at: int | None = None  # when an avdctl listing was taken; None means now
+    at: int | None = None  # when an avdctl listing was taken
+    saved: int | None = None  # the file's time, which stands in for that; a pipe has none
+
+
+@dataclass(frozen=True)
+class Wrapped:
+    """The records that were inside another. Each has a shape of its own."""
+
+    records: list[Any]
+
+
+def _unwrapped(unwrap: Callable[[Json], list[Any]]) -> Callable[[Json, Names], Wrapped]:
+    return lambda value, names: Wrapped(unwrap(value))
 
 
 def _of_topic(topic: str, fields: Json | None) -> Translated:
@@ -64,7 +77,7 @@ def _workflow_history(value: Json, names: Names) -> Translated:
 
 
 def _host_listing(value: Json, names: Names) -> Translated:
-    taken = time.time_ns() if names.at is None else names.at
+    taken = names.at if names.at is not None else names.saved or time.time_ns()
     return [("emulator", avdctl.translate(value, names.emulator_host or avdctl.DEFAULT_HOST, taken))]
 
 
@@ -78,14 +91,19 @@ def _own_event(value: Json, names: Names) -> Translated:
     flags = {"cluster": names.cluster, "engine": names.engine}
     supplied = {name: given for name, given in flags.items() if given and name in _FIELDS[topic]}
     if isinstance(value["time"], int):  # nanoseconds, as in Avro that a tool has printed as JSON
-        check_text(supplied | value)
-        event = admit(supplied | value, NEWEST[topic].record_type, NEWEST[topic].version, time.time_ns())
+        check_text(fields := supplied | avro_json.without_type_names(value, topic))
+        event = admit(fields, NEWEST[topic].record_type, NEWEST[topic].version, time.time_ns())
         return [(topic, to_json_object(event))]
     return [(topic, supplied | value)]
 
 
 # The first that matches stands.
-_SHAPES: list[tuple[Callable[[Json], bool], Callable[[Json, Names], Translated]]] = [
+_SHAPES: list[tuple[Callable[[Json], bool], Callable[[Json, Names], Translated | Wrapped]]] = [
+    (lists.is_list, _unwrapped(lists.items)),
+    (kcat.is_envelope, _unwrapped(kcat.payloads)),
+    (otlp.is_export, _unwrapped(otlp.objects)),
+    (audit.is_entry, _unwrapped(audit.objects)),
+    (python_client.is_dict, _unwrapped(python_client.as_served)),
     (table_rows.is_row, _waggle_row),
     (waggle.is_record, _waggle_record),
     (kubernetes.is_kubernetes, _kubernetes_object),
@@ -97,8 +115,12 @@ _SHAPES: list[tuple[Callable[[Json], bool], Callable[[Json, Names], Translated]]
 ]
 
 
-def translate(value: Any, names: Names) -> Translated:
-    """Translate one record by the first shape that it matches. Raises BadRecord."""
+def translate(value: Any, names: Names) -> Translated | Wrapped:
+    """Translate or unwrap one record by the first shape that it matches. Raises BadRecord."""
+    if isinstance(value, BadRecord):
+        raise value
+    if isinstance(value, list):
+        return Wrapped(value)
     if not isinstance(value, dict):
         raise BadRecord("a record must be an object")
     for matches, translated in _SHAPES:

@@ -1,12 +1,16 @@
 """Cut a JSON or YAML document into records, from its parser's tokens, holding one record at a time."""
 
+import json
+import tempfile
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from typing import Any
 
 from ingest.files import frames
 from ingest.files.lines import BAD_BYTE, MAX_RECORD, TOO_LARGE, Found, Lines
-from ingest.json_values import MAX_NESTING, NOT_UTF8
+from ingest.files.wrappers import audit, otlp
+from ingest.files.wrappers.lists import lacks_kind, of_list
+from ingest.json_values import MAX_NESTING, NOT_UTF8, Json
 from schemas.errors import BadRecord
 
 Token = tuple[str, Any]  # as ijson names them
@@ -21,14 +25,23 @@ class Broken(Exception):
     """The parser cannot go on from here. The text never quotes the input."""
 
 
-def is_list(value: dict[str, Any]) -> bool:
-    return "items" in value and isinstance(value["items"], list | None)
-
-
-def of_list(item: Any, list_kind: Any) -> Any:
-    """Give an item its list's kind. The API leaves that out, and a Node without one would pass for a Pod."""
-    kind = list_kind.removesuffix("List") if isinstance(list_kind, str) else ""
-    return {"kind": kind, **item} if kind and isinstance(item, dict) else item
+def _with_kind(found: Iterator[Found], members: Json) -> Iterator[Found]:
+    """Give a list's items its kind. With sorted keys, as in YAML, that comes after them, so they wait on disk."""
+    with tempfile.SpooledTemporaryFile(1 << 20, "w+") as waiting:
+        fault = None
+        try:
+            for position, item in found:
+                if "kind" not in members and lacks_kind(item):
+                    waiting.write(json.dumps([position, item]) + "\n")
+                else:
+                    yield position, of_list(item, members.get("kind"))
+        except Broken as broken:
+            fault = broken
+        waiting.seek(0)
+        for position, item in map(json.loads, waiting):
+            yield position, of_list(item, members.get("kind"))
+    if fault:
+        raise fault
 
 
 class Documents:
@@ -101,15 +114,33 @@ class Documents:
     def _checked(self, value: Any) -> Any:
         return BadRecord(self._fault) if self._fault else value
 
-    def _items(self, opening: str, list_kind: Any = None) -> Iterator[Found]:
+    def _items(self, opening: str) -> Iterator[Found]:
         self.list_opening = opening
         for token in self._until_closed():
             self._begin()
             self.item += 1
-            value = of_list(self._value(token), list_kind)
+            value = self._value(token)
             yield f"line {self.record_line}, item {self.item}", self._checked(value)
         self.list_opening, self.item = "", 0
         self._begin()
+
+    def _log_records(self, name: str, *deeper: str) -> Iterator[Json | BadRecord]:
+        """Cut one of OTLP's arrays into many of one log record each. A single batch may hold a whole cluster."""
+        for token in self._until_closed():
+            if not deeper:
+                self._begin()
+                yield self._checked({name: [self._value(token, otlp.RECORD_NESTING)]})
+                continue
+            if token[0] != "start_map":
+                raise Broken(f"an item of OTLP's `{name}` is not an object")
+            members: Json = {}
+            for key in self._keys():
+                token = next(self._tokens)
+                if key[1] != deeper[0] or token[0] != "start_array":
+                    self._member(members, key, token, MAX_NESTING)
+                    continue
+                for part in self._log_records(*deeper):
+                    yield part if isinstance(part, BadRecord) else {name: [members | part]}
 
     def _history(self) -> list[Any]:
         """Read a workflow's history. It may be far larger than other records, so their limit is on each event."""
@@ -138,8 +169,24 @@ class Documents:
                 self._begin()
                 yield str(column), str(row), self._checked(self._value(next(self._tokens)))
 
+    def _records_within(self, members: Json, name: Any, token: Token) -> Iterator[Found] | None:
+        """The records of this member, if it is one that may hold any number of them."""
+        if (name, token[0]) == ("items", "start_array"):
+            kind = f'"kind":{json.dumps(members["kind"])},' if "kind" in members else ""
+            return self._items(f'{{{kind}"items":[')
+        if (name, token[0]) == (otlp.TO_RECORDS[0], "start_array"):
+            parts = enumerate(self._log_records(*otlp.TO_RECORDS), start=1)
+            return ((f"line {self.record_line}, item {number}", part) for number, part in parts)
+        if (name, token[0]) == ("responseObject", "start_map") and audit.lists_objects(members):
+            return self._object()
+        return None
+
     def _object(self) -> Iterator[Found]:
-        position, members, listed = f"line {self.record_line}", dict[str, Any](), False
+        members: Json = {}
+        return _with_kind(self._read_object(members), members)
+
+    def _read_object(self, members: Json) -> Iterator[Found]:
+        position, listed = f"line {self.record_line}", False
         is_first = True
         for key in self._keys():
             token = next(self._tokens)
@@ -154,9 +201,9 @@ class Documents:
                     return
                 self._tokens = chain(ahead, self._tokens)
             is_first = False
-            if key[1] == "items" and token[0] == "start_array":
+            if within := self._records_within(members, key[1], token):
                 listed = True
-                yield from self._items('{"items":[', members.get("kind"))
+                yield from within
                 continue
             if key[1] in members:
                 self._fault = "a key comes twice; if files were joined, put a line of --- between them"

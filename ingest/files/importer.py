@@ -14,6 +14,7 @@ from typing import Any, BinaryIO
 from rich.console import Console
 from rich.progress import Progress, TextColumn
 
+from ingest.files.bundles import Bundles, is_hidden
 from ingest.files.detection import Names
 from ingest.files.disk_sort import Sorted, SortedEvents
 from ingest.files.reading import Rejected, read_records
@@ -44,29 +45,17 @@ def _files_in(folder: Path, reject: Callable[[Rejected], None]) -> list[Path]:
     """List a folder's files at any depth, without hidden ones."""
     found = []
     for parent, folders, names in os.walk(folder, onerror=lambda error: reject(_unreadable(error.filename, error))):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        found += [Path(parent, name) for name in names if not name.startswith(".")]
+        folders[:] = [name for name in folders if not is_hidden(name)]
+        found += [Path(parent, name) for name in names if not is_hidden(name)]
     if not (files := sorted(filter(Path.is_file, found))):
         reject(Rejected(str(folder), "the folder", "holds no files"))
     return files
 
 
-def _files(paths: Sequence[Path], reject: Callable[[Rejected], None]) -> dict[Path, int | None]:
-    """Give each file to read with its size, which a pipe does not have."""
-    sizes: dict[Path, int | None] = {}
-    for path in paths:
-        if path == _STANDARD_INPUT:
-            sizes[path] = None
-            continue
-        for file in _files_in(path, reject) if path.is_dir() else [path]:
-            sizes[file] = file.stat().st_size if file.is_file() else None
-    return sizes
-
-
 def _dated(names: Names, file: BinaryIO) -> Names:
     """Date a listing, which has no time of its own, by its file. What comes through a pipe is of now."""
     status = os.fstat(file.fileno())
-    return replace(names, at=status.st_mtime_ns) if names.at is None and stat.S_ISREG(status.st_mode) else names
+    return replace(names, saved=status.st_mtime_ns) if stat.S_ISREG(status.st_mode) else names
 
 
 def _batches(events: Iterable[Sorted]) -> Iterator[list[Sorted]]:
@@ -86,8 +75,25 @@ class _Import:
         self.outcome = Outcome()
         self._report = report
         self._progress = progress
-        self._sizes = _files(paths, self._reject)
         self._events = 0
+        self._sizes: dict[Path, int | None] = {}  # of each file to read; a pipe has none
+        for path in paths:
+            if path == _STANDARD_INPUT:
+                self._sizes[path] = None
+            elif path.is_dir():
+                self._add_folder(path)
+            else:
+                self._sizes[path] = path.stat().st_size if path.is_file() else None
+
+    def _add_folder(self, folder: Path) -> None:
+        files, bundles = _files_in(folder, self._reject), Bundles()
+        for file in files:
+            bundles.note(file.absolute())
+        for file in files:
+            if bundles.is_clutter(file.absolute(), size := file.stat().st_size):
+                self.outcome.ignored += 1
+            else:
+                self._sizes[file] = size
 
     def _reject(self, rejected: Rejected) -> None:
         self._report(rejected)

@@ -17,6 +17,7 @@ _DATA = "data:"
 _HOPELESS_DEPTH = 10_000  # Less deep than this, a record is read to its end, so that it costs only itself.
 _NO_RECORD = ("event:", "id:", "retry:", ":", "#", "//", FENCE)
 _START = re.compile(r"\s*+(?:(?://|```).*+\s*+)*+(\{|\[\s*+[\[\]{]|data: ?\{|event: ?\w+\n(id|data):)")
+_PYTHON = re.compile(r"\s*+\[?\{'\w+': ")
 _LATER_LINE = re.compile(r'^(data: ?)?(\{"|[\[{]$)', re.MULTILINE)
 
 
@@ -27,6 +28,14 @@ def starts_as_json(head: str) -> bool:
 def holds_json(head: str) -> bool:
     """Whether JSON starts on a later line, as it does after a cut line or a tool's warning."""
     return bool(_LATER_LINE.search(head))
+
+
+def is_python(head: str) -> bool:
+    return bool(_PYTHON.match(head)) and not holds_json(head)
+
+
+def refuse_python(lines: Lines) -> Iterator[Found]:
+    yield "line 1", BadRecord("printed by Python, and not JSON; write it with `json.dumps(x.to_dict(), default=str)`")
 
 
 def _one_line_record(text: str) -> dict[str, Any] | None:

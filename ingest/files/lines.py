@@ -5,8 +5,11 @@ import json
 import re
 import zlib
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
+
+from ingest.files.container_logs import START, without_logs
+from ingest.files.wrappers.kcat import with_bytes_as_text
 
 # The limit of 1 MiB is on the event. The Pod or status snapshot that it comes from may be far larger.
 MAX_RECORD = 16 << 20
@@ -28,6 +31,8 @@ class Lines:
 
     def __init__(self, source: Source) -> None:
         self._text = io.TextIOWrapper(source, json.detect_encoding(source.peek(4)[:4]), "surrogateescape")
+        self._pieces = with_bytes_as_text(without_logs(self._as_written()))
+        self.has_logs = False
         self._ahead: deque[str] = deque()
         self._ended = 0
         self.last = "\n"
@@ -39,14 +44,19 @@ class Lines:
         """The number of the line that the last piece is from."""
         return self._ended + (not self.last.endswith("\n"))
 
+    def _as_written(self) -> Iterator[str]:
+        while piece := self._text.readline(_PIECE):
+            piece = piece.removeprefix("\ufeff")  # Files that were joined have a byte order mark each.
+            self.has_logs = self.has_logs or piece.startswith(START)
+            yield piece
+
     def _read(self) -> str:
         try:
-            piece = "" if self.fault else self._text.readline(_PIECE)
+            piece = next(self._pieces, "")
         except READ_ERRORS as error:
             self.fault = error
             return ""
-        # Files that were joined have a byte order mark each.
-        return piece if piece.isascii() else _ESCAPED_BYTE.sub(BAD_BYTE, piece.removeprefix("\ufeff"))
+        return piece if piece.isascii() else _ESCAPED_BYTE.sub(BAD_BYTE, piece)
 
     def take(self) -> str:
         """Take the next piece, which is empty at the end."""

@@ -3,20 +3,25 @@
 import io
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any, BinaryIO
+from dataclasses import dataclass, replace
+from typing import IO, Any
 
-from ingest.files import avdctl_text, avro_container, csv_text, json_text, yaml_text
-from ingest.files.detection import Names, translate
-from ingest.files.documents import is_list, of_list
+from ingest.files import archives, avdctl_text, avro_container, csv_text, json_text, yaml_text
+from ingest.files.detection import Names, Wrapped, translate
 from ingest.files.gunzip import gunzip
 from ingest.files.lines import READ_ERRORS, Found, Lines, Source
+from ingest.files.wrappers import Lacking
+from ingest.json_values import MAX_NESTING
 from schemas.errors import BadRecord
 from schemas.events import Event, from_json_object
 from schemas.masking import mask
+from schemas.times import SECOND
+
+_Result = tuple[str, Event | BadRecord | None]  # by its position
 
 # The first that matches the start of the text stands.
 _SYNTAXES: list[tuple[Callable[[str], bool], Callable[[Lines], Iterator[Found]]]] = [
+    (json_text.is_python, json_text.refuse_python),
     (json_text.starts_as_json, json_text.read_json),
     (csv_text.is_csv, csv_text.read_csv),
     (yaml_text.is_yaml, yaml_text.read_yaml),
@@ -42,52 +47,36 @@ class Rejected:
     cause: str
 
 
-def _values_of_text(lines: Lines, names: Names) -> Iterator[Found]:
+def _of_text(lines: Lines, names: Names) -> Iterator[_Result]:
     head = lines.head()
     if avdctl_text.is_bare_listing(head, bool(names.emulator_host)):
-        yield from avdctl_text.read_bare_listing(lines)
+        yield from _of_values(avdctl_text.read_bare_listing(lines), names)
     elif read := next((read for matches, read in _SYNTAXES if matches(head)), None):
-        yield from read(lines)
+        yield from _of_values(read(lines), names)
     elif head.strip():
         yield "line 1", BadRecord(_UNKNOWN)
+    elif lines.has_logs:
+        yield "the file", None
     elif not lines.fault:
         yield "the file", BadRecord("is empty; did the export fail, or match nothing?")
     if lines.fault:
         yield f"line {lines.number + 1}", BadRecord(f"cannot read further: {lines.fault}")
 
 
-def _values(file: BinaryIO, names: Names) -> Iterator[Found]:
-    source: Source = io.BufferedReader(file)  # type: ignore[arg-type]
+def _results(position: str, value: Any, names: Names, now: int, levels: int = MAX_NESTING) -> Iterator[_Result]:
     try:
-        if source.peek(2).startswith(b"\x1f\x8b"):
-            source = gunzip(source)
-        start = source.peek(512)
-    except READ_ERRORS as error:
-        yield "the file", BadRecord(f"cannot read further: {error}")
-        return
-    if start.startswith(avro_container.MAGIC):
-        yield from avro_container.read_avro(source)
-    elif start.startswith(b"ustar", 257):
-        yield "the file", BadRecord("a tar archive; unpack it and import the folder")
-    elif cause := next((cause for magic, cause in _UNSUPPORTED.items() if start.startswith(magic)), None):
-        yield "the file", BadRecord(cause)
-    else:
-        yield from _values_of_text(Lines(source), names)
-
-
-def _results(position: str, value: Any, names: Names, now: int) -> Iterator[tuple[str, Event | BadRecord | None]]:
-    if isinstance(value, dict) and is_list(value):
-        value = [of_list(item, value.get("kind")) for item in value["items"] or ()]
-    if isinstance(value, list):
-        for number, item in enumerate(value, start=1):
-            yield from _results(f"{position}, item {number}", item, names, now)
-        return
-    try:
-        if isinstance(value, BadRecord):
-            raise value
+        if not levels:
+            raise BadRecord(f"wrapped deeper than the limit of {MAX_NESTING}")
         translated = translate(value, names)
     except BadRecord as bad:
         yield position, bad
+        return
+    if isinstance(translated, Wrapped):
+        is_list = isinstance(value, list) or "items" in value or len(translated.records) > 1
+        for number, record in enumerate(translated.records, start=1):
+            yield from _results(f"{position}, item {number}" if is_list else position, record, names, now, levels - 1)
+        if not translated.records and not is_list:
+            yield position, None
         return
     if not translated:
         yield position, None
@@ -98,12 +87,62 @@ def _results(position: str, value: Any, names: Names, now: int) -> Iterator[tupl
             yield position, bad
 
 
-def read_records(name: str, file: BinaryIO, names: Names) -> Iterator[tuple[str, Event | Rejected | None]]:
-    """Yield each record's position with its event, its rejection, or None if it is of no concern."""
-    for place, value in _values(file, names):
+def _of_values(values: Iterator[Found], names: Names) -> Iterator[_Result]:
+    for position, value in values:
         # The clock is read each time, since standard input may be a stream that has run for hours.
-        for position, result in _results(place, value, names, time.time_ns()):
-            if isinstance(result, BadRecord):
-                yield position, Rejected(name, position, mask(result.cause[:1000]))  # It may quote a key.
-            else:
-                yield position, result
+        yield from _results(position, value, names, time.time_ns())
+
+
+def _of_archive(source: Source, names: Names) -> Iterator[_Result]:
+    try:
+        for name, modified, file in archives.members(source):
+            shown = mask(ascii(name[-300:])[1:-1])
+            if file is None:
+                yield shown, None
+                continue
+            for position, result in _of_file(file, replace(names, saved=modified * SECOND), in_archive=True):
+                yield f"{shown}: {position}", result
+    except BadRecord as bad:
+        yield "the archive", bad
+
+
+def _of_bytes(file: IO[bytes], names: Names, in_archive: bool) -> Iterator[_Result]:
+    source: Source = io.BufferedReader(file)  # type: ignore[arg-type]
+    try:
+        if source.peek(2).startswith(b"\x1f\x8b"):
+            source = gunzip(source)
+        start = source.peek(512)
+    except READ_ERRORS as error:
+        yield "the file", BadRecord(f"cannot read further: {error}")
+        return
+    if start.startswith(avro_container.MAGIC):
+        yield from _of_values(avro_container.read_avro(source), names)
+    elif archives.is_tar(start) and in_archive:
+        yield "the file", BadRecord("an archive within an archive; unpack the outer one and import the folder")
+    elif archives.is_tar(start):
+        yield from _of_archive(source, names)
+    elif cause := next((cause for magic, cause in _UNSUPPORTED.items() if start.startswith(magic)), None):
+        yield "the file", BadRecord(cause)
+    else:
+        yield from _of_text(Lines(source), names)
+
+
+def _of_file(file: IO[bytes], names: Names, in_archive: bool = False) -> Iterator[_Result]:
+    """Count what lacks Phaseline's part as ignored, and say what is lacking if the file then gives no event."""
+    lack, has_events = "", False
+    for position, result in _of_bytes(file, names, in_archive):
+        has_events = has_events or isinstance(result, Event)
+        if isinstance(result, Lacking):
+            lack, result = result.cause, None
+        yield position, result
+    if lack and not has_events:
+        yield "the file", BadRecord(lack)
+
+
+def read_records(name: str, file: IO[bytes], names: Names) -> Iterator[tuple[str, Event | Rejected | None]]:
+    """Yield each record's position with its event, its rejection, or None if it is of no concern."""
+    for position, result in _of_file(file, names):
+        if isinstance(result, BadRecord):
+            yield position, Rejected(name, position, mask(result.cause[:1000]))  # It may quote a key.
+        else:
+            yield position, result

@@ -5,7 +5,6 @@ import gzip
 import json
 import time
 from collections import Counter
-from importlib.resources import files
 from io import BytesIO, StringIO
 
 import pytest
@@ -23,21 +22,19 @@ from schemas.times import format_time, parse_time
 from schemas.versions import NEWEST, SCHEMAS
 from schemas.wire import framing
 from schemas.wire.user_schemas import writer_for
+from tests.ingest.test_import_dumps import archive, logs
 from tests.ingest.test_import_formats import LAYOUTS, container, joined
+from tests.ingest.test_import_wrappers import FORMS
 from tests.ingest.test_waggle_import import record as waggle_record
 from tests.support.inputs import bombs, pods
 from tests.support.inputs import histories as temporal
 from tests.support.inputs.events import at, avro
 from tests.support.inputs.files import read_file
 from tests.support.inputs.mutation import damaged, mutated, rounds
+from tests.support.inputs.wrappers import audited, examples, kcat_line
 from tests.support.services.otap_engine import Engine
 
 NAMES = Names(engine="e", namespace="ns", emulator_host="h", at=parse_time(at(0)))
-
-
-def examples(schema):
-    text = (files("schemas") / "examples" / f"{schema.topic}.v{schema.version}.jsonl").read_text()
-    return [json.loads(line) for line in text.splitlines()]
 
 
 def engine_status(old):
@@ -77,6 +74,11 @@ POD = pods.pod(3, "Running", [CRASHED], [pods.ended(1, 2)], metadata={**pods.del
 SOURCES = {
     "phaseline": [event for schema in SCHEMAS.values() for event in examples(schema)],
     "kubernetes": [POD, pods.changed("DELETED", POD), {"items": [POD]}, pods.k8s_event("e", "Pulled", 2)],
+    "wrapped": [
+        *(value for values in FORMS.values() for value in values),
+        audited("deletecollection", {"items": [POD]}),
+        {**examples(SCHEMAS[101])[0], "core": {"int": 0}, "error": {"ErrorSummary": {"message": "m"}}},
+    ],
     "otap": [engine_status(old=False), engine_status(old=True)],
     "temporal": histories(),
     "avdctl": [{"android": [{"serial": "s", "name": "n", "booted": True}]}, [{"udid": "u", "booted": False}]],
@@ -101,6 +103,11 @@ FILES = {
     "layouts": [text.encode() for text in LAYOUTS.values()],
     "records": [joined(values, indent=indent).encode() for values in SOURCES.values() for indent in (None, 1)],
     "tables": [table(ROWS).encode(), table(ROWS).replace(",", ";").encode("utf-16"), table(WAGGLE).encode()],
+    "dumps": [
+        (LAYOUTS["list"] + "\n" + logs("a\n") + LAYOUTS["lines"]).encode(),
+        archive({"b/cluster-resources/pods/" + "n" * 100 + ".json": LAYOUTS["array"], "b/x.log": "a"}).rstrip(b"\0"),
+        b"".join(kcat_line(avro(event, "kubernetes.v1")) for event in examples(SCHEMAS[301])),
+    ],
     "binary": [
         gzip.compress(LAYOUTS["lines"].encode(), mtime=0),
         *containers(SCHEMAS[101], "null", "deflate", "snappy", "zstandard", "bzip2", "xz"),

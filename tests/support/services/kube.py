@@ -15,7 +15,8 @@ ADMIN_TOKEN, COLLECTOR_TOKEN = "admin-token", "collector-token-hunter2"
 
 
 class Kube:
-    def __init__(self, folder):
+    def __init__(self, folder, **flags):
+        self._flags = flags
         self.folder, self.port, self._etcd_port = folder, free_port(), free_port()
         self.url, self._processes = f"https://127.0.0.1:{self.port}", {}
         subprocess.run(["openssl", "genrsa", "-out", folder / "sa.key", "2048"], check=True, capture_output=True)
@@ -51,6 +52,7 @@ class Kube:
             token_auth_file="tokens.csv",
             authorization_mode="RBAC",
             disable_admission_plugins="ServiceAccount",
+            **self._flags,
         )
         until(self._is_ready, "kube-apiserver", 180)
 
@@ -92,10 +94,10 @@ class Kube:
 
 
 @contextmanager
-def running_kube(folder):
+def running_kube(folder, **flags):
     for name in ("kube-apiserver", "etcd", "openssl"):
         needed(name)
-    kube = Kube(folder)
+    kube = Kube(folder, **flags)
     try:
         kube.start()
         yield kube
