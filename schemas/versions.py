@@ -62,6 +62,7 @@ SCHEMAS = {
         _load(201, PluginRecord, 1),
         _load(202, PluginRecord, 2),
         _load(301, KubernetesRecord, 1),
+        _load(302, KubernetesRecord, 2),
         _load(401, EmulatorRecord, 1),
     )
 }

@@ -149,6 +149,8 @@ class Kind:
     found_by: Sequence[str] = ()  # the fields by which other streams' entities look for it. History indexes them
     join: Callable[[Entity, Surroundings], Entity] | None = None  # adds what its own stream cannot know
     self_reporting: SelfReporting | None = None
+    # Which of `stuck_after` applies to an open entity, and from when. None if it waits on purpose.
+    waiting: Callable[[Entity], tuple[str, int] | None] = lambda entity: (entity.state, entity.since)
 
 
 @dataclass(frozen=True, eq=False)

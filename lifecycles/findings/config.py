@@ -41,7 +41,7 @@ def _stuck_limits(catalog: Catalog, defaults: Limits, value: object) -> Limits:
     kinds = {name: kind for name, (_, kind) in catalog.kinds.items()}
     limits = dict(defaults)
     for kind, states in _table("stuck", value, list(kinds), "kind").items():
-        known = list(dict.fromkeys(kinds[kind].states))
+        known = list(dict.fromkeys([*kinds[kind].states, *kinds[kind].stuck_after]))
         given = dict.fromkeys(known, False) if _is_off(states) else _table(f"stuck.{kind}", states, known, "state")
         for state, limit in given.items():
             limits.pop(f"{kind}.{state}", None)

@@ -30,7 +30,7 @@ class Facts:
         """Of two forms of an entity the first stands. `outage` is when Phaseline last took no events."""
         self.now, self.illegal_events, self.outage, self.ahead_events = now, illegal_events, outage, ahead_events
         self._lifecycles = lifecycles
-        self._kinds = {kind.name: kind for lifecycle in lifecycles.values() for kind in lifecycle.kinds}
+        self.kinds = {kind.name: kind for lifecycle in lifecycles.values() for kind in lifecycle.kinds}
         self._by_id = {entity.id: entity for entity in reversed(list(entities))}
         self._by_kind: dict[str, list[Entity]] = defaultdict(list)
         for entity in self._by_id.values():
@@ -43,7 +43,7 @@ class Facts:
         for source in self.all("source"):
             self.sources[source.fields["topic"], source.fields["subject"]].append(source)
         self._sight: dict[str, int] = {}  # by owner
-        for name, kind in self._kinds.items():
+        for name, kind in self.kinds.items():
             if kind.join:
                 self._by_kind[name] = [kind.join(entity, self) for entity in self.all(name)]
                 self._by_id |= {entity.id: entity for entity in self.all(name)}
@@ -71,7 +71,7 @@ class Facts:
 
     def self_reporting(self) -> list[Entity]:
         """The entities whose own reports can stand in for heartbeats."""
-        return [entity for kind in self._kinds.values() if kind.self_reporting for entity in self.all(kind.name)]
+        return [entity for kind in self.kinds.values() if kind.self_reporting for entity in self.all(kind.name)]
 
     def main_entity(self, entity_id: str) -> Entity | None:
         """The one that this entity's stream is named for, or else this one."""
@@ -83,7 +83,7 @@ class Facts:
     def described(self, entity: Entity) -> str:
         """For a message: its kind, its stream's names, and its own name in the stream."""
         stream = self.stream_of(entity)
-        names = [entity.fields[name] for name in self._kinds[entity.kind].called_by]
+        names = [entity.fields[name] for name in self.kinds[entity.kind].called_by]
         names = names or [*stream_names(stream), *stream_names(entity.id.removeprefix(stream))[1:]]
         return f"{entity.kind} {'/'.join(filter(None, names))}"
 
@@ -97,7 +97,7 @@ class Facts:
 
     def seen_until(self, entity: Entity) -> int:
         """The last moment at which the entity is known to have been as it is."""
-        kind = self._kinds.get(entity.kind)
+        kind = self.kinds.get(entity.kind)
         if kind and kind.self_reporting:
             until = kind.self_reporting.known_until(entity, self.watchers(entity))
             return self.now if until is None else min(self.now, until)
@@ -111,6 +111,6 @@ class Facts:
             if source.state != "reachable" or is_overdue(source, self.now):
                 return f"{self.described(source)} is out of touch; see /api/v1/sources"
         for entity in self.self_reporting():
-            if (reports := self._kinds[entity.kind].self_reporting) and (fault := reports.fault(entity, self.now)):
+            if (reports := self.kinds[entity.kind].self_reporting) and (fault := reports.fault(entity, self.now)):
                 return fault
         return None

@@ -13,8 +13,8 @@ from schemas.times import HOUR, MINUTE, SECOND, format_time, parse_time
 STUCK = "stuck"
 
 
-def _still(facts: Facts, entity: Entity) -> str:
-    return f"{facts.described(entity)} is still {entity.state}" + (f": {entity.reason}" if entity.reason else "")
+def _still(facts: Facts, entity: Entity, state: str) -> str:
+    return f"{facts.described(entity)} is still {state}" + (f": {entity.reason}" if entity.reason else "")
 
 
 def _stuck(facts: Facts, limits: Limits) -> Iterator[Suspicion]:
@@ -25,8 +25,9 @@ def _stuck(facts: Facts, limits: Limits) -> Iterator[Suspicion]:
     for kind, by_state in by_kind.items():
         details = {state: {"limit_seconds": limit // SECOND} for state, limit in by_state.items()}
         for entity in facts.open(kind):
-            if entity.state in by_state and (due := entity.since + by_state[entity.state]) <= facts.now:
-                yield Suspicion(entity, entity.since, partial(_still, facts, entity), (), details[entity.state], due)
+            state, since = facts.kinds[kind].waiting(entity) or ("", 0)
+            if state in by_state and (due := since + by_state[state]) <= facts.now:
+                yield Suspicion(entity, since, partial(_still, facts, entity, state), (), details[state], due)
 
 
 def _illegal(facts: Facts, _: Limits) -> Iterator[Suspicion]:

@@ -1,32 +1,91 @@
-"""Pods that crash again and again."""
+"""Pods that crash again and again, and what a pod can be stuck in."""
 
 from collections.abc import Iterator
+from typing import Any
 
+from lifecycles.engine.model import Entity
 from lifecycles.findings.facts import Facts
 from lifecycles.findings.generic import crash_loop
 from lifecycles.findings.model import Limits, Suspicion
-from schemas.times import parse_time
+from lifecycles.kubernetes.attempts import BACK_OFF, NOT_ITS_OWN
+from lifecycles.kubernetes.snapshot import moment
+from schemas.times import MINUTE, SECOND
+
+GATED = "SchedulingGated"
+# The kubelet restarts a container at once after one crash. After the second it waits, twice as long each time.
+_FIRST_DELAY, _LONGEST_DELAY = 10 * SECOND, 5 * MINUTE
+
+Shown = dict[str, Any]  # a container or an exit, as a pod's `detail` has it
+
+
+def waiting(pod: Entity) -> tuple[str, int] | None:
+    """What a pod is waiting in, and from when that counts. A scheduling gate holds it on purpose."""
+    if pod.detail["terminating"]:
+        return "terminating", moment(pod.detail["deletion_deadline"])
+    if pod.state == "scheduled":
+        return None if pod.reason == GATED else (pod.state, max(pod.since, moment(pod.detail["ungated_at"])))
+    return pod.state, pod.since
+
+
+def _failed(last: Shown) -> bool:
+    return bool(last["exit_code"]) or last["reason"] == "OOMKilled"
+
+
+def _is_looping(container: Shown, opened: int, limits: Limits) -> bool:
+    """Go back through its exits to the last attempt that lasted. Clean exits count, since it was started again."""
+    exits, next_start, in_a_row = container["recent_exits"], moment(container["running_since"]), 0
+    telling_delay = min(_FIRST_DELAY << max(0, limits["failures"] - 2), _LONGEST_DELAY)
+    for each, older in reversed(list(zip(exits, [{"attempt": -1, "finished": None}, *exits], strict=False))):
+        started, finished = moment(each["started"]), moment(each["finished"])
+        is_crash = each["reason"] not in NOT_ITS_OWN
+        if is_crash and each["backed_off"]:
+            return True
+        in_a_row += is_crash
+        if started and finished - started >= limits["recovery"]:
+            break
+        if (unseen := each["attempt"] - older["attempt"] - 1) > 0:
+            if not is_crash:
+                break
+            # They count if they must have been short too, or if the kubelet's delay shows that it counted them.
+            room = (started or finished) - (moment(older["finished"]) or opened)
+            if room >= unseen * limits["recovery"]:
+                in_a_row += unseen if next_start - finished >= telling_delay else 0
+                break
+            in_a_row += unseen
+        next_start = started
+    return bool(min(in_a_row, container["restarts"]) >= limits["failures"])
+
+
+def _has_recovered(container: Shown, now: int, limits: Limits) -> bool:
+    last = container["last_exit"]
+    if container["running_since"]:
+        return moment(container["running_since"]) + limits["recovery"] <= now
+    if _failed(last):
+        return False
+    return container["role"] == "init" or moment(last["finished"]) + limits["recovery"] <= now
 
 
 def _looping_pods(facts: Facts, limits: Limits) -> Iterator[Suspicion]:
     for pod in facts.open("pod"):
-        backs_off = (pod.reason or "").endswith("CrashLoopBackOff")
-        crashes = [
-            parse_time(last["finished"]) if last["finished"] else pod.since
-            for container in pod.detail["containers"]
-            if (last := container["last_exit"])
-            and container["restarts"] >= limits["failures"]
-            and (last["exit_code"] or last["reason"] == "OOMKilled")
+        if pod.detail["terminating"]:
+            continue
+        exited = [each for each in pod.detail["containers"] if each["last_exit"]]
+        looping = [
+            each
+            for each in exited
+            if each["recent_exits"]
+            and not _has_recovered(each, facts.seen_until(pod), limits)
+            and _is_looping(each, pod.opened, limits)
         ]
-        unsettled = crashes and (pod.reason or max(crashes) + limits["recovery"] > facts.seen_until(pod))
-        if (backs_off or unsettled) and not pod.detail["terminating"]:
+        after_a_reboot = exited and all(each["last_exit"]["reason"] in NOT_ITS_OWN for each in exited)
+        if looping or ((pod.reason or "").endswith(BACK_OFF) and not after_a_reboot):
             restarts = pod.detail["restarts"]
             message = f"{facts.described(pod)} has restarted {restarts} times" + (
                 f": {pod.reason}" if pod.reason else ""
             )
-            # A pod tells only of its last crash, and a grace counted from that would never end.
-            due = pod.since + limits["grace"]
-            yield Suspicion(pod, max(crashes, default=pod.since), message, detail={"restarts": restarts}, due=due)
+            since = max((moment(each["last_exit"]["finished"]) for each in looping), default=0) or pod.since
+            # A grace that was counted from the last crash would never end.
+            yield Suspicion(pod, since, message, detail={"restarts": restarts}, due=pod.since + limits["grace"])
 
 
 RULES = [crash_loop(_looping_pods)]

@@ -3,23 +3,22 @@
 from collections.abc import Iterator
 from typing import Any
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from lifecycles.engine.model import Effects, Entity, Kind, Lifecycle, Sketch, Transition, clipped, ranked
-from lifecycles.kubernetes import attempts, pod_events, snapshot
-from lifecycles.kubernetes.attempts import ContainerFacts
-from lifecycles.kubernetes.pod_events import PodEvents
-from lifecycles.kubernetes.snapshot import Entry, moment
+from lifecycles.engine.model import Effects, Entity, Kind, Lifecycle, Sketch, clipped, ranked
+from lifecycles.kubernetes import attempts, ending, pod_events, snapshot, timeline
+from lifecycles.kubernetes.attempts import ContainerFacts, shown_time
+from lifecycles.kubernetes.findings import GATED, waiting
+from lifecycles.kubernetes.snapshot import ENDS, moment
+from lifecycles.kubernetes.state import Pod, of_version_2
+from lifecycles.kubernetes.timeline import LIVE_STATES, OUT_OF_SCOPE
 from schemas.keys import stream_key, stream_names
 from schemas.records.kubernetes import KubernetesRecord
-from schemas.times import MINUTE, format_time
+from schemas.times import MINUTE, SECOND, format_time
 
 NAMES = ("cluster", "uid")
 # Every commit stores a pod's entity again, so the entity must stay small. History has the rest.
 KEPT_CONTAINERS = KEPT_LABELS = 256
-_SLOTS = ("scheduled", "initializing", "running", "end")
-_ENDS = ("completed", "failed")
 _RANKS = ranked(["PodObserved", "Event", "PodOutOfScope", "PodDeleted", "PodVanished"])
 _WAGGLE_LABELS = {
     "goal": "sagecontinuum.org/plugin-goal-id",
@@ -29,57 +28,27 @@ _WAGGLE_LABELS = {
 }
 
 
-class Pod(Struct, frozen=True, array_like=True, gc=False):
-    version: tuple[int, int] | None = None  # (epoch, resourceVersion) of the newest snapshot
-    fields: dict[str, Any] = {}
-    facts: dict[str, Any] = {}
-    entries: dict[str, Entry] = {}
-    containers: dict[str, ContainerFacts] = {}
-    events: PodEvents = PodEvents()
-    reason: str | None = None
-    disruption: str | None = None
-    disrupted_at_end: bool = False
-    ended_by_absence: bool = False  # so a real last status may still replace its end
-    deletion_requested: int = 0
-    deleted_at: int = 0
-    left_scope_at: int = 0
-    outlived_request: bool = False  # a snapshot showed it live after its deletion was requested
-
-    def timeline(self) -> list[Entry]:
-        """A time before the previous entry's is raised to it."""
-        timeline: list[Entry] = []
-        for entry in filter(None, map(self.entries.get, _SLOTS)):
-            if entry.state in _ENDS and entry.estimated and self.outlived_request:
-                entry = entry._replace(time=max(entry.time, self.deletion_requested))
-            too_early = timeline and entry.time < timeline[-1].time
-            timeline.append(Entry(entry.state, timeline[-1].time, estimated=True) if too_early else entry)
-        return timeline
-
-    @property
-    def closed(self) -> bool:
-        return "end" in self.entries or bool(self.left_scope_at)
-
-
-def _slot(state: str) -> str:
-    return "end" if state in _ENDS else state
+def _ungated_at(pod: Pod) -> int:
+    """No status says when a gate was lifted, but the scheduler tries to place the pod at once."""
+    if not pod.was_gated or pod.reason == GATED:
+        return 0
+    tries = [each.first_seen for each in pod.events.recent if each.reason == "FailedScheduling"]
+    return min(tries, default=pod.placement_changed)
 
 
 def _detail(pod: Pod) -> dict[str, Any]:
-    timeline, containers = pod.timeline(), pod.containers.values()
-    now = timeline[-1]
-    asked_to_stop = pod.outlived_request or 0 < pod.deletion_requested <= now.time
+    containers, entries = pod.containers.values(), timeline.timeline(pod)
+    times = ("deletion_requested", "deletion_deadline", "deleted_at", "left_scope_at")
     return {
         **pod.facts,
         "ready": pod.facts["ready"] and not pod.closed,
         "restarts": sum(container.restarts for container in containers),
         "oom_kills": sum(container.oom_kills for container in containers),
-        "interrupted": now.state == "failed" and (pod.disrupted_at_end or asked_to_stop),
+        "interrupted": pod.interrupted,
         "terminating": bool(pod.deletion_requested) and not pod.deleted_at,
-        **{
-            name: format_time(time) if (time := getattr(pod, name)) else None
-            for name in ("deletion_requested", "deleted_at", "left_scope_at")
-        },
-        "timeline": [{"state": state, "at": format_time(at), "estimated": guess} for state, at, guess in timeline],
+        **{name: shown_time(getattr(pod, name)) for name in times},
+        "ungated_at": shown_time(_ungated_at(pod)),
+        "timeline": [{"state": state, "at": format_time(at), "estimated": guess} for state, at, guess in entries],
         "containers": [container.show(name) for name, container in pod.containers.items()],
         **pod_events.show(pod.events),
     }
@@ -87,14 +56,16 @@ def _detail(pod: Pod) -> dict[str, Any]:
 
 def _sketches(stream: str, pod: Pod) -> Iterator[Sketch]:
     if pod.version is not None:  # Events never invent a run.
-        timeline, fields = pod.timeline(), {**dict(zip(NAMES, stream_names(stream), strict=True)), **pod.fields}
-        state, since, _ = timeline[-1]
-        yield Sketch("pod", stream, state, pod.reason, since, timeline[0].time, pod.closed, fields, _detail, pod)
+        moves, fields = timeline.moves(pod), {**dict(zip(NAMES, stream_names(stream), strict=True)), **pod.fields}
+        now = moves[-1]
+        reason = OUT_OF_SCOPE if pod.left_scope_at and now.state not in ENDS else pod.reason
+        yield Sketch("pod", stream, now.state, reason, now.time, moves[0].time, pod.closed, fields, _detail, pod)
 
 
-def _described(pod: Pod, record: KubernetesRecord) -> Pod:
+def _described(pod: Pod, record: KubernetesRecord, reason: str | None) -> Pod:
     """Take what only the newest snapshot may say."""
     labels, bound = record.labels, snapshot.condition(record, "PodScheduled")
+    placement = bound or snapshot.condition(record, "PodScheduled", holds=False)
     fields = {
         "namespace": record.namespace,
         "name": record.name,
@@ -106,66 +77,58 @@ def _described(pod: Pod, record: KubernetesRecord) -> Pod:
         "phase": record.phase,
         "message": clipped(record.message) or None,
         "ready": snapshot.condition(record, "Ready") is not None,
-        "bound_at": (bound and bound.time) or pod.facts.get("bound_at"),
+        "bound_at": bound.time if bound and moment(bound.time) else pod.facts.get("bound_at"),
         "mirror_uid": record.mirror_uid or None,
         "labels": {clipped(name): clipped(labels[name]) for name in sorted(labels)[:KEPT_LABELS]},
     }
-    left_scope_at = record.time if record.type == "PodOutOfScope" else 0
-    version, disruption = (record.epoch, record.sequence), snapshot.disruption(record)
-    return replace(pod, version=version, fields=fields, facts=facts, disruption=disruption, left_scope_at=left_scope_at)
-
-
-def _with_snapshot(pod: Pod, record: KubernetesRecord) -> Pod:
-    is_newest = pod.version is None or (record.epoch, record.sequence) >= pod.version
-    state, reason = snapshot.state_of(record)
-    entries = dict(pod.entries)
-    if state in _ENDS and pod.ended_by_absence:
-        del entries["end"]
-    ended = entries.get("end")
-    for entry in snapshot.timeline_of(record, state):
-        known = entries.setdefault(_slot(entry.state), entry)
-        # Exact beats estimated, then the earlier wins. An end never turns into the other end.
-        if known.state == entry.state and (entry.estimated, entry.time) < (known.estimated, known.time):
-            entries[_slot(entry.state)] = entry
-    containers = dict(pod.containers)
-    for each in record.containers:
-        if each.name in containers or len(containers) < KEPT_CONTAINERS:
-            containers[each.name] = attempts.with_snapshot(containers.get(each.name, ContainerFacts()), each, is_newest)
-    requested = min(filter(None, (pod.deletion_requested, moment(record.deletion_requested))), default=0)
-    pod = replace(pod, entries=entries, containers=containers, deletion_requested=requested)
-    if record.deletion_requested and state not in _ENDS:
-        pod = replace(pod, outlived_request=True)
-    pod = _described(pod, record) if is_newest else pod
-
-    reason = reason and clipped(reason)
-    if state in _ENDS and not ended:
-        disrupted = snapshot.disruption(record) is not None
-        return replace(pod, reason=reason, ended_by_absence=False, disrupted_at_end=disrupted)
-    if ended and state == ended.state and reason != "Unknown" and (is_newest or pod.reason == "Unknown"):
-        return replace(pod, reason=reason, disrupted_at_end=pod.disrupted_at_end or reason == pod.disruption)
-    return replace(pod, reason=reason) if is_newest and not ended else pod
-
-
-def _gone(pod: Pod, time: int, how: str) -> Pod:
-    pod = replace(pod, deleted_at=pod.deleted_at or time)
-    if "end" in pod.entries:
-        return pod
+    requested = moment(record.deletion_requested)
     return replace(
         pod,
-        entries={**pod.entries, "end": Entry("failed", time, estimated=True)},
-        reason=clipped(pod.disruption or how),
-        ended_by_absence=True,
-        disrupted_at_end=pod.disruption is not None or how == "Deleted",
+        version=snapshot.version_of(record),
+        fields=fields,
+        facts=facts,
+        reason=reason and clipped(reason),
+        deletion_deadline=requested + record.deletion_grace * SECOND if requested else pod.deletion_deadline,
+        placement_changed=moment(placement.time) if placement else pod.placement_changed,
     )
 
 
-def _transitions(stream: str, pod: Pod) -> Iterator[Transition]:
-    previous = None
-    for state, time, estimated in pod.timeline():
-        # A live pod's reason comes and goes at times that no snapshot gives.
-        reason = pod.reason if state in _ENDS else None
-        yield Transition(stream, time, previous, state, reason, estimated, str(_SLOTS.index(_slot(state))))
-        previous = state
+def _with_requests(pod: Pod, record: KubernetesRecord, has_ended: bool, is_newest: bool) -> Pod:
+    """Take what a snapshot says of requests to stop. A disruption can be called off, but not once the pod has ended."""
+    disruption = snapshot.disruption(record)
+    if has_ended and not snapshot.condition(record, "DisruptionTarget", holds=False):
+        disruption = pod.disruption or disruption
+    elif not is_newest:
+        disruption = pod.disruption
+    return replace(
+        pod,
+        disruption=disruption,
+        deletion_requested=min(filter(None, (pod.deletion_requested, moment(record.deletion_requested))), default=0),
+        outlived_request=pod.outlived_request or (bool(record.deletion_requested) and not has_ended),
+    )
+
+
+def _with_snapshot(pod: Pod, record: KubernetesRecord) -> Pod:
+    pod, record = timeline.without_wrong_times(pod, record)
+    version, is_asked = snapshot.version_of(record), snapshot.is_asked_to_stop(record)
+    is_newest = pod.version is None or version >= pod.version
+    state, reason = snapshot.state_of(record)
+    entries = snapshot.timeline_of(record, state)
+    if state in ENDS:
+        pod = replace(pod, ending=ending.with_last_status(pod.ending, record, entries.pop(), reason))
+    containers = dict(pod.containers)
+    for each in record.containers:
+        if each.name in containers or len(containers) < KEPT_CONTAINERS:
+            known = containers.get(each.name, ContainerFacts())
+            containers[each.name] = attempts.with_snapshot(known, each, version, is_newest, is_asked)
+    pod = replace(pod, containers=containers, was_gated=pod.was_gated or reason == GATED)
+    pod = timeline.with_scope(timeline.with_entries(pod, entries), record, is_newest)
+    pod = _with_requests(pod, record, state in ENDS, is_newest)
+    return _described(pod, record, reason) if is_newest else pod
+
+
+def _gone(pod: Pod, time: int, how: str) -> Pod:
+    return replace(pod, deleted_at=pod.deleted_at or time, ending=pod.ending or ending.by_absence(time, how))
 
 
 def _apply(stream: str, before: Pod, record: KubernetesRecord) -> tuple[Pod, Effects]:
@@ -176,30 +139,36 @@ def _apply(stream: str, before: Pod, record: KubernetesRecord) -> tuple[Pod, Eff
     if record.type == "Event":
         after = replace(before, events=pod_events.with_event(before.events, record))
     elif record.type == "PodVanished":
-        after = _gone(before, record.time, "Vanished") if before.version else before
+        after = ending.settled(_gone(before, record.time, "Vanished")) if before.version else before
+    elif snapshot.is_other_kind(record):
+        return before, Effects(anomalies=["not_a_pod: the object has no containers, no node and no phase of a pod"])
     else:
         after = _with_snapshot(before, record)
-        after = _gone(after, record.time, "Deleted") if record.type == "PodDeleted" else after
+        after = ending.settled(_gone(after, record.time, "Deleted") if record.type == "PodDeleted" else after)
     if after != before:
         effects.entities += _sketches(stream, after)
     if record.type != "Event":
-        reported = list(_transitions(stream, before))
-        effects.transitions += [move for move in _transitions(stream, after) if move not in reported]
+        reported = list(timeline.transitions(stream, before))
+        effects.transitions += [move for move in timeline.transitions(stream, after) if move not in reported]
     return after, effects
 
 
 def _in_hindsight(last: Pod, then: Pod | None, time: int) -> Pod | None:
     """The state comes from the whole timeline. The rest is what was known then, if any snapshot is that old."""
-    timeline = [entry for entry in last.timeline() if entry.time <= time]
-    if last.version is None or not timeline:
+    entries = {
+        "end" if each.state in ENDS else each.state: each for each in timeline.timeline(last) if each.time <= time
+    }
+    if last.version is None or not entries:
         return None
     if then is None or then.version is None:
         then = Pod(last.version, last.fields, {**last.facts, "phase": None, "message": None, "ready": False})
-    entries = {_slot(entry.state): entry for entry in timeline}
+    changes = tuple(each for each in last.scope_changes if each <= time)
+    then = replace(then, entries=entries, scope_changes=changes)
     if "end" in entries:
-        stop = {name: getattr(last, name) for name in ("disrupted_at_end", "deletion_requested", "outlived_request")}
-        return replace(then, entries=entries, reason=last.reason, **stop)
-    return replace(then, entries=entries, reason=None if "end" in then.entries else then.reason)
+        return replace(
+            then, reason=last.reason, interrupted=last.interrupted, deletion_requested=last.deletion_requested
+        )
+    return replace(then, reason=None if then.ending else then.reason, interrupted=False)
 
 
 POD = Lifecycle(
@@ -210,10 +179,11 @@ POD = Lifecycle(
         Kind(
             "pod",
             "pods",
-            [*_SLOTS[:-1], *_ENDS],
+            [*LIVE_STATES, *ENDS],
             fields=["namespace", "name", "node", "owner", *_WAGGLE_LABELS],
             listed_from_history=True,
-            stuck_after={"scheduled": 30 * MINUTE, "initializing": 60 * MINUTE},
+            stuck_after={"scheduled": 30 * MINUTE, "initializing": 60 * MINUTE, "terminating": 10 * MINUTE},
+            waiting=waiting,
             found_by=["run"],
             called_by=["cluster", "namespace", "name"],
         )
@@ -225,6 +195,8 @@ POD = Lifecycle(
     closed=lambda pod: pod.version is None or pod.closed,
     in_hindsight=_in_hindsight,
     may_be_large=lambda pod: len(pod.containers) > 16,  # All else is clipped, or is one text of one event.
+    version=2,
+    upgrades={1: of_version_2},
 )
 
 

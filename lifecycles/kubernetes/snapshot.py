@@ -3,9 +3,16 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from schemas.records.kubernetes import Attempt, Container, KubernetesRecord, PodCondition
-from schemas.times import parse_time
+from schemas.records.kubernetes import PHASES, Attempt, Container, KubernetesRecord, PodCondition
+from schemas.times import SECOND, format_time, parse_time
 
+Version = tuple[int, int]  # a snapshot's epoch and resourceVersion
+
+ENDS = ("completed", "failed")
+UNKNOWN_TIME = format_time(1)  # in place of a wrong one. It still says that something happened
+LOST = "ContainerStatusUnknown"  # what the kubelet writes, with exit code 137, for a container that it cannot find
+# Older kubelets set no DisruptionTarget when their node shuts down.
+_NODE_SHUTDOWN = ("Terminated", "Shutdown", "NodeShutdown")
 _NO_TROUBLE = ("", "ContainerCreating", "PodInitializing")
 _NEVER_RAN = ("StartError", "ContainerCannotRun")
 
@@ -18,18 +25,37 @@ class Entry(NamedTuple):
     estimated: bool = False
 
 
-def moment(text: str) -> int:
-    """0 for a time that is absent."""
-    return parse_time(text) if text else 0
+class Disruption(NamedTuple):
+    reason: str
+    time: int  # 0 if it is not known
+
+
+def moment(text: str | None) -> int:
+    """0 for a time that is absent or not known."""
+    return parse_time(text) if text and text != UNKNOWN_TIME else 0
 
 
 def condition(pod: KubernetesRecord, name: str, holds: bool = True) -> PodCondition | None:
     return next((each for each in pod.conditions if each.type == name and each.holds == holds), None)
 
 
-def disruption(pod: KubernetesRecord) -> str | None:
-    target = condition(pod, "DisruptionTarget")
-    return (target.reason or "DisruptionTarget") if target else None
+def version_of(pod: KubernetesRecord) -> Version:
+    return pod.epoch, pod.sequence
+
+
+def is_other_kind(record: KubernetesRecord) -> bool:
+    """Whether this is a Kubernetes object with nothing of a pod in it."""
+    return bool(record.created) and not (record.containers or record.node or record.phase in PHASES)
+
+
+def disruption(pod: KubernetesRecord) -> Disruption | None:
+    if target := condition(pod, "DisruptionTarget"):
+        return Disruption(target.reason or "DisruptionTarget", moment(target.time))
+    return Disruption(pod.reason, 0) if pod.reason in _NODE_SHUTDOWN else None
+
+
+def is_asked_to_stop(pod: KubernetesRecord) -> bool:
+    return bool(pod.deletion_requested or disruption(pod))
 
 
 def _of_role(pod: KubernetesRecord, *roles: str) -> list[Container]:
@@ -54,6 +80,7 @@ def _first_trouble(containers: Iterable[Container]) -> str | None:
 
 
 def _starts(container: Container) -> list[int]:
+    """0 stands for a start whose time is not known."""
     attempts = filter(None, (container.current, container.last))
     return [moment(each.started) for each in attempts if each.started and each.reason not in _NEVER_RAN]
 
@@ -63,7 +90,8 @@ def _failure_reason(pod: KubernetesRecord) -> str:
     exits = [(attempt, container) for container in apps if (attempt := _exit(container))]
     exits.sort(key=lambda pair: (pair[0].reason != "OOMKilled", moment(pair[0].finished) or 2**63))
     suspects = [*_of_role(pod, "init"), *(container for _, container in exits), *apps]
-    return pod.reason or disruption(pod) or _first_trouble(suspects) or "Unknown"
+    disrupted = disruption(pod)
+    return pod.reason or (disrupted and disrupted.reason) or _first_trouble(suspects) or "Unknown"
 
 
 def _on_a_node(pod: KubernetesRecord) -> bool:
@@ -93,7 +121,7 @@ def _shows_first_attempt(container: Container) -> bool:
 def _running_entry(pod: KubernetesRecord, previous: int) -> Entry:
     apps = _of_role(pod, "app")
     starts = [start for container in apps for start in _starts(container)]
-    if any(_starts(container) and _shows_first_attempt(container) for container in apps):
+    if all(starts) and any(_starts(container) and _shows_first_attempt(container) for container in apps):
         return Entry("running", min(starts))
     initialized = condition(pod, "Initialized")
     guess = moment(initialized.time if initialized else "") or moment(pod.started)
@@ -110,6 +138,8 @@ def _end_entry(pod: KubernetesRecord, state: str, previous: int) -> Entry:
         return Entry(state, latest)
     attempts = [each for container in pod.containers for each in (container.current, container.last) if each]
     clues = [*(moment(each.finished) for each in attempts), *(moment(each.time) for each in pod.conditions)]
+    if pod.reason == "DeadlineExceeded" and moment(pod.started):
+        clues.append(moment(pod.started) + pod.active_deadline * SECOND)
     return Entry(state, max([previous, *clues]), estimated=True)
 
 
@@ -117,9 +147,10 @@ def timeline_of(pod: KubernetesRecord, state: str) -> list[Entry]:
     """Times come from different clocks, so they need not rise."""
     entries = [Entry("scheduled", moment(pod.created) or pod.time, estimated=not pod.created)]
     if _on_a_node(pod):
-        entries.append(Entry("initializing", moment(pod.started) or entries[0].time, estimated=not pod.started))
+        started = moment(pod.started)
+        entries.append(Entry("initializing", started or entries[0].time, estimated=not started))
     if state in ("running", "completed") or any(_starts(app) or app.restart_count for app in _of_role(pod, "app")):
         entries.append(_running_entry(pod, entries[-1].time))
-    if state in ("completed", "failed"):
+    if state in ENDS:
         entries.append(_end_entry(pod, state, max(entry.time for entry in entries)))
     return entries

@@ -1,5 +1,6 @@
 """The kubernetes topic's record: a pod's snapshot, or an Event about a pod."""
 
+from collections.abc import Callable
 from typing import ClassVar, Literal, Self, TypeVar
 
 from msgspec import Struct, to_builtins
@@ -10,10 +11,11 @@ from schemas.times import check_times, format_time, parse_time
 
 S = TypeVar("S", bound=Struct)
 
+PHASES = ("Pending", "Running", "Succeeded", "Failed", "Unknown")
 
-def _capped(part: S, latest: int, *names: str) -> S:
-    ahead = [name for name in names if (text := getattr(part, name)) and parse_time(text) > latest]
-    return replace(part, **dict.fromkeys(ahead, format_time(latest)))
+
+def _retimed(part: S, change: Callable[[str], str], *names: str) -> S:
+    return replace(part, **{name: change(text) for name in names if (text := getattr(part, name))})
 
 
 class Attempt(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
@@ -78,6 +80,9 @@ class KubernetesRecord(Record, kw_only=True):
     severity: Name = ""
     container: Name = ""
     reporter: str = ""
+    active_deadline: Count = 0
+    deletion_grace: Count = 0
+    event_name: str = ""
 
     def __post_init__(self) -> None:
         if not self.uid:
@@ -96,6 +101,7 @@ class KubernetesRecord(Record, kw_only=True):
         return (self.cluster, self.uid)
 
     def content(self) -> tuple[object, ...]:
+        """Without the fields of version 2. The others tell objects apart, and an object must keep the id it had."""
         return (
             Record.content(self),
             (self.cluster, self.uid, self.namespace, self.name, self.reason, self.epoch, self.mirror_uid),
@@ -105,14 +111,27 @@ class KubernetesRecord(Record, kw_only=True):
             (self.event_uid, self.first_seen, self.count, self.severity, self.container, self.reporter),
         )
 
-    def no_later_than(self, time: int) -> Self:
+    def node_times(self) -> list[str]:
+        """The times in a pod's status, most of which are by its node's clock."""
+        attempts = [each for container in self.containers for each in (container.current, container.last) if each]
+        times = [self.started, *(each.time for each in self.conditions)]
+        return list(filter(None, times + [time for each in attempts for time in (each.started, each.finished)]))
+
+    def with_node_times(self, change: Callable[[str], str]) -> Self:
         def attempt(each: Attempt | None) -> Attempt | None:
-            return each and _capped(each, time, "started", "finished")
+            return each and _retimed(each, change, "started", "finished")
 
         return replace(
-            _capped(Record.no_later_than(self, time), time, "created", "started", "deletion_requested", "first_seen"),
-            conditions=[_capped(each, time, "time") for each in self.conditions],
+            _retimed(self, change, "started"),
+            conditions=[_retimed(each, change, "time") for each in self.conditions],
             containers=[
                 replace(each, current=attempt(each.current), last=attempt(each.last)) for each in self.containers
             ],
         )
+
+    def no_later_than(self, time: int) -> Self:
+        def capped(text: str) -> str:
+            return format_time(time) if parse_time(text) > time else text
+
+        record = Record.no_later_than(self, time).with_node_times(capped)
+        return _retimed(record, capped, "created", "deletion_requested", "first_seen")

@@ -8,12 +8,14 @@ from typing import Any
 from ingest.json_values import Json
 from schemas.errors import BadRecord
 from schemas.masking import MASK
+from schemas.records.kubernetes import PHASES
 from schemas.times import HOUR, SECOND, format_time, parse_time, time_in
 
 SOURCE = "kubernetes"
 
 _MIRROR = "kubernetes.io/config.mirror"
 _WATCH_TYPES = ("ADDED", "MODIFIED", "DELETED", "BOOKMARK", "ERROR")
+_GROUPS = ("", "core", "events.k8s.io")
 _CONTAINER_STATES = ("waiting", "running", "terminated")
 # Where the kubelet and container runtimes quote a probe, a hook or an entrypoint. A long message may be cut short.
 _COMMANDS = [
@@ -97,12 +99,15 @@ def _containers(pod: Json) -> Iterator[Json]:
             )
 
 
-def _deletion_requested(metadata: Json) -> str | None:
-    deadline = _time(metadata, "deletionTimestamp")
-    grace = metadata.get("deletionGracePeriodSeconds") or 0
-    if not isinstance(grace, int | float):  # Python would repeat text or a list a billion times.
-        raise BadRecord("`metadata.deletionGracePeriodSeconds` is not a number")
-    return deadline and format_time(parse_time(deadline) - int(grace * SECOND))
+def _seconds(pod: Json, path: str) -> float:
+    seconds = _at(pod, path) or 0
+    if not isinstance(seconds, int | float):  # Python would repeat text or a list a billion times.
+        raise BadRecord(f"`{path}` is not a number")
+    return seconds
+
+
+def _as_count(seconds: float) -> int | None:
+    return min(int(seconds), 2**31 - 1) if seconds > 0 else None
 
 
 def mirror_uid(pod: Json) -> Any:
@@ -129,7 +134,9 @@ def _pod(pod: Json, watch_type: str | None) -> Json:
         )
         for each in status.get("conditions") or ()
     ]
-    started, requested = _time(status, "startTime"), _deletion_requested(metadata)
+    started, gone_by = _time(status, "startTime"), _time(metadata, "deletionTimestamp")
+    grace = _seconds(pod, "metadata.deletionGracePeriodSeconds")
+    requested = gone_by and format_time(parse_time(gone_by) - int(grace * SECOND))
     attempts = [container.get(which, {}) for container in containers for which in ("current", "last")]
     times = [created, started, requested, *(each.get("time") for each in conditions)]
     times += [attempt.get(edge) for attempt in attempts for edge in ("started", "finished")]
@@ -155,6 +162,8 @@ def _pod(pod: Json, watch_type: str | None) -> Json:
         "created": created,
         "started": started,
         "deletion_requested": requested,
+        "deletion_grace": _as_count(grace),
+        "active_deadline": _as_count(_seconds(pod, "spec.activeDeadlineSeconds")),
         "phase": status.get("phase"),
         "reason": status.get("reason"),
         "message": _without_commands(status.get("message")),
@@ -173,6 +182,8 @@ def _event(event: Json) -> Json | None:
     last_seen = _first_time(event, "series.lastObservedTime", "lastTimestamp", "deprecatedLastTimestamp") or first_seen
     if not last_seen:
         raise BadRecord("the Event has no time in any of its time fields")
+    if parse_time(last_seen) > time.time_ns() + HOUR:  # by its node's clock, so the API server's must do
+        first_seen = last_seen = _time(event, "metadata.creationTimestamp") or last_seen
     return {
         "time": last_seen,
         "type": "Event",
@@ -180,6 +191,7 @@ def _event(event: Json) -> Json | None:
         "namespace": subject.get("namespace"),
         "name": subject.get("name"),
         "event_uid": _first(event, "metadata.uid", "metadata.name"),
+        "event_name": _at(event, "metadata.name"),
         "first_seen": first_seen,
         "count": _first(event, "series.count", "count", "deprecatedCount") or 1,
         "reason": event.get("reason"),
@@ -196,17 +208,30 @@ def _is_watch_wrapper(value: Json) -> bool:
     return value.get("type") in _WATCH_TYPES and "object" in value
 
 
+def _looks_like_a_pod(value: Json) -> bool:
+    """Other kinds have containers in their spec, or the same phases, but not both. A manifest has no status."""
+    spec, status = (part if isinstance(part := value.get(name), dict) else {} for name in ("spec", "status"))
+    has_containers = "containers" in spec or "containerStatuses" in status
+    return has_containers and (status.get("phase") in PHASES or not (status or _at(value, "metadata.uid")))
+
+
 def _kind(value: Json) -> str | None:
     """Tell an object's kind, which the API leaves out of a list's items, and the event exporter out of its lines."""
+    if str(value.get("apiVersion") or "").rpartition("/")[0] not in _GROUPS:
+        return None  # A custom resource may be called Pod or Event too.
     if value.get("kind"):
         return str(value["kind"])
     if "involvedObject" in value or "regarding" in value:
         return "Event"
-    return "Pod" if "metadata" in value and "spec" in value else None
+    return "Pod" if _looks_like_a_pod(value) else None
 
 
 def is_kubernetes(value: Json) -> bool:
-    return _is_watch_wrapper(value) or ("metadata" in value and _kind(value) is not None)
+    """Whether this is an object of any kind, or a watch's wrapper of one."""
+    metadata = value.get("metadata")
+    has_identity = isinstance(metadata, dict) and ("uid" in metadata or "resourceVersion" in metadata)
+    has_parts = any(value.get(name) for name in ("kind", "spec", "involvedObject", "regarding"))
+    return _is_watch_wrapper(value) or has_identity or ("metadata" in value and has_parts)
 
 
 def translate(value: Json, cluster: str) -> Json | None:

@@ -16,7 +16,14 @@ from schemas.events import from_json_object
 from schemas.times import SECOND, format_time, parse_time
 
 START = parse_time("2024-05-01T10:00:00Z")
-SCHEMA_IDS = {"pipeline.v1": 101, "plugin.v1": 201, "plugin.v2": 202, "kubernetes.v1": 301, "emulator.v1": 401}
+SCHEMA_IDS = {
+    "pipeline.v1": 101,
+    "plugin.v1": 201,
+    "plugin.v2": 202,
+    "kubernetes.v1": 301,
+    "kubernetes.v2": 302,
+    "emulator.v1": 401,
+}
 _names = count()
 
 
