@@ -47,7 +47,7 @@ class ContainerFacts(Struct, frozen=True, array_like=True, gc=False):
     counted: tuple[str, ...] = ()  # the newest exits, so that one seen as `current` and as `last` counts once
     recent: tuple[Exit, ...] = ()  # oldest first
     awaiting_restart: bool = False  # the newest attempt has ended, and `restarts` does not count it yet
-    # The newest snapshot that showed it running or with a real exit, and what that showed. A later one may have lost it.
+    # The newest snapshot that showed it running or with a real exit, and what it showed. Later ones may have lost it.
     told: Version | None = None
     is_down: bool = False
     running_since: int = 0
