@@ -13,7 +13,7 @@ from schemas.times import MINUTE, SECOND, format_time, parse_time
 
 DEFAULT_TTL = 60
 EVERY_SUBJECT = "*"  # what a source that watches a whole fleet gives as its subject
-# Format 1 stored this whenever a Kubernetes Event watch expired, as it does every few minutes in a quiet cluster.
+# Format 1 stored this whenever a watch on Events expired, as it does every few minutes in a quiet cluster.
 _ROUTINE_EXPIRY = "the event watch expired; changes since its last may be missing"
 _NAMES = ("topic", "subject", "source")
 
