@@ -48,7 +48,7 @@ def import_(
 ) -> None:
     """Import exports of Waggle, kubectl, dataflow engines, Temporal and avdctl, and Phaseline's JSON or Avro events.
 
-    The format is detected. A FILE may be gzipped, a folder, a tar archive such as a support bundle, or `-` for standard input.
+    The format is detected. A FILE may be gzipped, a folder, a tar archive, or `-` for standard input.
     """
 
     def report(rejected: Rejected) -> None:
