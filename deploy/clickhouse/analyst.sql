@@ -18,6 +18,9 @@ AS SELECT * FROM phaseline.intervals;
 CREATE OR REPLACE VIEW phaseline_public.state_at DEFINER = phaseline SQL SECURITY DEFINER
 AS SELECT * FROM phaseline.state_at(t = {t:String});
 
+CREATE OR REPLACE VIEW phaseline_public.rollouts DEFINER = phaseline SQL SECURITY DEFINER
+AS SELECT * FROM phaseline.rollouts;
+
 CREATE OR REPLACE VIEW phaseline_public.plugin_runs DEFINER = phaseline SQL SECURITY DEFINER
 AS SELECT * FROM phaseline.plugin_runs;
 

@@ -7,12 +7,14 @@ from lifecycles.engine.model import Effects, clipped
 from lifecycles.pipeline import conditions, machine
 from lifecycles.pipeline.conditions import Condition
 from lifecycles.pipeline.machine import Status
+from lifecycles.pipeline.statements import DRAIN_EVENTS, POLLED
 from schemas.records.pipeline import ErrorSummary, PipelineRecord
 
 # Enough for a rollout and its rollback. Older ones are dropped so that a crash loop cannot grow the state.
 KEPT_IDLE_INSTANCES = 2
 KEPT_OTHER_INSTANCES = 8
 _IDLE = ("Stopped", "Rejected", "Failed", "Deleted")
+_OF_INSTANCES = ("InstanceReset", "GenerationSelected", "InstanceGone")
 
 
 class Instance(Struct, frozen=True, array_like=True, gc=False):
@@ -34,6 +36,10 @@ class Core(Struct, frozen=True, array_like=True, gc=False):
 
     def instances(self) -> dict[int, Instance]:
         return {instance.generation: instance for instance in (self.serving, *self.others)}
+
+    @property
+    def phase(self) -> str:
+        return self.serving.status.phase
 
 
 def may_hold_text(core: Core) -> bool:
@@ -60,6 +66,9 @@ def advance(instance: Instance, core: int, record: PipelineRecord, effects: Effe
             accepted, ready = conditions.after_observation(accepted, ready, status, message, time)
     elif status := machine.step(instance.status, event):
         accepted, ready = conditions.after_event(accepted, ready, event, message, time)
+        if event == "Drained" and instance.status.phase == "Running" and record.source == POLLED:
+            # The request and the drain are missing. A tied InstanceGone explains that, and so goes first.
+            effects.assumed += 2
     if status is None:
         effects.illegal(f"{event} in {instance.status} (core {core}, generation {instance.generation})")
         return replace(instance, last_seen=time)
@@ -77,10 +86,30 @@ def with_sole(before: Core, serving: Instance, time: int) -> Core:
     return Core(before.number, before.opened, _since(before, serving, time), serving, (), before.selected)
 
 
+def successor(instances: dict[int, Instance], after: int) -> Instance | None:
+    """Of the Running instances that became ready after a time, the last."""
+    running = [each for each in instances.values() if each.status.phase == "Running" and each.ready.time > after]
+    return max(running, key=lambda each: (each.ready.time, each.generation), default=None)
+
+
+def standing_for(instances: dict[int, Instance], selected: Instance) -> Instance:
+    """The instance that does the work of a selected one.
+
+    An engine changes its selection without an event, and only once the old instance has drained. So one that is on
+    its way out yields to one that was started beside it, and one that has failed yields to its relaunch.
+    """
+    phase = selected.status.phase
+    if phase in ("Draining", "Stopped"):
+        return successor(instances, selected.accepted.time) or selected
+    return (successor(instances, selected.ready.time) if phase in _IDLE else None) or selected
+
+
 def settle(before: Core | None, number: int, instances: dict[int, Instance], selected: int | None, time: int) -> Core:
     """Choose the serving instance: the selected generation, else the highest Running, else the highest."""
-    serving = None if selected is None else instances.get(selected)
-    if serving is None:
+    if selected is not None and selected in instances:
+        serving = standing_for(instances, instances[selected])
+        selected = serving.generation
+    else:
         serving = max(instances.values(), key=lambda each: (each.status.phase == "Running", each.generation))
     others = [each for each in instances.values() if each is not serving]
     if len(others) > KEPT_IDLE_INSTANCES:
@@ -89,3 +118,56 @@ def settle(before: Core | None, number: int, instances: dict[int, Instance], sel
         others = [each for each in others if each not in idle[:-KEPT_IDLE_INSTANCES]][-KEPT_OTHER_INSTANCES:]
     since = _since(before, serving, time)
     return Core(number, before.opened if before else time, since, serving, tuple(others), selected)
+
+
+def stays_sole(core: Core, record: PipelineRecord) -> bool:
+    """Whether the core has one instance, and the record only moves that. Nearly every event does."""
+    is_for_it = record.core is None or core.serving.generation == record.generation
+    return is_for_it and not core.others and record.type not in _OF_INSTANCES
+
+
+def _is_left_over(core: Core, record: PipelineRecord) -> bool:
+    """Whether this reports the `pending` instance that an engine makes again from a pruned one's last event."""
+    if (record.type, record.phase, record.source) != ("PhaseObserved", "Pending", POLLED):
+        return False
+    return any(each.generation == record.generation and each.last_seen == record.time for each in core.others)
+
+
+def _needs_an_instance(record: PipelineRecord) -> bool:
+    """Whether the record says nothing of an instance that is not known, as the late drain of a pruned one does not."""
+    return record.type in ("InstanceGone", "InstanceReset") or (record.source == POLLED and record.type in DRAIN_EVENTS)
+
+
+def next_core(
+    core: Core | None, number: int, selected: int | None, record: PipelineRecord, effects: Effects
+) -> Core | None:
+    """The core after a record. `selected` is the generation for a core that is not known yet."""
+    if core and stays_sole(core, record):
+        return with_sole(core, advance(core.serving, number, record, effects), record.time)
+    instances = core.instances() if core else {}
+    selected = core.selected if core else selected
+    whole_pipeline = record.core is None
+    generation = core.serving.generation if core and whole_pipeline else record.generation
+    is_gone = record.type == "InstanceGone" or bool(core and _is_left_over(core, record))
+    if record.type == "GenerationSelected":
+        selected = record.generation
+        instances = instances or {selected: new_instance(selected, record.time)}
+    elif generation not in instances and _needs_an_instance(record):
+        return core
+    elif is_gone and len(instances) > 1 and not whole_pipeline:
+        del instances[generation]
+    else:
+        instance = instances.get(generation) or new_instance(generation, record.time)
+        if whole_pipeline and record.type in ("InstanceGone", "InstanceReset"):
+            instances, selected = {}, None
+        elif core and core.phase == "Deleted" and generation < min(instances):
+            # A deleted core comes back: its old generation must not outrank the new one.
+            del instances[core.serving.generation]
+        flags = len(effects.anomalies)
+        advanced = advance(instance, number, record, effects)
+        if core and len(effects.anomalies) > flags and generation not in core.instances():
+            if core.phase == "Deleted":  # which ignores what does not bring it back
+                del effects.anomalies[flags:]
+            return core  # An illegal event must not bring in a generation that would then stand for the core.
+        instances[generation] = advanced
+    return settle(core, number, instances, selected, record.time)

@@ -1,6 +1,7 @@
 """What the rest of Phaseline knows about pipelines."""
 
 from collections.abc import Sequence
+from importlib.resources import files
 
 from lifecycles.catalog import Column, Domain
 from lifecycles.pipeline.lifecycle import PIPELINE
@@ -25,4 +26,11 @@ _NAME_COLUMNS = [
 
 def pipelines(policies: Sequence[Policy]) -> Domain:
     judges = {"pipeline": PipelineJudge(policies)}
-    return Domain(NEWEST["pipeline"], [PIPELINE], judges, event_columns=_EVENT_COLUMNS, name_columns=_NAME_COLUMNS)
+    return Domain(
+        NEWEST["pipeline"],
+        [PIPELINE],
+        judges,
+        event_columns=_EVENT_COLUMNS,
+        name_columns=_NAME_COLUMNS,
+        views=files(__package__) / "views.sql",
+    )

@@ -11,8 +11,8 @@ from lifecycles.engine.quorum import Quorum
 from lifecycles.pipeline.aggregate import aggregate
 from lifecycles.pipeline.conditions import Condition, ConditionBody
 from lifecycles.pipeline.cores import Core
-from lifecycles.pipeline.lifecycle import Pipeline, pipeline_entity
 from lifecycles.pipeline.policy import Policy
+from lifecycles.pipeline.state import Pipeline, pipeline_entity
 
 Probe = Literal["livez", "readyz"]
 

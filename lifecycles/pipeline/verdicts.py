@@ -10,9 +10,9 @@ from lifecycles.builtin.heartbeats import Contact, Standing
 from lifecycles.builtin.retirement import Retirements, covering
 from lifecycles.engine.model import Entity
 from lifecycles.pipeline.conditions import ConditionBody
-from lifecycles.pipeline.lifecycle import Pipeline, core_entity
 from lifecycles.pipeline.policy import Origin, Policy, policy_for
 from lifecycles.pipeline.probes import Probe, Verdict, entity_under, judge, pipeline_conditions
+from lifecycles.pipeline.state import Pipeline, core_entity
 from schemas.keys import stream_names
 
 RETIRED = "Retired"  # a verdict's reason

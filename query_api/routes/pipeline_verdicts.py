@@ -7,9 +7,10 @@ from typing import Annotated, Any, Literal, NotRequired, TypedDict, cast
 from msgspec import Meta
 
 from lifecycles.builtin.heartbeats import Contact, Standing
-from lifecycles.pipeline.lifecycle import NAMES, PIPELINE, Pipeline, core_entity
+from lifecycles.pipeline.lifecycle import PIPELINE
 from lifecycles.pipeline.policy import Origin
 from lifecycles.pipeline.probes import Probe
+from lifecycles.pipeline.state import NAMES, Pipeline, core_entity
 from lifecycles.pipeline.verdicts import RETIRED, PipelineJudge, verdict_of
 from query_api.http.responses import show_entity, show_with_retirement
 from query_api.state.freshness import Freshness, FreshnessBody

@@ -9,10 +9,12 @@ import httpx
 import pytest
 
 from ingest.sources.errors import NoAnswer
-from ingest.sources.otap.client import Admin, health_policy
+from ingest.sources.otap.client import Admin
 from ingest.sources.otap.collector import Poller, collect
+from ingest.sources.otap.policies import health_policy
 from ingest.sources.otap.status import is_status, read_status
-from ingest.sources.otap.translate import Told, news, snapshot_events
+from ingest.sources.otap.told import Told
+from ingest.sources.otap.translate import news, snapshot_events
 from ingest.sources.outbox import Outbox
 from ingest.sources.position import Position
 from phaseline.commands.collect.otap import named_engines
@@ -214,12 +216,12 @@ def test_a_crash_before_the_acknowledgement_repeats_the_same_events(otap, watch)
     otap.start(pipeline="g:other")
     watch.poll()
     del otap.instances["g:other", 0, 0]
-    otap.config["policies"] = {"health": HALF}
+    otap.instances["g:p", 0, 0].phase = "updating"
     watch.crashes = True
     with pytest.raises(Crash):
         watch.poll()
     watch.crashes = False
-    assert watch.poll() == ["PolicyObserved", "InstanceGone"]
+    assert watch.poll() == ["PhaseObserved", "InstanceGone"]
     assert watch.events()[-2:] == watch.events()[-4:-2]
 
 
@@ -242,16 +244,72 @@ def test_the_nearest_health_block_wins_whole_and_nothing_else_is_taken():
     assert health_policy([], "g", "p") == ""
 
 
-def test_a_policy_is_sent_when_it_changes_and_kept_while_it_cannot_be_read(otap, watch):
-    otap.start()
+def policies(watch):
+    """Each pipeline's `ready_quorum`, or None for the default."""
+    states = {stream.rpartition(".")[2]: folded[-1].point.state for stream, folded in watch.folded().items()}
+    return {name: json.loads(state.policy or "{}").get("ready_quorum") for name, state in states.items()}
+
+
+def change_the_policy_live(otap):
+    otap.config["policies"] = {"health": {"ready_quorum": {"AtLeast": 1}}}
+    otap.begin_rollout(1)
+    otap.start(generation=1)
+    otap.active_generation = 1
+    otap.end_rollout()
+    otap.begin_rollout(0, "g:new")
+    otap.start(pipeline="g:new")
+    otap.end_rollout(pipeline="g:new")
+
+
+def test_the_policy_of_the_engines_start_holds_until_it_restarts(otap, watch):
     otap.config["policies"] = {"health": HALF}
+    otap.start()
     watch.poll()
+    change_the_policy_live(otap)
+    watch.poll()
+    assert policies(watch) == {"p": {"Percent": 50}, "new": None}
+    otap.restart()
+    otap.start()
+    otap.start(pipeline="g:new")
     otap.fails["/api/v1/config"] = 500
-    assert watch.poll() == []
-    assert json.loads(watch.history[-1].point.state.policy) == HALF
+    assert "PolicyObserved" not in watch.poll()
     otap.fails.clear()
-    otap.config["policies"] = {"health": {"ready_quorum": {"Percent": 200}}}
-    assert watch.poll() == ["PolicyObserved"]
+    watch.poll()
+    assert policies(watch) == {"p": {"AtLeast": 1}, "new": {"AtLeast": 1}}
+
+
+def test_a_collector_that_lost_its_position_does_not_replace_the_policy_of_the_start(otap, watch):
+    otap.config["policies"] = {"health": HALF}
+    otap.start()
+    watch.poll()
+    change_the_policy_live(otap)
+    watch.file.unlink()
+    watch.poll()
+    assert policies(watch) == {"p": {"Percent": 50}, "new": None}
+
+
+def test_a_restart_is_noticed_when_a_rollout_follows_it_before_the_next_poll(otap, watch):
+    def start_both():
+        otap.start()
+        otap.start(pipeline="system:observability")
+
+    start_both()
+    watch.poll()
+    change_the_policy_live(otap)
+    watch.poll()
+    otap.restart()
+    start_both()
+    del otap.instances["g:p", 0, 0]
+    change_the_policy_live(otap)
+    watch.poll()
+    assert policies(watch)["p"] == {"AtLeast": 1}
+
+
+def test_a_pipeline_that_is_launched_after_the_first_poll_has_its_policy(otap, watch):
+    otap.config["groups"] = {"g": {"pipelines": {"p": {"policies": {"health": {"ready_quorum": {"Percent": 200}}}}}}}
+    watch.poll()
+    otap.start()
+    watch.poll()
     assert "Percent(200)" in anomalies(watch.history)[0]
 
 
@@ -264,13 +322,20 @@ def test_after_any_changes_the_fold_of_what_was_sent_shows_what_the_engine_does(
                 change_at_random(engine, chance)
             polled = read_status(engine.status())
             pipeline = polled.pipelines["g", "p"]
-            events, told = news(("e", "g", "p"), told, pipeline, polled.time, None)
+            events, told = news(("e", "g", "p"), told, pipeline, polled.time)
             sent += events
             cores = fold(*sent)[-1].point.state.cores.items()
             shown = {number: (core.serving.generation, core.serving.status) for number, core in cores}
             wanted = {core: (each, pipeline.instances[core, each].status) for core, each in pipeline.serving.items()}
+            for core, (generation, status) in shown.items():
+                if (
+                    core in wanted
+                    and wanted[core][1].phase in ("Draining", "Stopped", "Failed")
+                    and status.phase == "Running"
+                ):
+                    wanted[core] = generation, pipeline.instances[core, generation].status  # its successor
             assert {core: each for core, each in shown.items() if each[1].phase != "Deleted"} == wanted, seed
-            assert news(("e", "g", "p"), told, pipeline, polled.time + 1, None)[0] == [], seed
+            assert news(("e", "g", "p"), told, pipeline, polled.time + 1)[0] == [], seed
 
 
 def change_at_random(engine, chance):
@@ -296,9 +361,10 @@ def snapshot(engine):
 
 def test_an_import_and_the_collector_give_an_event_one_identity(otap, watch):
     otap.emit("Admitted", "Ready", "RuntimeError")
-    imported = {admitted(each).event_id for each in snapshot(otap) if each["type"] != "GenerationSelected"}
+    of_the_poll = ("GenerationSelected", "InstancesObserved")
+    imported = {admitted(each).event_id for each in snapshot(otap) if each["type"] not in of_the_poll}
     watch.poll()
-    assert imported == {each.event_id for each in watch.events() if each.record.type != "GenerationSelected"}
+    assert imported == {each.event_id for each in watch.events() if each.record.type not in of_the_poll}
 
 
 def test_snapshots_taken_alone_add_up_across_a_rollout_and_a_restart():

@@ -3,10 +3,10 @@
 import pytest
 
 from lifecycles.pipeline.aggregate import aggregate
-from lifecycles.pipeline.lifecycle import Pipeline
 from lifecycles.pipeline.machine import step
 from lifecycles.pipeline.policy import DEFAULT_POLICY
 from lifecycles.pipeline.probes import judge
+from lifecycles.pipeline.state import Pipeline
 from tests.support.inputs.events import core_event, entities, fold
 from tests.support.inputs.vectors import as_step, expected_steps, status_of
 

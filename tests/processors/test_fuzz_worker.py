@@ -130,7 +130,7 @@ def test_a_rule_that_raises_is_flagged_and_moves_nothing(database, monkeypatch, 
     def faulty(instance, core, record, effects):
         return {}[object()] if record.message == "poison" else advance(instance, core, record, effects)
 
-    monkeypatch.setattr("lifecycles.pipeline.lifecycle.advance", faulty)
+    monkeypatch.setattr("lifecycles.pipeline.cores.advance", faulty)
     poison = core_event(2, "RuntimeError", message="poison")
     with pytest.raises(KeyError):  # as in every other test
         fold(poison)

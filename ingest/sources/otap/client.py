@@ -4,12 +4,10 @@ import asyncio
 from typing import Any
 
 import httpx
-import msgspec
 
-from ingest.json_values import at, parse_json
+from ingest.json_values import parse_json
 from ingest.sources.errors import NoAnswer, Refused
 from ingest.sources.otap.status import Snapshot, read_status
-from lifecycles.pipeline.policy import MAX_POLICY_LENGTH, PROBE_SETTINGS
 from schemas.errors import BadRecord
 
 REQUEST_SECONDS = 5
@@ -20,22 +18,6 @@ _MAX_BYTES = 64 << 20
 
 class _NoRoute(Refused):
     pass
-
-
-def health_policy(config: Any, group: str, pipeline: str) -> str:
-    """The `policy` of a PolicyObserved event. Only known settings are taken: the rest of the config holds secrets."""
-    if (group, pipeline) == ("system", "observability"):
-        scopes = [at(config, "engine", "observability", "pipeline"), config]
-    else:
-        scopes = [at(config, "groups", group, "pipelines", pipeline), at(config, "groups", group), config]
-    blocks = [block for scope in scopes if (block := at(scope, "policies", "health")) is not None]
-    if not blocks:
-        return ""
-    if not isinstance(blocks[0], dict):
-        return "null"  # for the fold to flag
-    parts = [part for part in (blocks[0].get("core_probe"), blocks[0]) if isinstance(part, dict)]
-    settings = {name: part[name] for part in parts for name in PROBE_SETTINGS if name in part}
-    return msgspec.json.encode(settings).decode()[: MAX_POLICY_LENGTH + 1]
 
 
 class Admin:

@@ -4,17 +4,20 @@ import asyncio
 import logging
 import math
 import time
-from typing import Any
 
 import httpx
 import msgspec
+from msgspec.structs import replace
 
 from ingest.json_values import Json
 from ingest.sources.errors import NoAnswer, Refused
-from ingest.sources.otap.client import REQUEST_SECONDS, Admin, health_policy
+from ingest.sources.otap.client import REQUEST_SECONDS, Admin
+from ingest.sources.otap.policies import Policies, has_started_since, read_policies
 from ingest.sources.otap.status import Snapshot
-from ingest.sources.otap.translate import SOURCE, Told, news, pipeline_event
+from ingest.sources.otap.told import Told, pipeline_event
+from ingest.sources.otap.translate import news
 from ingest.sources.outbox import HEARTBEAT_SECONDS, Backoff, Outbox, Pulse, heartbeat
+from lifecycles.pipeline.statements import POLLED, SINCE_START
 from schemas.errors import UserError
 from schemas.keys import escape
 from schemas.times import HOUR, YEAR_2000
@@ -31,6 +34,7 @@ class Poller:
         self._key = f"{escape(engine)}/"
         saved = outbox.position.under(f"{self._key}told/")
         self._told = {key: msgspec.convert(value, Told, str_keys=True) for key, value in saved.items()}
+        self._policies: Policies | None = msgspec.convert(outbox.position.get(f"{self._key}policies"), Policies | None)
         self._pulse = Pulse()
         self._config_fails = False
 
@@ -44,27 +48,41 @@ class Poller:
             raise NoAnswer("its clock is before 2000 or over an hour ahead, so its events would be rejected")
         return Snapshot(snapshot.time or now, snapshot.pipelines)
 
-    async def _config(self) -> Any:
-        """Fetch the engine's configuration, or None if it cannot be read just now."""
+    def _has_restarted(self, snapshot: Snapshot) -> bool:
+        """Whether the engine has started since its policies were read, or else since it was last seen."""
+        seen = self._policies.time if self._policies else max((told.time for told in self._told.values()), default=0)
+        return bool(seen) and has_started_since(snapshot, seen)
+
+    async def _read_policies(self, snapshot: Snapshot) -> Policies | None:
+        """None if the engine's configuration cannot be read just now."""
         try:
-            config = await self._admin.config()
+            policies = read_policies(await self._admin.config(), snapshot)
         except NoAnswer as error:
             if not self._config_fails:
                 _log.warning("engine %s: its health policies stay as they were: %s", self._engine, error)
-            config = None
-        self._config_fails = config is None
-        return config
+            policies = None
+        self._config_fails = policies is None
+        return policies
 
-    def _compare(self, snapshot: Snapshot, config: Any) -> tuple[list[Json], dict[str, Told | None]]:
+    def _compare(
+        self, snapshot: Snapshot, policies: Policies | None, restarted: bool
+    ) -> tuple[list[Json], dict[str, Told | None]]:
         events: list[Json] = []
         changes: dict[str, Told | None] = dict.fromkeys(self._told)
         for (group, name), polled in snapshot.pipelines.items():
-            key = f"{group}:{name}"
+            key, names = f"{group}:{name}", (self._engine, group, name)
             before = self._told.get(key, Told())
-            policy = None if config is None else health_policy(config, group, name)
-            found, changes[key] = news((self._engine, group, name), before, polled, snapshot.time, policy)
+            found, told = news(names, before, polled, snapshot.time)
             events += found
-            if changes[key] is before:
+            policy = policies.by_pipeline.get(key, "") if policies else told.policy
+            if told.state.aggregate and (policy != told.policy or (policies and restarted)):
+                # Of a pipeline that was rolled out before the first poll, Phaseline may know an earlier policy.
+                is_sure = restarted or not polled.rollout or not policies or key not in policies.by_pipeline
+                attributes, when = {SINCE_START: "true"} if is_sure else {}, max(snapshot.time, told.time)
+                events.append(pipeline_event(names, when, "PolicyObserved", policy=policy, attributes=attributes))
+                told = replace(told, policy=policy)
+            changes[key] = told
+            if told is before:
                 del changes[key]
         for key in [key for key, told in changes.items() if told is None]:
             group, _, name = key.partition(":")
@@ -75,7 +93,11 @@ class Poller:
     async def _publish_unsent(self) -> None:
         if unsent := self._outbox.position.get(f"{self._key}unsent"):
             changes = {f"{self._key}told/{key}": told for key, told in unsent["told"].items()}
+            if policies := unsent.get("policies"):
+                changes[f"{self._key}policies"] = policies
             await self._outbox.deliver(TOPIC, unsent["events"], {**changes, f"{self._key}unsent": None})
+            if policies:
+                self._policies = msgspec.convert(policies, Policies)
             for key, told in unsent["told"].items():
                 if told is None:
                     del self._told[key]
@@ -86,7 +108,7 @@ class Poller:
         if not self._pulse.beats(not trouble):
             return []
         # A source with the engine's name is the engine itself, whose silence would fail its probes.
-        source = f"{SOURCE} collector" if self._engine == SOURCE else SOURCE
+        source = f"{POLLED} collector" if self._engine == POLLED else POLLED
         ttl = 4 * HEARTBEAT_SECONDS + math.ceil(2 * self._interval)
         return [heartbeat(ttl, not trouble, engine=self._engine, source=source, message=trouble)]
 
@@ -95,10 +117,17 @@ class Poller:
         await self._publish_unsent()
         snapshot = await self._snapshot()
         alive = self._heartbeat()
-        events, changes = self._compare(snapshot, await self._config())
-        if changes:
+        restarted = self._has_restarted(snapshot)
+        policies = await self._read_policies(snapshot) if restarted or not self._policies else self._policies
+        events, changes = self._compare(snapshot, policies, restarted)
+        newly_read = None if policies is self._policies else policies
+        if changes or newly_read:
             # Some events bear the time of this poll. They are saved first, so that sending them again is a repeat.
-            unsent = {"events": events, "told": msgspec.to_builtins(changes)}
+            unsent = {
+                "events": events,
+                "told": msgspec.to_builtins(changes),
+                "policies": msgspec.to_builtins(newly_read),
+            }
             self._outbox.position.save({f"{self._key}unsent": unsent})
             await self._publish_unsent()
         # After the events, so that an engine which is back is never judged by its old state.

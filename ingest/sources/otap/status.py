@@ -1,6 +1,7 @@
 """Read the OTAP dataflow engine's status document, as any build writes it."""
 
 from collections import defaultdict
+from itertools import takewhile
 from typing import Any
 
 import msgspec
@@ -9,6 +10,7 @@ from msgspec import Struct
 from ingest.json_values import Json
 from lifecycles.pipeline import machine
 from lifecycles.pipeline.machine import Status
+from lifecycles.pipeline.statements import DRAIN_EVENTS
 from schemas.errors import BadRecord
 from schemas.records.base import Count
 from schemas.records.pipeline import ErrorSummary
@@ -26,8 +28,11 @@ _OLD_KEYS = {
 # The engine calls these exits invalid, and leaves the dead core in its phase.
 _EXITS_IT_IGNORES = {
     "RuntimeError": (("Pending", "Starting", "Updating", "RollingBack"), Status("Failed", "RuntimeError")),
-    "Drained": (("Running", "Draining"), Status("Stopped")),
+    "Drained": (("Pending", "Running", "Draining"), Status("Stopped")),
 }
+_KEPT_EVENTS = 10  # by the engine, for each instance
+_LAST_WORDS = (*DRAIN_EVENTS, "RuntimeError")
+_OUTCOMES = {"succeeded": "completed", "failed": "failed", "rollback_failed": "rollback_failed"}
 
 
 class Reported(Struct, frozen=True):
@@ -40,12 +45,32 @@ class PolledInstance(Struct, frozen=True):
     status: Status | None  # None for a phase that Phaseline does not know
     last_seen: int
     events: list[Reported]  # oldest first
+    left_over: Reported | None = None  # the last event of an earlier life, which came after the engine had pruned it
+
+    @property
+    def is_left_over(self) -> bool:
+        """Whether the engine has only made it again for that event."""
+        return bool(self.left_over) and not self.events
+
+
+class PolledRollout(Struct, frozen=True):
+    id: str
+    generation: int
+    started: int
+    updated: int
+    outcome: str  # empty while it is under way
+    failure: str
 
 
 class PolledPipeline(Struct, frozen=True):
     instances: dict[tuple[int, int], PolledInstance]  # by core and generation
     serving: dict[int, int]  # the generation of each core that the engine counts
     has_generations: bool
+    rollout: PolledRollout | None = None  # the last one
+
+    @property
+    def is_rolling_out(self) -> bool:
+        return self.rollout is not None and not self.rollout.outcome
 
 
 class Snapshot(Struct, frozen=True):
@@ -74,11 +99,21 @@ class _Instance(Struct, rename="camel"):
     status: Json
 
 
+class _Rollout(Struct, rename="camel"):
+    rollout_id: str
+    state: str
+    target_generation: Count
+    started_at: str
+    updated_at: str
+    failure_reason: str | None = None
+
+
 class _Pipeline(Struct, rename="camel"):
     cores: dict[Count, Json]
     instances: list[_Instance] | None = None
     active_generation: Count | None = None
     serving_generations: dict[Count, Count] | None = None
+    rollout: _Rollout | None = None
 
 
 def _current_keys(value: Any) -> Any:
@@ -134,7 +169,18 @@ def _instance(value: Json) -> PolledInstance:
     core = msgspec.convert(_current_keys(value), _Core)
     events = [_reported(entry) for entry in reversed(core.recent_events or []) if "Log" not in entry]
     last_seen = max([_time("lastHeartbeatTime", core.last_heartbeat_time), *(event.time for event in events)])
+    late = list(takewhile(lambda event: event.type in _LAST_WORDS, events))
+    life = events[len(late) :]
+    is_new = life[0].type == "Admitted" if life else _camel(_variant(core.phase)[0]) == "Pending"
+    if late and is_new and len(events) < _KEPT_EVENTS:
+        return PolledInstance(_status(core, events), last_seen, life, late[-1])
     return PolledInstance(_status(core, events), last_seen, events)
+
+
+def _rollout(rollout: _Rollout) -> PolledRollout:
+    times = _time("startedAt", rollout.started_at), _time("updatedAt", rollout.updated_at)
+    outcome = _OUTCOMES.get(rollout.state, "")
+    return PolledRollout(rollout.rollout_id, rollout.target_generation, *times, outcome, rollout.failure_reason or "")
 
 
 def _pipeline(value: Any) -> PolledPipeline:
@@ -145,7 +191,7 @@ def _pipeline(value: Any) -> PolledPipeline:
     serving, generations = {}, defaultdict(list)
     for core, generation in instances:
         generations[core].append(generation)
-    for core in pipeline.cores or {core for core, _ in instances}:
+    for core in pipeline.cores or {core for (core, _), each in instances.items() if not each.is_left_over}:
         present = generations[core]
         selectors = [(pipeline.serving_generations or {}).get(core), pipeline.active_generation]
         selected = [each for each in selectors if each is not None and (each in present or not present)]
@@ -153,7 +199,10 @@ def _pipeline(value: Any) -> PolledPipeline:
         listed = instances.get((core, serving[core]))
         if core in pipeline.cores and not (listed and listed.events):
             instances[core, serving[core]] = _instance(pipeline.cores[core])
-    return PolledPipeline(instances, serving, bool(pipeline.instances) or pipeline.active_generation is not None)
+    if pipeline.instances and not pipeline.rollout and all(each.is_left_over for each in instances.values()):
+        serving = {}  # A late event has brought back the name of a deleted pipeline.
+    has_generations = bool(pipeline.instances) or pipeline.active_generation is not None
+    return PolledPipeline(instances, serving, has_generations, _rollout(pipeline.rollout) if pipeline.rollout else None)
 
 
 def is_status(value: Json) -> bool:
@@ -178,6 +227,7 @@ def read_status(value: Any) -> Snapshot:
                 raise ValueError("its key is not group:pipeline")
             pipelines[group, name] = polled = _pipeline(each)
             time = max([time, *(instance.last_seen for instance in polled.instances.values())])
+            time = max(time, polled.rollout.updated if polled.rollout else 0)
     except ValueError as error:
         raise BadRecord(f"{place} of the engine's status: {error}") from None
     return Snapshot(time, pipelines)

@@ -1,6 +1,6 @@
 """Find what a user means by a name."""
 
-from lifecycles.pipeline.lifecycle import NAMES as PIPELINE_NAMES
+from lifecycles.pipeline.state import NAMES as PIPELINE_NAMES
 from lifecycles.shipped import SHIPPED
 from phaseline.commands.shared.fetcher import Fetcher, Item
 from schemas.errors import UserError

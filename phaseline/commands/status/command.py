@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from lifecycles.pipeline.lifecycle import NAMES as PIPELINE_NAMES
+from lifecycles.pipeline.state import NAMES as PIPELINE_NAMES
 from phaseline.client import Client, with_client
 from phaseline.commands.shared.fetcher import Fetcher, Item
 from phaseline.commands.shared.names import NAME_HELP, named, no_such_name

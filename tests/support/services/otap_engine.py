@@ -40,12 +40,13 @@ class Engine:
     def restart(self):
         self.instances = {}  # by pipeline, core and generation
         self.active_generation, self.serving_generations, self.uncommitted_cores = 0, {}, set()
+        self.rollouts = {}  # the last of each pipeline
 
     def _tick(self):
         self.clock += 1
         return at(self.clock).replace("000Z", "+00:00")
 
-    def emit(self, *types, core=0, generation=0, pipeline="g:p", listed=True, message="index out of range"):
+    def emit(self, *types, core=0, generation=0, pipeline="g:p", listed=True, message="index out of range", why=None):
         with self.lock:
             instance = self.instances.setdefault((pipeline, core, generation), _Instance())
             for name in types:
@@ -54,12 +55,22 @@ class Engine:
                 summary = {"Node": {"node": "out", "node_kind": "exporter", "error_kind": "panic", "message": message}}
                 special = {"RuntimeError": {"Error": {name: summary}}, "ShutdownRequested": {"Request": name}}
                 event = {"time": instance.last_seen, "type": special.get(name, {"Success": name})}
+                if why and name == "ShutdownRequested":
+                    event["message"] = why
                 if listed:
                     instance.events.appendleft(event if self.old else {"Engine": event})
 
     def start(self, *cores, **where):
         for core in cores or [0]:
             self.emit("Admitted", "Ready", core=core, **where)
+
+    def begin_rollout(self, generation, pipeline="g:p"):
+        now = self._tick()
+        named = {"rolloutId": f"rollout-{self.clock}", "targetGeneration": generation}
+        self.rollouts[pipeline] = {**named, "state": "running", "startedAt": now, "updatedAt": now}
+
+    def end_rollout(self, state="succeeded", pipeline="g:p", **more):
+        self.rollouts[pipeline] = {**self.rollouts[pipeline], "state": state, "updatedAt": self._tick(), **more}
 
     def _pipeline(self, pipeline):
         shown = {
@@ -84,6 +95,7 @@ class Engine:
             "activeGeneration": self.active_generation,
             "servingGenerations": {str(core): generation for core, generation in self.serving_generations.items()},
         }
+        generations |= {"rollout": self.rollouts[pipeline]} if pipeline in self.rollouts else {}
         return {"conditions": [], "totalCores": len(cores), "cores": cores, **({} if self.old else generations)}
 
     def status(self):
