@@ -1,5 +1,6 @@
 """A pipeline's last rollout, read from its timeline."""
 
+from lifecycles.pipeline.statements import POLLED
 from phaseline.commands.shared.fetcher import Fetcher, Item
 from schemas.times import HOUR, parse_time
 
@@ -13,14 +14,31 @@ _OUTCOMES = {
     "UpdateApplied": "applied",
     "GenerationSelected": "applied",
 }
+_REPORTED = {"completed": "applied", "failed": "failed", "rollback_failed": "rollback failed"}
 
 
 async def last_rollout(fetcher: Fetcher, pipeline: Item) -> Item | None:
+    """The last rollout that was reported as one, or else the last that the events of the cores show."""
+    for event in (await fetcher.last_events(pipeline["id"], 10, type="RolloutStarted,RolloutEnded"))["items"]:
+        if not event["anomalies"]:
+            has_ended = event["type"] == "RolloutEnded"
+            return {
+                "start": event.get("attributes", {}).get("started", event["time"]),
+                "end": event["time"] if has_ended else None,
+                "outcome": _REPORTED[event["reason"]] if has_ended else "under way",
+                "generation": event.get("generation", 0),
+                "error": error_of(event),
+            }
+    return await _last_of_the_cores(fetcher, pipeline)
+
+
+async def _last_of_the_cores(fetcher: Fetcher, pipeline: Item) -> Item | None:
     """Goes back until a core's start has been passed, or until nothing happened for an hour."""
     events: list[Item] = []
     started: set[int | None] = set()
     for event in (await fetcher.last_events(pipeline["id"], 5000, type=",".join(_OUTCOMES)))["items"]:
-        if event["anomalies"]:
+        # The reader of an engine's status also states the serving generation when nothing was rolled out.
+        if event["anomalies"] or (event.get("source") == POLLED and not event.get("generation")):
             continue
         if event.get("core") in started or (
             events and parse_time(events[-1]["time"]) - parse_time(event["time"]) > HOUR
