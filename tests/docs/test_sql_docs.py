@@ -41,6 +41,11 @@ def pipelines():
         *life("young", 0, (4000, "Admitted"), (4005, "Ready"), generation=1),
         *life("young", 1, (4006, "Admitted"), (4012.5, "Ready"), generation=1),
         *life("young", 0, (5000, "Admitted"), generation=2),
+        *life("young", None, (3999, "RolloutStarted"), generation=1),
+        *life(
+            "young", None, (4013, "RolloutEnded"), generation=1, reason="completed", attributes={"started": at(3999)}
+        ),
+        *life("young", None, (4999, "RolloutStarted"), generation=2),
     ]
 
 
@@ -189,6 +194,7 @@ ANSWERS = {
         ]
     ],
     "Views": [[["emulator", 0], ["pipeline", 1], ["plugin", 0]]],
+    "Rollouts": [[["young", 2, t(4999), None, None], ["young", 1, t(3999), 14, "completed"]]],
     "Time": [[["Failed", 340], ["RollingBack", 36], ["Starting", 30], ["Pending", 10], ["Updating", 10]]],
 }
 
