@@ -34,12 +34,13 @@ export function failureSection(entity) {
   const lines = [isBad && entity.reason, ...causesOf(entity), isBad && entity.detail.message].filter(Boolean);
   const log = entity.detail.error_log;
   if (!lines.length && !log) return null;
+  const other = entity.detail.interrupted ? "Interruption" : entity.state === "unknown" && "No known end";
   return section(
-    entity.detail.interrupted ? "Interruption" : "Failure",
+    other || "Failure",
     null,
     h(
       "div",
-      { class: `card ${entity.detail.interrupted ? "idle" : "bad"}` },
+      { class: `card ${other ? "idle" : "bad"}` },
       lines.map((line, place) => h("p", {}, place ? line : h("strong", {}, line))),
       log && h("pre", { tabindex: 0 }, log),
     ),
