@@ -41,6 +41,6 @@ FROM
     SELECT kind, id, state, reason, start, closed, fields, stream FROM ($last_stays)
     WHERE start <= instant AND role != 'forgotten'
     UNION ALL
-    SELECT kind, id, state, reason, start, true, fields, stream FROM ($last_stays) AS life $last_lives_at_instant
+    SELECT kind, id, state, reason, start, true, fields, stream FROM ($stored_last_stays) AS life $last_lives_at_instant
     WHERE start <= instant AND role = 'forgotten' AND time >= last_left
 ) AS at;

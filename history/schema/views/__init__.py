@@ -41,6 +41,7 @@ def views_script(catalog: Catalog) -> str:
         ended_stays=ended_stays(joined),
         ended_stays_at_instant=ended_stays(joined, renamed_where="end > instant"),
         last_stays=last_stays(joined),
+        stored_last_stays=last_stays([]),
         last_lives=last_lives(),
         last_lives_at_instant=last_lives("opened <= toUnixTimestamp64Nano(instant)"),
         event_columns=_declared(of_events),
