@@ -16,11 +16,16 @@ _STORED = ", ".join(
     + f" AS stored_{name}"
     for name in COLUMNS
 )
+# The open rows of a view, and those that only a join has closed, which the fold knows nothing of.
+_OPEN = (
+    "SELECT stream, count(), 0 FROM"
+    " (SELECT stream FROM phaseline.{} UNION ALL SELECT stream FROM phaseline.private_joined WHERE closed) WHERE"
+)
 _VIEWS = {
     "events": "SELECT stream, count(), sum(position) FROM phaseline.events WHERE {after_base} AND",
     "transitions": "SELECT stream, count(), sum(position) FROM phaseline.transitions WHERE {after_base} AND",
-    "entities": "SELECT stream, count(), 0 FROM phaseline.entities WHERE NOT closed AND",
-    "intervals": "SELECT stream, count(), 0 FROM phaseline.intervals WHERE end IS NULL AND NOT closed AND",
+    "entities": _OPEN.format("entities WHERE NOT closed"),
+    "intervals": _OPEN.format("intervals WHERE end IS NULL AND NOT closed"),
 }
 _AFTER_BASE = "position > transform(stream, %(streams)s, CAST(%(expired)s, 'Array(UInt64)'), toUInt64(0))"
 

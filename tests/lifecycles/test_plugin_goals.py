@@ -8,6 +8,7 @@ from lifecycles.plugin import goals
 from schemas.errors import BadRecord
 from tests.support.inputs.events import admitted, at, entities, fold
 from tests.support.inputs.events import plugin_event as event
+from tests.support.running.in_process import Keeper
 from tests.support.running.with_clock import Watcher
 
 HOUR = 3600
@@ -79,6 +80,7 @@ def test_a_run_ends_by_its_goal_alike_in_the_api_and_in_sql(watcher, database):
     assert in_api(watcher, "plugins") == in_sql(database, "plugin")
     stuck = {finding["id"] for finding in watcher.findings()}
     assert stuck == {run["id"] for run in runs.values() if run["state"] == "initializing"}
+    assert Keeper(database).differences() == []
 
 
 def test_a_cancelled_run_has_ended_wherever_it_is_shown(watcher, database):
