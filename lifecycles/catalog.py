@@ -17,7 +17,7 @@ from lifecycles.findings.generic import generic_rules
 from lifecycles.findings.model import Enabled, Lookup, Rule
 from schemas.arrival import arrived
 from schemas.events import Event, from_stored
-from schemas.keys import lifecycle_name
+from schemas.keys import lifecycle_name, stream_key
 from schemas.versions import EventSchema
 
 
@@ -42,6 +42,18 @@ class Column(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Annex:
+    """Events that name an entity by fields that others have had before it. They are added when it is read."""
+
+    lifecycle: Lifecycle[Any, Any]  # of those events. Its names are those fields
+    tenure: Callable[[Entity, Sequence[Entity]], range]  # from all that have had the fields, when this one had them
+    added: Callable[[Entity, Any, range], Entity]  # takes the state of those events, and the tenure
+
+    def stream_of(self, entity: Entity) -> str:
+        return stream_key(self.lifecycle.name, *(entity.fields[name] for name in self.lifecycle.names))
+
+
+@dataclass(frozen=True)
 class Domain:
     """What one topic's events mean. The mappings are by the name of a kind."""
 
@@ -51,6 +63,7 @@ class Domain:
     # For a timeline: other entities that tell the same story, and the ids of others whose events bear on it.
     links: Mapping[str, Callable[[Entity], Selection | None]] = field(default_factory=dict)
     aliases: Mapping[str, Callable[[Entity], list[str]]] = field(default_factory=dict)
+    annexes: Mapping[str, Annex] = field(default_factory=dict)
     rules: Sequence[Rule] = ()
     lookups: Callable[[Facts, Enabled], Iterable[Lookup]] | None = None  # the closed entities that the rules need
     finding_kinds: Sequence[str] = ()  # what findings can be about that is no entity
@@ -72,6 +85,7 @@ class Catalog:
         self.judges = {kind: judge for domain in domains for kind, judge in domain.judges.items()}
         self.links = {kind: link for domain in domains for kind, link in domain.links.items()}
         self.aliases = {kind: aliases for domain in domains for kind, aliases in domain.aliases.items()}
+        self.annexes = {kind: annex for domain in domains for kind, annex in domain.annexes.items()}
         self.rules: dict[str, list[Rule]] = {}  # by name. Several domains may each judge a part of one rule
         generic = generic_rules(kind for _, kind in self.kinds.values())
         for rule in (*generic, *(rule for domain in domains for rule in domain.rules)):

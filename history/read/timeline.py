@@ -28,16 +28,25 @@ class Step(NamedTuple):
 
 
 def select_steps(
-    database: Database, streams_by_id: Mapping[str, str], span: Span, types: Sequence[str], limit: int
+    database: Database,
+    streams_by_id: Mapping[str, str],
+    span: Span,
+    types: Sequence[str],
+    limit: int,
+    also: Sequence[tuple[str, range]] = (),
 ) -> list[Step]:
-    """An id that is a stream's key stands for all of that stream's events."""
+    """An id that is a stream's key stands for all of that stream's events. `also` has parts of other streams."""
+    parts = "".join(
+        f" OR (stream = %(also{n})s AND time >= {times.start} AND time < {times.stop})"
+        for n, (_, times) in enumerate(also)
+    )
     direction = "DESC" if span.newest_first else "ASC"
     # For so few streams, setting up more threads costs as much as the read.
     rows = database.rows(
         f"""
         SELECT time, stream, position, topic, event_id, record, received, anomalies, transitions
         FROM phaseline.private_history FINAL
-        WHERE role = 'event' AND stream IN %(streams)s AND (has(%(ids)s, stream) OR hasAny(entity_ids, %(ids)s))
+        WHERE role = 'event' AND stream IN %(streams)s AND (has(%(ids)s, stream) OR hasAny(entity_ids, %(ids)s){parts})
             AND position > 0
             AND time BETWEEN {span.after[0]} AND {span.before[0]} {"AND type IN %(types)s" if types else ""}
             AND (time, stream, position) > %(after)s AND (time, stream, position) < %(before)s
@@ -45,7 +54,8 @@ def select_steps(
         SETTINGS max_threads = 1
         """,
         {
-            "streams": list(streams_by_id.values()),
+            "streams": [*streams_by_id.values(), *(stream for stream, _ in also)],
+            **{f"also{n}": stream for n, (stream, _) in enumerate(also)},
             "ids": list(streams_by_id),
             "types": list(types),
             "after": span.after,

@@ -7,8 +7,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from lifecycles.engine.model import clipped
-from lifecycles.kubernetes.snapshot import LOST, Version, moment
-from schemas.records.kubernetes import Container
+from lifecycles.kubernetes.snapshot import LOST, Version, is_asked_to_stop, moment, version_of
+from schemas.records.kubernetes import Container, KubernetesRecord
 from schemas.times import format_time
 
 BACK_OFF = "CrashLoopBackOff"
@@ -27,7 +27,7 @@ class Exit(Struct, frozen=True, array_like=True, gc=False):
     started: int  # this and the next are 0 if they are not known
     finished: int
     backed_off: bool = False  # the kubelet was seen to put off the next attempt
-    unasked: bool = False  # a snapshot showed it while nobody had asked the pod to stop
+    unasked: bool = False  # by that snapshot, nobody had asked the pod to stop
 
     @property
     def failed(self) -> bool:
@@ -96,7 +96,8 @@ def _exits_in(container: Container, version: Version, is_asked: bool) -> Iterato
     waits = now is None or now.state == "waiting"
     for each, attempt in ((container.last, restarts if waits else max(0, restarts - 1)), (now, restarts)):
         if each and each.state == "terminated":
-            identity = each.id[-16:] or f"{each.started} {each.finished}"  # A lost container has no id.
+            # A lost container has no id, and may have no times.
+            identity = each.id[-16:] or f"{each.started} {each.finished or attempt}"
             times = moment(each.started), moment(each.finished)
             backed_off = now is not None and now.reason == BACK_OFF
             yield Exit(identity, version, attempt, each.reason, each.exit_code, *times, backed_off, not is_asked)
@@ -105,8 +106,8 @@ def _exits_in(container: Container, version: Version, is_asked: bool) -> Iterato
 def _merged(known: Exit, other: Exit) -> Exit:
     """Of two reports of one exit the more telling stands, and then the first."""
     best = min(known, other, key=lambda each: (-_WEIGHTS.get(each.reason, 0), each.seen))
-    flags = {"backed_off": known.backed_off or other.backed_off, "unasked": known.unasked or other.unasked}
-    return replace(best, seen=min(known.seen, other.seen), **flags)
+    first = min(known, other, key=lambda each: (each.seen, not each.unasked))
+    return replace(best, seen=first.seen, unasked=first.unasked, backed_off=known.backed_off or other.backed_off)
 
 
 def _with_exit(known: ContainerFacts, latest: Exit) -> ContainerFacts:
@@ -124,16 +125,16 @@ def _with_exit(known: ContainerFacts, latest: Exit) -> ContainerFacts:
 
 
 def with_snapshot(
-    known: ContainerFacts, container: Container, version: Version, is_newest: bool, is_asked: bool
+    known: ContainerFacts, container: Container, pod: KubernetesRecord, is_newest: bool
 ) -> ContainerFacts:
-    """`is_asked` says whether the snapshot shows that the pod has been asked to stop."""
+    version, is_asked = version_of(pod), is_asked_to_stop(pod)
     for each in _exits_in(container, version, is_asked):
         known = _with_exit(known, each)
     now = container.current
     newest = container.last if now and now.state == "waiting" else now
     is_running, is_down = (newest is not None and newest.state == state for state in ("running", "terminated"))
     if newest and newest.reason != LOST and (known.told is None or version >= known.told):
-        since = moment(newest.started) if is_running else 0
+        since = (moment(newest.started) or pod.time) if is_running else 0
         known = replace(known, told=version, is_down=is_down, running_since=since)
     return replace(
         known,

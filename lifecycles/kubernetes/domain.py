@@ -4,6 +4,7 @@ from importlib.resources import files
 
 from lifecycles.catalog import Column, Domain
 from lifecycles.kubernetes.findings import RULES
+from lifecycles.kubernetes.names import NAMED_EVENTS, POD_NAME
 from lifecycles.kubernetes.pod import POD, aliases
 from schemas.versions import NEWEST
 
@@ -22,8 +23,9 @@ _NAME_COLUMNS = [
 
 KUBERNETES = Domain(
     NEWEST["kubernetes"],
-    [POD],
+    [POD, POD_NAME],
     aliases={"pod": aliases},
+    annexes={"pod": NAMED_EVENTS},
     rules=RULES,
     event_columns=_EVENT_COLUMNS,
     name_columns=_NAME_COLUMNS,

@@ -38,6 +38,8 @@ def _is_looping(container: Shown, opened: int, limits: Limits) -> bool:
     for each, older in reversed(list(zip(exits, [{"attempt": -1, "finished": None}, *exits], strict=False))):
         started, finished = moment(each["started"]), moment(each["finished"])
         is_crash = each["reason"] not in NOT_ITS_OWN
+        if not finished or next_start - finished >= limits["recovery"] + _LONGEST_DELAY:
+            break  # An attempt may have lasted unseen.
         if is_crash and each["backed_off"]:
             return True
         in_a_row += is_crash
@@ -65,20 +67,29 @@ def _has_recovered(container: Shown, now: int, limits: Limits) -> bool:
     return container["role"] == "init" or moment(last["finished"]) + limits["recovery"] <= now
 
 
+def _is_backing_off(pod: Entity) -> bool:
+    """Not if the kubelet only puts off containers that it found gone after a reboot."""
+    if not (pod.reason or "").endswith(BACK_OFF):
+        return False
+    lasts = [
+        last for each in pod.detail["containers"] if not each["running_since"] for last in each["recent_exits"][-1:]
+    ]
+    reasons = {last["reason"] for last in lasts if last["backed_off"]}
+    return not reasons or not reasons.issubset(NOT_ITS_OWN)
+
+
 def _looping_pods(facts: Facts, limits: Limits) -> Iterator[Suspicion]:
     for pod in facts.open("pod"):
         if pod.detail["terminating"]:
             continue
-        exited = [each for each in pod.detail["containers"] if each["last_exit"]]
         looping = [
             each
-            for each in exited
+            for each in pod.detail["containers"]
             if each["recent_exits"]
             and not _has_recovered(each, facts.seen_until(pod), limits)
             and _is_looping(each, pod.opened, limits)
         ]
-        after_a_reboot = exited and all(each["last_exit"]["reason"] in NOT_ITS_OWN for each in exited)
-        if looping or ((pod.reason or "").endswith(BACK_OFF) and not after_a_reboot):
+        if looping or _is_backing_off(pod):
             restarts = pod.detail["restarts"]
             message = f"{facts.described(pod)} has restarted {restarts} times" + (
                 f": {pod.reason}" if pod.reason else ""

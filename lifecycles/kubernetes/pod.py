@@ -110,8 +110,7 @@ def _with_requests(pod: Pod, record: KubernetesRecord, has_ended: bool, is_newes
 
 def _with_snapshot(pod: Pod, record: KubernetesRecord) -> Pod:
     pod, record = timeline.without_wrong_times(pod, record)
-    version, is_asked = snapshot.version_of(record), snapshot.is_asked_to_stop(record)
-    is_newest = pod.version is None or version >= pod.version
+    is_newest = pod.version is None or snapshot.version_of(record) >= pod.version
     state, reason = snapshot.state_of(record)
     entries = snapshot.timeline_of(record, state)
     if state in ENDS:
@@ -120,7 +119,7 @@ def _with_snapshot(pod: Pod, record: KubernetesRecord) -> Pod:
     for each in record.containers:
         if each.name in containers or len(containers) < KEPT_CONTAINERS:
             known = containers.get(each.name, ContainerFacts())
-            containers[each.name] = attempts.with_snapshot(known, each, version, is_newest, is_asked)
+            containers[each.name] = attempts.with_snapshot(known, each, record, is_newest)
     pod = replace(pod, containers=containers, was_gated=pod.was_gated or reason == GATED)
     pod = timeline.with_scope(timeline.with_entries(pod, entries), record, is_newest)
     pod = _with_requests(pod, record, state in ENDS, is_newest)

@@ -27,6 +27,17 @@ class PodEvent(Struct, frozen=True, array_like=True, gc=False):
     first_seen: int
     last_seen: int
 
+    def show(self) -> dict[str, Any]:
+        return {
+            "reason": self.reason,
+            "severity": self.severity,
+            "container": self.container,
+            "message": self.message,
+            "count": self.count,
+            "first_seen": format_time(self.first_seen),
+            "last_seen": format_time(self.last_seen),
+        }
+
 
 class Likeness(NamedTuple):
     """Digests of what an Event keeps when it expires and is made again under a new uid."""
@@ -112,18 +123,7 @@ def show(events: PodEvents) -> dict[str, Any]:
     total = events.earlier_pull_ns + sum(pull.total_ns or 0 for pull in pulls)
     return {
         "event_counts": events.totals,
-        "events": [
-            {
-                "reason": each.reason,
-                "severity": each.severity,
-                "container": each.container,
-                "message": each.message,
-                "count": each.count,
-                "first_seen": format_time(each.first_seen),
-                "last_seen": format_time(each.last_seen),
-            }
-            for each in events.recent
-        ],
+        "events": [each.show() for each in events.recent],
         "image_pulls": to_builtins(pulls),
         "image_pull_ns": total if total or any(pull.total_ns == 0 for pull in pulls) else None,
     }

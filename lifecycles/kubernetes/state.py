@@ -57,7 +57,7 @@ def _container_of_version_2(container: list[Any]) -> list[Any]:
     started, finished = last.get("started", ""), last.get("finished", "")
     identity, attempt = last.get("id", "")[-16:] or f"{started} {finished}", max(0, counts[2] - (not is_down))
     facts = [last.get("reason", ""), last.get("exit_code", 0), moment(started), moment(finished)]
-    return [*counts, [[identity, [0, 0], attempt, *facts]], is_down, None, is_down]
+    return [*counts, [[identity, [0, 0], attempt, *facts]], is_down, None, is_down, 0 if is_down else moment(finished)]
 
 
 def of_version_2(stored: list[Any]) -> list[Any]:

@@ -5,6 +5,7 @@ from typing import TypedDict
 from fastapi import APIRouter, HTTPException, Request, Response
 
 from lifecycles.engine.selection import Selection
+from lifecycles.kubernetes.names import seniority
 from lifecycles.kubernetes.pod import POD
 from query_api.http.parameters import At, check_parameters, read_time
 from query_api.http.path_names import PathName
@@ -44,9 +45,7 @@ def pod_routes(present: Reader) -> APIRouter:
         found, freshness = await reader.select(selection, _MAX_USES)
         if not found:
             raise HTTPException(404, f"no pod {namespace}/{name} has been seen in the cluster {cluster!r}")
-        # Creation times are whole seconds. Of two that tie, the one that is gone came first.
-        pods = sorted((pod for _, pod in found), key=lambda pod: (pod.opened, pod.detail["deleted_at"] or "~"))
-        newest, *earlier = reversed(pods)
+        newest, *earlier = sorted((pod for _, pod in found), key=seniority, reverse=True)
         others = [
             EarlierPod(id=pod.id, state=pod.state, reason=pod.reason, opened=format_time(pod.opened))
             for pod in earlier[:_MAX_OTHERS]

@@ -158,13 +158,14 @@ def timeline_routes(reader: Reader) -> APIRouter:
         streams |= {alias: reader.view.catalog.stream_of(alias) or alias for alias in others}
         for (_stream, named), *_linked in stories:
             streams |= {stream: stream for stream in _retirement_streams(reader.view.retirements, named)}
+        annexed, tenures = await reader.with_annexes([entity for _, entity in story])
         for stream in streams.values():
             freshness = reader.view.refolds.applied_to(freshness, stream)
-        select = partial(select_steps, reader.database, streams, types=types)
+        select = partial(select_steps, reader.database, streams, types=types, also=tenures)
         steps = await from_history(_steps_after, select, span, after, limit + 1)
         resume_after = _mark(steps[limit - 1]) if len(steps) > limit else None
         entities = [
-            show_with_retirement(joined(entity, reader.view, freshness.as_of), reader.view) for _, entity in story
+            show_with_retirement(joined(entity, reader.view, freshness.as_of), reader.view) for entity in annexed
         ]
         return page(list(map(_show, steps[:limit])), resume_after, freshness, entities=entities)
 

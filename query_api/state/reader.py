@@ -19,6 +19,7 @@ from lifecycles.engine.head import Head
 from lifecycles.engine.model import Entity
 from lifecycles.engine.selection import Selection
 from query_api.event_loop import from_history
+from query_api.state.annexes import tenures
 from query_api.state.evicted import Dormant, Page, evicted_pages
 from query_api.state.freshness import Freshness
 from query_api.state.joins import joined
@@ -136,8 +137,34 @@ class Reader:
 
     async def select(self, selection: Selection, limit: int) -> tuple[list[tuple[str, Entity]], Freshness]:
         """The first entities of a selection, each with its stream."""
-        if not selection.kind.join:
-            return await self._select_stored(selection, limit)
+        select = self._select_joined if selection.kind.join else self._select_stored
+        found, freshness = await select(selection, limit)
+        try:
+            entities, _ = await self.with_annexes([entity for _, entity in found])
+        except Unavailable:
+            if self.at is not None:
+                raise
+            why = freshness.stale_because or "history is not answering, so details may be missing"
+            return found, replace(freshness, stale_because=why)
+        return [(stream, entity) for (stream, _), entity in zip(found, entities, strict=True)], freshness
+
+    async def with_annexes(self, entities: Sequence[Entity]) -> tuple[Sequence[Entity], list[tuple[str, range]]]:
+        """The entities with what their annexes add, and those annexes with the times that were taken from them."""
+        used = []
+        for kind, annex in self.view.catalog.annexes.items():
+            own = {entity.id: entity for entity in entities if entity.kind == kind}
+            heads = await self._heads_of(list({annex.stream_of(each) for each in own.values()}), self._heads)
+            if not heads:
+                continue
+            states = dict(await self._decoded(heads))
+            for key, tenure in (await from_history(tenures, self.database, annex, [*own.values()], states)).items():
+                stream = annex.stream_of(own[key])
+                own[key] = annex.added(own[key], states[stream], tenure)
+                used.append((stream, tenure))
+            entities = [own.get(entity.id, entity) for entity in entities]
+        return entities, used
+
+    async def _select_joined(self, selection: Selection, limit: int) -> tuple[list[tuple[str, Entity]], Freshness]:
         found: list[tuple[str, Entity]] = []
         wider = replace(selection, also_open=True)
         while True:

@@ -11,6 +11,7 @@ from schemas.times import check_times, format_time, parse_time
 
 S = TypeVar("S", bound=Struct)
 
+NAME_LIFECYCLE = "pod_name"
 PHASES = ("Pending", "Running", "Succeeded", "Failed", "Unknown")
 
 
@@ -85,7 +86,7 @@ class KubernetesRecord(Record, kw_only=True):
     event_name: str = ""
 
     def __post_init__(self) -> None:
-        if not self.uid:
+        if not self.uid and not self._is_by_name():
             self._require("uid")
         check_times(
             created=self.created,
@@ -94,11 +95,14 @@ class KubernetesRecord(Record, kw_only=True):
             first_seen=self.first_seen,
         )
 
+    def _is_by_name(self) -> bool:
+        return not self.uid and self.type == "Event" and bool(self.name)
+
     def lifecycle(self) -> str:
-        return "pod"
+        return NAME_LIFECYCLE if self._is_by_name() else "pod"
 
     def names(self) -> tuple[str, ...]:
-        return (self.cluster, self.uid)
+        return (self.cluster, self.namespace, self.name) if self._is_by_name() else (self.cluster, self.uid)
 
     def content(self) -> tuple[object, ...]:
         """Without the fields of version 2. The others tell objects apart, and an object must keep the id it had."""

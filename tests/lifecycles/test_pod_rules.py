@@ -5,9 +5,10 @@ import pytest
 from ingest.sources.kubernetes.translate import translate
 from lifecycles.kubernetes.pulls import read_pull
 from schemas.errors import BadRecord
-from schemas.times import SECOND, parse_time
+from schemas.times import SECOND
 from tests.support.inputs.events import START, admitted, at, entities, fold
 from tests.support.inputs.pods import (
+    LOST,
     as_events,
     changed,
     condition,
@@ -18,19 +19,12 @@ from tests.support.inputs.pods import (
     restarted,
     running,
     the_pod,
+    timeline,
     waiting,
 )
 
 DRAINED = [condition("DisruptionTarget", 20, reason="EvictionByEvictionAPI")]
 VANISHED = {"time": at(99), "type": "PodVanished", "cluster": "c", "uid": "u1"}
-
-
-def timeline(entity):
-    """Seconds from the start, negative where estimated."""
-    return {
-        entry["state"]: (parse_time(entry["at"]) - START) // SECOND * (-1 if entry["estimated"] else 1)
-        for entry in entity.detail["timeline"]
-    }
 
 
 @pytest.mark.parametrize(
@@ -244,9 +238,8 @@ def test_commands_that_an_event_quotes_stay_behind(message, kept):
 
 
 def test_deleting_a_stuck_pod_is_an_interruption_that_ends_no_sooner_than_the_request():
-    lost = {"state": {"terminated": {"exitCode": 137, "reason": "ContainerStatusUnknown"}}}
     stuck = pod(2, "Pending", [waiting("ContainerCreating")], metadata=deleting(600))
-    entity = the_pod(stuck, pod(3, "Failed", [lost], metadata=deleting(600, 0)))
+    entity = the_pod(stuck, pod(3, "Failed", [LOST], metadata=deleting(600, 0)))
     assert (entity.detail["interrupted"], timeline(entity)["failed"]) == (True, -600)
 
 

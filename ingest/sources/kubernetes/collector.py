@@ -27,10 +27,10 @@ class _PodFollower(Follower):
         return self._position.get(f"{self._key}known/{uid}") is not None
 
     async def lookup(self, cluster: Cluster, names: Json, **query: str | None) -> Json | None:
-        """The pod of that name, if it still has that uid. Only `list` is allowed, not `get`."""
+        """The pod of that name, if it still has that uid or none is given. Only `list` is allowed, not `get`."""
         page = await cluster.page("pod", names["namespace"], field_selector=f"metadata.name={names['name']}", **query)
         for pod in page.get("items") or ():
-            if names["uid"] in (pod["metadata"]["uid"], mirror_uid(pod)):
+            if names["uid"] in ("", pod["metadata"]["uid"], mirror_uid(pod)):
                 return dict(pod)
         return None
 
@@ -98,7 +98,7 @@ class _EventFollower(Follower):
             return True
         if self.pods.knows(uid):
             self._wanted[uid] = True
-        elif uid not in self._wanted:
+        elif not uid or uid not in self._wanted:
             # If its pod is gone there is no telling. Keeping it loses nothing, since an Event creates no pod.
             matches = await self.pods.lookup(cluster, event, label_selector=self._scope.selector)
             self._wanted[uid] = bool(matches) or not await self.pods.lookup(cluster, event)

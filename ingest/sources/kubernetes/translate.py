@@ -174,7 +174,7 @@ def _pod(pod: Json, watch_type: str | None) -> Json:
 
 def _event(event: Json) -> Json | None:
     subject = _first(event, "involvedObject", "regarding") or {}
-    if subject.get("kind") != "Pod" or not subject.get("uid"):
+    if subject.get("kind") != "Pod" or not _first(subject, "uid", "name"):
         return None
     first_seen = _first_time(
         event, "firstTimestamp", "deprecatedFirstTimestamp", "eventTime", "metadata.creationTimestamp"
@@ -187,8 +187,8 @@ def _event(event: Json) -> Json | None:
     return {
         "time": last_seen,
         "type": "Event",
-        "uid": subject["uid"],
-        "namespace": subject.get("namespace"),
+        "uid": subject.get("uid") or "",
+        "namespace": subject.get("namespace") or (None if subject.get("uid") else _at(event, "metadata.namespace")),
         "name": subject.get("name"),
         "event_uid": _first(event, "metadata.uid", "metadata.name"),
         "event_name": _at(event, "metadata.name"),

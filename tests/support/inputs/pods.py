@@ -1,7 +1,10 @@
 """Build Pods and Events as the API server writes them."""
 
 from ingest.sources.kubernetes.translate import translate
-from tests.support.inputs.events import at, entities, fold
+from schemas.times import SECOND, parse_time
+from tests.support.inputs.events import START, at, entities, fold
+
+LOST = {"state": {"terminated": {"exitCode": 137, "reason": "ContainerStatusUnknown"}}}
 
 
 def running(since, container_id="c0"):
@@ -83,3 +86,11 @@ def as_events(*values, cluster="c"):
 def the_pod(*values):
     [entity] = entities(fold(*as_events(*values)), "pod")
     return entity
+
+
+def timeline(entity):
+    """Seconds from the start, negative where estimated."""
+    return {
+        entry["state"]: (parse_time(entry["at"]) - START) // SECOND * (-1 if entry["estimated"] else 1)
+        for entry in entity.detail["timeline"]
+    }
