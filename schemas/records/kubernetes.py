@@ -83,7 +83,7 @@ class KubernetesRecord(Record, kw_only=True):
     reporter: str = ""
     active_deadline: Count = 0
     deletion_grace: Count = 0
-    event_name: str = ""
+    event_name: Name = ""
 
     def __post_init__(self) -> None:
         if not self.uid and not self._is_by_name():

@@ -191,7 +191,7 @@ def _event(event: Json) -> Json | None:
         "namespace": subject.get("namespace") or (None if subject.get("uid") else _at(event, "metadata.namespace")),
         "name": subject.get("name"),
         "event_uid": _first(event, "metadata.uid", "metadata.name"),
-        "event_name": _at(event, "metadata.name"),
+        "event_name": (_at(event, "metadata.name") or "")[-256:],
         "first_seen": first_seen,
         "count": _first(event, "series.count", "count", "deprecatedCount") or 1,
         "reason": event.get("reason"),
