@@ -50,13 +50,13 @@ def with_scope(pod: Pod, record: KubernetesRecord, is_newest: bool) -> Pod:
     if not (leaves or pod.left_scope_at):
         return pod
     if not is_newest:
-        more = (record.time, record.time) if leaves else ()
+        count = 2 * leaves
     else:
-        more = (record.time,) if leaves != len(changes) % 2 else ()
+        count = int(leaves != len(changes) % 2)
         pod = replace(pod, left_scope_at=record.time if leaves else 0)
-    if (leaves and pod.ending) or len(changes + more) > _KEPT_SCOPE_CHANGES:
+    if (leaves and pod.ending) or len(changes) + count > _KEPT_SCOPE_CHANGES:
         return pod
-    return replace(pod, scope_changes=changes + more)
+    return replace(pod, scope_changes=changes + (record.time,) * count)
 
 
 def timeline(pod: Pod) -> list[Entry]:
