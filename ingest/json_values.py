@@ -42,6 +42,15 @@ def parse_json(text: bytes | str | msgspec.Raw) -> Any:
     return value
 
 
+def with_whole_numbers(value: Any) -> Any:
+    """Make 2 of 2.0, as tools with one type of number write it. A number too large to have stayed exact is left."""
+    if isinstance(value, dict):
+        return {name: with_whole_numbers(inner) for name, inner in value.items()}
+    if isinstance(value, list):
+        return [with_whole_numbers(inner) for inner in value]
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
+
+
 def at(value: Any, *path: str) -> Any:
     """Follow keys into objects. Gives None where one is missing or a value is no object."""
     for key in path:

@@ -4,7 +4,7 @@ import re
 from pathlib import PurePath
 
 _RESOURCES = r"(.*/|)cluster-resources/"
-_PODS_OR_EVENTS = re.compile(rf"{_RESOURCES}(pods|events)(/[^/]+)?(?<!-errors)\.(json|yaml)(\.gz)?")
+_PODS_OR_EVENTS = re.compile(rf"{_RESOURCES}(pods|events)(/[^/]+)?\.(json|yaml)(\.gz)?")
 # The folder's name alone proves nothing: people keep their manifests under it too.
 _SIGN = re.compile(rf"{_RESOURCES}(groups|resources|(pods|events)/[^/]+)\.json")
 _NO_ITEMS = len("null\n")  # Go writes an empty list as `null` or `[]`, either of which would pass for avdctl's.

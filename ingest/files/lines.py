@@ -85,6 +85,8 @@ class Lines:
 
     def head(self) -> str:
         """The start of the text, which stays unread."""
+        while self.peek().isspace() and self.has_logs:
+            self.take()
         size = 0
         while size < 1 << 16 and (piece := self._read()):
             self._ahead.append(piece)

@@ -11,7 +11,7 @@ from ingest.files.detection import Names, Wrapped, translate
 from ingest.files.gunzip import gunzip
 from ingest.files.lines import READ_ERRORS, Found, Lines, Source
 from ingest.files.wrappers import Lacking
-from ingest.json_values import MAX_NESTING
+from ingest.json_values import MAX_NESTING, Json, with_whole_numbers
 from schemas.errors import BadRecord
 from schemas.events import Event, from_json_object
 from schemas.masking import mask
@@ -63,6 +63,13 @@ def _of_text(lines: Lines, names: Names) -> Iterator[_Result]:
         yield f"line {lines.number + 1}", BadRecord(f"cannot read further: {lines.fault}")
 
 
+def _admitted(fields: Json, topic: str, now: int) -> Event:
+    try:
+        return from_json_object(fields, topic, now)
+    except BadRecord:  # Sound records skip this work.
+        return from_json_object(with_whole_numbers(fields), topic, now)
+
+
 def _results(position: str, value: Any, names: Names, now: int, levels: int = MAX_NESTING) -> Iterator[_Result]:
     try:
         if not levels:
@@ -82,7 +89,7 @@ def _results(position: str, value: Any, names: Names, now: int, levels: int = MA
         yield position, None
     for topic, fields in translated:
         try:
-            yield position, from_json_object(fields, topic, now)
+            yield position, _admitted(fields, topic, now)
         except BadRecord as bad:
             yield position, bad
 

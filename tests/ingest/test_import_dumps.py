@@ -46,6 +46,7 @@ def test_nothing_in_a_dumps_logs_is_a_record(printed, log):
     for saved in (text.encode("latin-1"), text.replace("\n", "\r\n").encode("utf-16")):
         assert read(saved) == [None, *read(joined(PODS[:2]))]
     assert read(logs(log)) == [None]
+    assert outline(logs(log * 3) + printed(pod_list(BARE[0]))) == ["a"]
 
 
 def test_lines_keep_their_numbers_and_a_cut_log_is_reported():
@@ -71,7 +72,7 @@ BUNDLE = {
     "cluster-resources/pods-errors.json": '{"other": "forbidden"}',
     "cluster-resources/pods/logs/n/a/c.log": LOG,
     "cluster-resources/pods/n.json": as_json({"metadata": {}, "items": BARE[:1]}),
-    "cluster-resources/pods/old.json": as_json(BARE[1:2]),
+    "cluster-resources/pods/no-errors.json": as_json(BARE[1:2]),
 }
 
 

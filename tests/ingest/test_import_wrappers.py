@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from io import BytesIO, StringIO
 
 import fastavro
@@ -62,6 +63,12 @@ def test_each_form_gives_the_events_of_the_clean_one(form, options):
 @pytest.mark.parametrize("form", ["to_dict", "to_dict of lists"])
 def test_to_dict_saved_as_yaml(form):
     assert read(yaml.safe_dump_all(FORMS[form])) == CLEAN
+
+
+def test_a_whole_number_may_have_a_point():
+    text = joined([POD, EVENT, core_event(0, "Ready", core=2)])
+    assert read(re.sub(r'(": \d)([,}])', r"\1.0\2", text)) == read(text)
+    assert outline(json.dumps({**EVENT, "count": 2.5})) == ["line 1"]
 
 
 NOT_FACTS = {
