@@ -7,7 +7,7 @@ from lifecycles.engine.model import Effects, clipped
 from lifecycles.pipeline import conditions, machine
 from lifecycles.pipeline.conditions import Condition
 from lifecycles.pipeline.machine import Status
-from lifecycles.pipeline.statements import DRAIN_EVENTS, POLLED
+from lifecycles.pipeline.statements import LATE_EVENTS, POLLED
 from schemas.records.pipeline import ErrorSummary, PipelineRecord
 
 # Enough for a rollout and its rollback. Older ones are dropped so that a crash loop cannot grow the state.
@@ -127,15 +127,22 @@ def stays_sole(core: Core, record: PipelineRecord) -> bool:
 
 
 def _is_left_over(core: Core, record: PipelineRecord) -> bool:
-    """Whether this reports the `pending` instance that an engine makes again from a pruned one's last event."""
-    if (record.type, record.phase, record.source) != ("PhaseObserved", "Pending", POLLED):
+    """Whether this reports the `pending` instance that an engine makes again from a pruned one's last event.
+
+    Release 0.1.0 reported those. A report that must be believed has a `sequence`.
+    """
+    if (record.type, record.phase, record.source, record.sequence) != ("PhaseObserved", "Pending", POLLED, 0):
         return False
-    return any(each.generation == record.generation and each.last_seen == record.time for each in core.others)
+    others = (each for each in core.instances().values() if each.generation != record.generation)
+    return any(each.status.phase == "Running" for each in others)
 
 
 def _needs_an_instance(record: PipelineRecord) -> bool:
-    """Whether the record says nothing of an instance that is not known, as the late drain of a pruned one does not."""
-    return record.type in ("InstanceGone", "InstanceReset") or (record.source == POLLED and record.type in DRAIN_EVENTS)
+    """Whether the record says nothing of an instance that is not known.
+
+    An engine's status lists such events of pruned instances too. If the instance matters, a PhaseObserved follows.
+    """
+    return record.type == "InstanceReset" or (record.source == POLLED and record.type in LATE_EVENTS)
 
 
 def next_core(
@@ -152,7 +159,7 @@ def next_core(
     if record.type == "GenerationSelected":
         selected = record.generation
         instances = instances or {selected: new_instance(selected, record.time)}
-    elif generation not in instances and _needs_an_instance(record):
+    elif generation not in instances and (is_gone or _needs_an_instance(record)):
         return core
     elif is_gone and len(instances) > 1 and not whole_pipeline:
         del instances[generation]
@@ -166,8 +173,6 @@ def next_core(
         flags = len(effects.anomalies)
         advanced = advance(instance, number, record, effects)
         if core and len(effects.anomalies) > flags and generation not in core.instances():
-            if core.phase == "Deleted":  # which ignores what does not bring it back
-                del effects.anomalies[flags:]
             return core  # An illegal event must not bring in a generation that would then stand for the core.
         instances[generation] = advanced
     return settle(core, number, instances, selected, record.time)

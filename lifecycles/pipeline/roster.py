@@ -12,6 +12,7 @@ from schemas.times import SECOND
 _STARTING = ("Pending", "Starting")
 # What the engine writes in a ShutdownRequested for a core that it takes out of the pipeline.
 _REMOVALS = ("resize rollout drain", "resource policy rollout drain", "rollback cleanup")
+_SHUTDOWNS = ("pipeline shutdown", "global shutdown")  # and for one that it stops
 _REPORTING_DELAY = SECOND  # An engine's status may not show yet what happened so shortly before it.
 
 
@@ -69,6 +70,9 @@ class Roster:
         if number in self.aside or self._is_being_added(number, old):
             self._move_aside(number)
             return
+        if record.type == "Ready" and record.source == POLLED and (not old or old.phase == "Deleted"):
+            # The core was taken for gone while it was starting, or its admission is no longer listed.
+            record = replace(record, type="PhaseObserved", phase="Running")
         if old and record.type == "InstanceReset" and old.serving.generation == record.generation:
             old = self._before_relaunch(old)
         new = next_core(old, number, self._before.selected, record, self._effects)
@@ -90,6 +94,8 @@ class Roster:
         record, rollout = self._record, self.rollout
         if record.type not in ("ShutdownRequested", "InstanceReset") or new.phase == "Running":
             return False
+        if record.message in _SHUTDOWNS:
+            return False
         # A core on which the rollout has started another instance is one that it means to keep.
         in_rollout = rollout and all(other.last_seen < rollout.started for other in old.others)
         return bool(in_rollout or record.message in _REMOVALS) and self._another_runs(old.number)
@@ -108,11 +114,13 @@ class Roster:
         return settle(core, core.number, instances, stand_in.generation, self._record.time)
 
     def _move_aside(self, number: int) -> None:
-        new = next_core(self.aside.pop(number, None), number, None, self._record, self._effects)
+        record = self._record
+        new = next_core(self.aside.pop(number, None), number, None, record, self._effects)
         if new and new.phase != "Deleted":
             self.aside[number] = new
-            is_named = self._record.type in ("GenerationSelected", "PhaseObserved") and not self.rollout
-            if new.phase == "Running" or is_named:
+            # A selection that is dated back to the admission does not say that the engine counted the core by then.
+            is_selected = record.type == "GenerationSelected" and new.serving.last_seen < record.time
+            if new.phase == "Running" or (not self.rollout and (is_selected or record.type == "PhaseObserved")):
                 self._count(number)
 
     def _move_all(self) -> None:

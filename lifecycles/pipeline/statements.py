@@ -7,9 +7,10 @@ from collections.abc import Iterable
 POLLED = "otap"  # the `source` of what was read from an engine's status
 OUTCOMES = ("completed", "failed", "rollback_failed")  # the `reason` of a RolloutEnded
 SINCE_START = "since_start"  # an attribute of a PolicyObserved whose policy is known to be that of the engine's start
-# What an instance may still report of its drain after the engine has pruned it.
-DRAIN_EVENTS = (
-    "IngressDrainStarted", "ReceiversDrained", "DownstreamShutdownStarted", "DrainDeadlineReached", "Drained",
+# What an instance may still report after the engine has pruned it, besides a RuntimeError.
+LATE_EVENTS = (
+    "Ready", "ShutdownRequested", "IngressDrainStarted", "ReceiversDrained",
+    "DownstreamShutdownStarted", "DrainDeadlineReached", "Drained",
 )  # fmt: skip
 
 _LISTED = re.compile(r"(\d{1,10})/(\d{1,19})", re.ASCII)

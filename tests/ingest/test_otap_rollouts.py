@@ -93,6 +93,18 @@ def test_a_rollout_that_the_engine_died_in_hides_no_later_shutdown(read):
 
 
 @either_way
+@pytest.mark.parametrize(("state", "why"), [("running", "global shutdown"), ("abandoned", None)])
+def test_a_shutdown_is_not_taken_for_the_removal_of_a_core(read, state, why):
+    engine = Engine()
+    Controller(engine, 0, 1)
+    engine.begin_rollout(1)
+    engine.end_rollout(state)
+    documents = [engine.status()]
+    engine.emit("ShutdownRequested", core=1, why=why)
+    assert phases(history(read([*documents, engine.status()]))) == ["RunningAll", "Draining"]
+
+
+@either_way
 def test_a_core_that_a_failed_rollback_leaves_stopped_counts_again(read):
     engine = Engine()
     controller, documents = Controller(engine, 0, 1), [engine.status()]
@@ -116,7 +128,7 @@ def test_a_pipeline_that_fails_to_be_created_counts_every_core(read):
 
 
 @either_way
-@pytest.mark.parametrize("last_word", ["Drained", "RuntimeError"])
+@pytest.mark.parametrize("last_word", ["Drained", "RuntimeError", "Ready"])
 @pytest.mark.parametrize(("core", "generation"), [(0, 1), (1, 0)])
 def test_what_the_engine_makes_again_after_pruning_is_no_core(read, last_word, core, generation):
     engine = Engine()

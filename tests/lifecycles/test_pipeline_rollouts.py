@@ -56,7 +56,7 @@ def test_a_rollback_relaunches_the_old_generation_while_the_new_one_serves():
 
 def test_a_core_that_is_added_counts_once_it_is_ready():
     assert after_running(*launched(10, 2)[:2]) == ([], {0: 0, 1: 0})
-    assert after_running(*launched(10, 2)) == ([], {0: 0, 1: 0, 2: 0})
+    assert after_running(*launched(10, 2), polled(10, "GenerationSelected", 2)) == ([], {0: 0, 1: 0, 2: 0})
 
 
 def test_a_core_of_another_producer_counts_from_its_first_event():
@@ -82,7 +82,7 @@ def test_a_core_that_is_removed_is_no_outage(removal):
 
 def test_a_core_that_was_taken_for_gone_while_it_started_is_no_anomaly():
     started = [polled(20, "Admitted", 1, 3), polled(20, "InstanceGone", 1, 3), polled(25, "Ready", 1, 3)]
-    events = [polled(10, "InstanceGone", 1), *started, polled(25, "PhaseObserved", 1, 3, phase="Running")]
+    events = [polled(10, "InstanceGone", 1), *started]
     assert after_running(*events) == ([], {0: 0, 1: 3})
 
 
@@ -90,6 +90,11 @@ def test_a_pruned_instance_is_not_made_again():
     late = [polled(20, "Drained"), polled(20, "PhaseObserved", phase="Pending"), polled(21, "Drained", 5)]
     state = fold(*RUNNING, *launched(10, 0, 1), *late)[-1].point.state
     assert {number: list(core.instances()) for number, core in state.cores.items()} == {0: [1], 1: [0]}
+
+
+def test_a_pruned_instance_does_not_serve_again_when_two_imports_tell_of_it_differently():
+    late = [polled(20, "Drained"), polled(20, "PhaseObserved", phase="Pending"), polled(20, "InstanceGone")]
+    assert after_running(*launched(10, 0, 1), *late) == ([], {0: 1, 1: 0})
 
 
 def test_a_listing_removes_what_it_lacks_but_for_what_has_only_just_begun():

@@ -10,7 +10,7 @@ from msgspec import Struct
 from ingest.json_values import Json
 from lifecycles.pipeline import machine
 from lifecycles.pipeline.machine import Status
-from lifecycles.pipeline.statements import DRAIN_EVENTS
+from lifecycles.pipeline.statements import LATE_EVENTS
 from schemas.errors import BadRecord
 from schemas.records.base import Count
 from schemas.records.pipeline import ErrorSummary
@@ -31,7 +31,8 @@ _EXITS_IT_IGNORES = {
     "Drained": (("Pending", "Running", "Draining"), Status("Stopped")),
 }
 _KEPT_EVENTS = 10  # by the engine, for each instance
-_LAST_WORDS = (*DRAIN_EVENTS, "RuntimeError")
+_LAST_WORDS = (*LATE_EVENTS, "RuntimeError")
+_UNDER_WAY = ("pending", "running", "rolling_back")
 _OUTCOMES = {"succeeded": "completed", "failed": "failed", "rollback_failed": "rollback_failed"}
 
 
@@ -58,7 +59,8 @@ class PolledRollout(Struct, frozen=True):
     generation: int
     started: int
     updated: int
-    outcome: str  # empty while it is under way
+    is_under_way: bool
+    outcome: str  # empty until it ends, and for a state that Phaseline does not know
     failure: str
 
 
@@ -70,7 +72,7 @@ class PolledPipeline(Struct, frozen=True):
 
     @property
     def is_rolling_out(self) -> bool:
-        return self.rollout is not None and not self.rollout.outcome
+        return self.rollout is not None and self.rollout.is_under_way
 
 
 class Snapshot(Struct, frozen=True):
@@ -179,8 +181,8 @@ def _instance(value: Json) -> PolledInstance:
 
 def _rollout(rollout: _Rollout) -> PolledRollout:
     times = _time("startedAt", rollout.started_at), _time("updatedAt", rollout.updated_at)
-    outcome = _OUTCOMES.get(rollout.state, "")
-    return PolledRollout(rollout.rollout_id, rollout.target_generation, *times, outcome, rollout.failure_reason or "")
+    state = rollout.state in _UNDER_WAY, _OUTCOMES.get(rollout.state, "")
+    return PolledRollout(rollout.rollout_id, rollout.target_generation, *times, *state, rollout.failure_reason or "")
 
 
 def _pipeline(value: Any) -> PolledPipeline:

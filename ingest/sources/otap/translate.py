@@ -143,7 +143,9 @@ class _Comparison:
         if status is None or (held and held.status == status and not even_if_right):
             return []
         fields = {"phase": status.phase, "reason": status.reason, "delete_pending": status.delete_pending}
-        return [self._event(time, "PhaseObserved", core, generation, **fields)]
+        # With no sequence, the fold would take it for an instance that the engine has made again.
+        sequence = int(status.phase == "Pending" and bool(_held(self.state, core).keys() - {generation}))
+        return [self._event(time, "PhaseObserved", core, generation, sequence=sequence, **fields)]
 
     def _selected(self, time: int, core: int, even_if_right: bool = False) -> list[Json]:
         generation, held = self._polled.serving[core], _held(self.state, core)
