@@ -11,7 +11,7 @@ from lifecycles.kubernetes.attempts import ContainerFacts, shown_time
 from lifecycles.kubernetes.findings import GATED, waiting
 from lifecycles.kubernetes.snapshot import ENDS, moment
 from lifecycles.kubernetes.state import Pod, of_version_2
-from lifecycles.kubernetes.timeline import LIVE_STATES, OUT_OF_SCOPE
+from lifecycles.kubernetes.timeline import LIVE_STATES
 from schemas.keys import stream_key, stream_names
 from schemas.records.kubernetes import KubernetesRecord
 from schemas.times import MINUTE, SECOND, format_time
@@ -58,8 +58,7 @@ def _sketches(stream: str, pod: Pod) -> Iterator[Sketch]:
     if pod.version is not None:  # Events never invent a run.
         moves, fields = timeline.moves(pod), {**dict(zip(NAMES, stream_names(stream), strict=True)), **pod.fields}
         now = moves[-1]
-        reason = OUT_OF_SCOPE if pod.left_scope_at and now.state not in ENDS else pod.reason
-        yield Sketch("pod", stream, now.state, reason, now.time, moves[0].time, pod.closed, fields, _detail, pod)
+        yield Sketch("pod", stream, now.state, pod.reason, now.time, moves[0].time, pod.closed, fields, _detail, pod)
 
 
 def _described(pod: Pod, record: KubernetesRecord, reason: str | None) -> Pod:
@@ -122,7 +121,8 @@ def _with_snapshot(pod: Pod, record: KubernetesRecord) -> Pod:
             containers[each.name] = attempts.with_snapshot(known, each, record, is_newest)
     pod = replace(pod, containers=containers, was_gated=pod.was_gated or reason == GATED)
     pod = timeline.with_scope(timeline.with_entries(pod, entries), record, is_newest)
-    pod = _with_requests(pod, record, state in ENDS, is_newest)
+    if pod.disruption or snapshot.is_asked_to_stop(record):
+        pod = _with_requests(pod, record, state in ENDS, is_newest)
     return _described(pod, record, reason) if is_newest else pod
 
 

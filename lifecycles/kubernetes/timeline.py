@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 from string import ascii_lowercase, digits
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from lifecycles.engine.model import Transition
@@ -13,18 +13,18 @@ from schemas.records.kubernetes import KubernetesRecord
 from schemas.times import MINUTE
 
 LIVE_STATES = ("scheduled", "initializing", "running")
-OUT_OF_SCOPE = "OutOfScope"
+_OUT_OF_SCOPE = "OutOfScope"
 _SLOTS = digits + ascii_lowercase  # A pod's transitions are never fewer than before, so their places can name them.
 _KEPT_SCOPE_CHANGES = len(_SLOTS) - len(LIVE_STATES) - 1
 _KEPT_WRONG_TIMES = 16
 _SKEW = 5 * MINUTE  # Clocks that differ by more are not merely a little apart: one of them is wrong.
 
 
-class Move(NamedTuple):
+class Move(Struct, frozen=True, gc=False):
     state: str
     time: int
     estimated: bool
-    reason: str | None = None
+    reason: str | None
 
 
 def without_wrong_times(pod: Pod, record: KubernetesRecord) -> tuple[Pod, KubernetesRecord]:
@@ -40,7 +40,9 @@ def with_entries(pod: Pod, entries: list[Entry]) -> Pod:
     """Exact beats estimated, and then the earlier wins."""
     merged = dict(pod.entries)
     for entry in entries:
-        merged[entry.state] = min(merged.get(entry.state, entry), entry, key=lambda each: (each.estimated, each.time))
+        known = merged.setdefault(entry.state, entry)
+        if (entry.estimated, entry.time) < (known.estimated, known.time):
+            merged[entry.state] = entry
     return replace(pod, entries=merged)
 
 
@@ -62,6 +64,8 @@ def with_scope(pod: Pod, record: KubernetesRecord, is_newest: bool) -> Pod:
 def timeline(pod: Pod) -> list[Entry]:
     """A time before the previous entry's is raised to it, unless it shows that entry's clock to have been ahead."""
     entries = [entry for slot in (*LIVE_STATES, "end") if (entry := pod.entries.get(slot))]
+    if (times := [entry.time for entry in entries]) == sorted(times):
+        return entries
     merged = entries[:1]
     for place, entry in enumerate(entries[1:], 2):
         previous = merged[-1].time
@@ -72,22 +76,21 @@ def timeline(pod: Pod) -> list[Entry]:
 
 def moves(pod: Pod) -> list[Move]:
     """The timeline, with the times at which the pod left the watched scope and came back."""
-    entries = timeline(pod)
     # A live pod's other reasons come and go at times that no snapshot gives.
-    found = [Move(*entry) for entry in entries if entry.state not in ENDS]
-    end = [Move(*entry, pod.reason) for entry in entries[len(found) :]]
+    found = [Move(state, time, guess, pod.reason if state in ENDS else None) for state, time, guess in timeline(pod)]
+    end = [found.pop()] if "end" in pod.entries else []
     for number, time in enumerate(pod.scope_changes):
         leaves = number % 2 == 0
         is_for_good = leaves and number == len(pod.scope_changes) - 1
         time = max(time, found[-1 if is_for_good else 0].time)
         time = min(time, end[0].time) if end else time
         place = sum(move.time <= time for move in found)
-        found.insert(place, Move(found[place - 1].state, time, True, OUT_OF_SCOPE if leaves else None))
+        found.insert(place, Move(found[place - 1].state, time, True, _OUT_OF_SCOPE if leaves else None))
     return found + end
 
 
 def transitions(stream: str, pod: Pod) -> Iterator[Transition]:
     previous = None
-    for slot, (state, time, estimated, reason) in zip(_SLOTS, moves(pod), strict=False):
-        yield Transition(stream, time, previous, state, reason, estimated, slot)
-        previous = state
+    for slot, move in zip(_SLOTS, moves(pod), strict=False):
+        yield Transition(stream, move.time, previous, move.state, move.reason, move.estimated, slot)
+        previous = move.state

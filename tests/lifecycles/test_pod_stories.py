@@ -236,7 +236,7 @@ def test_a_pod_that_leaves_the_scope_has_a_transition(database, story, stays, cl
         watcher.send(event)
     intervals, [entity] = (watcher.get(route).json()["items"] for route in ("intervals", "pods"))
     assert [(each["state"], each["reason"], each["start"]) for each in intervals[3:]] == stays
-    assert (entity["state"], entity["reason"], entity["since"]) == stays[-1]
+    assert (entity["state"], entity["since"]) == (intervals[-1]["state"], intervals[-1]["start"])
     assert entity["closed"] == intervals[-1]["closed"] == closed
     [before] = watcher.get("pods", at=at(5)).json()["items"]
     assert (before["state"], before["reason"], before["closed"]) == ("running", None, False)
