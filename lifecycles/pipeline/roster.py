@@ -16,6 +16,10 @@ _SHUTDOWNS = ("pipeline shutdown", "global shutdown")  # and for one that it sto
 _REPORTING_DELAY = SECOND  # An engine's status may not show yet what happened so shortly before it.
 
 
+def _was_absent(core: Core | None, time: int) -> bool:
+    return not core or (core.phase == "Deleted" and core.since < time)
+
+
 class Roster:
     """A pipeline's cores while one record is applied to them. Each change of a counted core goes into `effects`."""
 
@@ -70,7 +74,7 @@ class Roster:
         if number in self.aside or self._is_being_added(number, old):
             self._move_aside(number)
             return
-        if record.type == "Ready" and record.source == POLLED and (not old or old.phase == "Deleted"):
+        if record.type == "Ready" and record.source == POLLED and _was_absent(old, record.time):
             # The core was taken for gone while it was starting, or its admission is no longer listed.
             record = replace(record, type="PhaseObserved", phase="Running")
         if old and record.type == "InstanceReset" and old.serving.generation == record.generation:

@@ -86,6 +86,11 @@ def test_a_core_that_was_taken_for_gone_while_it_started_is_no_anomaly():
     assert after_running(*events) == ([], {0: 0, 1: 3})
 
 
+def test_a_ready_does_not_bring_back_a_core_that_goes_at_the_same_instant():
+    events = [polled(10, "RuntimeError", 1), polled(20, "Ready", 1), polled(20, "InstanceGone", 1)]
+    assert after_running(*events)[1] == {0: 0}
+
+
 def test_a_pruned_instance_is_not_made_again():
     late = [polled(20, "Drained"), polled(20, "PhaseObserved", phase="Pending"), polled(21, "Drained", 5)]
     state = fold(*RUNNING, *launched(10, 0, 1), *late)[-1].point.state
