@@ -126,11 +126,20 @@ def avd_changed(draft: Draft, stream: str, record: EmulatorRecord) -> Entity | N
     return avd
 
 
+def _is_of_simulator(draft: Draft, recording: Entity) -> bool:
+    avds = draft.newest_first(AVD.kind, run_id=recording.fields["run_id"], avd=recording.fields["avd"])
+    return any(each.detail.get("device_type") == "ios_simulator" for each in avds)
+
+
 def recording_changed(draft: Draft, stream: str, record: EmulatorRecord) -> Entity:
     state, recordings = RECORDING_STATES[record.type], _matches(draft, RECORDING.kind, record)
     # One that is starting has no path yet, and another runner's may already have this one.
     named = _matches(draft, RECORDING.kind, replace(record, video_path="")) if state == "recording" else recordings
+    if not named and _USUALLY_AFTER.get(state) == "stopped":  # Format 1 gave a phone's recording another key.
+        named = _matches(draft, RECORDING.kind, replace(record, avd=""))
     usual = [each for each in named if record.run_id and each.state == _USUALLY_AFTER.get(state)]
+    if state == "stopping":  # Format 1 did not say which is meant, but it stored no stop of a simulator's.
+        usual.sort(key=lambda each: (_is_of_simulator(draft, each), each.opened))
     recording = next(iter(usual or recordings), None)
     avds, taken = _matches(draft, AVD.kind, record), {each.fields["avd"] for each in recordings}
     unrecorded = [each for each in avds if each.state == "ready" and each.fields["avd"] not in taken]

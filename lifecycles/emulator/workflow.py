@@ -37,6 +37,8 @@ _RUN_DETAIL: dict[str, Any] = {
     **{
         "cancel_requested": None,
         "cleanup_skipped": False,
+        "cleanup_skipped_on": [],
+        "cleanup_due": [],
         "cleanup": None,
         "flows": {},
         "serials": [],
@@ -92,10 +94,17 @@ def _run_changed(draft: Draft, run: Entity, record: EmulatorRecord) -> None:
     elif record.type == "run.cancel_requested":
         draft.note(run, cancel_requested=run.detail["cancel_requested"] or format_time(record.time))
     elif record.type == "run.cleanup_skipped":
-        draft.note(run, cleanup_skipped=True)
+        runners = {*run.detail.get("cleanup_skipped_on", ()), record.host} - {""}
+        draft.note(run, cleanup_skipped=True, cleanup_skipped_on=sorted(runners)[:64])
     elif record.type.startswith("flow.") and (record.step in run.detail["flows"] or len(run.detail["flows"]) < 100):
         state = record.outcome or ("running" if record.type == "flow.started" else "completed")
         draft.note(run, flows={**run.detail["flows"], record.step: state})
+
+
+def _is_left_out(avd: Entity, skipped_on: list[str]) -> bool:
+    """Whether cleanup was skipped only on other runners than this one's. A device's id begins with its runner's."""
+    runner = avd.detail.get("runner")
+    return bool(runner and skipped_on) and not any(f"{each}/".startswith(f"{runner}/") for each in skipped_on)
 
 
 def _sum_up(draft: Draft, run: Entity, record: EmulatorRecord) -> None:
@@ -110,6 +119,7 @@ def _sum_up(draft: Draft, run: Entity, record: EmulatorRecord) -> None:
         serials=[avd.fields["serial"] for avd in avds if avd.fields["serial"]],
         artifacts=[url for recording in recordings for url in recording.detail["urls"]][:64],
         cleanup=cleanups.cleanup_summary(draft, run_id),
+        cleanup_due=[avd.fields["avd"] for avd in avds if _is_left_out(avd, run.detail.get("cleanup_skipped_on", []))],
     )
     flow_failed = record.type == "flow.finished" and record.outcome in ("failed", "timed_out")
     if (step := "flow" if flow_failed else _FAILED_STEPS.get(record.type)) and not run.detail["first_failed_step"]:

@@ -168,6 +168,66 @@ def test_a_collector_that_stops_after_each_event_gives_what_an_import_does(build
     assert collected == history.translated("default")
 
 
+@pytest.mark.parametrize(
+    ("activity", "device_type", "place"),
+    [("Start recording iOS device screen", "ios_simulator", 0), ("Cleanup mobile device", "ios_phone", 1)],
+)
+def test_the_close_of_a_run_that_was_cut_short_keeps_the_number_that_format_1_gave_it(activity, device_type, place):
+    history = run()
+    set_up(history, "mac", device_type, UDID)
+    history.schedule(activity, serial=UDID, type=device_type)
+    close = int(history.add("workflowExecutionTerminated"))
+    *_, last = events = history.translated()
+    assert (last["type"], last["sequence"]) == ("run.closed", close * 100_000 + place)
+    assert not anomalies(result := fold(*events))
+    assert len(entities(result, "emulator")) == (device_type == "ios_simulator")
+
+
+def test_an_upload_finds_a_phones_recording_that_format_1_stored():
+    history = run()
+    for runner in "ab":
+        set_up(history, runner, "android_phone", runner)
+    history.activity("Start recording device screen", {"serial": "a"}, VIDEO, runner="a")
+    clean_up(history, "a", "a")
+    events = [each for each in history.translated() if each["type"].startswith("recording.")]
+    [recording] = entities(fold(*as_format_1_stored(events[:-1]), events[-1]), "recording")
+    assert recording.state == "uploaded"
+
+
+def test_a_stop_that_format_1_stored_is_not_a_simulators():
+    history = run()
+    devices = [("mac", "ios_simulator", UDID, "iOS device screen"), ("a", "android_emulator", SERIAL, "device screen")]
+    for runner, device_type, serial, screen in devices:
+        set_up(history, runner, device_type, serial)
+        history.activity(f"Start recording {screen}", {"serial": serial}, VIDEO, runner=runner)
+    history.schedule("Stop recording device screen", **VIDEO)
+    recordings = entities(fold(*history.translated()), "recording")
+    assert {each.fields["serial"]: each.state for each in recordings} == {UDID: "recording", SERIAL: "stopping"}
+
+
+@pytest.mark.parametrize(
+    ("policy", "blamed"),
+    [
+        ({"skip_runner_cleanup": True, "skip_runner_cleanup_ids": ["org/a"]}, ["org/ab"]),
+        ({"skip_device_cleanup": True, "skip_device_cleanup_ids": ["org/ab/pixel"]}, ["org/a"]),
+        ({"skip_runner_cleanup": True}, []),
+    ],
+)
+def test_a_skipped_cleanup_excuses_only_the_runners_that_it_names(watcher, policy, blamed):
+    history = run()
+    for runner in ("org/a", "org/ab"):
+        set_up(history, runner)
+        history.activity("Start recording device screen", {"serial": SERIAL}, VIDEO, runner=runner)
+    history.signal("pipeline-cancellation-policy", **policy)
+    history.add("workflowExecutionTerminated")
+    watcher.send(*history.translated("default"))
+    findings = watcher.findings()
+    assert sorted(each["rule"] for each in findings) == ["emulator_outlived_run", "recording_not_uploaded"] * len(
+        blamed
+    )
+    assert all(any(f"(clone-{runner})" in each["message"] for each in findings) for runner in blamed)
+
+
 def test_a_host_that_the_user_names_stands():
     [avd] = entities(fold(*leaked("a").translated("mine")), "emulator")
     assert (avd.fields["host"], avd.detail["runner"]) == ("mine", "a")

@@ -49,8 +49,9 @@ def leases_by_emulator(facts: Facts) -> dict[str, list[Entity]]:
     return found
 
 
-def leaks_on_purpose(run: Entity | None) -> bool:
-    return bool(run and run.detail["cleanup_skipped"])
+def leaks_on_purpose(run: Entity | None, part: Entity) -> bool:
+    """Whether the run was told to skip the cleanup of this emulator or recording."""
+    return bool(run and run.detail["cleanup_skipped"] and part.fields["avd"] not in run.detail.get("cleanup_due", ()))
 
 
 def emulator_name(avd: Entity) -> str:

@@ -32,7 +32,7 @@ def _overdue(facts: Facts, _: Limits) -> Iterator[Suspicion]:
 
 def _over_capacity(facts: Facts, _: Limits) -> Iterator[Suspicion]:
     held = leases_by_emulator(facts)
-    avds = [avd for avd in facts.open("emulator") if not leaks_on_purpose(run_of(facts, avd))]
+    avds = [avd for avd in facts.open("emulator") if not leaks_on_purpose(run_of(facts, avd), avd)]
     for pool in facts.open("pool"):
         if (capacity := pool.detail["capacity"]) is None:
             continue

@@ -30,7 +30,7 @@ def _outlived_run(facts: Facts, _: Limits) -> Iterator[Suspicion]:
     for avd in facts.open("emulator"):
         run, host = run_of(facts, avd), host_of(avd, facts)
         has_booted = up_since(avd) and (avd.detail["ready_at"] or avd.fields["serial"])
-        if run and run.closed and has_booted and not leaks_on_purpose(run):
+        if run and run.closed and has_booted and not leaks_on_purpose(run, avd):
             seen = host and last_looked_for(avd, host)
             confirmed = bool(
                 host
@@ -49,7 +49,7 @@ def _without_lease(facts: Facts, _: Limits) -> Iterator[Suspicion]:
     held = leases_by_emulator(facts)
     for avd in facts.open("emulator"):
         run, last = run_of(facts, avd), max(held[avd.id], key=lambda lease: lease.since, default=None)
-        if last and last.closed and not leaks_on_purpose(run):
+        if last and last.closed and not leaks_on_purpose(run, avd):
             message = f"{emulator_name(avd)} of {workflow_name(avd)} is {avd.state}, and its lease is {last.state}"
             yield Suspicion(avd, max(last.since, avd.opened), message, [last, host_of(avd, facts)])
 
@@ -58,7 +58,7 @@ def _not_uploaded(facts: Facts, _: Limits) -> Iterator[Suspicion]:
     pending = _letters(facts, "pending")
     for recording in facts.all("recording"):
         run = run_of(facts, recording)
-        if run and run.closed and recording.state not in _NOTHING_TO_UPLOAD and not leaks_on_purpose(run):
+        if run and run.closed and recording.state not in _NOTHING_TO_UPLOAD and not leaks_on_purpose(run, recording):
             step = f"stop-recording:{recording.fields['serial'] or recording.fields['avd']}"
             letters = [each for each in pending if each.fields["step"] == step and run_of(facts, each) is run]
             message = f"{workflow_name(run)} ended, and its recording is {recording.state}"

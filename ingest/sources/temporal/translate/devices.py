@@ -7,22 +7,25 @@ from ingest.sources.temporal.translate.history import items, members, name, text
 from ingest.sources.temporal.translate.payloads import argument
 from ingest.sources.temporal.translate.translator import Activity, fact
 
-# Each activity's action, and the dialect that it gives away.
+# Each activity's action, and the dialect that it gives away. Format 1 did not know the first four.
+ADDED = {
+    "Install iOS app on device": ("install", ""),
+    "Start recording iOS device screen": ("record", ""),
+    "Stop recording iOS device screen": ("stop_recording", ""),
+    "Make an HTTP request to a mobile runner": ("upload", ""),
+}
 _ACTIVITIES = {
+    **ADDED,
     "Start emulator": ("boot", "pool"),
     "Setup mobile device": ("boot", "runner"),
     "Setup iOS simulator": ("boot", "runner"),
     "Install APK on device": ("install", ""),
-    "Install iOS app on device": ("install", ""),
     "Start recording emulator screen": ("record", "pool"),
     "Start recording device screen": ("record", "runner"),
-    "Start recording iOS device screen": ("record", ""),
     "Stop recording emulator screen": ("stop_recording", "pool"),
     "Stop recording device screen": ("stop_recording", "runner"),
-    "Stop recording iOS device screen": ("stop_recording", ""),
     "Make an HTTP request": ("upload", "pool"),
     "Make an internal HTTP request": ("upload", "runner"),
-    "Make an HTTP request to a mobile runner": ("upload", ""),
     "Stop emulator": ("stop", "pool"),
     "Cleanup mobile device": ("stop", "runner"),
 }
@@ -36,7 +39,6 @@ EVENTS = {
     "stop": ("avd.stopping", "avd.deleted", "avd.stop_failed"),
 }
 _UPLOAD_ROUTES = ("/store-pipeline-result", "/credimi/pipeline-result")
-_PHONES = ("android_phone", "ios_phone")
 
 
 def device_names(payload: Any) -> dict[str, str]:
@@ -58,11 +60,13 @@ def recognise(activity: Activity, attributes: Json, host: str) -> str:
         if not (text(payload, "url") or text(payload, "path")).partition("?")[0].rstrip("/").endswith(_UPLOAD_ROUTES):
             return ""
         payload = {"video_path": text(payload, "body", "video_path")}
-    fields = {"avd": activity.id} if action == "boot" else device_names(payload)
+    fields: Json = {"avd": activity.id} if action == "boot" else device_names(payload)
     is_avds = EVENTS[action][1].startswith("avd.")
     # A phone is neither cloned nor deleted, but its recording still has to be stored.
-    if fields and not (is_avds and payload.get("type") in _PHONES):
+    if fields and not (is_avds and payload.get("type") == "android_phone"):
         activity.action, activity.fields = action, {**fields, "host": host} if is_avds else fields
+        if is_avds and payload.get("type") == "ios_phone":  # which format 1 took for an emulator
+            activity.fields["dropped"] = True
     return dialect
 
 

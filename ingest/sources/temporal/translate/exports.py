@@ -20,7 +20,8 @@ def _events(history: Json) -> list[Any]:
 
 
 def is_history(value: Json) -> bool:
-    return any(at(event, "eventId") for event in _events(value)[:1])
+    # CloudWatch's logs have `events` with an `eventId` too.
+    return any(at(event, "eventId") and "message" not in event for event in _events(value)[:1])
 
 
 def is_listed_workflow(value: Json) -> bool:

@@ -7,6 +7,7 @@ from ingest.sources.temporal.translate import devices
 from ingest.sources.temporal.translate.history import (
     HistoryEvent,
     failure_fields,
+    items,
     members,
     message,
     name,
@@ -31,6 +32,17 @@ _PHASES = {
 }
 
 
+def _skipped(policy: Any) -> Facts:
+    """That cleanup is skipped, and then each runner that this is limited to."""
+    for flag in ("skip_runner_cleanup", "skip_device_cleanup"):
+        if at(policy, flag) is True:
+            yield fact("run.cleanup_skipped", reason=message(policy, "reason"))
+            for runner in dict.fromkeys(name(each).strip("/") for each in items(policy, f"{flag}_ids")):
+                if runner:
+                    yield fact("run.cleanup_skipped", host=runner, part=runner)
+            return
+
+
 class Run(Translator):
     pipeline: str = ""
     phase: str = "running"
@@ -51,9 +63,7 @@ class Run(Translator):
         elif kind == "workflowExecutionCancelRequested":
             yield fact("run.cancel_requested", reason=message(attributes, "cause"))
         elif kind == "workflowExecutionSignaled" and attributes.get("signalName") == "pipeline-cancellation-policy":
-            policy = argument(attributes, "input")
-            if at(policy, "skip_runner_cleanup") is True or at(policy, "skip_device_cleanup") is True:
-                yield fact("run.cleanup_skipped", reason=message(policy, "reason"))
+            yield from _skipped(argument(attributes, "input"))
         elif kind in OUTCOMES or kind == CONTINUED:
             yield from self._closed(kind, attributes)
         elif text(attributes, "workflowType", "name") == _FLOW:
@@ -71,7 +81,7 @@ class Run(Translator):
         if activity.action:
             for each in devices.began(activity):
                 yield from self._with_phase(each, activity)
-            if devices.is_runners_setup(activity):
+            if devices.is_runners_setup(activity) and "dropped" not in activity.fields:
                 yield from devices.assigned(activity, attributes)
         elif activity.name == "Record failed cleanup":
             entry = at(argument(attributes, "input"), "payload")
@@ -89,7 +99,7 @@ class Run(Translator):
             yield from self._with_phase(devices.succeeded(activity, output), activity)
 
     def failed(self, activity: Activity, failure: Json) -> Facts:
-        if activity.action in devices.EVENTS:
+        if activity.action in devices.EVENTS and "dropped" not in activity.fields:
             yield devices.went_wrong(activity, failure)
         else:
             yield fact("step.failed", step=activity.name, **failure)
@@ -114,16 +124,19 @@ class Run(Translator):
         phase = _PHASES.get(event["type"], self.phase)
         if self.dialect == "runner" and self.phase not in (phase, "cleanup"):
             # Format 1 left these out. To remember them would renumber later events that it has stored.
-            if "recording iOS" not in activity.name:
+            if activity.name not in devices.ADDED:
                 self.phase = phase
-            yield fact("run.phase_changed", phase=phase, inferred=True)
+            yield fact(
+                "run.phase_changed", phase=phase, inferred=True, dropped="dropped" in event and phase != "cleanup"
+            )
         yield event
 
     def _closed(self, kind: str, attributes: Json) -> Facts:
         # Temporal never ends an activity that outlasts its run, and the emulator would be booting for ever.
         for activity in self.activities.values():
             if activity.action in devices.EVENTS:
-                yield devices.went_wrong(activity, {"reason": "the run closed", "inferred": True, "part": activity.id})
+                failure = {"reason": "the run closed", "inferred": True, "added": activity.name in devices.ADDED}
+                yield devices.went_wrong(activity, {**failure, "part": activity.id})
         reason = "continued as new" if kind == CONTINUED else message(attributes, "reason")
         failure = failure_fields(attributes.get("failure"))
         yield fact("run.closed", outcome=OUTCOMES.get(kind, "completed"), reason=reason, **failure)

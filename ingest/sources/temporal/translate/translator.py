@@ -63,8 +63,10 @@ class Translator(Struct, kw_only=True, omit_defaults=True, tag=True):
         self.last_id = event.id
         if event.kind in OUTCOMES or event.kind == CONTINUED:
             self.closed_at = event.time
-        facts = enumerate(self._facts(event))
-        return [finished(self._json_event(event, number, each)) for number, each in facts]
+        # A fact keeps the number that format 1 stored it with: `added` ones go before, and `dropped` ones leave a gap.
+        facts = sorted(self._facts(event), key=lambda each: not each.get("added"))
+        numbered = enumerate(facts, -sum(each.pop("added", False) for each in facts))
+        return [finished(self._json_event(event, *pair)) for pair in numbered if not pair[1].pop("dropped", False)]
 
     def happened(self, kind: str, attributes: Json) -> Facts:
         """Translate an event that is not an activity's."""
