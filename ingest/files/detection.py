@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ingest.files.wrappers import audit, avro_json, kcat, lists, otlp, python_client
+from ingest.files.wrappers import audit, avro_json, cloud_logs, kcat, lists, otlp, python_client
 from ingest.json_values import Json
 from ingest.sources.avdctl import translate as avdctl
 from ingest.sources.kubernetes import translate as kubernetes
@@ -112,6 +112,7 @@ _SHAPES: list[tuple[Callable[[Json], bool], Callable[[Json, Names], Translated |
     (temporal.is_listed_workflow, lambda value, names: []),
     (avdctl.is_listing, _host_listing),
     (_is_own_event, _own_event),
+    (cloud_logs.is_log, _unwrapped(cloud_logs.entries)),
 ]
 
 

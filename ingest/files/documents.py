@@ -148,7 +148,7 @@ class Documents:
         for token in self._until_closed():
             self._began = self._lines.taken
             if self._began - began > _MAX_HISTORY:
-                raise Broken("the history is over the limit of 256 MiB")
+                raise Broken("`events` is over the limit of 256 MiB")
             events.append(self._value(token, MAX_NESTING - 2))
         return events
 
@@ -182,13 +182,21 @@ class Documents:
         return None
 
     def _object(self) -> Iterator[Found]:
-        members: Json = {}
-        return _with_kind(self._read_object(members), members)
+        """Lists that were joined in YAML with no `---` parse as one object. Each begins with a key that comes again."""
+        again: list[Token] = []
+        while True:
+            members: Json = {}
+            yield from _with_kind(self._read_object(members, again), members)
+            if not again:
+                return
 
-    def _read_object(self, members: Json) -> Iterator[Found]:
-        position, listed = f"line {self.record_line}", False
+    def _read_object(self, members: Json, again: list[Token]) -> Iterator[Found]:
+        position, listed = f"line {self.record_line}", None
         is_first = True
-        for key in self._keys():
+        for key in chain([again.pop()] if again else [], self._keys()):
+            if listed and (key[1] in members or key[1] == listed):
+                again.append(key)
+                return
             token = next(self._tokens)
             if token[0] == "start_map" and is_first:
                 ahead = list(islice(self._tokens, 1))
@@ -202,7 +210,9 @@ class Documents:
                 self._tokens = chain(ahead, self._tokens)
             is_first = False
             if within := self._records_within(members, key[1], token):
-                listed = True
+                if self._fault:
+                    yield position, self._checked(members)
+                listed = key[1]
                 yield from within
                 continue
             if key[1] in members:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any
 
 import ijson
@@ -15,6 +16,8 @@ from schemas.errors import BadRecord
 
 _DATA = "data:"
 _HOPELESS_DEPTH = 10_000  # Less deep than this, a record is read to its end, so that it costs only itself.
+_MOST_DIGITS = 2_000  # in one piece. Python converts 4,300 at most, and ijson crashes on a number that it refuses.
+_DIGITS = re.compile(rf"(?<![0-9])([0-9]{{{_MOST_DIGITS}}})[0-9]+")
 _NO_RECORD = ("event:", "id:", "retry:", ":", "#", "//", FENCE)
 _START = re.compile(r"\s*+(?:(?://|```).*+\s*+)*+(\{|\[\s*+[\[\]{]|data: ?\{|event: ?\w+\n(id|data):)")
 _PYTHON = re.compile(r"\s*+\[?\{'\w+': ")
@@ -32,10 +35,6 @@ def holds_json(head: str) -> bool:
 
 def is_python(head: str) -> bool:
     return bool(_PYTHON.match(head)) and not holds_json(head)
-
-
-def refuse_python(lines: Lines) -> Iterator[Found]:
-    yield "line 1", BadRecord("printed by Python, and not JSON; write it with `json.dumps(x.to_dict(), default=str)`")
 
 
 def _one_line_record(text: str) -> dict[str, Any] | None:
@@ -58,19 +57,22 @@ def _fault(error: Exception) -> str:
 def _tokens(lines: Lines, documents: Documents, piece: str) -> Iterator[Token]:
     """Yield the tokens from `piece` to the end of a line that leaves nothing open."""
     tokens, depth, first_line = ijson.sendable_list(), 0, lines.number
-    parser = ijson.basic_parse_coro(tokens, multiple_values=True, use_float=True, allow_comments=True)
+    # With `use_float`, ijson would refuse a whole number of over 64 bits.
+    parser = ijson.basic_parse_coro(tokens, multiple_values=True, allow_comments=True)
     try:
         while piece:
             fault = ""
             try:
-                parser.send(piece.encode())
+                parser.send((_DIGITS.sub(r"\1", piece) if len(piece) > _MOST_DIGITS else piece).encode())
             except (ijson.JSONError, UnicodeError) as error:
                 fault = _fault(error)
+            except ArithmeticError:
+                fault = "a number is out of range"
             for token in tokens:
                 depth += (token[0] in OPENS) - (token[0] in CLOSES)
                 if depth > _HOPELESS_DEPTH:
                     raise Broken(TOO_DEEP)
-                yield token
+                yield (token[0], float(token[1])) if type(token[1]) is Decimal else token
             tokens.clear()
             if fault:
                 raise Broken(f"not valid JSON: {fault}")

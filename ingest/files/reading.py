@@ -1,8 +1,10 @@
 """From a file's bytes to its events: decompress, tell the syntax, cut out the records, translate each."""
 
 import io
+import re
 import time
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import IO, Any
 
@@ -11,21 +13,35 @@ from ingest.files.detection import Names, Wrapped, translate
 from ingest.files.gunzip import gunzip
 from ingest.files.lines import READ_ERRORS, Found, Lines, Source
 from ingest.files.wrappers import Lacking
+from ingest.files.wrappers.audit import Step
+from ingest.files.wrappers.audit_replay import Replay
 from ingest.json_values import MAX_NESTING, Json, with_whole_numbers
 from schemas.errors import BadRecord
 from schemas.events import Event, from_json_object
 from schemas.masking import mask
 from schemas.times import SECOND
 
-_Result = tuple[str, Event | BadRecord | None]  # by its position
+_Result = tuple[str, Event | BadRecord | Step | None]  # by its position
+
+_PYTHON = "printed by Python, and not JSON; write it with `json.dumps(x.to_dict(), default=str)`"
+_AUDIT_IN_TEXT = (
+    "audit entries within other text; export the log as JSON, or if each line has words before its entry,"
+    " cut them off with `sed 's/^[^{]*//'`"
+)
+
+
+def _refusal(cause: str) -> Callable[[Lines], Iterator[Found]]:
+    return lambda lines: iter([("line 1", BadRecord(cause))])
+
 
 # The first that matches the start of the text stands.
 _SYNTAXES: list[tuple[Callable[[str], bool], Callable[[Lines], Iterator[Found]]]] = [
-    (json_text.is_python, json_text.refuse_python),
+    (json_text.is_python, _refusal(_PYTHON)),
     (json_text.starts_as_json, json_text.read_json),
     (csv_text.is_csv, csv_text.read_csv),
     (yaml_text.is_yaml, yaml_text.read_yaml),
     (json_text.holds_json, json_text.read_json),
+    (lambda head: '"auditID"' in head, _refusal(_AUDIT_IN_TEXT)),
 ]
 _UNKNOWN = (
     "not JSON, YAML of Kubernetes objects, an Avro container, or CSV with the columns"
@@ -34,9 +50,11 @@ _UNKNOWN = (
 _UNSUPPORTED = {
     b"PK\x03\x04": "a zip archive or an Excel workbook; unpack it, or save it as CSV",
     b"PAR1": "a Parquet file; save it as CSV or JSON",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd; decompress it first",
+    rb"\x28\xb5\x2f\xfd": "compressed with zstd; decompress it first",
     b"\xfd7zXZ": "compressed with xz; decompress it first",
     b"BZh": "compressed with bzip2; decompress it first",
+    # The Collector puts a length before each message that is compressed or is Protobuf.
+    rb"(?s)\0...(\x28\xb5\x2f\xfd|\n)": "binary OTLP; give the file exporter `format: json` and no `compression`",
 }
 
 
@@ -71,6 +89,9 @@ def _admitted(fields: Json, topic: str, now: int) -> Event:
 
 
 def _results(position: str, value: Any, names: Names, now: int, levels: int = MAX_NESTING) -> Iterator[_Result]:
+    if isinstance(value, Step):
+        yield position, value
+        return
     try:
         if not levels:
             raise BadRecord(f"wrapped deeper than the limit of {MAX_NESTING}")
@@ -79,7 +100,8 @@ def _results(position: str, value: Any, names: Names, now: int, levels: int = MA
         yield position, bad
         return
     if isinstance(translated, Wrapped):
-        is_list = isinstance(value, list) or "items" in value or len(translated.records) > 1
+        count = sum(not isinstance(each, Step) for each in translated.records)
+        is_list = isinstance(value, list) or "items" in value or count > 1
         for number, record in enumerate(translated.records, start=1):
             yield from _results(f"{position}, item {number}" if is_list else position, record, names, now, levels - 1)
         if not translated.records and not is_list:
@@ -128,16 +150,26 @@ def _of_bytes(file: IO[bytes], names: Names, in_archive: bool) -> Iterator[_Resu
         yield "the file", BadRecord("an archive within an archive; unpack the outer one and import the folder")
     elif archives.is_tar(start):
         yield from _of_archive(source, names)
-    elif cause := next((cause for magic, cause in _UNSUPPORTED.items() if start.startswith(magic)), None):
+    elif cause := next((cause for magic, cause in _UNSUPPORTED.items() if re.match(magic, start)), None):
         yield "the file", BadRecord(cause)
     else:
         yield from _of_text(Lines(source), names)
 
 
+def _with_replay(results: Iterator[_Result], names: Names) -> Iterator[_Result]:
+    with closing(Replay()) as replay:
+        for position, result in results:
+            if isinstance(result, Step):
+                replay.add(position, result)
+            else:
+                yield position, result
+        yield from _of_values(replay.pods(), names)
+
+
 def _of_file(file: IO[bytes], names: Names, in_archive: bool = False) -> Iterator[_Result]:
     """Count what lacks Phaseline's part as ignored, and say what is lacking if the file then gives no event."""
     lack, has_events = "", False
-    for position, result in _of_bytes(file, names, in_archive):
+    for position, result in _with_replay(_of_bytes(file, names, in_archive), names):
         has_events = has_events or isinstance(result, Event)
         if isinstance(result, Lacking):
             lack, result = result.cause, None
@@ -151,5 +183,5 @@ def read_records(name: str, file: IO[bytes], names: Names) -> Iterator[tuple[str
     for position, result in _of_file(file, names):
         if isinstance(result, BadRecord):
             yield position, Rejected(name, position, mask(result.cause[:1000]))  # It may quote a key.
-        else:
+        elif not isinstance(result, Step):
             yield position, result

@@ -49,6 +49,16 @@ def test_nothing_in_a_dumps_logs_is_a_record(printed, log):
     assert outline(logs(log * 3) + printed(pod_list(BARE[0]))) == ["a"]
 
 
+def test_yaml_lists_that_are_joined_with_no_separator_keep_their_own_kinds():
+    lists = [NODES, pod_list(BARE[0]), NODES, pod_list(BARE[1])]
+    for is_sorted in (True, False):
+        assert outline("".join(yaml.safe_dump(each, sort_keys=is_sorted) for each in lists)) == [None, "a", None, "b"]
+    assert outline(yaml.safe_dump(PODS[0]) + yaml.safe_dump({"apiVersion": "v1", "items": PODS[1:2]})) == [
+        "line 1",
+        "b",
+    ]
+
+
 def test_lines_keep_their_numbers_and_a_cut_log_is_reported():
     assert outline(joined(PODS[:1]) + logs("a\nb\n") + "oops\n") == ["a", "line 6"]
     _, rejected = read(joined(PODS[:1]) + logs("a\n")[:-20])

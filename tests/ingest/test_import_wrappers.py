@@ -74,7 +74,7 @@ def test_a_whole_number_may_have_a_point():
 NOT_FACTS = {
     "a request that has only arrived": audited("create", None, stage="RequestReceived", requestObject=POD),
     "a request without its answer": audited("update", None, level="Request", requestObject=POD),
-    "metadata": audited("delete", None, level="Metadata"),
+    "metadata": audited("get", None, level="Metadata"),
     "a watch": audited("watch", None, stage="ResponseStarted"),
     "a refusal": audited("create", {"kind": "Status", "metadata": {}}, code=403, requestObject=POD),
     "a failure with an object": audited("update", POD, code=500),
@@ -115,6 +115,11 @@ def test_otlp_names_the_cluster_and_other_logs_are_ignored():
         text = joined([logs, {"resourceMetrics": []}], indent=indent)
         assert [each and each.record.cluster for each in read(text)] == [None, None, "east", None]
         assert read(text, cluster="default")[2] == CLEAN[0]
+
+
+def test_otlp_names_the_cluster_of_an_audit_entry():
+    [event] = read(json.dumps(otlp(audited("get", POD), resource={"k8s.cluster.name": "east"})))
+    assert event.record.cluster == "east"
 
 
 def test_otlp_may_nest_as_deep_as_the_object_that_it_holds():
@@ -179,6 +184,10 @@ READY = avro(core_event(0, "Ready"))
         (joined([NOT_FACTS["metadata"]] * 3), "set `level: RequestResponse`"),
         (joined([otlp("Pulled image")] * 3), "`k8sobjects` receiver"),
         ('{"resourceLogs": [{"scopeLogs": 5}]}', "as the Collector wrote it"),
+        (b"\0\0\1\0\x28\xb5\x2f\xfd" + bytes(256), "no `compression`"),
+        (b"\0\0\1\0\n\x12" + bytes(256), "`format: json`"),
+        (f"{at(1)} {json.dumps(audited('get', POD))}\n", "cut them off with `sed"),
+        (joined([{"logStreamName": "scheduler", "message": "I0101 started"}] * 3), "export `kube-apiserver-audit`"),
         (str(to_dict(POD, "V1Pod")), "json.dumps(x.to_dict(), default=str)"),
         (kcat_line(framing.prefix(7) + READY[5:]), "-s value=avro -r URL"),
         (kcat_line(READY).decode(errors="replace"), "`kcat -J` unchanged"),

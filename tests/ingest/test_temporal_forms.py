@@ -58,6 +58,21 @@ def test_the_events_may_stand_alone_or_in_an_answer_of_the_api(wrap, indent):
     assert stored(wrap(events), indent) == stored({"events": events})
 
 
+def test_a_readable_payload_may_hold_numbers_of_any_usual_size():
+    history = a_run()
+    expected = stored({"events": history.events})
+    history.events[0]["workflowExecutionStartedEventAttributes"]["input"] = {
+        "payloads": [{"seed": 2**70, "share": 0.5}]
+    }
+    assert stored({"events": history.events}) == expected
+
+
+@pytest.mark.parametrize(("number", "cause"), [("9" * 2**19, "must be an object"), ("1e" + "9" * 20, "range")], ids=len)
+def test_a_number_that_python_cannot_hold_is_rejected(number, cause):
+    [rejected] = read_file("f", BytesIO(f"[[], {number}]".encode()))
+    assert cause in rejected.cause
+
+
 def test_the_web_uis_list_of_workflows_is_ignored():
     assert read({"workflows": [{"name": "Dynamic Pipeline Workflow", "id": "w", "runId": "r"}]}) == [None]
 

@@ -1,34 +1,63 @@
-"""The API server's audit log. Only an answer says what was stored, so the objects of requests are never read."""
+"""The API server's audit log. An answer shows what was stored, and `audit_replay` applies the writes without one."""
 
 import re
-from typing import Any
+from contextlib import suppress
+from typing import Any, Literal, NamedTuple
 from urllib.parse import parse_qs
 
 from ingest.files.wrappers import Lacking, lists
 from ingest.json_values import Json, at
+from schemas.times import parse_time
 
-_RESOURCES = ("pods", "events")
+SET_THE_LEVEL = "set `level: RequestResponse` for `pods` and `pods/*` in the audit policy"
+_KINDS = {"pods": "Pod", "events": "Event"}
+_USUAL_GRACE = 30
 _WRITES = ("create", "update", "patch", "delete", "deletecollection")
-_NO_OBJECTS = (
-    "the audit log holds no Pods, since its level is below RequestResponse;"
-    " set `level: RequestResponse` for `pods` and `pods/status` in the audit policy"
-)
+NO_OBJECTS = f"no answer in the audit log holds a Pod; {SET_THE_LEVEL}"
+
+
+class Step(NamedTuple):
+    """What an entry says of one pod: its whole form, or a change to it."""
+
+    cluster: Any
+    namespace: Any
+    name: Any
+    time: int
+    action: Literal["answer", "status", "binding", "removal"]
+    body: Any  # of the answer or the request, if the log has it
+    asked: str  # when the request arrived, in whole seconds, as objects hold times
 
 
 def is_entry(value: Json) -> bool:
     return "auditID" in value or str(value.get("apiVersion")).startswith("audit.k8s.io/")
 
 
+def _kind(entry: Json) -> str | None:
+    return _KINDS.get(str(at(entry, "objectRef", "resource")))
+
+
 def lists_objects(start: Json) -> bool:
     """Whether the entry that starts so answers with a list that stands by itself, and so can be read item by item."""
-    return is_entry(start) and start.get("verb") == "list" and at(start, "objectRef", "resource") in _RESOURCES
+    return is_entry(start) and start.get("verb") == "list" and bool(_kind(start))
 
 
 def _option(entry: Json, name: str) -> Any:
-    """Read an option of the request, which may be in its query or, for a deletion, in its body."""
-    in_body = at(entry, "requestObject", name)
+    """Read an option of the request, which may be in its query or, for a deletion or an eviction, in its body."""
+    in_body = at(at(entry, "requestObject", "deleteOptions") or entry.get("requestObject"), name)
     in_query = parse_qs(str(entry.get("requestURI")).partition("?")[2]).get(name, [None])[0]
     return in_query if in_body is None else in_body
+
+
+def _asked(entry: Json) -> str:
+    return re.sub(r"\.\d+", "", str(entry.get("requestReceivedTimestamp") or entry.get("stageTimestamp")))
+
+
+def grace_of(pod: Json, asked: Any) -> Any:
+    """The seconds that a deletion gives this pod's kubelet to stop it."""
+    own = at(pod, "spec", "terminationGracePeriodSeconds")
+    has_ended = at(pod, "status", "phase") in ("Succeeded", "Failed")
+    has_node = at(pod, "spec", "nodeName") or at(pod, "status", "startTime")
+    return next(each for each in (asked, own, _USUAL_GRACE) if each is not None) if has_node and not has_ended else 0
 
 
 def _is_gone(pod: Json, entry: Json) -> bool:
@@ -36,36 +65,63 @@ def _is_gone(pod: Json, entry: Json) -> bool:
     if at(pod, "metadata", "finalizers"):
         return False
     if entry["verb"] == "deletecollection":  # Its answer shows the pods as they were before.
-        asked = _option(entry, "gracePeriodSeconds")
-        grace = at(pod, "spec", "terminationGracePeriodSeconds") if asked is None else asked
-        has_ended = at(pod, "status", "phase") in ("Succeeded", "Failed")
-        return grace in (0, "0") or has_ended or not at(pod, "spec", "nodeName")
+        return grace_of(pod, _option(entry, "gracePeriodSeconds")) in (0, "0")
     if at(pod, "metadata", "deletionTimestamp"):
         return not at(pod, "metadata", "deletionGracePeriodSeconds")
     return bool(entry["verb"] == "delete")
 
 
-def _after_write(found: Json, entry: Json) -> Json:
-    """Give an object as a watch would have shown it."""
-    if found["kind"] != "Pod" or not isinstance(metadata := found.get("metadata"), dict) or not _is_gone(found, entry):
-        return found
+def deleted(pod: Json, asked: str) -> Json:
+    """Give a pod's removal as a watch would have shown it."""
+    metadata = pod["metadata"]
     if not metadata.get("deletionTimestamp"):
-        asked = re.sub(r"\.\d+", "", str(entry.get("requestReceivedTimestamp")))  # Objects hold whole seconds.
         metadata = {**metadata, "deletionTimestamp": asked, "deletionGracePeriodSeconds": 0}
-    return {"type": "DELETED", "object": {**found, "metadata": metadata}}
+    return {"type": "DELETED", "object": {**pod, "metadata": metadata}}
+
+
+def _step(entry: Json, names: Any, action: Any, body: Any) -> Step:
+    time = 0  # Entries with no time keep the file's order.
+    with suppress(ValueError):
+        time = parse_time(str(entry.get("stageTimestamp") or entry.get("requestReceivedTimestamp")))
+    return Step(entry.get("clusterName"), at(names, "namespace"), at(names, "name"), time, action, body, _asked(entry))
+
+
+def _of_answer(entry: Json, found: Json) -> list[Any]:
+    is_pod = found["kind"] == "Pod" and isinstance(found.get("metadata"), dict)
+    is_gone = is_pod and entry.get("verb") in _WRITES and _is_gone(found, entry)
+    shown = deleted(found, _asked(entry)) if is_gone else found
+    steps = [_step(entry, found["metadata"], "answer", shown)] if is_pod and entry.get("verb") != "list" else []
+    return [{"clusterName": entry.get("clusterName"), **shown}, *steps]
+
+
+def _of_request(entry: Json) -> list[Step]:
+    """The change to a pod that a granted request made, if it is one that bears on the pod's state."""
+    names, verb, request = entry["objectRef"], entry.get("verb"), entry.get("requestObject")
+    match verb, names.get("subresource"):
+        case "patch", "status":
+            return [_step(entry, names, "status", request)]
+        case "update", "status":
+            whole = {**request, "$patch": "replace"} if isinstance(request, dict) else None
+            return [_step(entry, names, "status", whole)]
+        case "create", "binding":
+            return [_step(entry, names, "binding", at(request, "target", "name"))]
+        case ("create", "eviction") | ("delete", None):
+            return [_step(entry, names, "removal", _option(entry, "gracePeriodSeconds"))]
+    return []
 
 
 def objects(entry: Json) -> list[Any]:
-    """Give the Pods and Events that an entry shows to have existed. Raises Lacking."""
-    code, answer = at(entry, "responseStatus", "code"), entry.get("responseObject")
-    resource = at(entry, "objectRef", "resource")
+    """Give the Pods and Events that an entry shows to have existed, with a Step for each pod. May give Lacking."""
+    code, answer, kind = at(entry, "responseStatus", "code"), entry.get("responseObject"), _kind(entry)
     was_refused = isinstance(code, int) and code >= 300
-    if was_refused or _option(entry, "dryRun") or resource not in (None, *_RESOURCES):
+    if was_refused or _option(entry, "dryRun") or (at(entry, "objectRef", "resource") and not kind):
         return []
-    if not isinstance(answer, dict):
-        if resource == "pods" and entry.get("level") in ("Metadata", "Request"):
-            raise Lacking(_NO_OBJECTS)
+    found: list[Any] = lists.items(answer) if isinstance(answer, dict) and lists.is_list(answer) else [answer]
+    found = [{"kind": kind, **each} for each in found if at(each, "metadata")]
+    if found := [each for each in found if each["kind"] in _KINDS.values()]:
+        return [record for each in found for record in _of_answer(entry, each)]
+    if kind != "Pod":
         return []
-    found = lists.items(answer) if lists.is_list(answer) else [answer]
-    found = [each for each in found if at(each, "kind") in ("Pod", "Event")]
-    return [_after_write(each, entry) for each in found] if entry.get("verb") in _WRITES else found
+    if code and (steps := _of_request(entry)):  # An earlier stage has no code.
+        return steps
+    return [Lacking(NO_OBJECTS)] if entry.get("level") in ("Metadata", "Request") else []

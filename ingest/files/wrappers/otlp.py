@@ -42,7 +42,7 @@ def _object_in(record: Json, cluster: Any) -> Json | BadRecord:
     # Any other body is what some program logged, whatever it looks like.
     if not isinstance(body, dict) or not (is_kubernetes(body) or audit.is_entry(body)):
         return Lacking(_NO_OBJECTS)
-    return {"clusterName": cluster, **body} if cluster else body
+    return {"clusterName": cluster, **body}
 
 
 def objects(export: Json) -> list[Json | BadRecord]:
