@@ -13,6 +13,8 @@ from schemas.errors import BadRecord
 
 _CUT = "the archive is cut or corrupt"
 _FAULTS = (tarfile.TarError, ValueError, OverflowError, RecursionError)  # The last three come from odd headers.
+_EXTENSIONS = (b"L", b"K", b"x", b"X", b"g")
+_MAX_EXTENSION = 1 << 20
 
 
 class Member(NamedTuple):
@@ -31,6 +33,12 @@ class _Header(tarfile.TarInfo):
             raise
         except tarfile.HeaderError:
             raise tarfile.ReadError from None
+
+    def _proc_member(self, archive: tarfile.TarFile) -> tarfile.TarInfo:
+        """`tarfile` would read a long name or an extended header into memory, whatever its size."""
+        if self.type in _EXTENSIONS and self.size > _MAX_EXTENSION:
+            raise tarfile.ReadError
+        return super()._proc_member(archive)  # type: ignore[misc, no-any-return]
 
 
 def is_tar(start: bytes) -> bool:

@@ -144,6 +144,10 @@ def test_a_damaged_header_is_not_taken_for_the_end_of_an_archive():
         assert outline(damaged) == ["a", "the archive"]
 
 
+def test_a_name_of_any_length_is_not_read_into_memory():
+    assert outline(archive({"a" * 300: joined(PODS[:1]), "b" * 2**21: joined(PODS[1:])})) == ["a", "the archive"]
+
+
 def test_an_archive_that_gives_nothing_says_why():
     assert [each.cause for each in read(archive({}))] == ["holds no files"]
     [rejected] = read(archive({"inner.tar": archive({"a": joined(PODS)})}))
