@@ -69,6 +69,12 @@ def named_heads(database: Database, streams: Collection[str]) -> tuple[dict[str,
     return {key: head for heads, _ in found for key, head in heads.items()}, [key for _, bad in found for key in bad]
 
 
+def open_after_joins(database: Database, kind: str) -> list[str]:
+    """The streams with an entity of a kind in `private_joined` that its join leaves open."""
+    query = "SELECT DISTINCT stream FROM phaseline.private_joined WHERE kind = %(kind)s AND NOT closed"
+    return [stream for (stream,) in database.rows(query, {"kind": kind})]
+
+
 def readable_heads(database: Database, streams: Collection[str]) -> dict[str, Head]:
     return named_heads(database, streams)[0]
 

@@ -148,6 +148,8 @@ class Kind:
     called_by: Sequence[str] = ()  # the fields that name it in a message, if its id would say too little
     found_by: Sequence[str] = ()  # the fields by which other streams' entities look for it. History indexes them
     join: Callable[[Entity, Surroundings], Entity] | None = None  # adds what its own stream cannot know
+    joined_states: Sequence[str] = ()  # all that the join can give an entity instead of its own, if they are few
+    open_states: Sequence[str] = ()  # no closed entity has them, so a list of these need not look among the closed
     self_reporting: SelfReporting | None = None
     # Which of `stuck_after` applies to an open entity, and from when. None if it waits on purpose.
     waiting: Callable[[Entity], tuple[str, int] | None] = lambda entity: (entity.state, entity.since)

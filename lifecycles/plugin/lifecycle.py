@@ -230,6 +230,8 @@ PLUGIN = Lifecycle(
             found_by=["run"],
             stuck_after=_STUCK_AFTER,
             join=run_under_goal,
+            joined_states=["unknown", CANCELLED],
+            open_states=OPEN_STATES,
         ),
     ],
     initial=Plugin(),

@@ -7,10 +7,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from history.database import Database
-from history.read.streams import evicted_versions, heads_of
+from history.read.streams import evicted_versions, heads_of, open_after_joins
 from lifecycles.engine.fold import Point
 from lifecycles.engine.model import Entity
+from lifecycles.engine.selection import Selection
 from query_api.event_loop import from_history
+from query_api.state.live_view import LiveView
 
 _EVICTED_PER_QUERY = 2_000
 MAX_DORMANT_BYTES = 8 << 20  # as heads hold them
@@ -30,6 +32,26 @@ async def evicted_pages(database: Database, prefix: str, start: str = "") -> Asy
         if last is None:
             return
         start = last + "\0"
+
+
+class Unended:
+    """Where an open entity can be outside memory, for the kinds whose joins the views make too.
+
+    Its stream was evicted because the join or a retirement had ended it. Only a change in the background can take back
+    what a join said, so history is asked again only then.
+    """
+
+    def __init__(self) -> None:
+        self._found: dict[str, tuple[dict[str, int], list[str]]] = {}  # by kind, after the background's versions
+
+    async def streams(self, database: Database, view: LiveView, selection: Selection) -> list[str]:
+        """They may be in memory, or have ended since."""
+        kind, topic, lifecycles = selection.kind.name, selection.lifecycle.topic, view.catalog.lifecycles.values()
+        background = tuple(f"{each.name}." for each in lifecycles if each.in_background and each.topic == topic)
+        versions = {stream: head.version for stream, head in view.heads.items() if stream.startswith(background)}
+        if view.retirements or kind not in self._found or self._found[kind][0] != versions:
+            self._found[kind] = versions, await from_history(open_after_joins, database, kind)
+        return self._found[kind][1]
 
 
 class Contents(NamedTuple):

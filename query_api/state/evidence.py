@@ -54,9 +54,11 @@ async def _needed_evicted(database: Database, in_memory: set[str]) -> dict[str, 
     """The streams that have left memory and that findings may be about, with their versions where known."""
     kinds = database.catalog.kinds.values()
     # A stream is evicted once its joins say that all in it has ended, and they may come to say otherwise.
-    joining = await from_history(stored.open_streams, database, {each.name for each, kind in kinds if kind.join})
+    all_needed = {lifecycle.name for lifecycle, kind in kinds if kind.open_while_evicted}
+    with_joins = {lifecycle.name for lifecycle, kind in kinds if kind.join}
+    joining = await from_history(stored.open_streams, database, with_joins - all_needed)
     needed: dict[str, int | None] = dict.fromkeys(joining - in_memory)
-    for name in {lifecycle.name for lifecycle, kind in kinds if kind.open_while_evicted}:
+    for name in all_needed:
         async for page in evicted_pages(database, f"{name}."):
             needed |= page.versions
     return needed

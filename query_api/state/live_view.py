@@ -109,7 +109,12 @@ class LiveView:
     def entity(self, entity_id: str) -> Entity | None:
         """None if it is not in memory. Raises KeyError for an id of no lifecycle."""
         stream = self.catalog.lifecycle_of(entity_id).stream_of(entity_id)
-        return next((entity for entity in self.entities(stream) if entity.id == entity_id), None)
+        if not (entities := self.entities(stream)):
+            return None
+        memo = self._memos[stream]
+        if "by_id" not in memo:  # A join asks once for each entity that it is given.
+            memo["by_id"] = {entity.id: entity for entity in reversed(entities)}
+        return memo["by_id"].get(entity_id)  # type: ignore[no-any-return]
 
     def memo(self, stream: str, state: Any) -> dict[Any, Any]:
         """A place for what follows from this state. It is emptied when the stream or any retirement changes."""

@@ -14,13 +14,14 @@ from history.read import streams as stored
 from history.read.alternatives import values_of
 from history.read.entities import select_entities
 from history.read.past import points_at, refuse_forgotten
+from history.schema.views.joins import joined_kinds
 from lifecycles.builtin.heartbeats import EVERY_SUBJECT, is_overdue
 from lifecycles.engine.head import Head
 from lifecycles.engine.model import Entity
 from lifecycles.engine.selection import Selection
 from query_api.event_loop import from_history
 from query_api.state.annexes import tenures
-from query_api.state.evicted import Dormant, Page, evicted_pages
+from query_api.state.evicted import Dormant, Page, Unended, evicted_pages
 from query_api.state.freshness import Freshness
 from query_api.state.joins import joined
 from query_api.state.live_view import LiveView
@@ -42,8 +43,8 @@ def _states_at(database: Database, heads: Mapping[str, Head], time: int) -> dict
     return states
 
 
-async def _no_pages() -> AsyncGenerator[Page, None]:
-    yield Page({}, None)
+async def _one_page(streams: Iterable[str]) -> AsyncGenerator[Page, None]:
+    yield Page(dict.fromkeys(sorted(streams), 0), None)
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class Reader:
     at: int | None = None  # then `view` has the background as it was, and `present` has the heads
     present: LiveView | None = None
     dormant: Dormant = field(default_factory=Dormant)
+    unended: Unended = field(default_factory=Unended)
 
     @property
     def _heads(self) -> Mapping[str, Head]:
@@ -96,12 +98,15 @@ class Reader:
         return {stream: head for stream in streams if (head := known.get(stream) or found.get(stream))}
 
     async def states(
-        self, selection: Selection, with_evicted: bool, expected: int = _STREAMS_PER_TURN
+        self, selection: Selection, with_evicted: bool, expected: int = _STREAMS_PER_TURN, also: Sequence[str] = ()
     ) -> AsyncGenerator[tuple[str, Any], None]:
-        """The selection's streams in key order. They are read about `expected` at a time."""
+        """The selection's streams in key order. They are read about `expected` at a time.
+
+        Without the evicted ones, it has those in memory and those of `also`.
+        """
         in_memory = {stream: self._heads[stream] for stream in selection.among(list(self._heads))}
         waiting, size = sorted(in_memory), expected
-        pages = evicted_pages(self.database, selection.prefix, selection.after[0]) if with_evicted else _no_pages()
+        pages = evicted_pages(self.database, selection.prefix, selection.after[0]) if with_evicted else _one_page(also)
         async for evicted, last in pages:
             due = [stream for stream in waiting if last is None or stream <= last]
             waiting = waiting[len(due) :]
@@ -114,10 +119,12 @@ class Reader:
                         await asyncio.sleep(0)  # Probes share this loop.
                 size = max(size, _STREAMS_PER_TURN)
 
-    async def _from_states(self, selection: Selection, limit: int, with_evicted: bool) -> list[tuple[str, Entity]]:
+    async def _from_states(
+        self, selection: Selection, limit: int, with_evicted: bool, also: Sequence[str] = ()
+    ) -> list[tuple[str, Entity]]:
         found: list[tuple[str, Entity]] = []
         entities = self._entities(selection)
-        async with aclosing(self.states(selection, with_evicted, limit)) as states:
+        async with aclosing(self.states(selection, with_evicted, limit, also)) as states:
             async for stream, state in states:
                 wanted = [entity for entity in entities(stream, state) if selection.wants(stream, entity)]
                 found += [(stream, entity) for entity in sorted(wanted, key=lambda entity: entity.id)]
@@ -166,14 +173,18 @@ class Reader:
 
     async def _select_joined(self, selection: Selection, limit: int) -> tuple[list[tuple[str, Entity]], Freshness]:
         found: list[tuple[str, Entity]] = []
-        wider = replace(selection, also_open=True)
+        kind, states, size = selection.kind, set(selection.states), limit
+        if states and states <= set(kind.open_states) and selection.closed is None:
+            selection = replace(selection, closed=False)
+        may_be_joined = not (states and kind.joined_states and states.isdisjoint(kind.joined_states))
+        wider = replace(selection, also_open=may_be_joined)
         while True:
-            part, freshness = await self._select_stored(wider, max(limit, _JOINED_PER_QUERY))
+            part, freshness = await self._select_stored(wider, size)
             pairs = [(stream, joined(entity, self.view, freshness.as_of)) for stream, entity in part]
             found += [pair for pair in pairs if selection.wants(*pair)]
-            if len(found) >= limit or len(part) < max(limit, _JOINED_PER_QUERY):
+            if len(found) >= limit or len(part) < size:
                 return found[:limit], freshness
-            wider = replace(wider, after=(part[-1][0], part[-1][1].id))
+            wider, size = replace(wider, after=(part[-1][0], part[-1][1].id)), max(limit, _JOINED_PER_QUERY)
 
     def _is_in_rows(self, selection: Selection) -> bool:
         """Whether the rows of history answer it. Memory may have all open entities, and hindsight needs the state."""
@@ -186,7 +197,10 @@ class Reader:
         freshness = self.view.freshness()
         is_resident = self.at is None and selection.closed is False and selection.kind.listed_from_history
         try:
-            if self._is_in_rows(selection):
+            if is_resident and selection.kind.name in joined_kinds(self.view.catalog):
+                unended = await self.unended.streams(self.database, self.view, selection)
+                found = await self._from_states(selection, limit, with_evicted=False, also=unended)
+            elif self._is_in_rows(selection):
                 found = await from_history(select_entities, self.database, selection, limit, self.at)
             else:
                 found = await self._from_states(selection, limit, with_evicted=not is_resident)
