@@ -23,7 +23,8 @@ _OPEN = (
 )
 _VIEWS = {
     "events": "SELECT stream, count(), sum(position) FROM phaseline.events WHERE {after_base} AND",
-    "transitions": "SELECT stream, count(), sum(position) FROM phaseline.transitions WHERE {after_base} AND",
+    "transitions": "SELECT stream, count(), sum(position) FROM phaseline.transitions WHERE {after_base} AND"
+    " event_type != '' AND",
     "entities": _OPEN.format("entities WHERE NOT closed"),
     "intervals": _OPEN.format("intervals WHERE end IS NULL AND NOT closed"),
 }

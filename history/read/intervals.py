@@ -9,7 +9,7 @@ from history.database import Database
 from history.read.filters import Filter, add_fields, instant, of_streams
 from history.read.stream_windows import in_stream_order
 from history.schema.views.joins import joined_kinds
-from history.schema.views.stays import ended_stays, last_stays
+from history.schema.views.stays import JOINED_STAYS, ended_stays, last_stays
 from lifecycles.engine.head import END_OF_TIME
 from lifecycles.engine.selection import Selection
 
@@ -43,21 +43,27 @@ def select_intervals(
     add_fields(shown, selection)
     start = instant(selection.start or 0)
     joined = [kind for kind in joined_kinds(database.catalog) if kind == selection.kind.name]
+    overlaps = f"end >= {start} AND (end > {start} OR start >= {start})"
     ended = ended_stays(
-        joined,
-        f"{stored.sql} AND start < {end} AND end >= {start} AND (end > {start} OR start >= {start})",
-        f"{stored.terms[0]} AND {{window}} AND end >= {start}",
+        f"{stored.sql} AND start < {end} AND {overlaps}", f"{stored.terms[0]} AND {{window}} AND end >= {start}"
     )
     last = last_stays(joined, f"{stored.sql} AND since < {end} AND (NOT closed OR since >= {start})")
     columns = (
         "stream, id, toUnixTimestamp64Nano(start) AS began, {} AS tie, kind, {}, state, reason, estimated, {}, fields"
     )
+    tie = f"toInt64(if(end IS NULL, {END_OF_TIME}, {END_OF_TIME - 1}))"
+    by_joins = f"""
+        UNION ALL
+        SELECT {columns.format(tie, "toUnixTimestamp64Nano(end)", "closed")} FROM ({JOINED_STAYS}) AS stay
+        WHERE {stored.sql} AND start < {end} AND if(end IS NULL, NOT closed OR start >= {start}, {overlaps})
+    """
     query = f"""
         SELECT * FROM
         (
             SELECT {columns.format("toInt64(stay.tie)", "toUnixTimestamp64Nano(end)", "false")} FROM ({ended}) AS stay
             UNION ALL
             SELECT {columns.format(f"toInt64({END_OF_TIME})", "NULL", "closed")} FROM ({last})
+            {by_joins if joined else ""}
         )
         WHERE {shown.sql} ORDER BY stream, id, began, tie
     """

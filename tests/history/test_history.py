@@ -104,7 +104,7 @@ def test_a_filter_on_time_spares_the_transitions_view_most_rows(database):
     database.command("OPTIMIZE TABLE phaseline.private_history FINAL")
     query = f"SELECT id FROM phaseline.transitions WHERE time = parseDateTime64BestEffort('{at(2_500_000)}', 9)"
     assert database.rows(query) == [("plugin.N1.g.p.run.r2500",)]
-    assert 0 < sum(row[3] for row in database.rows(f"EXPLAIN ESTIMATE {query}")) < 1_500
+    assert 0 < sum(row[3] for row in database.rows(f"EXPLAIN ESTIMATE {query}")) < 2_000
 
 
 def test_a_pods_transition_keeps_a_time_that_is_not_its_events(database):

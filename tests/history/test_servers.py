@@ -62,6 +62,7 @@ def a_working_life(database):
     Keeper(database).commit(plugin_event(1, "queued", "r", node="X"), plugin_event(9, "completed", "r", node="X"))
     keeper = Keeper(database)
     keeper.commit(plugin_event(5, "running", "r", node="X"))
+    keeper.commit(plugin_event(10, "queued", "s", node="X"), plugin_event(11, "goal.removed", node="X", plugin=""))
     keeper.commit(LEAK, letters=[bad := letter("bad", {**LEAK, "type": 1})])
     erase(keeper)
     keeper.commit(LEAK, letters=[bad])

@@ -18,7 +18,12 @@ SELECT
     estimated, false AS closed, ${name_values}fields, stream
 FROM ($ended_stays) AS stay
 UNION ALL
-SELECT kind, id, state, reason, start, NULL, NULL, estimated, closed, ${name_values}fields, stream FROM ($last_stays);
+SELECT kind, id, state, reason, start, NULL, NULL, estimated, closed, ${name_values}fields, stream FROM ($last_stays)
+UNION ALL
+SELECT
+    kind, id, state, reason, start, end, toUnixTimestamp64Nano(end) - toUnixTimestamp64Nano(start),
+    estimated, closed, ${name_values}fields, stream
+FROM ($joined_stays);
 
 CREATE OR REPLACE VIEW phaseline.state_at
 (
@@ -41,6 +46,9 @@ FROM
     SELECT kind, id, state, reason, start, closed, fields, stream FROM ($last_stays)
     WHERE start <= instant AND role != 'forgotten'
     UNION ALL
-    SELECT kind, id, state, reason, start, true, fields, stream FROM ($stored_last_stays) AS life $last_lives_at_instant
+    SELECT kind, id, state, reason, start, closed, fields, stream FROM ($joined_stays)
+    WHERE start <= instant AND ifNull(end > instant, true)
+    UNION ALL
+    SELECT kind, id, state, reason, start, true, fields, stream FROM ($last_stays) AS life $last_lives_at_instant
     WHERE start <= instant AND role = 'forgotten' AND time >= last_left
 ) AS at;

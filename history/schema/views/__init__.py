@@ -5,7 +5,7 @@ from importlib.resources import files
 from string import Template
 
 from history.schema.views.joins import joined_kinds, joined_view, stands_alone
-from history.schema.views.stays import ended_stays, last_lives, last_stays
+from history.schema.views.stays import JOINED_STAYS, ended_stays, last_lives, last_stays
 from lifecycles.catalog import Catalog, Column
 
 _POSITION = "log.position + arraySum((after, count) -> if(log.time > after, count, 0), shifted_after, shifted_by)"
@@ -38,10 +38,10 @@ def views_script(catalog: Catalog) -> str:
         kinds=_one_of(catalog.kinds),
         position=_POSITION,
         stands_alone=stands_alone(joined),
-        ended_stays=ended_stays(joined),
-        ended_stays_at_instant=ended_stays(joined, renamed_where="end > instant"),
+        ended_stays=ended_stays(),
+        ended_stays_at_instant=ended_stays(renamed_where="end > instant"),
         last_stays=last_stays(joined),
-        stored_last_stays=last_stays([]),
+        joined_stays=JOINED_STAYS,
         last_lives=last_lives(),
         last_lives_at_instant=last_lives("opened <= toUnixTimestamp64Nano(instant)"),
         event_columns=_declared(of_events),

@@ -12,19 +12,8 @@ _COLUMNS = """
 """
 
 
-def ended_stays(joined: list[str], where: str = "true", renamed_where: str = "true") -> str:
-    """Those that a transition or a join has ended. `tie` orders an entity's stays that start together."""
-    by_joins = f"""
-        UNION ALL
-        SELECT {_COLUMNS}, start, end, toUInt64(4611686018427387904), fields
-        FROM
-        (
-            SELECT stream, kind, id, stored_state AS state, stored_reason AS reason, estimated, false AS closed,
-                stored_since AS start, since AS end, fields
-            FROM phaseline.private_joined AS form WHERE form.state != stored_state
-        ) AS stay
-        WHERE {where}
-    """
+def ended_stays(where: str = "true", renamed_where: str = "true") -> str:
+    """Those that a transition has ended. `tie` orders an entity's stays that start together."""
     return f"""
         SELECT {_COLUMNS}, start, end, if(end > start, 4611686018427387904, if(role = 'slot', nth, position)) AS tie,
             multiIf(role = 'slot', later_fields, renamed_at >= time, new_fields, stay.fields) AS fields
@@ -35,18 +24,26 @@ def ended_stays(joined: list[str], where: str = "true", renamed_where: str = "tr
             FROM phaseline.private_history FINAL WHERE role = 'renamed' AND {renamed_where} GROUP BY stream, id_hash
         ) AS renamed USING (stream, id_hash)
         WHERE role IN ('move', 'slot') AND stay.state != '' AND {where}
-        {by_joins if joined else ""}
     """
 
 
 def last_stays(joined: list[str], where: str = "true") -> str:
-    """The stay that each entity is still in, or in which its life ended."""
-    select = f"SELECT {_COLUMNS}, since AS start, fields, role, time, id_hash"
+    """The stay that each entity is still in, or in which its life ended. `JOINED_STAYS` has the joined ones."""
     return f"""
-        {select} FROM phaseline.private_history AS stay FINAL
+        SELECT {_COLUMNS}, since AS start, fields, role, time, id_hash FROM phaseline.private_history AS stay FINAL
         WHERE role IN ('last_slot', 'form', 'forgotten') AND NOT flagged AND {stands_alone(joined)} AND {where}
-        {f"UNION ALL {select} FROM phaseline.private_joined AS stay WHERE {where}" if joined else ""}
     """
+
+
+# The last stay of each entity in `private_joined`, which has no `end`, and the one before it if the join ended that.
+# Both come of one read, since the engine takes longer to plan that view than to read it.
+JOINED_STAYS = """
+    SELECT stream, toString(form.kind) AS kind, id, if(is_last, form.state, toString(stored_state)) AS state,
+        nullIf(if(is_last, form.reason, stored_reason), '') AS reason, estimated,
+        toBool(is_last AND form.closed) AS closed, if(is_last, since, stored_since) AS start,
+        if(is_last, NULL, since) AS end, fields
+    FROM phaseline.private_joined AS form ARRAY JOIN if(form.state = stored_state, [1], [0, 1]) AS is_last
+"""
 
 
 def last_lives(where: str = "true") -> str:
