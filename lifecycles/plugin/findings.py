@@ -9,6 +9,7 @@ from lifecycles.findings.facts import Facts
 from lifecycles.findings.generic import crash_loop
 from lifecycles.findings.model import Enabled, Limits, Lookup, Rule, Suspicion
 from lifecycles.kubernetes.pod import POD
+from lifecycles.plugin.goals import ACTIVE, goal_id
 from lifecycles.plugin.lifecycle import PLUGIN
 from lifecycles.plugin.links import run_key
 from schemas.keys import stream_key
@@ -20,6 +21,17 @@ _FIRST_FAILURES = 200
 
 def _last_success(plugin: Entity) -> int:
     return parse_time(plugin.detail["last_success"]) if plugin.detail["last_success"] else 0
+
+
+def _last_withdrawal(facts: Facts, plugin: Entity) -> int:
+    """When the plugin's goal last went away, or 0."""
+    goal = facts.get(goal_id(plugin.fields["node"], plugin.fields["goal"]))
+    times = [each["time"] for each in goal.detail["changes"] if each["state"] != ACTIVE] if goal else []
+    return parse_time(times[-1]) if times else 0
+
+
+def _loop_start(facts: Facts, plugin: Entity) -> int:
+    return max(_last_success(plugin), _last_withdrawal(facts, plugin))
 
 
 def _withdrawn(facts: Facts) -> set[str]:
@@ -50,8 +62,12 @@ def _looping_plugins(facts: Facts, limits: Limits) -> Iterator[Suspicion]:
             continue
         recovered = plugin.state == "running" and plugin.since + limits["recovery"] <= facts.seen_until(plugin)
         lost = plugin.state == "inactive" and plugin.detail["last_outcome"] == "unknown"
-        if not recovered and not lost and plugin.id not in withdrawn:
-            runs = [run for run in failed[plugin.id] if run.since >= _last_success(plugin)][: limits["failures"]]
+        if recovered or lost or plugin.id in withdrawn:
+            continue
+        start = _loop_start(facts, plugin)
+        runs = [run for run in failed[plugin.id] if run.since >= start][: limits["failures"]]
+        # A goal that has come back starts afresh.
+        if start == _last_success(plugin) or len(runs) == min(limits["failures"], _FIRST_FAILURES):
             message = f"{facts.described(plugin)} has failed {count} times in a row"
             yield Suspicion(plugin, (runs or [plugin])[-1].since, message, runs, {"failures": count})
 
@@ -95,7 +111,7 @@ def lookups(facts: Facts, enabled: Enabled) -> Iterator[Lookup]:
     yield Lookup(PLUGIN.name, "plugin_run", {"run": {key[-1] for key in pods - runs}})
     if limits := enabled.get("crash_loop"):
         looping = [each for each in facts.all("plugin") if each.detail["consecutive_failures"] >= limits["failures"]]
-        starts = {plugin.id: _last_success(plugin) for plugin in looping}
+        starts = {plugin.id: _loop_start(facts, plugin) for plugin in looping}
         yield Lookup(PLUGIN.name, "plugin_run", {"stream": starts}, starts, _FIRST_FAILURES)
 
 

@@ -61,7 +61,7 @@ def _entering(goal: Goal, state: str, record: PluginRecord) -> Goal:
 def _predecessor(scheduler: Scheduler, goal: Goal) -> Goal | None:
     """An update gives only the new goal's id. The old one has its name, which is no proof if two jobs share that."""
     namesakes = [each for each in scheduler.goals.values() if each.state == ACTIVE and each.name == goal.name]
-    return namesakes[0] if goal.name and len(namesakes) == 1 and goal.key not in scheduler.goals else None
+    return namesakes[0] if goal.name and len(namesakes) == 1 and goal.state != ACTIVE else None
 
 
 def _apply(stream: str, before: Scheduler, record: PluginRecord) -> tuple[Scheduler, Effects]:

@@ -1,12 +1,17 @@
 """End the runs for which the scheduler sends no end, by what it says of their goal. joins.sql does the same in SQL."""
 
+from bisect import bisect_right
+from operator import itemgetter
+
 from msgspec.structs import replace
 
 from lifecycles.engine.model import Entity, Surroundings
 from lifecycles.plugin.goals import ACTIVE, goal_id
-from schemas.times import format_time, parse_time
+from schemas.times import MINUTE, format_time, parse_time
 
 CANCELLED = "cancelled"
+# A step that was under way when its goal went is reported after that. Any later one shows that the goal is back.
+_STRAGGLING = MINUTE
 
 
 def _goal_of(entity: Entity, surroundings: Surroundings) -> Entity | None:
@@ -14,12 +19,12 @@ def _goal_of(entity: Entity, surroundings: Surroundings) -> Entity | None:
 
 
 def _next_change(goal: Entity, since: int) -> tuple[int, str] | None:
-    """The goal's first change after a run's last step. At one instant, a goal comes before its runs and goes after."""
-    step = format_time(since)
-    for change in goal.detail["changes"]:
-        if change["time"] > step or (change["time"] == step and change["state"] != ACTIVE):
-            return parse_time(change["time"]), change["state"]
-    return None
+    """When and how the goal ends a run whose last step was at `since`."""
+    changes = goal.detail["changes"]
+    passed = bisect_right(changes, format_time(since), key=itemgetter("time"))
+    if passed and (last := changes[passed - 1])["state"] != ACTIVE and since - parse_time(last["time"]) <= _STRAGGLING:
+        return since, last["state"]
+    return (parse_time(changes[passed]["time"]), changes[passed]["state"]) if passed < len(changes) else None
 
 
 def run_under_goal(run: Entity, surroundings: Surroundings) -> Entity:

@@ -1,6 +1,5 @@
 -- Open plugins and runs under their goals, as joins.py gives them.
 WITH
-    arrayFirst(each -> each.1 > form.since OR (each.1 = form.since AND each.2 != 'active'), changes) AS change,
     change.2 != '' AND form.state != 'inactive' AS has_ended,
     change.2 = 'active' AS is_lost,
     form.kind = 'plugin_run' AS is_run,
@@ -17,7 +16,7 @@ SELECT
     form.*,
     multiIf(NOT has_ended, toString(form.state), NOT is_run, 'inactive', is_lost, 'unknown', 'cancelled') AS new_state,
     multiIf(NOT has_ended, form.reason, NOT is_run, '', is_lost, 'the scheduler restarted', concat('its goal was ', change.2)) AS new_reason,
-    if(has_ended, change.1, form.since) AS new_since,
+    if(has_ended, greatest(change.1, form.since), form.since) AS new_since,
     toBool(has_ended AND is_run) AS new_closed,
     if(is_withdrawn, replaceRegexpOne(settled, '}$$', ',"withdrawn":true}'), settled) AS new_detail
 FROM ($open_forms AND startsWith(stream, 'plugin.')) AS form
@@ -31,3 +30,6 @@ ANY LEFT JOIN
         ) AS changes
     FROM phaseline.private_history FINAL WHERE role = 'form' AND startsWith(stream, 'scheduler.')
 ) AS goal ON goal.plugins = substringIndex(form.stream, '.', 3)
+-- Arrays of one value. The engine would plan a name from WITH anew at each use.
+ARRAY JOIN [arrayCount(each -> each.1 <= form.since, changes)] AS passed
+ARRAY JOIN [changes[passed + (changes[passed].2 IN ('', 'active') OR changes[passed].1 + INTERVAL 1 MINUTE < form.since)]] AS change

@@ -47,6 +47,13 @@ LOST, OPEN = ("unknown", "the scheduler restarted"), ("initializing", None, 10)
 ENDS = {
     "removed": ([goal(20, "removed")], (*CANCELLED, 20)),
     "removed at the same instant": ([goal(10, "removed")], (*CANCELLED, 10)),
+    "removed just before its last step": ([goal(9, "removed")], (*CANCELLED, 10)),
+    "removed a minute before": ([goal(-50, "removed"), goal(20, "received")], (*CANCELLED, 10)),
+    "removed so long before that it must be back": ([goal(-51, "removed")], OPEN),
+    "replaced by a goal that it had replaced": (
+        [goal(-99, "received", "h"), goal(0, "updated"), goal(20, "updated", "h")],
+        (*REPLACED, 20),
+    ),
     "removed twice, and back": ([goal(20, "removed"), goal(30, "removed"), goal(40, "received")], (*CANCELLED, 20)),
     "replaced": ([goal(0, "received"), goal(20, "updated", "h")], (*REPLACED, 20)),
     "restarted": ([goal(0, "received"), goal(20, "received"), goal(30, "received")], (*LOST, 20)),
@@ -78,6 +85,12 @@ def test_a_run_ends_by_its_goal_alike_in_the_api_and_in_sql(watcher, database):
         assert (plugin["state"], plugin["since"]) == ("inactive" if run["closed"] else state, at(since)), case
     assert in_api(watcher, "plugin-runs") == in_sql(database, "plugin_run")
     assert in_api(watcher, "plugins") == in_sql(database, "plugin")
+    entered = "SELECT id, state, reason, {} FROM phaseline.{} WHERE startsWith(stream, 'plugin.') ORDER BY ALL"
+    stays = database.rows(entered.format("start", "intervals"))
+    assert database.rows(entered.format("time", "transitions")) == stays
+    assert len(listed(watcher, "intervals", kind="plugin,plugin_run", limit=1000)) == len(stays)
+    for states in (["initializing"], ["completed", "running"], ["cancelled"], ["running", "unknown"]):
+        assert listed(watcher, "plugin-runs", state=states) == [run for run in runs.values() if run["state"] in states]
     stuck = {finding["id"] for finding in watcher.findings()}
     assert stuck == {run["id"] for run in runs.values() if run["state"] == "initializing"}
     assert Keeper(database).differences() == []
@@ -91,6 +104,10 @@ def test_a_cancelled_run_has_ended_wherever_it_is_shown(watcher, database):
         ("queued", at(25)),
         ("cancelled", None),
     ]
+    for start, states in ((24, ["queued", "cancelled"]), (25, ["cancelled"]), (26, [])):
+        assert [each["state"] for each in listed(watcher, "intervals", id=run["id"], **{"from": at(start)})] == states
+    moves = "SELECT previous, state FROM phaseline.transitions WHERE kind = 'plugin_run' ORDER BY time, position"
+    assert [*map(tuple, database.rows(moves))] == [(None, "queued"), ("queued", "cancelled")]
     stays = database.rows("SELECT state, duration_ns, closed FROM phaseline.intervals WHERE kind = 'plugin_run'")
     assert sorted(map(tuple, stays)) == [("cancelled", None, True), ("queued", 15 * 10**9, False)]
     for second, state in ((24, "queued"), (25, "cancelled")):
@@ -114,6 +131,50 @@ def test_a_plugin_whose_run_its_goal_ended_leaves_memory_and_stays_ended(watcher
     assert watcher.rules() == []
 
 
+@pytest.fixture
+def rows_read(database, monkeypatch):
+    """How many rows each query has given."""
+    counts, rows = [], database.rows
+
+    def counted(*arguments):
+        counts.append(len(found := rows(*arguments)))
+        return found
+
+    monkeypatch.setattr(database, "rows", counted)
+    return counts
+
+
+def test_a_list_of_runs_does_not_read_the_cancelled_ones_that_it_leaves_out(watcher, rows_read):
+    old = [each for key in map(str, range(30)) for each in (event(1, "queued", "a", goal=key), goal(2, "removed", key))]
+    watcher.send(*old, *FAILURES[:1], event(10, "queued", "b"))
+    watcher.evict()
+    for filters in ({"closed": False}, {"state": "queued"}, {"state": "failed"}, {"limit": 1}):
+        rows_read.clear()
+        assert len(listed(watcher, "plugin-runs", **filters)) == 1
+        assert sum(rows_read) < 5, filters
+    rows_read.clear()
+    assert listed(watcher, "plugin-runs", closed=False) and not rows_read
+
+
+def test_a_run_that_has_left_memory_is_open_again_if_a_late_record_takes_its_end_back(watcher):
+    watcher.send(goal(0, "received"), event(10, "selected", "a"), goal(20, "updated", "i"))
+    watcher.evict()
+    assert list(watcher.view.heads) == ["scheduler.N1"]
+    assert listed(watcher, "plugin-runs", closed=False) == watcher.rules() == []
+    watcher.send(goal(1, "received", "h"))  # which has the same name, and so may be the one that was replaced
+    assert [run["state"] for run in listed(watcher, "plugin-runs", closed=False)] == ["selected"]
+    assert watcher.rules() == ["stuck"]
+
+
+def test_a_retired_run_that_has_left_memory_is_still_listed_as_open(watcher):
+    watcher.send({"time": at(20), "type": "Retired", "node": "N1", "attributes": {"id": "plugin.N1"}})
+    assert listed(watcher, "plugin-runs", closed=False) == []
+    watcher.send(event(10, "selected", "a"))
+    watcher.evict()
+    assert "plugin.N1.g.p" not in watcher.view.heads
+    assert [bool(run["retired"]) for run in listed(watcher, "plugin-runs", closed=False)] == [True]
+
+
 def test_a_run_that_is_queued_again_after_a_restart_is_open(watcher):
     watcher.send(event(10, "queued", "a"), goal(20, "received"), event(30, "queued", "b"))
     assert [run["state"] for run in listed(watcher, "plugin-runs")] == ["unknown", "queued"]
@@ -121,6 +182,8 @@ def test_a_run_that_is_queued_again_after_a_restart_is_open(watcher):
 
 
 CLEAN_UP = "Cleaning up the plugin due to deletion of the goal"
+GOAL_IS_BACK = [goal(20, "removed"), goal(30, "received")]
+MORE_FAILURES = [event(second, "failed", f"f{second}") for second in (41, 42, 43)]
 
 
 @pytest.mark.parametrize(
@@ -133,7 +196,8 @@ CLEAN_UP = "Cleaning up the plugin due to deletion of the goal"
         pytest.param([event(20, "failed", "r", plugin="q", reason=CLEAN_UP)], False, id="a sibling was cleaned up"),
         pytest.param([event(20, "completed", "r", goal="h", job="8")], True, id="another job"),
         pytest.param([goal(20, "received")], True, id="a restart between runs"),
-        pytest.param([goal(20, "removed"), goal(30, "received")], True, id="the goal is back"),
+        pytest.param([*GOAL_IS_BACK, *MORE_FAILURES[:2]], False, id="the goal is back"),
+        pytest.param([*GOAL_IS_BACK, *MORE_FAILURES], True, id="the goal is back, and so is the loop"),
     ],
 )
 def test_a_crash_loop_ends_with_its_goal(watcher, later, still_loops):
