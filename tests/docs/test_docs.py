@@ -1,6 +1,7 @@
 """The manual fits the product. Its shell commands and its queries have tests of their own."""
 
 import json
+import os
 import re
 import shutil
 from functools import cache
@@ -191,7 +192,7 @@ def test_the_example_of_a_new_lifecycle(launch, tmp_path):
     ):
         (copy / file).write_text(f"from {imported}\n" + (copy / file).read_text().replace(before, f"{added}, {before}"))
 
-    server = launch("up", "--data-dir", "data", PYTHONPATH=str(copy))
+    server = launch("up", "--data-dir", "data", PYTHONPATH=f"{copy}{os.pathsep}{ROOT}")
     for second, event_type in ((2, "failed"), (0, "copying"), (3, "done"), (0, "copying")):
         event = {"time": at(second), "type": event_type, "database": "orders"}
         assert server.http.post("/api/v1/events/backup", json=event).json()["accepted"] == 1
