@@ -104,13 +104,17 @@ def standing_for(instances: dict[int, Instance], selected: Instance) -> Instance
     return (successor(instances, selected.ready.time) if phase in _IDLE else None) or selected
 
 
+def _likeliest(instances: dict[int, Instance]) -> Instance:
+    return max(instances.values(), key=lambda each: (each.status.phase == "Running", each.generation))
+
+
 def settle(before: Core | None, number: int, instances: dict[int, Instance], selected: int | None, time: int) -> Core:
     """Choose the serving instance: the selected generation, else the highest Running, else the highest."""
     if selected is not None and selected in instances:
         serving = standing_for(instances, instances[selected])
         selected = serving.generation
     else:
-        serving = max(instances.values(), key=lambda each: (each.status.phase == "Running", each.generation))
+        serving = _likeliest(instances)
     others = [each for each in instances.values() if each is not serving]
     if len(others) > KEPT_IDLE_INSTANCES:
         others.sort(key=lambda each: (each.last_seen, each.generation))
@@ -163,6 +167,8 @@ def next_core(
         return core
     elif is_gone and len(instances) > 1 and not whole_pipeline:
         del instances[generation]
+        if selected == generation and record.source == POLLED:  # After a restart, a rollout may use the number again.
+            selected = _likeliest(instances).generation
     else:
         instance = instances.get(generation) or new_instance(generation, record.time)
         if whole_pipeline and record.type in ("InstanceGone", "InstanceReset"):

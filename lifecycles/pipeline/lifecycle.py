@@ -16,7 +16,7 @@ from schemas.times import MINUTE, YEAR_2000, parse_time
 MAX_CORES = 1024
 _SURELY_SMALL = 14  # cores with text
 _RANKS = ranked([
-    "RolloutStarted", "InstanceReset", *machine.EVENT_TYPES, "RolloutEnded",
+    "EngineStarted", "RolloutStarted", "InstanceReset", *machine.EVENT_TYPES, "RolloutEnded",
     "PhaseObserved", "GenerationSelected", "InstancesObserved", "PolicyObserved", "InstanceGone",
 ])  # fmt: skip
 _OF_THE_WHOLE = ("RolloutStarted", "RolloutEnded", "InstancesObserved")

@@ -3,7 +3,17 @@
 from msgspec.structs import replace
 
 from lifecycles.engine.model import Effects
-from lifecycles.pipeline.cores import Core, Instance, advance, next_core, settle, stays_sole, successor, with_sole
+from lifecycles.pipeline.cores import (
+    Core,
+    Instance,
+    advance,
+    new_instance,
+    next_core,
+    settle,
+    stays_sole,
+    successor,
+    with_sole,
+)
 from lifecycles.pipeline.state import Pipeline, Rollout, core_sketch
 from lifecycles.pipeline.statements import POLLED, read_listing
 from schemas.records.pipeline import PipelineRecord
@@ -31,7 +41,9 @@ class Roster:
 
     def apply(self) -> None:
         record = self._record
-        if record.type == "RolloutStarted":
+        if record.type == "EngineStarted":
+            self._start_afresh()
+        elif record.type == "RolloutStarted":
             self._start_rollout()
         elif record.type == "RolloutEnded":
             self._end_rollout()
@@ -102,7 +114,9 @@ class Roster:
             return False
         # A core on which the rollout has started another instance is one that it means to keep.
         in_rollout = rollout and all(other.last_seen < rollout.started for other in old.others)
-        return bool(in_rollout or record.message in _REMOVALS) and self._another_runs(old.number)
+        # An engine's own start launches only generation 0.
+        is_relaunch = record.type == "InstanceReset" and record.source == POLLED and record.generation > 0
+        return bool(in_rollout or is_relaunch or record.message in _REMOVALS) and self._another_runs(old.number)
 
     def _before_relaunch(self, core: Core) -> Core:
         """A rollback starts the old generation again, and the new one serves meanwhile."""
@@ -143,6 +157,16 @@ class Roster:
                 like, result = (old.serving, new.serving) if is_model and new else (None, None)
             self._put(new)
 
+    def _start_afresh(self) -> None:
+        number, time, has_selection = self._record.core, self._record.time, self._before.has_selection()
+        if self.rollout:
+            self.aside, self.rollout = {}, None
+        # Once there is a selection, a core that is not known would be taken for one that a rollout adds.
+        if number is not None and (number in self.cores or has_selection):
+            self.aside.pop(number, None)
+            fresh = {0: new_instance(0, time)}
+            self._put(settle(self.cores.get(number), number, fresh, 0 if has_selection else None, time))
+
     def _start_rollout(self) -> None:
         # One that creates the pipeline starts all its cores together, and each counts from the first.
         creates = not self._record.generation and all(core.phase == "Deleted" for core in self.cores.values())
@@ -166,16 +190,10 @@ class Roster:
         instances = {generation: each for generation, each in core.instances().items() if stays(each)}
         return settle(core, core.number, instances, core.selected, self._record.time) if instances else None
 
-    def _has_only_a_candidate(self, before: Core, left: Core) -> bool:
-        """Whether the core was removed unseen, and the rollout under way is adding it again."""
-        generation = left.serving.generation
-        is_candidate = self.rollout and self.rollout.generation == generation != before.serving.generation
-        return bool(is_candidate) and left.phase != "Running" and self._another_runs(left.number)
-
     def _keep_listed(self) -> None:
         attributes = self._record.attributes
         try:
-            listed = read_listing(attributes.get("instances"))
+            listed, joining = read_listing(attributes.get("instances")), read_listing(attributes.get("joining", ""))
         except ValueError as error:
             self._effects.anomalies.append(f"bad_listing: {error}")
             return
@@ -185,8 +203,8 @@ class Roster:
             if core.phase == "Deleted":
                 continue
             left = self._left_of(core, listed.get(number, set()))
-            if left and self._has_only_a_candidate(core, left):
-                self.aside[number] = left
+            if number in joining and self._another_runs(number):  # It was removed unseen.
+                self.aside |= {number: left} if left else {}
                 self._delete(core)
             elif left:
                 self._put(left)

@@ -17,7 +17,7 @@ _LISTED = re.compile(r"(\d{1,10})/(\d{1,19})", re.ASCII)
 
 
 def write_listing(instances: Iterable[tuple[int, int]]) -> str:
-    """The attribute `instances` of an InstancesObserved, from cores and generations."""
+    """The attribute `instances` or `joining` of an InstancesObserved, from cores and generations."""
     return " ".join(f"{core}/{generation}" for core, generation in sorted(instances))
 
 
@@ -28,6 +28,6 @@ def read_listing(text: str | None) -> dict[int, set[int]]:
     listed = defaultdict(set)
     for word in text.split():
         if not (match := _LISTED.fullmatch(word)):
-            raise ValueError(f"{word[:40]!r} in the attribute `instances` is not CORE/GENERATION")
+            raise ValueError(f"{word[:40]!r} in a list of instances is not CORE/GENERATION")
         listed[int(match[1])].add(int(match[2]))
     return dict(listed)

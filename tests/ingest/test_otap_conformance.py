@@ -3,6 +3,7 @@
 import json
 import random
 from contextlib import closing
+from itertools import combinations
 
 import httpx
 import pytest
@@ -158,6 +159,14 @@ def test_an_import_is_right_at_every_step_then_and_afterwards(recording):
         so_far = histories(event for at in events if at <= step for event in events[at])
         assert states_at(so_far, time).items() >= present.items(), step
         assert states_at(whole, time).items() >= present.items(), step
+
+
+def test_any_two_steps_give_the_state_of_the_second(recording):
+    events = {step: recording.imported(step) for step in recording.documents}
+    for first, second in combinations(events, 2):
+        present = {name: state for name, state in recording.right(second).items() if state != "Deleted"}
+        found = states_at(histories(events[first] + events[second]), recording.time(second))
+        assert found.items() >= present.items(), (first, second)
 
 
 def test_the_collector_gives_the_engines_verdicts_at_every_step(recording, database, tmp_path):

@@ -1,6 +1,7 @@
 """Rollouts of a stand-in engine, as its status shows them to an import and to the collector."""
 
 import random
+from itertools import islice
 
 import pytest
 
@@ -8,7 +9,8 @@ from ingest.sources.otap.status import read_status
 from ingest.sources.otap.told import Told
 from ingest.sources.otap.translate import news, snapshot_events
 from lifecycles.shipped import SHIPPED
-from tests.support.inputs.events import admitted, anomalies, entities
+from schemas.times import parse_time
+from tests.support.inputs.events import admitted, anomalies, at, entities
 from tests.support.running.in_process import Keeper
 from tests.support.services.otap_controller import Controller
 from tests.support.services.otap_engine import Engine
@@ -90,6 +92,54 @@ def test_a_rollout_that_the_engine_died_in_hides_no_later_shutdown(read):
     documents.append(engine.status())
     engine.emit("ShutdownRequested", core=1)
     assert counted(history(read([*documents, engine.status()]))) == {0: ("Running", 0), 1: ("Draining", 0)}
+
+
+@either_way
+@pytest.mark.parametrize("steps", [1, 5, 99], ids=["early in a rollout", "midway", "after it"])
+@pytest.mark.parametrize("core", [1, 2], ids=["known", "new"])
+def test_a_core_that_fails_to_build_after_a_restart_is_an_outage_from_then_on(read, steps, core):
+    engine = Engine()
+    controller, documents = Controller(engine, 0, 1), [engine.status()]
+    documents += [engine.status() for _ in islice(controller.replace(0, 1), steps)]
+    engine.restart()
+    engine.start(0)
+    engine.emit("Admitted", "RuntimeError", core=core)
+    failed = parse_time(at(engine.clock))
+    folded = history(read([*documents, engine.status()]))
+    assert phases(folded)[:3] == ["RunningAll", "RunningDegraded", "RunningAll"]
+    assert [(each.state, each.since) for each in entities(folded, "pipeline")] == [("Failed", failed)]
+    assert counted(folded) == {0: ("Running", 0), core: ("Failed", 0)}
+
+
+@either_way
+def test_a_new_instance_that_crashes_before_its_rollout_ends_is_an_outage_from_then_on(read):
+    engine = Engine()
+    controller, documents = Controller(engine, 0, 1), [engine.status()]
+    steps = controller.replace(0, 1)
+    list(islice(steps, 5))
+    engine.emit("RuntimeError", generation=1)
+    failed = parse_time(at(engine.clock))
+    list(steps)
+    folded = history(read([*documents, engine.status()]))
+    assert [(each.state, each.since) for each in entities(folded, "pipeline")] == [("Failed", failed)]
+
+
+@either_way
+@pytest.mark.parametrize("rollout", ["replace", "resize"])
+def test_a_failed_core_that_was_removed_unseen_is_not_counted_while_it_is_added_again(read, rollout):
+    engine = Engine()
+    controller = Controller(engine, 0, 1)
+    engine.emit("RuntimeError", core=1)
+    documents = [engine.status()]
+    list(controller.resize(0))
+    steps = getattr(controller, rollout)(0, 1)
+    next(steps)
+    documents.append(engine.status())
+    assert counted(history(read(documents))) == {0: ("Running", 0)}
+    list(steps)
+    folded = history(read([*documents, engine.status()]))
+    assert anomalies(folded) == []
+    assert counted(folded) == dict.fromkeys((0, 1), ("Running", engine.active_generation))
 
 
 @either_way

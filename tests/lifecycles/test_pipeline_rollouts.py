@@ -80,6 +80,17 @@ def test_a_core_that_is_removed_is_no_outage(removal):
     assert after_running(*removal) == ([], {0: 0})
 
 
+def test_a_later_generation_that_is_launched_again_is_a_resize_and_generation_0_is_a_restart():
+    replaced = [*launched(10, 0, 1), *launched(12, 1, 1), polled(15, "GenerationSelected", None, 1)]
+    assert after_running(*replaced, *launched(20, 1, 1)) == ([], {0: 1, 1: 1})
+    assert after_running(*launched(20, 1))[0] == ["RunningDegraded", "RunningAll"]
+
+
+def test_a_selection_does_not_outlive_its_instance():
+    replaced = [*launched(10, 0, 1), polled(12, "GenerationSelected", 0, 1)]
+    assert after_running(*replaced, polled(20, "InstanceGone", 0, 1), polled(30, "Admitted", 0, 1))[0] == []
+
+
 def test_a_core_that_was_taken_for_gone_while_it_started_is_no_anomaly():
     started = [polled(20, "Admitted", 1, 3), polled(20, "InstanceGone", 1, 3), polled(25, "Ready", 1, 3)]
     events = [polled(10, "InstanceGone", 1), *started]
@@ -120,6 +131,7 @@ def test_a_policy_that_came_with_a_rollout_applies_only_after_a_restart():
     [
         (polled(9, "InstancesObserved", None), "bad_listing"),
         (polled(9, "InstancesObserved", None, attributes={"instances": "0"}), "bad_listing"),
+        (polled(9, "InstancesObserved", None, attributes={"instances": "", "joining": "0"}), "bad_listing"),
         (polled(9, "RolloutEnded", None, reason="done", attributes={"started": at(8)}), "bad_rollout"),
         (polled(9, "RolloutEnded", None, reason="failed", attributes={"started": "noon"}), "bad_rollout"),
         (polled(9, "RolloutStarted", 0), "unexpected_core"),

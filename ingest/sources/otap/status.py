@@ -74,6 +74,19 @@ class PolledPipeline(Struct, frozen=True):
     def is_rolling_out(self) -> bool:
         return self.rollout is not None and self.rollout.is_under_way
 
+    def joining(self) -> list[tuple[int, int]]:
+        """The instances of the cores that a rollout is adding, and on which nothing runs yet."""
+        running = {core for (core, _), each in self.instances.items() if each.status == Status("Running")}
+        keys = (key for key, each in self.instances.items() if self.is_rolling_out and not each.is_left_over)
+        return [key for key in keys if key[0] not in self.serving and key[0] not in running]
+
+    def starts(self) -> dict[int, Reported]:
+        """By core, the Admitted with which the engine started. After a rollout, any of them may be the rollout's."""
+        if self.rollout or not self.has_generations:
+            return {}
+        firsts = {core: each.events[0] for (core, number), each in self.instances.items() if each.events and not number}
+        return {core: event for core, event in firsts.items() if event.type == "Admitted" and core in self.serving}
+
 
 class Snapshot(Struct, frozen=True):
     time: int  # 0 if the document holds no time at all

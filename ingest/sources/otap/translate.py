@@ -1,7 +1,7 @@
 """Turn the OTAP dataflow engine's status into pipeline events: those that it lists, and those that it implies."""
 
 from collections.abc import Iterable
-from itertools import groupby
+from itertools import groupby, pairwise
 from operator import itemgetter
 from typing import cast
 
@@ -94,7 +94,7 @@ class _Comparison:
         return [each for each, mark in zip(events, self.rollout, strict=True) if mark not in self._told.rollout]
 
     def take_listed_events(self) -> None:
-        events = self._rollout_news()
+        events, starts = self._rollout_news(), self._polled.starts()
         ended = {core for (core, _), each in self._instances.items() if each.status and each.status.phase in _ENDED}
         for (core, generation), instance in sorted(self._polled.instances.items()):
             marks, listed = self._marks(core, generation), list[str]()
@@ -113,6 +113,8 @@ class _Comparison:
             # At first sight there is no telling whether Phaseline knows an earlier life of this key.
             may_have_lived = not self._told.time or generation in _held(self._told.state, core)
             for event in fresh:
+                if event is starts.get(core):
+                    events.append(self._event(event.time, "EngineStarted", core, generation))
                 if event.type == "Admitted" and (may_have_lived or event is not fresh[0]):
                     events.append(self._event(event.time, "InstanceReset", core, generation))
                 events.append(self._event(event.time, event.type, core, generation, **event.details))
@@ -124,9 +126,7 @@ class _Comparison:
         if serving is None or before is None:
             return self.time
         old = before.serving
-        # A lower generation is a rollback, during which the old instance serves on, or else the engine's restart.
-        is_restart = old.generation > serving and not self._polled.rollout
-        took_over = ["Ready", "Admitted"] if is_restart or old.status.phase in _ENDED else ["Ready"]
+        took_over = ["Ready", "Admitted"] if old.status.phase in _ENDED else ["Ready"]
         times = [event.time for event in self._fresh[core, serving] if event.type in took_over]
         if old.generation != serving:
             leaving = self._fresh.get((core, old.generation), [])
@@ -172,6 +172,8 @@ class _Comparison:
         attributes = {"instances": write_listing(instances)}
         if polled.rollout and polled.is_rolling_out:
             attributes["rollout"] = polled.rollout.id
+        if joining := polled.joining():
+            attributes["joining"] = write_listing(joining)
         return pipeline_event(self._names, self.time, "InstancesObserved", attributes=attributes)
 
     def repair_phases(self) -> None:
@@ -197,13 +199,27 @@ class _Comparison:
                 events += [self._event(self._handover(core), "InstanceGone", core, each) for each in vanished]
         self.add(*events)
 
+    def _misreads_the_rollout(self) -> bool:
+        if not self._polled.is_rolling_out:
+            return self.state.rollout is not None
+        joining = {core for core, _ in self._polled.joining()}
+        counted = {number for number, core in self.state.cores.items() if core.phase != "Deleted"}
+        return bool(joining & counted) and self.listed != self._told.listed
+
+    def _selected_by_its_end(self, core: int, generation: int) -> list[Json]:
+        """A serving instance served when it stopped running. An older one that was pruned unseen must not hide that."""
+        ends = [event for before, event in pairwise(self._fresh[core, generation]) if before.type == "Ready"]
+        return [self._event(ends[-1].time, "GenerationSelected", core, generation)] if ends and generation else []
+
     def follow_selectors(self) -> None:
         serving, state_all = self._polled.serving, self._states_all
+        if state_all:
+            self.add(*(each for key in serving.items() for each in self._selected_by_its_end(*key)))
         if state_all and len(generations := set(serving.values())) == 1:
             self.add(self._event(self.time, "GenerationSelected", None, generations.pop()))
         else:
             self.add(*(each for core in serving for each in self._selected(self._handover(core), core, state_all)))
-        if (state_all and self._polled.instances) or (self.state.rollout and not self._polled.is_rolling_out):
+        if (state_all and self._polled.instances) or self._misreads_the_rollout():
             self.add(self._listing())
 
     def have_the_last_word(self) -> None:

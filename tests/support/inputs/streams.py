@@ -23,6 +23,7 @@ CORE_EVENTS = st.builds(
             "PhaseObserved",
             "GenerationSelected",
             "InstanceReset",
+            "EngineStarted",
             "InstanceGone",
             "?",
         ]
