@@ -41,7 +41,7 @@ class Roster:
 
     def apply(self) -> None:
         record = self._record
-        if record.type == "EngineStarted":
+        if record.type == "EngineStarted" or self._is_back_at_the_start():
             self._start_afresh()
         elif record.type == "RolloutStarted":
             self._start_rollout()
@@ -146,7 +146,11 @@ class Roster:
         record, effects, like, result = self._record, self._effects, None, None
         if record.type in ("InstanceGone", "InstanceReset"):
             self.aside, self.rollout = {}, None
+        is_settled = record.type == "GenerationSelected" and record.source == POLLED and not self.rollout
         for number, old in sorted(self.cores.items()):
+            if is_settled and max(old.instances()) < record.generation:  # Every core that the engine counts has it.
+                self._delete(old)
+                continue
             is_sole = stays_sole(old, record)
             if is_sole and result and old.serving == like:
                 new: Core | None = with_sole(old, result, record.time)
@@ -156,6 +160,14 @@ class Roster:
                 is_model = is_sole and not effects.anomalies
                 like, result = (old.serving, new.serving) if is_model and new else (None, None)
             self._put(new)
+
+    def _is_back_at_the_start(self) -> bool:
+        """Once a later generation serves every core, only a restart or a new pipeline launches generation 0."""
+        record = self._record
+        if record.type != "InstanceReset" or record.source != POLLED or record.generation or record.core is None:
+            return False
+        core, may_roll_back = self.cores.get(record.core), self.rollout and self.rollout.generation
+        return bool(core and not may_roll_back and 0 < core.serving.generation == self._before.selected)
 
     def _start_afresh(self) -> None:
         number, time, has_selection = self._record.core, self._record.time, self._before.has_selection()

@@ -86,6 +86,20 @@ def test_a_later_generation_that_is_launched_again_is_a_resize_and_generation_0_
     assert after_running(*launched(20, 1))[0] == ["RunningDegraded", "RunningAll"]
 
 
+def test_generation_0_is_a_restart_once_a_later_one_serves_every_core():
+    replaced = [*launched(10, 0, 1), *launched(12, 1, 1), polled(15, "GenerationSelected", None, 1)]
+    restarted = [*launched(20), *launched(20.5, 1)[:2], polled(22, "RuntimeError", 1)]
+    assert after_running(*replaced, *restarted) == (
+        ["RunningDegraded", "Starting", "RunningDegraded", "Failed"],
+        {0: 0, 1: 0},
+    )
+
+
+def test_a_core_without_the_generation_that_serves_every_core_is_gone():
+    events = [polled(8, "RuntimeError", 1), *launched(10, 0, 1), polled(15, "GenerationSelected", None, 1)]
+    assert after_running(*events) == (["Failed", "RunningAll"], {0: 1})
+
+
 def test_a_selection_does_not_outlive_its_instance():
     replaced = [*launched(10, 0, 1), polled(12, "GenerationSelected", 0, 1)]
     assert after_running(*replaced, polled(20, "InstanceGone", 0, 1), polled(30, "Admitted", 0, 1))[0] == []
