@@ -138,6 +138,8 @@ class Roster:
             self.aside[number] = new
             # A selection that is dated back to the admission does not say that the engine counted the core by then.
             is_selected = record.type == "GenerationSelected" and new.serving.last_seen < record.time
+            if new.phase in ("Draining", "Stopped") and record.source == POLLED and not record.sequence:
+                is_selected = False  # Release 0.1.0 stated it of cores that a rollout was still removing.
             if new.phase == "Running" or (not self.rollout and (is_selected or record.type == "PhaseObserved")):
                 self._count(number)
 

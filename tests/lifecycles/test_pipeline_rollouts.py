@@ -74,6 +74,7 @@ def test_a_core_that_comes_with_a_restart_counts_at_once():
     [
         [polled(10, "Drained", 1), polled(10, "InstanceGone", 1)],
         [polled(10, "ShutdownRequested", 1, message="resize rollout drain"), polled(11, "Drained", 1)],
+        [polled(10, "ShutdownRequested", 1, message="resize rollout drain"), polled(11, "GenerationSelected", 1)],
     ],
 )
 def test_a_core_that_is_removed_is_no_outage(removal):
