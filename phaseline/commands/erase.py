@@ -30,9 +30,10 @@ async def _show(client: Client, stream: str) -> Item:
 
 async def _erase(client: Client, stream: str) -> Item:
     begun = (await client.call(f"{_ROUTE}/start", json={"id": stream})).json()
-    asked = {"id": stream, "number": begun["number"]}
-    while not (progress := (await client.call(f"{_ROUTE}/wait", json=asked)).json()).pop("done"):
-        print("still erasing; it needs a running worker, whose log says what it waits for", file=sys.stderr)
+    for each, number in begun["numbers"].items():
+        asked = {"id": each, "number": number}
+        while not (progress := (await client.call(f"{_ROUTE}/wait", json=asked)).json()).pop("done"):
+            print("still erasing; it needs a running worker, whose log says what it waits for", file=sys.stderr)
     return {**begun["contents"], "erased": True, **progress}
 
 
@@ -49,6 +50,8 @@ def _out_of_reach(report: Item) -> Iterator[str]:
         )
     if report["retirements"]:
         yield f"Retirements that name this stream. Erase them by their own ids: {_some(report['retirements'])}"
+    if shared := report["shared_annexes"]:
+        yield f"Events that give only a name that others have had too. Erase them all by this id: {_some(shared)}"
     if not report.get("files_deleted", True):
         yield "The files that ClickHouse has just replaced. It deletes them itself, by default after about 8 minutes."
 
@@ -60,6 +63,7 @@ def _lines(report: Item) -> Iterator[str]:
     yield f"  transitions: {report['transitions']}"
     yield f"  entities: {report['entities']}"
     yield f"  dead letters: {len(letters)}" + (f" ({_some(letters)})" if letters else "")
+    yield from (f"  the events that give only its name: {each}" for each in report["own_annexes"])
     yield "It cannot reach:"
     yield from (f"  - {each}" for each in report["out_of_reach"])
     if not report["erased"]:

@@ -15,6 +15,7 @@ from history.erasure.records import open_requests, request_erasure, stored_erasu
 from history.erasure.removal import bounds_of, check_deleting, discard_replaced_parts
 from lifecycles.builtin.retirement import RETIREMENT
 from lifecycles.catalog import Catalog
+from query_api.state.annexes import annexes_of
 from query_api.state.live_view import LiveView
 from query_api.state.reader import Reader
 from schemas.errors import Unavailable, UserError
@@ -47,6 +48,8 @@ class Contents:
     dead_letters: list[str]
     other_raw_letters: int  # which hold bytes that could not be read, and may be anyone's
     retirements: list[str]  # streams of their own, which name this one
+    own_annexes: list[str]  # streams whose events give only the name of what is in this one. They are to go with it
+    shared_annexes: list[str]  # likewise, but others have had that name too
 
 
 def _stream(catalog: Catalog, name: str) -> str:
@@ -71,7 +74,9 @@ def _contents(database: Database, stream: str, retirements: list[str]) -> Conten
     [(raw,)] = database.rows("SELECT count() FROM phaseline.private_dead_letters FINAL WHERE fate = 0 AND raw != ''")
     start, end = (format_time(first), format_time(last)) if events else (None, None)
     others = raw - sum(map(has_raw.__getitem__, waiting))
-    return Contents(stream, events, start, end, transitions, entities, waiting, others, retirements)
+    annexes = annexes_of(database, stream)
+    own, shared = ([key for key in annexes if annexes[key] == is_shared] for is_shared in (False, True))
+    return Contents(stream, events, start, end, transitions, entities, waiting, others, retirements, own, shared)
 
 
 async def _catch_up(view: LiveView) -> None:
@@ -104,12 +109,15 @@ def erase_routes(reader: Reader) -> APIRouter:
         return await contents_of(_stream(view.catalog, asked.id))
 
     @router.post("/start")
-    async def ask_for_erasure(asked: Naming) -> dict[str, Contents | int]:
+    async def ask_for_erasure(asked: Naming) -> dict[str, Contents | dict[str, int]]:
         stream = _stream(view.catalog, asked.id)
         await _catch_up(view)
         contents = await contents_of(stream)
         await asyncio.to_thread(check_deleting, database)  # A worker could only log why it cannot.
-        return {"number": (await asyncio.to_thread(request_erasure, database, stream)).number, "contents": contents}
+        # The stream goes last, since only it leads to the others.
+        streams = [*contents.own_annexes, stream]
+        requests = [await asyncio.to_thread(request_erasure, database, each) for each in streams]
+        return {"numbers": {each.stream: each.number for each in requests}, "contents": contents}
 
     @router.post("/wait")
     async def await_erasure(asked: Awaiting) -> dict[str, bool]:

@@ -7,6 +7,7 @@ from history.maintenance import backup
 from history.maintenance.backup_file import BackupFile
 from tests.processors.test_erasing import LATER, LEAK, OTHER, PLUGIN, SECRET, erase, holds, letter
 from tests.support.inputs.events import at
+from tests.support.inputs.pods import as_events, k8s_event, pod
 from tests.support.running.in_process import Keeper, cli, folder_of, shown
 
 BAD = letter("bad", {**LEAK, "type": 1})
@@ -88,3 +89,14 @@ def test_an_erasure_during_a_backup_holds_in_it(database, reused_history, flags,
     reused_history.emptied()
     assert cli("restore", tmp_path / "during", *flags).status == 0
     assert_stays_out(database)
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_a_pods_events_with_no_uid_go_with_it_unless_its_name_was_shared(database, flags, is_shared):
+    by_name = k8s_event("e", "Evicting", 5, 1, "marlin", involvedObject={"kind": "Pod", "namespace": "ns", "name": "p"})
+    other = pod(1, "Pending", metadata={"uid": "u2", "name": "p" if is_shared else "q"})
+    Keeper(database).commit(*as_events(pod(1, "Pending"), by_name, other))
+    text = cli("erase", "pod.c.u1", "--yes", *flags).stdout.decode()
+    gone, _, left = text.partition("It cannot reach")
+    assert "pod_name.c.ns.p" in (left if is_shared else gone) and holds(database, "marlin") == is_shared
+    assert cli("erase", "pod_name.c.ns.p", "--yes", *flags).status == 0 and not holds(database, "marlin")
