@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from history.database import Database
 from history.read.entities import FORMS, LAST_LIVES, forms_at, linked_to
 from history.read.filters import Filter, instant
-from history.read.past import points_at
+from history.read.past import points_at, with_hindsight
 from history.read.streams import heads_of
 from lifecycles.engine.fold import Point
 from lifecycles.engine.head import Head
@@ -14,8 +14,10 @@ from lifecycles.engine.model import Entity
 from lifecycles.findings.model import Lookup
 
 
-def unsettled_at(database: Database, time: int, known: Mapping[str, Head]) -> dict[str, Point]:
-    """The streams that had an entity that was open at a time, or in one of its kind's `unsettled_states`.
+def unsettled_at(
+    database: Database, time: int, known: Mapping[str, Head], also: Collection[str] = ()
+) -> dict[str, Point]:
+    """The streams that had an entity that was open at a time, or in one of its kind's `unsettled_states`, and `also`.
 
     The heads that are `known` are not read again.
     """
@@ -32,9 +34,10 @@ def unsettled_at(database: Database, time: int, known: Mapping[str, Head]) -> di
         f"role = 'form' AND closed AND touched > {time} AND since <= {then}",
     ]
     query = " UNION DISTINCT ".join(f"SELECT stream FROM phaseline.private_history WHERE {each}" for each in conditions)
-    streams = {stream for (stream,) in database.rows(query)}
+    streams = {stream for (stream,) in database.rows(query)}.union(also)
     heads = {stream: known[stream] for stream in streams & known.keys()} | heads_of(database, streams - known.keys())
-    return points_at(database, heads, time)
+    points = points_at(database, heads, time)
+    return {key: with_hindsight(database.catalog, point, key, heads[key], time) for key, point in points.items()}
 
 
 def _start(lookup: Lookup, stream: str) -> int:

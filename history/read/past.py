@@ -136,6 +136,15 @@ def points_at(database: Database, heads: Mapping[str, Head], time: int) -> dict[
     return points
 
 
+def with_hindsight(catalog: Catalog, point: Point, stream: str, head: Head, time: int) -> Point:
+    """A point from `points_at`, with what the stream's later events tell of that time."""
+    revised = catalog.lifecycle_of(stream).in_hindsight
+    if not revised or _course_of(head.point).time <= time:
+        return point
+    state = revised(catalog.decode_point(stream, head.point).state, point.state, time)
+    return point if state is None else msgspec.structs.replace(point, state=state)
+
+
 def named_points_at(database: Database, streams: Collection[str], time: int) -> dict[str, Point]:
     """Those of these streams that had an event by then."""
     return points_at(database, heads_of(database, streams), time)

@@ -151,8 +151,13 @@ class Kind:
     joined_states: Sequence[str] = ()  # all that the join can give an entity instead of its own, if they are few
     open_states: Sequence[str] = ()  # no closed entity has them, so a list of these need not look among the closed
     self_reporting: SelfReporting | None = None
-    # Which of `stuck_after` applies to an open entity, and from when. None if it waits on purpose.
+    # Which of `stuck_after` applies to an open or lingering entity, and from when. None if it waits on purpose.
     waiting: Callable[[Entity], tuple[str, int] | None] = lambda entity: (entity.state, entity.since)
+    # Whether a closed entity can still be stuck. Its lifecycle must not call its stream closed meanwhile.
+    lingers: Callable[[Entity], bool] = lambda _: False
+
+    def is_settled(self, entity: Entity) -> bool:
+        return entity.closed and entity.state not in self.unsettled_states and not self.lingers(entity)
 
 
 @dataclass(frozen=True, eq=False)

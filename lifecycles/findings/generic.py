@@ -24,8 +24,9 @@ def _stuck(facts: Facts, limits: Limits) -> Iterator[Suspicion]:
         by_kind[kind][state] = limit
     for kind, by_state in by_kind.items():
         details = {state: {"limit_seconds": limit // SECOND} for state, limit in by_state.items()}
-        for entity in facts.open(kind):
-            state, since = facts.kinds[kind].waiting(entity) or ("", 0)
+        waiting, lingers = facts.kinds[kind].waiting, facts.kinds[kind].lingers
+        for entity in (each for each in facts.all(kind) if not each.closed or lingers(each)):
+            state, since = waiting(entity) or ("", 0)
             if state in by_state and (due := since + by_state[state]) <= facts.now:
                 yield Suspicion(entity, since, partial(_still, facts, entity, state), (), details[state], due)
 

@@ -21,7 +21,8 @@ Shown = dict[str, Any]  # a container or an exit, as a pod's `detail` has it
 def waiting(pod: Entity) -> tuple[str, int] | None:
     """What a pod is waiting in, and from when that counts. A scheduling gate holds it on purpose."""
     if pod.detail["terminating"]:
-        return "terminating", moment(pod.detail["deletion_deadline"])
+        # The kubelet cuts the grace period to nothing once the pod has ended, which moves the deadline back.
+        return "terminating", max(moment(pod.detail["deletion_deadline"]), pod.since if pod.closed else 0)
     if pod.state == "scheduled":
         return None if pod.reason == GATED else (pod.state, max(pod.since, moment(pod.detail["ungated_at"])))
     return pod.state, pod.since

@@ -28,12 +28,13 @@ _WAGGLE_LABELS = {
 }
 
 
+def _first_try(pod: Pod) -> int:
+    return min((each.first_seen for each in pod.events.recent if each.reason == "FailedScheduling"), default=0)
+
+
 def _ungated_at(pod: Pod) -> int:
     """No status says when a gate was lifted, but the scheduler tries to place the pod at once."""
-    if not pod.was_gated or pod.reason == GATED:
-        return 0
-    tries = [each.first_seen for each in pod.events.recent if each.reason == "FailedScheduling"]
-    return min(tries, default=pod.placement_changed)
+    return (_first_try(pod) or pod.placement_changed) if pod.was_gated and pod.reason != GATED else 0
 
 
 def _detail(pod: Pod) -> dict[str, Any]:
@@ -46,6 +47,7 @@ def _detail(pod: Pod) -> dict[str, Any]:
         "oom_kills": sum(container.oom_kills for container in containers),
         "interrupted": pod.interrupted,
         "terminating": bool(pod.deletion_requested) and not pod.deleted_at,
+        "held": pod.is_held,
         **{name: shown_time(getattr(pod, name)) for name in times},
         "ungated_at": shown_time(_ungated_at(pod)),
         "timeline": [{"state": state, "at": format_time(at), "estimated": guess} for state, at, guess in entries],
@@ -56,9 +58,10 @@ def _detail(pod: Pod) -> dict[str, Any]:
 
 def _sketches(stream: str, pod: Pod) -> Iterator[Sketch]:
     if pod.version is not None:  # Events never invent a run.
-        moves, fields = timeline.moves(pod), {**dict(zip(NAMES, stream_names(stream), strict=True)), **pod.fields}
-        now = moves[-1]
-        yield Sketch("pod", stream, now.state, pod.reason, now.time, moves[0].time, pod.closed, fields, _detail, pod)
+        cluster, uid = stream_names(stream)
+        moves, fields = timeline.moves(pod), {"cluster": cluster, "uid": uid, **pod.fields}
+        state, since, opened = moves[-1].state, moves[-1].time, moves[0].time
+        yield Sketch("pod", stream, state, pod.reason, since, opened, pod.closed, fields, _detail, pod)
 
 
 def _described(pod: Pod, record: KubernetesRecord, reason: str | None) -> Pod:
@@ -88,6 +91,7 @@ def _described(pod: Pod, record: KubernetesRecord, reason: str | None) -> Pod:
         facts=facts,
         reason=reason and clipped(reason),
         deletion_deadline=requested + record.deletion_grace * SECOND if requested else pod.deletion_deadline,
+        awaits_removal=bool(requested and (record.has_finalizers or record.deletion_grace)),
         placement_changed=moment(placement.time) if placement else pod.placement_changed,
     )
 
@@ -140,15 +144,16 @@ def _apply(stream: str, before: Pod, record: KubernetesRecord) -> tuple[Pod, Eff
     elif record.type == "PodVanished":
         after = ending.settled(_gone(before, record.time, "Vanished")) if before.version else before
     elif snapshot.is_other_kind(record):
-        return before, Effects(anomalies=["not_a_pod: the object has no containers, no node and no phase of a pod"])
+        return before, Effects(
+            anomalies=["not_a_pod: the object has no containers, no node and no other sign of a pod"]
+        )
     else:
         after = _with_snapshot(before, record)
         after = ending.settled(_gone(after, record.time, "Deleted") if record.type == "PodDeleted" else after)
     if after != before:
         effects.entities += _sketches(stream, after)
     if record.type != "Event":
-        reported = list(timeline.transitions(stream, before))
-        effects.transitions += [move for move in timeline.transitions(stream, after) if move not in reported]
+        effects.transitions += timeline.new_transitions(stream, before, after)
     return after, effects
 
 
@@ -167,6 +172,8 @@ def _in_hindsight(last: Pod, then: Pod | None, time: int) -> Pod | None:
         return replace(
             then, reason=last.reason, interrupted=last.interrupted, deletion_requested=last.deletion_requested
         )
+    if then.was_gated and then.placement_changed <= entries["scheduled"].time and _first_try(last) > time:
+        return replace(then, reason=GATED)  # The snapshot with no gate had no later time in it, so it came too early.
     return replace(then, reason=None if then.ending else then.reason, interrupted=False)
 
 
@@ -183,6 +190,7 @@ POD = Lifecycle(
             listed_from_history=True,
             stuck_after={"scheduled": 30 * MINUTE, "initializing": 60 * MINUTE, "terminating": 10 * MINUTE},
             waiting=waiting,
+            lingers=lambda pod: pod.detail["held"],
             found_by=["run"],
             called_by=["cluster", "namespace", "name"],
         )
@@ -191,7 +199,7 @@ POD = Lifecycle(
     ranks=_RANKS,
     apply=_apply,
     entities=lambda stream, pod: map(Sketch.in_full, _sketches(stream, pod)),
-    closed=lambda pod: pod.version is None or pod.closed,
+    closed=lambda pod: pod.version is None or (pod.closed and not pod.is_held),
     in_hindsight=_in_hindsight,
     may_be_large=lambda pod: len(pod.containers) > 16,  # All else is clipped, or is one text of one event.
     version=2,

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from schemas.records.kubernetes import PHASES, Attempt, Container, KubernetesRecord, PodCondition
+from schemas.records.kubernetes import PHASES, SOURCE, Attempt, Container, KubernetesRecord, PodCondition
 from schemas.times import SECOND, format_time, parse_time
 
 Version = tuple[int, int]  # a snapshot's epoch and resourceVersion
@@ -36,7 +36,10 @@ def moment(text: str | None) -> int:
 
 
 def condition(pod: KubernetesRecord, name: str, holds: bool = True) -> PodCondition | None:
-    return next((each for each in pod.conditions if each.type == name and each.holds == holds), None)
+    for each in pod.conditions:
+        if each.type == name and each.holds == holds:
+            return each
+    return None
 
 
 def version_of(pod: KubernetesRecord) -> Version:
@@ -45,7 +48,11 @@ def version_of(pod: KubernetesRecord) -> Version:
 
 def is_other_kind(record: KubernetesRecord) -> bool:
     """Whether this is a Kubernetes object with nothing of a pod in it."""
-    return bool(record.created) and not (record.containers or record.node or record.phase in PHASES)
+    if not record.created or record.containers or record.node:
+        return False
+    if record.phase == "Pending" and record.source == SOURCE:  # A claim for a volume can be Pending too.
+        return not (record.started or any(each.type == "PodScheduled" for each in record.conditions))
+    return record.phase not in PHASES
 
 
 def disruption(pod: KubernetesRecord) -> Disruption | None:

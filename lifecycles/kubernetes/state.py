@@ -44,10 +44,16 @@ class Pod(Struct, frozen=True, array_like=True, gc=False):
     was_gated: bool = False
     placement_changed: int = 0  # the time of the newest PodScheduled condition
     wrong_times: tuple[str, ...] = ()  # those in its status that a clock that was ahead wrote
+    awaits_removal: bool = False  # by the newest snapshot, a finalizer or a grace period puts off its deletion
 
     @property
     def closed(self) -> bool:
         return "end" in self.entries or bool(self.left_scope_at)
+
+    @property
+    def is_held(self) -> bool:
+        """It has ended, and its object is still there although its deletion was requested."""
+        return self.awaits_removal and "end" in self.entries and not (self.deleted_at or self.left_scope_at)
 
 
 def _container_of_version_2(container: list[Any]) -> list[Any]:

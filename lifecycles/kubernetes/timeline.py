@@ -1,9 +1,10 @@
 """A pod's timeline and transitions, from times that different clocks wrote."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
+from operator import attrgetter
 from string import ascii_lowercase, digits
+from typing import NamedTuple
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from lifecycles.engine.model import Transition
@@ -13,6 +14,8 @@ from schemas.records.kubernetes import KubernetesRecord
 from schemas.times import MINUTE
 
 LIVE_STATES = ("scheduled", "initializing", "running")
+_IN_ORDER = (*LIVE_STATES, "end")
+_time_of = attrgetter("time")
 _OUT_OF_SCOPE = "OutOfScope"
 _SLOTS = digits + ascii_lowercase  # A pod's transitions are never fewer than before, so their places can name them.
 _KEPT_SCOPE_CHANGES = len(_SLOTS) - len(LIVE_STATES) - 1
@@ -20,11 +23,13 @@ _KEPT_WRONG_TIMES = 16
 _SKEW = 5 * MINUTE  # Clocks that differ by more are not merely a little apart: one of them is wrong.
 
 
-class Move(Struct, frozen=True, gc=False):
+class ScopeChange(NamedTuple):
+    """It stands among the entries of a timeline."""
+
     state: str
     time: int
-    estimated: bool
-    reason: str | None
+    leaves: bool
+    estimated: bool = True
 
 
 def without_wrong_times(pod: Pod, record: KubernetesRecord) -> tuple[Pod, KubernetesRecord]:
@@ -63,8 +68,8 @@ def with_scope(pod: Pod, record: KubernetesRecord, is_newest: bool) -> Pod:
 
 def timeline(pod: Pod) -> list[Entry]:
     """A time before the previous entry's is raised to it, unless it shows that entry's clock to have been ahead."""
-    entries = [entry for slot in (*LIVE_STATES, "end") if (entry := pod.entries.get(slot))]
-    if (times := [entry.time for entry in entries]) == sorted(times):
+    entries = list(filter(None, map(pod.entries.get, _IN_ORDER)))
+    if entries == sorted(entries, key=_time_of):
         return entries
     merged = entries[:1]
     for place, entry in enumerate(entries[1:], 2):
@@ -74,10 +79,11 @@ def timeline(pod: Pod) -> list[Entry]:
     return merged
 
 
-def moves(pod: Pod) -> list[Move]:
+def moves(pod: Pod) -> Sequence[Entry | ScopeChange]:
     """The timeline, with the times at which the pod left the watched scope and came back."""
-    # A live pod's other reasons come and go at times that no snapshot gives.
-    found = [Move(state, time, guess, pod.reason if state in ENDS else None) for state, time, guess in timeline(pod)]
+    if not pod.scope_changes:
+        return timeline(pod)
+    found: list[Entry | ScopeChange] = [*timeline(pod)]
     end = [found.pop()] if "end" in pod.entries else []
     for number, time in enumerate(pod.scope_changes):
         leaves = number % 2 == 0
@@ -85,12 +91,23 @@ def moves(pod: Pod) -> list[Move]:
         time = max(time, found[-1 if is_for_good else 0].time)
         time = min(time, end[0].time) if end else time
         place = sum(move.time <= time for move in found)
-        found.insert(place, Move(found[place - 1].state, time, True, _OUT_OF_SCOPE if leaves else None))
+        found.insert(place, ScopeChange(found[place - 1].state, time, leaves))
     return found + end
 
 
-def transitions(stream: str, pod: Pod) -> Iterator[Transition]:
-    previous = None
+def _transitions(stream: str, pod: Pod) -> list[Transition]:
+    previous, found = None, []
     for slot, move in zip(_SLOTS, moves(pod), strict=False):
-        yield Transition(stream, move.time, previous, move.state, move.reason, move.estimated, slot)
+        # A live pod's other reasons come and go at times that no snapshot gives.
+        reason = pod.reason if move.state in ENDS else None
+        reason = _OUT_OF_SCOPE if isinstance(move, ScopeChange) and move.leaves else reason
+        found.append(Transition(stream, move.time, previous, move.state, reason, move.estimated, slot))
         previous = move.state
+    return found
+
+
+def new_transitions(stream: str, before: Pod, after: Pod) -> list[Transition]:
+    if not after.ending and (before.entries, before.scope_changes) == (after.entries, after.scope_changes):
+        return []
+    reported = _transitions(stream, before)
+    return [each for each in _transitions(stream, after) if each not in reported]

@@ -71,7 +71,7 @@ class Review:
             return False
         for entity in lifecycle.entities(stream, self._catalog.decode_point(stream, head.point).state):
             kind = lifecycle.kind(entity.kind)
-            if kind.open_while_evicted or (entity.closed and entity.state not in kind.unsettled_states):
+            if kind.open_while_evicted or kind.is_settled(entity):
                 continue
             has_ended = not entity.closed and kind.join and kind.join(entity, self._background).closed
             if not (has_ended or retirement_of(retirements, entity)):

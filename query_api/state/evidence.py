@@ -50,6 +50,17 @@ async def _in_memory(view: LiveView) -> _Present:
     return present
 
 
+async def _lingering(view: LiveView) -> set[str]:
+    """The streams that have a closed entity that can still be stuck."""
+    kinds, unclosed = view.catalog.kinds, [stream for stream, head in view.heads.items() if not head.closed]
+    return {
+        stream
+        async for stream in without_blocking(unclosed)
+        for each in view.entities(stream)
+        if each.closed and kinds[each.kind][1].lingers(each)
+    }
+
+
 async def _needed_evicted(database: Database, in_memory: set[str]) -> dict[str, int | None]:
     """The streams that have left memory and that findings may be about, with their versions where known."""
     kinds = database.catalog.kinds.values()
@@ -68,8 +79,7 @@ def _completed(
     database: Database, present: _Present, enabled: Enabled, now: int, at: int | None, outage: tuple[int, int]
 ) -> Facts:
     catalog = database.catalog
-    unsettled = {name: kind.unsettled_states for name, (_, kind) in catalog.kinds.items()}
-    current = [each for each in present.entities if not each.closed or each.state in unsettled[each.kind]]
+    current = [each for each in present.entities if not catalog.kinds[each.kind][1].is_settled(each)]
     facts = present.facts(catalog, current, now, outage)
     lookups = [lookup for domain in catalog.domains if domain.lookups for lookup in domain.lookups(facts, enabled)]
     closed = [
@@ -90,7 +100,7 @@ async def gather(reader: Reader, enabled: Enabled, at: int | None) -> tuple[Fact
     now = freshness.as_of
     if at is not None:
         await from_history(refuse_forgotten, database, at)
-        points = await from_history(stored.unsettled_at, database, at, dict(view.heads))
+        points = await from_history(stored.unsettled_at, database, at, dict(view.heads), await _lingering(view))
         present = await from_history(_Present().add, view.catalog, points)
         facts = await from_history(_completed, database, present, enabled, min(at, now), at, view.outage)
         return facts, freshness.at(at)

@@ -58,6 +58,10 @@ class Record(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tru
         """What a derived id hashes. Frozen: a later field may join only where it is not at its default."""
         return (self.time, self.type, self.sequence, self.message, self.attributes, self.ttl, self.reachable)
 
+    def supplement(self) -> tuple[int | str, ...]:
+        """What the rules read and `content` leaves out. Of two copies of an event, the one with the greater stands."""
+        return ()
+
     @property
     def reported(self) -> int:
         """The time by the producer's clock. It tells apart records that arrived together, and so share their `time`."""

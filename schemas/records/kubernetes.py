@@ -12,6 +12,7 @@ from schemas.times import check_times, format_time, parse_time
 S = TypeVar("S", bound=Struct)
 
 NAME_LIFECYCLE = "pod_name"
+SOURCE = "kubernetes"  # of the records that Phaseline makes from whole objects
 PHASES = ("Pending", "Running", "Succeeded", "Failed", "Unknown")
 
 
@@ -84,6 +85,7 @@ class KubernetesRecord(Record, kw_only=True):
     active_deadline: Count = 0
     deletion_grace: Count = 0
     event_name: Name = ""
+    has_finalizers: bool = False
 
     def __post_init__(self) -> None:
         if not self.uid and not self._is_by_name():
@@ -114,6 +116,9 @@ class KubernetesRecord(Record, kw_only=True):
             to_builtins((self.conditions, self.containers)),
             (self.event_uid, self.first_seen, self.count, self.severity, self.container, self.reporter),
         )
+
+    def supplement(self) -> tuple[int | str, ...]:
+        return (self.active_deadline, self.deletion_grace, self.event_name, self.has_finalizers)
 
     def node_times(self) -> list[str]:
         """The times in a pod's status, most of which are by its node's clock."""

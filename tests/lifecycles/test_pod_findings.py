@@ -7,9 +7,11 @@ from lifecycles.findings.evaluation import evaluate
 from lifecycles.findings.facts import Facts
 from lifecycles.shipped import SHIPPED
 from schemas.times import SECOND
-from tests.support.inputs.events import START
+from tests.support.inputs.events import START, at
 from tests.support.inputs.pods import (
     LOST,
+    as_events,
+    changed,
     condition,
     deleting,
     ended,
@@ -20,6 +22,7 @@ from tests.support.inputs.pods import (
     the_pod,
     waiting,
 )
+from tests.support.running.with_clock import Watcher
 
 DAY = 86_400
 LATER = 50 * DAY
@@ -126,9 +129,44 @@ def test_the_time_behind_a_scheduling_gate_does_not_count(release):
     assert (rules([gated, *release], DAY + 1799), rules([gated, *release], DAY + 1800)) == ([], ["stuck"])
 
 
+def test_a_pod_was_not_stuck_before_its_gate_was_lifted(database):
+    watcher, tried = Watcher(database), k8s_event("e", "FailedScheduling", DAY)
+    watcher.send(*as_events(unplaced(1, "SchedulingGated"), unplaced(2, "Unschedulable"), tried))
+    assert [watcher.rules(at=at(DAY + second)) for second in (-1, 0, 1800)] == [[], [], ["stuck"]]
+    assert watcher.get("pods", at=at(DAY - 1)).json()["items"][0]["reason"] == "SchedulingGated"
+
+
+def test_a_pod_was_not_stuck_if_a_much_later_snapshot_shows_that_it_ran(database):
+    watcher, later = Watcher(database), pod(2, "Running", [running(2)], conditions=[condition("Ready", LATER)])
+    watcher.send(*as_events(pod(1, "Pending"), later))
+    assert watcher.rules(at=at(DAY)) == []
+
+
 def test_a_pod_is_stuck_terminating_from_the_end_of_its_grace_period():
     story = [pod(1, "Running", [running(2)], metadata=deleting(100, 3600))]
     [finding] = findings(story, 4300)
     assert (finding.rule, finding.message) == ("stuck", "pod c/ns/p is still terminating")
     assert rules(story, 4299) == rules(story, LATER, stuck={"pod": "off"}) == []
     assert rules(story, 3760, stuck={"pod": {"terminating": "1m"}}) == ["stuck"]
+
+
+def ended_while_deleted(version, finalizers):
+    return pod(version, "Failed", [ended(2, 1000, 143)], metadata=deleting(100, 0) | {"finalizers": finalizers})
+
+
+def test_a_pod_that_has_ended_is_stuck_while_a_finalizer_holds_it(database):
+    watcher = Watcher(database)
+    watcher.send(*as_events(ended_while_deleted(1, ["example.org/keep"])))
+    watcher.evict()
+    assert (watcher.rules(1599), watcher.rules(1600)) == ([], ["stuck"])
+    assert (watcher.rules(at=at(1599)), watcher.rules(at=at(DAY))) == ([], ["stuck"])
+    [gone] = as_events(changed("DELETED", ended_while_deleted(2, ["example.org/keep"])))
+    watcher.send({**gone, "time": at(2 * DAY)})
+    watcher.evict()
+    assert (watcher.rules(), watcher.view.heads) == ([], {})
+    assert (watcher.rules(at=at(DAY)), watcher.rules(at=at(2 * DAY))) == (["stuck"], [])
+
+
+def test_the_last_snapshot_of_a_pod_that_nothing_holds_is_not_stuck():
+    """`kubectl get --watch` prints it, and does not say that the pod is gone."""
+    assert rules([ended_while_deleted(1, ["example.org/keep"]), ended_while_deleted(2, [])], LATER) == []

@@ -277,11 +277,37 @@ def test_a_pod_is_known_without_its_kind():
     assert translate({**RUNS, "kind": None}, "c") == translate(RUNS, "c")
 
 
-def test_another_kind_that_was_stored_as_a_snapshot_makes_no_pod():
-    folded = fold(
-        {"time": at(0), "type": "PodObserved", "cluster": "c", "uid": "u", "created": at(0), "phase": "Bound"}
-    )
+BARE = {"time": at(0), "type": "PodObserved", "cluster": "c", "uid": "u", "created": at(0)}
+
+
+@pytest.mark.parametrize("phase", ["Bound", "Pending"])
+def test_another_kind_that_was_stored_as_a_snapshot_makes_no_pod(phase):
+    folded = fold({**BARE, "phase": phase, "source": "kubernetes"})
     assert entities(folded, "pod") == [] and anomalies(folded)[0].startswith("not_a_pod")
+
+
+def test_a_producer_may_leave_out_a_pending_pods_containers():
+    assert the_pod({**BARE, "phase": "Pending"}).state == "scheduled"
+
+
+@pytest.mark.parametrize("between", ["nothing", "eviction", "eviction of a long stream"])
+def test_a_repeat_with_the_fields_of_version_2_takes_the_place_of_one_without(database, monkeypatch, between):
+    [full] = as_events(with_deadline(pod(2, "Failed", [running(2)], reason="DeadlineExceeded"), 90))
+    keeper, bare = Keeper(database), {**full, "active_deadline": 0, "received": 50}
+    for event in (bare, {**full, "received": 500}, bare):
+        keeper.commit(event)
+        if between != "nothing":
+            keeper.evict()
+        if "long" in between:
+            monkeypatch.setattr("processors.fold.late_events.MAX_LOADED_EVENTS", 0)
+    after_start = "dateDiff('second', toDateTime64(%(start)s, 0, 'UTC'), {})"
+    for query, rows in {
+        f"SELECT {after_start.format('since')} FROM phaseline.entities": [(91,)],
+        f"SELECT {after_start.format('received_at')} FROM phaseline.events": [(50,)],
+        "SELECT cause FROM phaseline.dead_letters": [],
+    }.items():
+        assert database.rows(query, {"start": START // SECOND}) == rows
+    assert keeper.differences() == []
 
 
 def test_events_alone_leave_nothing_in_memory(database):

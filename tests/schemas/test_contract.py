@@ -74,7 +74,7 @@ def test_every_field_but_the_source_changes_the_derived_id(schema):
     other |= dict.fromkeys(["sequence", "core", "generation", "expected_cores", "return_code", "epoch", "count"], 7)
     other |= dict.fromkeys(["attempts", "retry_count", "capacity", "max_queue", "timeout_ms"], 7)
     other |= dict.fromkeys(["active_deadline", "deletion_grace"], 7)
-    other |= {"inferred": True, "ok": False, "urls": ["u"], "leases": ["l"], "devices": [{}]}
+    other |= {"has_finalizers": True, "inferred": True, "ok": False, "urls": ["u"], "leases": ["l"], "devices": [{}]}
     other |= {"labels": {"a": "b"}, "conditions": [{"type": "Ready", "holds": True}], "containers": [{"name": "c"}]}
     other |= dict.fromkeys(["time", "created", "started", "deletion_requested", "first_seen"], format_time(START + 1))
     unchanged = {
@@ -83,8 +83,12 @@ def test_every_field_but_the_source_changes_the_derived_id(schema):
         if admitted({**base, name: other.get(name, "other")}).digest == admitted(base).digest
     }
     # Importers fill these in for objects that are stored already, and those must keep their ids.
-    added = {"active_deadline", "deletion_grace", "event_name"} if schema.topic == "kubernetes" else set()
+    added = ["active_deadline", "deletion_grace", "event_name", "has_finalizers"] * (schema.topic == "kubernetes")
     assert unchanged == {"source", "event_id", *added}
+    for name in added:
+        assert (
+            admitted({**base, name: other.get(name, "other")}).record.supplement() > admitted(base).record.supplement()
+        )
 
 
 def test_derived_ids_are_frozen():

@@ -17,7 +17,7 @@ RELEASED = {
     "plugin.v1": (201, "b1d48097293717fc"),
     "plugin.v2": (202, "7343cf35b195787e"),
     "kubernetes.v1": (301, "53132750966e50ae"),
-    "kubernetes.v2": (302, "ac95d307239c0159"),
+    "kubernetes.v2": (302, "894c6784e115a3ce"),
     "emulator.v1": (401, "11c333f099b1a08f"),
 }
 

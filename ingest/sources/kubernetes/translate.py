@@ -8,10 +8,8 @@ from typing import Any
 from ingest.json_values import Json
 from schemas.errors import BadRecord
 from schemas.masking import MASK
-from schemas.records.kubernetes import PHASES
+from schemas.records.kubernetes import PHASES, SOURCE
 from schemas.times import HOUR, SECOND, format_time, parse_time, time_in
-
-SOURCE = "kubernetes"
 
 _MIRROR = "kubernetes.io/config.mirror"
 _WATCH_TYPES = ("ADDED", "MODIFIED", "DELETED", "BOOKMARK", "ERROR")
@@ -163,6 +161,7 @@ def _pod(pod: Json, watch_type: str | None) -> Json:
         "started": started,
         "deletion_requested": requested,
         "deletion_grace": _as_count(grace),
+        "has_finalizers": bool(requested and metadata.get("finalizers")) or None,
         "active_deadline": _as_count(_seconds(pod, "spec.activeDeadlineSeconds")),
         "phase": status.get("phase"),
         "reason": status.get("reason"),
