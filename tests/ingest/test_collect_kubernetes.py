@@ -63,8 +63,8 @@ class Namespace:
     def delete(self, name):
         self.kube.call("DELETE", f"{self.path}/pods/{name}?gracePeriodSeconds=0")
 
-    def event(self, name, uid):
-        about = {"kind": "Pod", "namespace": self.name, "name": name, "uid": uid}
+    def event(self, name, uid, pod_name=None):
+        about = {"kind": "Pod", "namespace": self.name, "name": pod_name or name, "uid": uid}
         event = {"metadata": {"name": name}, "involvedObject": about, "reason": "BackOff", "count": 1}
         self.kube.call("POST", f"{self.path}/events", {**event, "lastTimestamp": at(5)})
 
@@ -173,6 +173,8 @@ def test_a_selector_scopes_pods_and_events_and_leaving_it_is_no_failure(kube, sp
     process = collector(*flags)
     until_pods(server, a="running", b="running")
     until(lambda: server.sql("SELECT name FROM events WHERE type = 'Event'") == [("a",)], "only the one Event")
+    space.event("odd", "", pod_name="no=pod,\\")
+    until(lambda: server.sql(f"{ROWS} AND startsWith(name, 'no=pod')") == [(1,)], "an Event that names no possible pod")
     space.patch("pods/a", metadata={"labels": {"team": "y"}})
     until(lambda: server.items("pods", name="a")[0]["closed"], "a to leave")
 

@@ -1,6 +1,7 @@
 """Follow a cluster's Pods and Events."""
 
 import asyncio
+import re
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -9,9 +10,10 @@ from typing import Any
 from ingest.json_values import Json
 from ingest.sources.kubernetes.client import Cluster, Credentials
 from ingest.sources.kubernetes.follower import TOPIC, Follower, Scope, now
-from ingest.sources.kubernetes.translate import SOURCE, mirror_uid
+from ingest.sources.kubernetes.translate import mirror_uid
 from ingest.sources.outbox import HEARTBEAT_SECONDS, Outbox, heartbeat
 from schemas.errors import UserError
+from schemas.records.kubernetes import SOURCE
 
 _MAX_SCOPE_ANSWERS = 10_000
 
@@ -28,7 +30,8 @@ class _PodFollower(Follower):
 
     async def lookup(self, cluster: Cluster, names: Json, **query: str | None) -> Json | None:
         """The pod of that name, if it still has that uid or none is given. Only `list` is allowed, not `get`."""
-        page = await cluster.page("pod", names["namespace"], field_selector=f"metadata.name={names['name']}", **query)
+        name = re.sub(r"[\\,=]", r"\\\g<0>", names["name"] or "")  # An Event may give any text as a name.
+        page = await cluster.page("pod", names["namespace"], field_selector=f"metadata.name={name}", **query)
         for pod in page.get("items") or ():
             if names["uid"] in ("", pod["metadata"]["uid"], mirror_uid(pod)):
                 return dict(pod)

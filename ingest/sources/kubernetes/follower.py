@@ -14,10 +14,11 @@ import msgspec
 
 from ingest.json_values import Json
 from ingest.sources.kubernetes.client import Cluster, Credentials, Refused, Resource
-from ingest.sources.kubernetes.translate import SOURCE, translate
+from ingest.sources.kubernetes.translate import translate
 from ingest.sources.outbox import Backoff, Outbox
 from schemas.errors import BadRecord, UserError
 from schemas.records.base import WATCH_GAP
+from schemas.records.kubernetes import SOURCE
 from schemas.times import SECOND, format_time
 
 TOPIC = "kubernetes"
@@ -113,7 +114,7 @@ class Follower:
     async def _watch(self, cluster: Cluster) -> None:
         seconds = round(self._scope.watch_seconds * random.uniform(1, 1.5))
         query = {"resource_version": self._position.get(f"{self._key}version"), **self._selectors()}
-        due_to_close = time.time() + seconds
+        opened = time.time()
         started = last_change = time.monotonic()
         async with aclosing(cluster.watch(self.resource, self._namespace, seconds, **query)) as watch:
             async for changes in watch:
@@ -127,9 +128,9 @@ class Follower:
                 if len(good) < len(changes):
                     status = changes[len(good)]["object"]
                     raise Refused(status.get("code", 500), status)
-        # A watch that was cut short, or was still busy when it closed, may have had more changes waiting.
-        if time.monotonic() >= max(started + seconds, last_change + min(seconds, _QUIET_SECONDS)):
-            self._note_up_to_date(due_to_close)
+        # A busy watch may have had more changes waiting. One that a proxy cut short has at least caught up once.
+        if time.monotonic() >= last_change + min(seconds, _QUIET_SECONDS):
+            self._note_up_to_date(opened + (seconds if time.monotonic() >= started + seconds else 0))
         self._report(None)
         await asyncio.sleep(started + 1 - time.monotonic())  # A proxy may close every watch at once.
 
