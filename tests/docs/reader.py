@@ -31,6 +31,7 @@ PRINTS = {
     "phaseline verify": " 0 streams differ",
     "status emulator-5580": "nightly",
     "import export.ndjson.gz": "2 accepted",
+    "cat audit": "1 accepted",
     "import status.json": "0 rejected",
     "--at 2026-01-05T10:00:00.5Z": "Starting",
     "FORMAT CSVWithNames": '"Running"',

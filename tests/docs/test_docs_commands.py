@@ -17,6 +17,8 @@ from phaseline.process.ports import free_port
 from schemas.times import SECOND
 from tests.docs.reader import COLLECTING, FAILS_WITH, NOT_RUN, PRINTS, Reader, is_run
 from tests.support.inputs.events import START, at, core_event, emulator_event, plugin_event, unique
+from tests.support.inputs.pods import ended, pod
+from tests.support.inputs.wrappers import audited
 from tests.support.manual import MAKE_TARGETS, PAGES, ROOT, examples, shell_commands, subcommand
 from tests.support.running.servers import Kafka, Server, until, until_folded
 from tests.support.services.sage_api import record
@@ -37,6 +39,7 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("reader")
     (folder / "examples").symlink_to(ROOT / "examples")
     (folder / "export.ndjson.gz").write_bytes(gzip.compress(json.dumps(record(START, "queued")).encode()))
+    (folder / "audit.log").write_text(json.dumps(audited("get", pod(1, "Succeeded", [ended(2, 5)]))))
     (folder / "tables").mkdir()
     row = f"{at(1)},W1,sys.scheduler.status.plugin.queued,g,app"
     (folder / "tables/runs.csv").write_text(f"timestamp,vsn,event,goal_id,plugin_name\n{row}\n")
