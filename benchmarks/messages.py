@@ -13,12 +13,15 @@ from benchmarks import workload
 from benchmarks.figures import progress
 from schemas.records.base import Record
 from schemas.topics import Topics
+from schemas.versions import SCHEMAS
 from schemas.wire import framing
 
 ROOT = Path(__file__).parent.parent
 PARTITIONS = 8
 FRAMING_BYTES = 5
 _CHUNK = 1_000
+# The newest that release 0.1.0 reads, since it is given the same messages.
+_SCHEMAS = {SCHEMAS[number].topic: SCHEMAS[number] for number in (101, 202, 301, 401)}
 
 Message = tuple[str, int, str, bytes]  # topic, partition, key, value
 
@@ -33,7 +36,7 @@ def encoded(records: Iterable[Record]) -> Iterator[Message]:
     topics = Topics("", PARTITIONS)
     for record in records:
         stream = record.stream()
-        yield record.topic, topics.partition(stream), stream, framing.encode(record)
+        yield record.topic, topics.partition(stream), stream, framing.encode(record, schema=_SCHEMAS[record.topic])
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ class Workload:
 
     @property
     def name(self) -> str:
-        recipe = digest("benchmarks/workload.py", "schemas/avro/*")
+        recipe = digest("benchmarks/workload.py", "benchmarks/messages.py", "schemas/avro/*")
         return f"bench-{self.events}-{self.streams}-{round(self.deep * 100)}-{recipe}"
 
     def __str__(self) -> str:

@@ -54,9 +54,9 @@ FIXED_WRITERS: Mapping[str, Writers] = {
 }
 
 
-def encode(record: Record, schema_id: int | None = None) -> bytes:
-    """Frame a record in its topic's newest schema. `schema_id` is what a user's registry calls that."""
-    schema = NEWEST[record.topic]
+def encode(record: Record, schema_id: int | None = None, schema: Schema | None = None) -> bytes:
+    """Frame a record in a schema, by default its topic's newest. `schema_id` is what a user's registry calls that."""
+    schema = schema or NEWEST[record.topic]
     out = BytesIO()
     out.write(prefix(schema.id if schema_id is None else schema_id))
     schemaless_writer(out, schema.parsed, msgspec.to_builtins(record))

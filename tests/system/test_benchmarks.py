@@ -10,14 +10,16 @@ from types import SimpleNamespace
 import httpx
 import pytest
 
+from benchmarks import workload
 from benchmarks.bench import PHASELINE, RELEASE
 from benchmarks.draining import Reading, timed_span
 from benchmarks.figures import figure, percentile, ratio
 from benchmarks.kafka import without_keys
-from benchmarks.messages import PARTITIONS, ROOT
+from benchmarks.messages import PARTITIONS, ROOT, encoded
 from benchmarks.processes import Server, running
 from benchmarks.sides import taken
 from benchmarks.steps import Step, step
+from schemas.wire.framing import id_in
 
 
 def test_the_clock_leaves_out_start_up_and_the_wait_for_the_last_commit():
@@ -43,6 +45,10 @@ def test_a_server_that_has_run_for_hours_is_still_asked_whether_it_is_ready():
     process = SimpleNamespace(started=time.monotonic() - 10_000, check_running=lambda: None, log="log")
     asyncio.run(Server(process, 0, httpx.AsyncClient(base_url="http://server", transport=answers)).until_ready())
     assert statuses == []
+
+
+def test_the_workload_is_in_schemas_that_the_first_release_reads():
+    assert {id_in(value) for *_, value in encoded(workload.records(1000, 20))} == {101, 202, 301, 401}
 
 
 def test_messages_without_keys_leave_their_stream_s_partition():
