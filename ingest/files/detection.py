@@ -16,6 +16,7 @@ from ingest.sources.waggle import table_rows
 from ingest.sources.waggle import translate as waggle
 from schemas.errors import BadRecord
 from schemas.events import admit, check_text, to_json_object
+from schemas.records.emulator import DEFAULT_HOST
 from schemas.versions import NEWEST
 
 DEFAULT_CLUSTER = "default"
@@ -72,13 +73,13 @@ def _engine_status(value: Json, names: Names) -> Translated:
 
 
 def _workflow_history(value: Json, names: Names) -> Translated:
-    events = temporal.history_events(value, names.namespace, names.emulator_host or avdctl.DEFAULT_HOST)
+    events = temporal.history_events(value, names.namespace, names.emulator_host or DEFAULT_HOST)
     return [("emulator", fields) for fields in events]
 
 
 def _host_listing(value: Json, names: Names) -> Translated:
     taken = names.at if names.at is not None else names.saved or time.time_ns()
-    return [("emulator", avdctl.translate(value, names.emulator_host or avdctl.DEFAULT_HOST, taken))]
+    return [("emulator", avdctl.translate(value, names.emulator_host or DEFAULT_HOST, taken))]
 
 
 def _is_own_event(value: Json) -> bool:

@@ -4,11 +4,10 @@ from msgspec.structs import replace
 
 from lifecycles.emulator.cleanups import run_names, step_reached
 from lifecycles.emulator.machines import AVD, RECORDING, RUN
-from lifecycles.emulator.placement import DEFAULT_HOST
 from lifecycles.engine.model import Entity
 from lifecycles.engine.state_machine import Draft, stated
 from schemas.keys import entity_id
-from schemas.records.emulator import EmulatorRecord
+from schemas.records.emulator import DEFAULT_HOST, EmulatorRecord
 from schemas.times import MILLISECOND, format_time
 
 AVD_STATES = {

@@ -8,10 +8,9 @@ from lifecycles.emulator.host import KEPT_DEPARTURES, listed_at
 from lifecycles.emulator.machines import BOOTING
 from lifecycles.engine.model import Entity, Surroundings
 from schemas.keys import stream_key
-from schemas.records.emulator import HOST_LIFECYCLE, platform_of
+from schemas.records.emulator import DEFAULT_HOST, HOST_LIFECYCLE, platform_of
 from schemas.times import format_time, parse_time
 
-DEFAULT_HOST = "default"
 _DEFAULT_HOST_ID = stream_key(HOST_LIFECYCLE, DEFAULT_HOST)
 
 

@@ -10,6 +10,8 @@ from schemas.records.base import HEARTBEAT, SOURCE_LIFECYCLE, WATCH_GAP, Count, 
 HOST_LIFECYCLE = "host"
 # Hosts and namespaces share a topic, and both are often called `default`. This goes before a host's name as a subject.
 HOST_SUBJECT = "host:"
+# Runs and snapshots meet only if they name the same host.
+DEFAULT_HOST = "default"
 PLATFORMS = ("android", "ios")
 _LIFECYCLES = {  # by what comes before the dot in a type
     "host": HOST_LIFECYCLE,

@@ -8,8 +8,6 @@ from schemas.records.emulator import PLATFORMS, EmulatorRecord, platform_of
 from schemas.times import format_time
 
 SOURCE = "avdctl"
-# Runs and snapshots meet only if they name the same host.
-DEFAULT_HOST = "default"
 
 
 def is_listing(value: dict[str, Any]) -> bool:

@@ -9,11 +9,11 @@ from typing import Annotated
 
 import typer
 
-from ingest.sources.avdctl.translate import DEFAULT_HOST
 from phaseline.commands.collect.arguments import check_interval
 from phaseline.commands.collect.running import PositionDir, ToKafka, ToUrl, collector_settings, run_collector
 from phaseline.commands.shared.options import Prefix
 from schemas.errors import WrongCall
+from schemas.records.emulator import DEFAULT_HOST
 
 _KEY_VARIABLE = "TEMPORAL_API_KEY"  # as for Temporal's own command line
 _ADDRESS = re.compile(r"([\w.-]+|\[[0-9A-Fa-f:.]+\])(?::(\d{1,5}))?", re.ASCII)

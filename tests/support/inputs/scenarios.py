@@ -2,8 +2,8 @@
 
 import json
 
-from ingest.sources.avdctl.translate import DEFAULT_HOST
 from ingest.sources.temporal.translate import history_events, is_history
+from schemas.records.emulator import DEFAULT_HOST
 
 
 def namespace_of(scenario):
