@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from lifecycles.engine.model import clipped
-from lifecycles.kubernetes.snapshot import LOST, Version, is_asked_to_stop, moment, version_of
+from lifecycles.kubernetes.snapshot import LOST, Version, is_asked_to_stop, is_failure, moment, version_of
 from schemas.records.kubernetes import Container, KubernetesRecord
 from schemas.times import format_time
 
@@ -31,8 +31,7 @@ class Exit(Struct, frozen=True, array_like=True, gc=False):
 
     @property
     def failed(self) -> bool:
-        """Exit code 137 alone does not prove an OOM kill, and an OOM kill may have any code."""
-        return bool(self.exit_code) or self.reason == "OOMKilled"
+        return is_failure(self.exit_code, self.reason)
 
     def show(self) -> dict[str, Any]:
         return {"reason": self.reason, "exit_code": self.exit_code, "finished": shown_time(self.finished)}
@@ -118,6 +117,7 @@ def _with_exit(known: ContainerFacts, latest: Exit) -> ContainerFacts:
         return known
     else:
         known = replace(known, exits=known.exits + 1, counted=(*known.counted, latest.identity)[-_COUNTED_EXITS:])
+    # Exit code 137 alone does not prove an OOM kill, so only the reason counts.
     is_new_oom_kill = latest.reason == "OOMKilled" and not (same and same.reason == "OOMKilled")
     recent = [*(each for each in known.recent if each is not same), latest]
     recent.sort(key=lambda each: (each.seen, each.attempt, each.finished))

@@ -8,7 +8,7 @@ from lifecycles.findings.facts import Facts
 from lifecycles.findings.generic import crash_loop
 from lifecycles.findings.model import Limits, Suspicion
 from lifecycles.kubernetes.attempts import BACK_OFF, NOT_ITS_OWN
-from lifecycles.kubernetes.snapshot import moment
+from lifecycles.kubernetes.snapshot import is_failure, moment
 from schemas.times import MINUTE, SECOND
 
 GATED = "SchedulingGated"
@@ -26,10 +26,6 @@ def waiting(pod: Entity) -> tuple[str, int] | None:
     if pod.state == "scheduled":
         return None if pod.reason == GATED else (pod.state, max(pod.since, moment(pod.detail["ungated_at"])))
     return pod.state, pod.since
-
-
-def _failed(last: Shown) -> bool:
-    return bool(last["exit_code"]) or last["reason"] == "OOMKilled"
 
 
 def _is_looping(container: Shown, opened: int, limits: Limits) -> bool:
@@ -63,7 +59,7 @@ def _has_recovered(container: Shown, now: int, limits: Limits) -> bool:
     last = container["last_exit"]
     if container["running_since"]:
         return moment(container["running_since"]) + limits["recovery"] <= now
-    if _failed(last):
+    if is_failure(last["exit_code"], last["reason"]):
         return False
     return container["role"] == "init" or moment(last["finished"]) + limits["recovery"] <= now
 

@@ -65,6 +65,11 @@ def is_asked_to_stop(pod: KubernetesRecord) -> bool:
     return bool(pod.deletion_requested or disruption(pod))
 
 
+def is_failure(exit_code: int, reason: str) -> bool:
+    """Whether a container's exit is one. An OOM kill may have any code, even 0."""
+    return bool(exit_code) or reason == "OOMKilled"
+
+
 def _of_role(pod: KubernetesRecord, *roles: str) -> list[Container]:
     return [container for container in pod.containers if container.role in roles]
 
@@ -77,7 +82,7 @@ def _trouble(container: Container) -> str | None:
     now, prefix = container.current, "" if container.role == "app" else "Init:"
     if now and now.state == "waiting" and now.reason not in _NO_TROUBLE:
         return prefix + now.reason
-    if now and now.state == "terminated" and (now.exit_code or now.reason == "OOMKilled"):
+    if now and now.state == "terminated" and is_failure(now.exit_code, now.reason):
         return prefix + (now.reason or "Error")
     return None
 
