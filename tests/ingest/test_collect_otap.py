@@ -5,13 +5,10 @@ import json
 import random
 from contextlib import closing
 
-import httpx
 import pytest
 
 from ingest.sources.errors import NoAnswer
-from ingest.sources.otap.client import Admin
-from ingest.sources.otap.collector import Poller, collect
-from ingest.sources.otap.policies import health_policy
+from ingest.sources.otap.collector import collect
 from ingest.sources.otap.status import is_status, read_status
 from ingest.sources.otap.told import Told
 from ingest.sources.otap.translate import news, snapshot_events
@@ -28,51 +25,6 @@ from tests.support.services.otap_engine import Engine
 
 STOP = ["ShutdownRequested", "Drained"]
 HALF = {"ready_quorum": {"Percent": 50}}
-
-
-@pytest.fixture
-def otap():
-    with Engine().serve() as engine:
-        yield engine
-
-
-class Watch(MemorySink):
-    """Each poll is by a new collector, which knows only what the last one saved."""
-
-    def __init__(self, engine, file):
-        super().__init__()
-        self.engine, self.file = engine, file
-
-    def poll(self, times=1):
-        async def main():
-            with closing(Position(self.file)) as position:
-                async with httpx.AsyncClient(base_url=self.engine.url, verify=False) as http:
-                    poller = Poller("e", Admin(http), Outbox(self, position), 1)
-                    for _ in range(times):
-                        await poller.poll()
-
-        before = len(self.events())
-        asyncio.run(main())
-        return [event.record.type for event in self.events()[before:]]
-
-    @property
-    def history(self):
-        return self.folded()["pipeline.e.g.p"]
-
-    def cores(self):
-        return {core.fields["core"]: (core.state, core.fields["generation"]) for core in entities(self.history, "core")}
-
-    def phases(self):
-        moves = [move for each in self.history for move in each.effects.transitions]
-        return [move.state for move in moves if move.id == "pipeline.e.g.p"]
-
-
-@pytest.fixture
-def watch(otap, tmp_path):
-    watch = Watch(otap, tmp_path / "position")
-    yield watch
-    watch.crashes, otap.fails = False, {}
-    assert watch.poll(times=2) == [], "an idle poll sent something"
 
 
 @pytest.mark.parametrize("old", [False, True])
@@ -230,87 +182,6 @@ def test_an_engine_with_a_wrong_clock_is_not_believed(otap, watch):
     with pytest.raises(NoAnswer, match="clock"):
         watch.poll()
     otap.clock = 0
-
-
-def test_the_nearest_health_block_wins_whole_and_nothing_else_is_taken():
-    def scope(health, **more):
-        return {"policies": {"health": {**health, "note": "hunter2"}, "token": "hunter2"}, **more}
-
-    group = scope({"live_if": ["Running"]}, pipelines={"own": scope({}), "plain": {"policies": None}})
-    config = scope(HALF, groups={"g": group}, engine={"observability": {"pipeline": scope({"ready_if": []})}})
-    names = [("g", "own"), ("g", "plain"), ("other", "p"), ("system", "observability")]
-    found = [json.loads(health_policy(config, *each)) for each in names]
-    assert found == [{}, {"live_if": ["Running"]}, HALF, {"ready_if": []}]
-    assert health_policy([], "g", "p") == ""
-
-
-def policies(watch):
-    """Each pipeline's `ready_quorum`, or None for the default."""
-    states = {stream.rpartition(".")[2]: folded[-1].point.state for stream, folded in watch.folded().items()}
-    return {name: json.loads(state.policy or "{}").get("ready_quorum") for name, state in states.items()}
-
-
-def change_the_policy_live(otap):
-    otap.config["policies"] = {"health": {"ready_quorum": {"AtLeast": 1}}}
-    otap.begin_rollout(1)
-    otap.start(generation=1)
-    otap.active_generation = 1
-    otap.end_rollout()
-    otap.begin_rollout(0, "g:new")
-    otap.start(pipeline="g:new")
-    otap.end_rollout(pipeline="g:new")
-
-
-def test_the_policy_of_the_engines_start_holds_until_it_restarts(otap, watch):
-    otap.config["policies"] = {"health": HALF}
-    otap.start()
-    watch.poll()
-    change_the_policy_live(otap)
-    watch.poll()
-    assert policies(watch) == {"p": {"Percent": 50}, "new": None}
-    otap.restart()
-    otap.start()
-    otap.start(pipeline="g:new")
-    otap.fails["/api/v1/config"] = 500
-    assert "PolicyObserved" not in watch.poll()
-    otap.fails.clear()
-    watch.poll()
-    assert policies(watch) == {"p": {"AtLeast": 1}, "new": {"AtLeast": 1}}
-
-
-def test_a_collector_that_lost_its_position_does_not_replace_the_policy_of_the_start(otap, watch):
-    otap.config["policies"] = {"health": HALF}
-    otap.start()
-    watch.poll()
-    change_the_policy_live(otap)
-    watch.file.unlink()
-    watch.poll()
-    assert policies(watch) == {"p": {"Percent": 50}, "new": None}
-
-
-def test_a_restart_is_noticed_when_a_rollout_follows_it_before_the_next_poll(otap, watch):
-    def start_both():
-        otap.start()
-        otap.start(pipeline="system:observability")
-
-    start_both()
-    watch.poll()
-    change_the_policy_live(otap)
-    watch.poll()
-    otap.restart()
-    start_both()
-    del otap.instances["g:p", 0, 0]
-    change_the_policy_live(otap)
-    watch.poll()
-    assert policies(watch)["p"] == {"AtLeast": 1}
-
-
-def test_a_pipeline_that_is_launched_after_the_first_poll_has_its_policy(otap, watch):
-    otap.config["groups"] = {"g": {"pipelines": {"p": {"policies": {"health": {"ready_quorum": {"Percent": 200}}}}}}}
-    watch.poll()
-    otap.start()
-    watch.poll()
-    assert "Percent(200)" in anomalies(watch.history)[0]
 
 
 def test_after_any_changes_the_fold_of_what_was_sent_shows_what_the_engine_does():
