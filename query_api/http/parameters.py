@@ -22,7 +22,7 @@ TIME_HELP = "RFC 3339, epoch milliseconds, or an age such as -15m"
 At = Annotated[str | None, Query(description=f"As it was at this time. {TIME_HELP}")]
 NAMING_FIELD = "A naming field. Repeat it for either of several values"
 # All other parameters are filters, and a filter that is given twice means either value.
-_SINGLE = ("at", "from", "to", "limit", "cursor", "order", "live_quorum", "ready_quorum")
+_SINGLE = ("at", "from", "to", "step", "limit", "cursor", "order", "live_quorum", "ready_quorum")
 
 
 def described(parameters: Mapping[str, str]) -> dict[str, Any]:
@@ -50,9 +50,10 @@ def choose(parameter: str, values: Iterable[str], known: Collection[str]) -> lis
     return [name for name in dict.fromkeys(known) if name.lower() in asked]
 
 
-def read_time(name: str, text: str | None) -> int | None:
+def read_time(name: str, text: str | None, now: int | None = None) -> int | None:
+    """An age counts back from `now`, which is the clock's time unless it is given."""
     try:
-        return None if text is None else max(0, min(END_OF_TIME, parse_query_time(text, time.time_ns())))
+        return None if text is None else max(0, min(END_OF_TIME, parse_query_time(text, now or time.time_ns())))
     except ValueError as error:
         raise HTTPException(400, f"`{name}`: {error}; it takes {TIME_HELP}") from None
 
