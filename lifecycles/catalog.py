@@ -3,34 +3,23 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.resources.abc import Traversable
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import msgspec
 
-from lifecycles.builtin.heartbeats import SOURCE, Standing
-from lifecycles.builtin.retirement import RETIREMENT, Retirements
+from lifecycles.builtin.heartbeats import SOURCE
+from lifecycles.builtin.retirement import RETIREMENT
 from lifecycles.engine import fold
 from lifecycles.engine.model import Entity, Lifecycle
 from lifecycles.engine.selection import Selection
 from lifecycles.findings.facts import Facts
 from lifecycles.findings.generic import generic_rules
 from lifecycles.findings.model import Enabled, Lookup, Rule
+from lifecycles.verdicts.judge import Judge
 from schemas.arrival import arrived
 from schemas.events import Event, from_stored
 from schemas.keys import lifecycle_name, stream_key
 from schemas.versions import EventSchema
-
-
-class Judge(Protocol):
-    """Gives probe verdicts to the entity that a stream is named for."""
-
-    further_fields: Mapping[str, Any]  # the types of what `judged` adds beside `live`, `ready` and `stale`
-
-    def judged(self, stream: str, state: Any, standing: Standing, retirements: Retirements) -> Entity | None:
-        """The entity with its verdicts among its fields, or None if the stream has reported none yet."""
-
-    def is_active(self, stream: str, state: Any, retirements: Retirements) -> bool:
-        """Whether anything is left of it to judge."""
 
 
 class Column(NamedTuple):
@@ -59,7 +48,7 @@ class Domain:
 
     schema: EventSchema  # the topic's newest
     lifecycles: Sequence[Lifecycle[Any, Any]]
-    judges: Mapping[str, Judge] = field(default_factory=dict)
+    judges: Mapping[str, Judge[Any]] = field(default_factory=dict)
     # For a timeline: other entities that tell the same story, and the ids of others whose events bear on it.
     links: Mapping[str, Callable[[Entity], Selection | None]] = field(default_factory=dict)
     aliases: Mapping[str, Callable[[Entity], list[str]]] = field(default_factory=dict)

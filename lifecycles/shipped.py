@@ -6,8 +6,8 @@ from lifecycles.catalog import Catalog, Domain
 from lifecycles.emulator.domain import EMULATORS
 from lifecycles.kubernetes.domain import KUBERNETES
 from lifecycles.pipeline.domain import pipelines
-from lifecycles.pipeline.policy import Policy
 from lifecycles.plugin.domain import PLUGINS
+from lifecycles.verdicts.policy import Policy
 
 
 def shipped_domains(policies: Sequence[Policy] = ()) -> list[Domain]:

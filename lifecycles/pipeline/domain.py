@@ -5,8 +5,8 @@ from importlib.resources import files
 
 from lifecycles.catalog import Column, Domain
 from lifecycles.pipeline.lifecycle import PIPELINE
-from lifecycles.pipeline.policy import Policy
 from lifecycles.pipeline.verdicts import PipelineJudge
+from lifecycles.verdicts.policy import Policy
 from schemas.versions import NEWEST
 
 _EVENT_COLUMNS = [

@@ -12,8 +12,9 @@ from pydantic import BeforeValidator, Field, PlainValidator, SecretStr, field_va
 from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
 
 from lifecycles.findings.config import read_findings
-from lifecycles.pipeline.policy import DEFAULT_POLICY, Policy
+from lifecycles.pipeline.policy import DEFAULT_POLICY
 from lifecycles.shipped import SHIPPED
+from lifecycles.verdicts.policy import Policy
 from phaseline.process.logs import LogFormat
 from phaseline.settings.sources import PREFIX, Variables
 from query_api.access.settings import AccessSettings

@@ -8,10 +8,10 @@ from msgspec import Meta
 
 from lifecycles.builtin.heartbeats import Contact, Standing
 from lifecycles.pipeline.lifecycle import PIPELINE
-from lifecycles.pipeline.policy import Origin
-from lifecycles.pipeline.probes import Probe
 from lifecycles.pipeline.state import NAMES, Pipeline, core_entity
-from lifecycles.pipeline.verdicts import RETIRED, PipelineJudge, verdict_of
+from lifecycles.pipeline.verdicts import PipelineJudge
+from lifecycles.verdicts.policy import Origin, Probe
+from lifecycles.verdicts.verdict import RETIRED
 from query_api.http.responses import show_entity, show_with_retirement
 from query_api.state.freshness import Freshness, FreshnessBody
 from query_api.state.live_view import LiveView
@@ -119,10 +119,11 @@ class Verdicts:
     ) -> PipelineVerdict:
         policy, origin = self._judge.policy(stream, pipeline)
         policy = policy.overridden(overrides) if overrides else policy
-        verdict = verdict_of(stream, pipeline, policy, probe, contact, self.view.retirements)
-        rule = Rule(phases=verdict.phases, quorum=str(verdict.quorum), policy=origin)
+        verdict = self._judge.verdict(stream, pipeline, policy, probe, contact, self.view.retirements)
+        rule = Rule(phases=verdict.states, quorum=str(verdict.quorum), policy=origin)
         if overridden := sorted(name for name in overrides if name.startswith(probe.removesuffix("z"))):
             rule["overridden"] = overridden
+        by_id = {each.id: each for each in PIPELINE.entities(stream, pipeline)} if verdict.failing else {}
         counts = Counts(
             matching=verdict.matching, required=verdict.required, active=verdict.active, unheard=verdict.unheard
         )
@@ -136,7 +137,7 @@ class Verdicts:
             "message": verdict.message,
             "rule": rule,
             "counts": counts,
-            "failing": [show_entity(core_entity(stream, core)) for core in verdict.failing],
+            "failing": [show_entity(by_id[member]) for member in verdict.failing],
         }
 
     def of_pipeline(self, stream: str, pipeline: Pipeline, probe: Probe, overrides: Mapping[str, str]) -> Verdict:

@@ -9,8 +9,8 @@ from history.read.alternatives import Values, key_parts_of, selection_of
 from lifecycles.engine.selection import Selection
 from lifecycles.pipeline.lifecycle import PIPELINE
 from lifecycles.pipeline.policy import DEFAULT_POLICY
-from lifecycles.pipeline.probes import Probe
 from lifecycles.pipeline.state import NAMES, Pipeline
+from lifecycles.verdicts.policy import Probe
 from query_api.http.parameters import TIME_HELP, At, check_parameters, described, given, read_time
 from query_api.http.path_names import PathName
 from query_api.http.responses import json_response

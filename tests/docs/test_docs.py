@@ -8,7 +8,7 @@ from functools import cache
 
 import pytest
 
-from lifecycles.pipeline.policy import Policy
+from lifecycles.pipeline.policy import DEFAULT_POLICY
 from phaseline.settings.loading import SECRETS, load_settings
 from phaseline.settings.model import Settings
 from schemas.records.base import Record
@@ -132,7 +132,7 @@ def test_every_command_and_make_target_is_documented():
 def test_no_setting_or_name_is_made_up(page):
     variables = {name.lower() for name in re.findall(r"\bPHASELINE_(\w+)", text_of(page))}
     assert variables - SETTINGS - VARIABLES_THAT_ARE_NO_SETTING == set()
-    assert tabled_settings(page) - SETTINGS - set(Policy.__annotations__) == set()
+    assert tabled_settings(page) - SETTINGS - set(DEFAULT_POLICY.terms.settings) == set()
     # tests/query_api/test_metrics.py compares the metrics with a real scrape.
     names = {span for span in code_spans(page) if re.fullmatch(r"(?!phaseline_)[a-z]+(_[a-z]+)+", span)}
     aliases = set(re.findall(r"\bAS (\w+)", "".join(examples(page, "sql"))))

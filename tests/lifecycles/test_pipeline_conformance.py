@@ -5,8 +5,9 @@ import pytest
 from lifecycles.pipeline.aggregate import aggregate
 from lifecycles.pipeline.machine import step
 from lifecycles.pipeline.policy import DEFAULT_POLICY
-from lifecycles.pipeline.probes import judge
 from lifecycles.pipeline.state import Pipeline
+from lifecycles.pipeline.verdicts import PipelineJudge
+from lifecycles.verdicts.policy import PROBES
 from tests.support.inputs.events import core_event, entities, fold
 from tests.support.inputs.vectors import as_step, expected_steps, status_of
 
@@ -58,5 +59,7 @@ def test_probes(vectors):
         ]
         pipeline = fold(*events)[-1].point.state if events else Pipeline()
         policy = DEFAULT_POLICY.overridden(row["policy"])
-        verdicts = [judge(pipeline, policy, probe).passed for probe in ("livez", "readyz")]
+        verdicts = [
+            PipelineJudge().verdict("pipeline.e.g.p", pipeline, policy, probe, "good", {}).passed for probe in PROBES
+        ]
         assert verdicts == [row["live"], row["ready"]], row

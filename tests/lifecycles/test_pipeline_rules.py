@@ -1,14 +1,16 @@
 import pytest
 
-from lifecycles.engine.quorum import parse_quorum
 from lifecycles.pipeline import cores
 from lifecycles.pipeline.aggregate import aggregate
 from lifecycles.pipeline.machine import Status
-from lifecycles.pipeline.policy import DEFAULT_POLICY, policy_for
-from lifecycles.pipeline.probes import entity_under, judge, pipeline_conditions
+from lifecycles.pipeline.policy import DEFAULT_POLICY
+from lifecycles.pipeline.state import Pipeline
+from lifecycles.pipeline.verdicts import PipelineJudge
+from lifecycles.verdicts.quorum import parse_quorum
 from tests.support.inputs.events import START, anomalies, core_event, entities, fold
 
 UP = ["Admitted", "Ready"]
+JUDGE, STREAM = PipelineJudge(), "pipeline.e.g.p"
 
 
 def life(*types, start=0, **fields):
@@ -128,9 +130,9 @@ def test_unheard_cores_count_as_pending():
     [by_event] = entities(fold(*life(*UP, expected_cores=3)), "pipeline")
     policy = DEFAULT_POLICY.overridden({"expected_cores": 3})
     state = fold(*life(*UP))[-1].point.state
-    for pipeline in (by_event, entity_under("pipeline.e.g.p", state, policy)):
+    for pipeline in (by_event, JUDGE.subject(STREAM, state, policy)):
         assert (pipeline.state, pipeline.detail) == ("RunningDegraded", {"running": 1, "total_active": 3})
-    verdict = judge(state, policy, "readyz")
+    verdict = JUDGE.verdict(STREAM, state, policy, "readyz", "good", {})
     assert (verdict.passed, verdict.matching, verdict.unheard) == (False, 1, 2)
 
 
@@ -175,7 +177,14 @@ def test_quorums(quorum, active, required):
 
 
 @pytest.mark.parametrize(
-    "values", [{"ready_quorum": "Percent(101)"}, {"live_quorum": "most"}, {"ready_if": ["Up"]}, {"redy_if": []}]
+    "values",
+    [
+        {"ready_quorum": "Percent(101)"},
+        {"live_quorum": "most"},
+        {"ready_if": ["Up"]},
+        {"redy_if": []},
+        *({"objective": each} for each in (0, 100, "high", True, float("nan"))),
+    ],
 )
 def test_a_bad_policy_names_the_setting(values):
     with pytest.raises(ValueError, match=next(iter(values))):
@@ -186,17 +195,18 @@ def test_the_first_matching_policy_applies_whole():
     first = DEFAULT_POLICY.overridden({"group": "log*", "core_probe": {"ready_if": ["Running"]}})
     second = DEFAULT_POLICY.overridden({"engine": "edge", "ready_quorum": "AtLeast(1)"})
     assert first.ready_if == ("Running",)
-    found = [policy_for([first, second], [*names, "p"]) for names in (("edge", "logs"), ("edge", "x"), ("y", "x"))]
+    judge = PipelineJudge([first, second])
+    found = [judge.policy(f"pipeline.{names}.p", Pipeline()) for names in ("edge.logs", "edge.x", "y.x")]
     assert found == [(first, "config"), (second, "config"), (DEFAULT_POLICY, "default")]
 
 
 def test_the_engines_policy_outlives_other_events_and_yields_to_a_configured_one():
     observed = core_event(0, "PolicyObserved", core=None, policy='{"ready_quorum": {"Percent": 50}}')
     events = [observed, core_event(1, "GenerationSelected", core=None), *life(*UP, start=2)]
-    own = fold(*events)[-1].point.state.policy
-    policy, origin = policy_for([], ["e", "g", "p"], own)
+    state = fold(*events)[-1].point.state
+    policy, origin = JUDGE.policy(STREAM, state)
     assert (str(policy.ready_quorum), origin) == ("Percent(50)", "engine")
-    assert policy_for([DEFAULT_POLICY], ["e", "g", "p"], own) == (DEFAULT_POLICY, "config")
+    assert PipelineJudge([DEFAULT_POLICY]).policy(STREAM, state) == (DEFAULT_POLICY, "config")
     assert fold(*events, core_event(9, "InstanceGone", core=None))[-1].point.state.policy == ""
 
 
@@ -218,7 +228,8 @@ def test_a_pipelines_accepted_condition_copies_the_latest_refusal():
     state = fold(*life(*UP), core_event(5, "AdmissionError", core=1), core_event(6, "StartRequested", core=2))[
         -1
     ].point.state
-    accepted, ready = pipeline_conditions(state, judge(state, DEFAULT_POLICY, "readyz"))
+    readiness = JUDGE.verdict(STREAM, state, DEFAULT_POLICY, "readyz", "good", {})
+    accepted, ready = JUDGE.further(state, readiness)["conditions"]
     assert (accepted["status"], accepted["reason"]) == ("False", "StartRequested")
     assert (ready["status"], ready["reason"]) == ("False", "QuorumNotMet")
 

@@ -10,7 +10,8 @@ from msgspec import Struct
 
 from ingest.json_values import at
 from ingest.sources.otap.status import PolledPipeline, Snapshot
-from lifecycles.pipeline.policy import MAX_POLICY_LENGTH, PROBE_SETTINGS
+from lifecycles.pipeline.policy import MAX_POLICY_LENGTH
+from lifecycles.verdicts.policy import PROBE_SETTINGS
 
 
 class Policies(Struct, frozen=True):

@@ -17,7 +17,7 @@ class Quorum:
         return "All" if self.kind == "All" else f"{self.kind}({self.amount})"
 
     def required(self, active: int) -> int:
-        """With no active core, only AtLeast(0) can be met."""
+        """With no active member, only AtLeast(0) can be met."""
         if self.kind == "AtLeast":
             return self.amount
         if not active:

@@ -1,0 +1,1 @@
+"""Verdicts: whether something is live and ready, by a policy on the states of its members."""

@@ -1,0 +1,78 @@
+"""What a kind supplies to get probes, verdict history and availability."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, Generic, TypeVar
+
+from msgspec.structs import replace
+
+from lifecycles.builtin.heartbeats import Contact, Standing
+from lifecycles.builtin.retirement import Retirements
+from lifecycles.engine.model import Entity
+from lifecycles.verdicts.policy import Origin, Policy, Probe, first_covering
+from lifecycles.verdicts.verdict import Census, Verdict, on_members
+from schemas.keys import stream_names
+
+S = TypeVar("S")
+
+
+class Judge(ABC, Generic[S]):
+    """Gives verdicts to a stream's subject, which is the entity that has the stream's key as its id."""
+
+    further_fields: Mapping[str, Any] = MappingProxyType({})  # the types of what `further` gives
+
+    def __init__(self, default: Policy, policies: Sequence[Policy] = ()) -> None:
+        self.default, self.policies, self.terms = default, policies, default.terms
+
+    @abstractmethod
+    def has_subject(self, state: S) -> bool:
+        """False while there is nothing to judge. Only `policy` may then be asked about that state."""
+
+    @abstractmethod
+    def subject(self, stream: str, state: S, policy: Policy) -> Entity:
+        """The entity that is judged, without its verdicts."""
+
+    @abstractmethod
+    def census(self, stream: str, state: S, policy: Policy) -> Census:
+        """The members, in the order in which failing ones are listed. A subject may be its own sole member."""
+
+    def policy(self, stream: str, state: S) -> tuple[Policy, Origin]:
+        """The first configured policy that covers the subject applies whole."""
+        configured = self.configured(stream)
+        return (configured, "config") if configured else (self.default, "default")
+
+    def further(self, state: S, readiness: Verdict) -> Mapping[str, Any]:
+        """What else the subject shows beside its verdicts."""
+        return {}
+
+    def verdict(
+        self, stream: str, state: S, policy: Policy, probe: Probe, contact: Contact, retirements: Retirements
+    ) -> Verdict:
+        """A kind that knows its members only by number overrides this, with `on_tally`."""
+        return on_members(stream, self.census(stream, state, policy), policy, probe, contact, retirements)
+
+    def configured(self, stream: str) -> Policy | None:
+        return first_covering(self.policies, stream_names(stream)) if self.policies else None
+
+    def judged(self, stream: str, state: S, standing: Standing, retirements: Retirements) -> Entity | None:
+        """The subject with its verdicts among its fields, or None if the stream has none."""
+        if not self.has_subject(state):
+            return None
+        policy, _ = self.policy(stream, state)
+        entity = self.subject(stream, state, policy)
+        readiness = self.verdict(stream, state, policy, "readyz", standing.contact, retirements)
+        fields = {
+            **entity.fields,
+            "live": self.verdict(stream, state, policy, "livez", standing.contact, retirements).passed,
+            "ready": readiness.passed,
+            "stale": standing.stale,
+            **self.further(state, readiness),
+        }
+        return replace(entity, fields=fields)
+
+    def is_active(self, stream: str, state: S, retirements: Retirements) -> bool:
+        """Whether it has or expects a member that is neither gone nor retired."""
+        if not self.has_subject(state):
+            return False
+        return self.verdict(stream, state, self.policy(stream, state)[0], "livez", "good", retirements).active > 0

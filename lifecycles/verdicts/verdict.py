@@ -1,0 +1,99 @@
+"""One probe's verdict on a group of members, under lost contact and retirements."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from lifecycles.builtin.heartbeats import Contact
+from lifecycles.builtin.retirement import Retirements, covering
+from lifecycles.verdicts.policy import Policy, Probe
+from lifecycles.verdicts.quorum import Quorum
+
+RETIRED = "Retired"  # a verdict's reason
+LOST_CONTACT = {
+    "unreachable": ("Unreachable", "cannot be reached"),
+    "silent": ("Silent", "has stopped sending heartbeats"),
+}
+
+
+class Member(Struct, frozen=True, array_like=True, gc=False):
+    id: str
+    state: str
+    since: int  # its last sign of life, which undoes an earlier retirement
+    gone: bool = False  # it is not counted
+
+
+class Census(Struct, frozen=True, array_like=True, gc=False):
+    """All that a verdict needs of a stream's state."""
+
+    since: int  # of the whole
+    members: Sequence[Member]
+    unheard: int = 0  # further members that are expected
+    unheard_state: str = ""  # what those count as
+
+
+class Tally(NamedTuple):
+    matching: int
+    active: int
+    unheard: int = 0
+    failing: Sequence[str] = ()  # the ids of members
+
+
+class Verdict(Struct, frozen=True):
+    passed: bool
+    reason: str
+    message: str
+    states: Sequence[str]
+    quorum: Quorum
+    matching: int
+    required: int
+    active: int  # With none, the subject is deleted or retired. Roll-ups and availability leave it out
+    unheard: int
+    failing: Sequence[str]  # the ids of members
+
+
+def titled(word: str) -> str:
+    """A word as part of a reason: `ci_job` gives `CiJob`."""
+    return word.title().replace("_", "")
+
+
+def on_tally(tally: Tally, policy: Policy, probe: Probe, contact: Contact = "good") -> Verdict:
+    """The verdict on members that have been counted."""
+    (states, quorum), member, owner = policy.rule(probe), policy.terms.member, policy.terms.names[0]
+    matching, active, unheard, failing = tally
+    required = quorum.required(active)
+    passed = matching >= required and (active > 0 or probe == "livez")
+    reason = "QuorumMet" if passed else "QuorumNotMet"
+    message = f"{matching} of {active} active {member}s are {' or '.join(states)}; {quorum} needs {required}"
+    if not active and not passed:
+        reason, message = f"NoActive{titled(member)}s", f"every {member} is deleted"
+    elif probe == "readyz" and contact in LOST_CONTACT:
+        # Liveness keeps its last verdict: losing sight of something is no reason to restart it.
+        how, lost = LOST_CONTACT[contact]
+        passed, reason, message = False, titled(owner) + how, f"the {owner} {lost}; when last seen, {message}"
+    return Verdict(passed, reason, message, states, quorum, matching, required, active, unheard, failing)
+
+
+def on_members(
+    stream: str, census: Census, policy: Policy, probe: Probe, contact: Contact, retirements: Retirements
+) -> Verdict:
+    """The verdict in which retired members are neither counted nor expected.
+
+    What is retired is not ready, but passes for live: nobody should restart it.
+    """
+    states, left = policy.rule(probe)[0], census.members
+    if retirements:
+        left = [member for member in left if not covering(retirements, member.id, member.since)]
+    whole = None if left else covering(retirements, stream, census.since)
+    heard, unheard = [member for member in left if not member.gone], 0 if whole else census.unheard
+    failing = [member.id for member in heard if member.state not in states]
+    matching = len(heard) - len(failing) + (unheard if census.unheard_state in states else 0)
+    verdict = on_tally(Tally(matching, len(heard) + unheard, unheard, failing), policy, probe, contact)
+    if whole or (len(left) < len(census.members) and not verdict.active):
+        each = f"every {policy.terms.member} is {'deleted or ' * bool(left)}retired"
+        why = f"it is retired: {whole.reason}" if whole else each
+        required = 0 if probe == "livez" else verdict.required
+        return replace(verdict, passed=probe == "livez", reason=RETIRED, message=why, required=required)
+    return verdict
