@@ -22,7 +22,7 @@ TIME_HELP = "RFC 3339, epoch milliseconds, or an age such as -15m"
 At = Annotated[str | None, Query(description=f"As it was at this time. {TIME_HELP}")]
 NAMING_FIELD = "A naming field. Repeat it for either of several values"
 # All other parameters are filters, and a filter that is given twice means either value.
-_SINGLE = ("at", "from", "to", "step", "limit", "cursor", "order", "live_quorum", "ready_quorum")
+_SINGLE = ("at", "from", "to", "limit", "cursor", "order", "live_quorum", "ready_quorum")
 
 
 def described(parameters: Mapping[str, str]) -> dict[str, Any]:

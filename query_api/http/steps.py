@@ -3,16 +3,28 @@
 import re
 from typing import Annotated, NamedTuple
 
-from fastapi import HTTPException, Query
+from fastapi import Depends, HTTPException, Query, Request
 
 from query_api.http.parameters import read_time
 from schemas.times import UNITS
 
 MAX_STEPS = 10_000
 STEP_HELP = "a length of time such as 30s, 15m, 1h or 1d"
-Step = Annotated[str | None, Query(description=f"Gives a row for each step from `from` on. It is {STEP_HELP}")]
 
 _PART = re.compile(r"(\d{1,9})([smhd])", re.ASCII)
+
+
+async def _one_step(
+    request: Request,
+    step: Annotated[str | None, Query(description=f"A row for each step from `from` on: {STEP_HELP}")] = None,
+) -> str | None:
+    # On other routes `step` can be a naming field, which may be given twice.
+    if len(set(request.query_params.getlist("step"))) > 1:
+        raise HTTPException(400, "`step` is given more than once, and takes only one value")
+    return step
+
+
+Step = Annotated[str | None, Depends(_one_step)]
 
 
 class Steps(NamedTuple):
