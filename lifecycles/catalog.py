@@ -9,12 +9,14 @@ import msgspec
 
 from lifecycles.builtin.heartbeats import SOURCE
 from lifecycles.builtin.retirement import RETIREMENT
+from lifecycles.builtin.silences import SILENCES
 from lifecycles.engine import fold
 from lifecycles.engine.model import Entity, Lifecycle
 from lifecycles.engine.selection import Selection
 from lifecycles.findings.facts import Facts
 from lifecycles.findings.generic import generic_rules
 from lifecycles.findings.model import Enabled, Lookup, Rule
+from lifecycles.findings.names import Naming
 from lifecycles.verdicts.judge import Judge
 from schemas.arrival import arrived
 from schemas.events import Event, from_stored
@@ -63,13 +65,14 @@ class Domain:
 
 
 class Catalog:
-    """Some domains, with the heartbeats, retirements and generic findings that all domains get."""
+    """Some domains, with the heartbeats, retirements, silences and generic findings that all domains get."""
 
     def __init__(self, domains: Sequence[Domain]) -> None:
         self.domains = domains
         self.schemas = {domain.schema.topic: domain.schema for domain in domains}
         lifecycles: list[Lifecycle[Any, Any]] = [each for domain in domains for each in domain.lifecycles]
-        self.lifecycles = {each.name: each for each in (*lifecycles, SOURCE, RETIREMENT)}
+        self.lifecycles = {each.name: each for each in (*lifecycles, SOURCE, RETIREMENT, SILENCES)}
+        self.naming = Naming(self.lifecycles.values())
         self.kinds = {kind.name: (each, kind) for each in self.lifecycles.values() for kind in each.kinds}
         self.judges = {kind: judge for domain in domains for kind, judge in domain.judges.items()}
         self.links = {kind: link for domain in domains for kind, link in domain.links.items()}

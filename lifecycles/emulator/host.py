@@ -79,7 +79,15 @@ HOSTS = Lifecycle(
     name=HOST_LIFECYCLE,
     names=("host",),
     topic="emulator",
-    kinds=[Kind(HOST.kind, "hosts", [*HOST.sources], self_reporting=SelfReporting(_known_until, _snapshot_fault))],
+    kinds=[
+        Kind(
+            HOST.kind,
+            "hosts",
+            [*HOST.sources],
+            routed_by=["host"],
+            self_reporting=SelfReporting(_known_until, _snapshot_fault),
+        )
+    ],
     initial=Entities(),
     ranks={},
     apply=_apply,

@@ -176,13 +176,15 @@ POOLS = Lifecycle(
     names=("namespace", "workflow_id"),
     topic="emulator",
     kinds=[
-        Kind(POOL.kind, "pools", [*POOL.sources]),
+        Kind(POOL.kind, "pools", [*POOL.sources], routed_by=["namespace", "pool"], synonyms={"pool": "workflow_id"}),
         Kind(
             LEASE.kind,
             "leases",
             [*LEASE.sources],
             ["lease", "holder_namespace", "holder_workflow_id", "holder_run_id"],
             listed_from_history=True,
+            routed_by=["namespace", "pool"],
+            synonyms={"pool": "workflow_id"},
             found_by=["holder_workflow_id", "holder_run_id"],
             join=_with_overdue,
         ),

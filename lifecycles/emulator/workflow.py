@@ -170,7 +170,8 @@ def _apply(stream: str, before: Entities, record: EmulatorRecord) -> tuple[Entit
 
 
 def _kind(name: str, route: str, states: list[str], fields: list[str], **more: Any) -> Kind:
-    return Kind(name, route, states, ["run_id", *fields], listed_from_history=True, **more)
+    routed_by = ["namespace", *(each for each in fields if each in ("pipeline", "host"))]
+    return Kind(name, route, states, ["run_id", *fields], listed_from_history=True, routed_by=routed_by, **more)
 
 
 _RUNS = _kind(

@@ -146,6 +146,8 @@ class Kind:
     unsettled_states: Sequence[str] = ()  # closed, and still waiting for someone
     stuck_after: Mapping[str, int] = field(default_factory=dict)  # nanoseconds, for states that end by themselves
     called_by: Sequence[str] = ()  # the fields that name it in a message, if its id would say too little
+    routed_by: Sequence[str] = ()  # the names by which alerts on it are routed. They are labels, so none is an id
+    synonyms: Mapping[str, str] = field(default_factory=dict)  # further names that its findings give to its fields
     found_by: Sequence[str] = ()  # the fields by which other streams' entities look for it. History indexes them
     join: Callable[[Entity, Surroundings], Entity] | None = None  # adds what its own stream cannot know
     joined_states: Sequence[str] = ()  # all that the join can give an entity instead of its own, if they are few

@@ -191,6 +191,7 @@ POD = Lifecycle(
             stuck_after={"scheduled": 30 * MINUTE, "initializing": 60 * MINUTE, "terminating": 10 * MINUTE},
             waiting=waiting,
             lingers=lambda pod: pod.detail["held"],
+            routed_by=["cluster", "namespace", "node", "plugin"],
             found_by=["run"],
             called_by=["cluster", "namespace", "name"],
         )

@@ -131,9 +131,15 @@ PIPELINE = Lifecycle(
     names=NAMES,
     topic="pipeline",
     kinds=[
-        Kind("pipeline", "pipelines", AGGREGATED_PHASES),
+        Kind("pipeline", "pipelines", AGGREGATED_PHASES, routed_by=["engine", "pipeline"]),
         Kind(
-            "core", "cores", machine.PHASES, fields=[*_CORE_FIELDS], field_types=_CORE_FIELDS, stuck_after=_STUCK_AFTER
+            "core",
+            "cores",
+            machine.PHASES,
+            fields=[*_CORE_FIELDS],
+            field_types=_CORE_FIELDS,
+            stuck_after=_STUCK_AFTER,
+            routed_by=["engine", "pipeline"],
         ),
     ],
     initial=Pipeline(),

@@ -87,7 +87,16 @@ SCHEDULER = Lifecycle(
     names=("node",),
     topic="plugin",
     # Findings need the goals that have ended, to know which plugins went with them.
-    kinds=[Kind("goal", "goals", [ACTIVE, REMOVED, REPLACED], ["goal", "name"], unsettled_states=[REMOVED, REPLACED])],
+    kinds=[
+        Kind(
+            "goal",
+            "goals",
+            [ACTIVE, REMOVED, REPLACED],
+            ["goal", "name"],
+            unsettled_states=[REMOVED, REPLACED],
+            routed_by=["node"],
+        )
+    ],
     initial=Scheduler(),
     ranks=ranked(GOAL_TYPES),
     apply=_apply,

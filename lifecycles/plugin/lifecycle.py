@@ -220,13 +220,22 @@ PLUGIN = Lifecycle(
     names=NAMES,
     topic="plugin",
     kinds=[
-        Kind("plugin", "plugins", ["inactive", *OPEN_STATES], ["job"], open_while_evicted=True, join=plugin_under_goal),
+        Kind(
+            "plugin",
+            "plugins",
+            ["inactive", *OPEN_STATES],
+            ["job"],
+            open_while_evicted=True,
+            join=plugin_under_goal,
+            routed_by=["node", "plugin"],
+        ),
         Kind(
             "plugin_run",
             "plugin-runs",
             [*ORDER, "unknown", CANCELLED],
             fields=["run", "job"],
             listed_from_history=True,
+            routed_by=["node", "plugin"],
             found_by=["run"],
             stuck_after=_STUCK_AFTER,
             join=run_under_goal,

@@ -3,15 +3,16 @@
 from typing import Any, Literal, NotRequired, TypedDict, get_origin, get_type_hints
 
 from lifecycles.builtin.retirement import Retired
+from lifecycles.builtin.silences import SilenceBody
 from lifecycles.catalog import Catalog
 from query_api.change_feed.routes import EVENT_ENDINGS, FreshnessEvent
 from query_api.http.responses import EntityBody, Page, Problem
 from query_api.routes import pipeline_verdicts as verdicts
-from query_api.routes.findings import FindingBody
 from query_api.routes.intervals import IntervalBody
 from query_api.routes.pods import BesideThePod
 from query_api.routes.refolds import Refold
 from query_api.routes.timeline import TimelineEvent
+from query_api.state.findings import FindingBody
 from schemas.bodies import Receipt
 from schemas.dead_letters import DeadLetterBody
 
@@ -59,6 +60,8 @@ class Answers:
             naming, added = {**dict.fromkeys(lifecycle.names, str | None), **naming, **own}, added | read
         any_kind = {"kind": _one_of(catalog.kinds), **_optional(naming)}
         entities = _list_of(_body("Entity", EntityBody, **any_kind, **_optional(added)))
+        of_findings = _optional(dict.fromkeys(sorted(catalog.naming.every_name), str) | naming)
+        finding = _body("Finding", FindingBody, rule=_one_of(catalog.rules), **of_findings)
 
         of_one = _body("PipelineVerdict", verdicts.PipelineVerdict, failing=entities)
         self.verdict = _body("Verdict", verdicts.Verdict, failing=entities)
@@ -77,7 +80,8 @@ class Answers:
             "pods/{cluster}/{namespace}/{name}": [_body("PodByName", self.entities["pod"], BesideThePod)],
             "timeline": [_page_of(TimelineEvent, entities=entities)],
             "intervals": [_page_of(_body("Interval", IntervalBody, **any_kind))],
-            "findings": [_page_of(_body("Finding", FindingBody, rule=_one_of(catalog.rules)))],
+            "findings": [_page_of(finding)],
+            "silences": [_page_of(_body("Silence", SilenceBody))],
             "refolds": [_page_of(Refold)],
             "dead-letters": [_page_of(DeadLetterBody)],
         }

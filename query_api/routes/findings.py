@@ -1,95 +1,77 @@
-"""What looks wrong, now or at a time in the past."""
+"""What looks wrong, and what has been silenced, now or at a time in the past."""
 
-from dataclasses import replace
-from typing import Annotated, Any, TypedDict
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
-from msgspec import Meta
 
-from lifecycles.engine.model import Entity
-from lifecycles.findings.evaluation import evaluate
-from lifecycles.findings.model import Enabled, Finding
+from history.read.past import refuse_forgotten
+from lifecycles.findings.model import Enabled
 from query_api.event_loop import from_history
 from query_api.http.parameters import (
     DEFAULT_LIMIT,
+    NAMING_FIELD,
     At,
     Limit,
     Several,
     check_parameters,
     choose,
+    described,
+    given,
     read_cursor,
     read_time,
 )
 from query_api.http.responses import page
-from query_api.state.evidence import gather
+from query_api.state.findings import findings, silences
 from query_api.state.reader import Reader
-from schemas.bodies import Id, Time
-from schemas.times import format_time
-
-_MAX_CITED = 100
-
-
-class FindingBody(TypedDict):
-    rule: str
-    kind: str
-    id: Id
-    since: Time
-    message: str
-    evidence: Annotated[dict[str, Any], Meta(description="`entities`, `judged_at`, and what the rule adds")]
-
-
-def _cite(entity: Entity) -> dict[str, Any]:
-    since = format_time(entity.since)
-    return {"kind": entity.kind, "id": entity.id, **entity.fields, "state": entity.state, "since": since}
-
-
-def _show(finding: Finding) -> FindingBody:
-    suspicion = finding.suspicion
-    return FindingBody(
-        rule=finding.rule,
-        kind=suspicion.entity.kind,
-        id=suspicion.entity.id,
-        since=format_time(suspicion.since),
-        message=finding.message,
-        evidence={
-            **suspicion.detail,
-            "entities": list(map(_cite, finding.evidence[:_MAX_CITED])),
-            "judged_at": format_time(finding.judged_at),
-        },
-    )
+from schemas.records.base import SILENCE_STREAM
 
 
 def finding_routes(reader: Reader, enabled: Enabled) -> APIRouter:
     router = APIRouter(prefix="/api/v1", tags=["findings"])
     catalog = reader.view.catalog
     kinds = [*catalog.kinds, *(kind for domain in catalog.domains for kind in domain.finding_kinds)]
+    names = sorted(catalog.naming.every_name)
 
-    @router.get("/findings")
+    @router.get("/findings", openapi_extra=described(dict.fromkeys(names, NAMING_FIELD)))
     async def list_findings(
         request: Request,
         rule: Several = None,
         kind: Several = None,
         ids: Annotated[list[str] | None, Query(alias="id")] = None,
+        silenced: Annotated[list[bool] | None, Query(description="Whether a silence covers it")] = None,
         at: At = None,
         limit: Limit = DEFAULT_LIMIT,
         cursor: str | None = None,
     ) -> Response:
-        """Each with its evidence, in the order of rule and id."""
-        check_parameters(request, {"rule", "kind", "id", "at", "limit", "cursor"})
-        wanted = choose("kind", kind or [], kinds)
+        """Each with its names and its evidence, in the order of rule and id."""
+        check_parameters(request, {*names, "rule", "kind", "id", "silenced", "at", "limit", "cursor"})
+        wanted = given(request, names) | ({"id": ids} if ids else {})
+        wanted |= {"kind": choose("kind", kind, kinds)} if kind else {}
         after = read_cursor(cursor, tuple[str, str, str]) if cursor else ("", "", "")
-        names = choose("rule", rule or [], catalog.rules)
-        rules = {name: limits for name, limits in enabled.items() if name in names or not names}
-        facts, freshness = await gather(reader, rules, read_time("at", at))
+        chosen = choose("rule", rule or [], catalog.rules)
+        rules = {name: limits for name, limits in enabled.items() if name in chosen or not chosen}
+        standing, freshness = await findings(reader, rules, read_time("at", at))
         found = [
             each
-            for each in await from_history(evaluate, catalog, facts, rules)
-            if each.key > after
-            and (not wanted or each.suspicion.entity.kind in wanted)
-            and (not ids or each.key[1] in ids)
+            for each in standing
+            if each.finding.key > after and each.fits(wanted) and (not silenced or bool(each.silence) in silenced)
         ]
-        freshness = reader.view.refolds.applied_to(freshness)
-        freshness = replace(freshness, stale_because=freshness.stale_because or facts.blind_spot())
-        return page(list(map(_show, found[:limit])), found[limit - 1].key if len(found) > limit else None, freshness)
+        resume_after = found[limit - 1].finding.key if len(found) > limit else None
+        return page([each.show() for each in found[:limit]], resume_after, freshness)
+
+    @router.get("/silences")
+    async def list_silences(
+        request: Request, at: At = None, limit: Limit = DEFAULT_LIMIT, cursor: str | None = None
+    ) -> Response:
+        """The silences that are in force, in the order of their ids."""
+        check_parameters(request, {"at", "limit", "cursor"})
+        (after,) = read_cursor(cursor, tuple[str]) if cursor else ("",)
+        freshness = reader.view.refolds.applied_to(reader.view.freshness(), SILENCE_STREAM)
+        if (time := read_time("at", at)) is not None:
+            await from_history(refuse_forgotten, reader.database, time)
+            freshness = freshness.at(time)
+        found = [each for each in await silences(reader, time) if each.id > after]
+        resume_after = (found[limit - 1].id,) if len(found) > limit else None
+        return page([each.show() for each in found[:limit]], resume_after, freshness)
 
     return router

@@ -15,6 +15,9 @@ SOURCE_LIFECYCLE = "source"
 RETIRED = "Retired"
 RETIREMENT_LIFECYCLE = "retirement"
 _MAX_ID_LENGTH = 16_384
+_ABOUT_A_SILENCE = SILENCE_SET, SILENCE_LIFTED = ("SilenceSet", "SilenceLifted")
+SILENCE_LIFECYCLE = "silence"
+SILENCE_STREAM = stream_key(SILENCE_LIFECYCLE, "all")
 
 Name = Annotated[str, Meta(max_length=256)]
 RequiredName = Annotated[str, Meta(min_length=1, max_length=256)]
@@ -52,6 +55,8 @@ class Record(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tru
             return stream_key(SOURCE_LIFECYCLE, self.topic, self.names()[0], self.source)
         if self.type == RETIRED and self.retires():
             return stream_key(RETIREMENT_LIFECYCLE, self.attributes["id"])
+        if self.type in _ABOUT_A_SILENCE and self._is_whole_silence():
+            return SILENCE_STREAM
         return stream_key(self.lifecycle(), *self.names())
 
     def content(self) -> tuple[object, ...]:
@@ -79,8 +84,16 @@ class Record(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tru
         entity_id = self.attributes.get("id", "")
         return self.type == RETIRED and "." in entity_id and len(entity_id) <= _MAX_ID_LENGTH
 
+    def _is_whole_silence(self) -> bool:
+        """It must match something, so no one event can silence everything."""
+        size = sum(len(name) + len(value) for name, value in self.attributes.items())
+        return 0 < size <= _MAX_ID_LENGTH and (self.ttl > 0 or self.type == SILENCE_LIFTED)
+
     def _require(self, name: str) -> None:
-        if self.type not in _ABOUT_THE_SOURCE and not self.retires():
+        if self.type in _ABOUT_A_SILENCE:
+            if not self._is_whole_silence():
+                raise ValueError("a silence needs `attributes` to match, of 16,384 characters at most, and a `ttl`")
+        elif self.type not in _ABOUT_THE_SOURCE and not self.retires():
             raise ValueError(f"`{name}` is missing or empty; only a Heartbeat may leave it out")
 
 

@@ -1,0 +1,43 @@
+"""The names of what a finding is about, by which people filter, route and silence it."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from lifecycles.builtin.heartbeats import EVERY_SUBJECT, SOURCE
+from lifecycles.engine.model import Entity, Lifecycle
+
+
+def as_text(value: object) -> str:
+    """A field as a filter or a label spells it."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "" if value is None else str(value)
+
+
+class Naming:
+    def __init__(self, lifecycles: Collection[Lifecycle[Any, Any]]) -> None:
+        self._kinds = {kind.name: kind for lifecycle in lifecycles for kind in lifecycle.kinds}
+        # A subject's prefix tells which of a topic's owners it is, so those with one are tried first.
+        self._owned = sorted((each for each in lifecycles if each.topic), key=lambda each: not each.subject_prefix)
+        self.routing = sorted({name for kind in self._kinds.values() for name in kind.routed_by})
+        self.every_name = {
+            name for each in lifecycles for kind in each.kinds for name in (*each.names, *kind.fields, *kind.synonyms)
+        }
+
+    def names(self, entity: Entity) -> dict[str, Any]:
+        """Its fields and their synonyms. A source also has the name of the system that it speaks for."""
+        if SOURCE.name == entity.kind:
+            return {**entity.fields, **self._owner(entity.fields["topic"], entity.fields["subject"])}
+        synonyms = kind.synonyms if (kind := self._kinds.get(entity.kind)) else {}
+        return {**entity.fields, **{name: entity.fields[field] for name, field in synonyms.items()}}
+
+    def route(self, kind: str, names: Mapping[str, Any]) -> tuple[str, ...]:
+        """The value of each name in `routing`, which is empty where this kind is not routed by it."""
+        own = self._kinds[kind].routed_by if kind in self._kinds and kind != SOURCE.name else self.routing
+        return tuple(as_text(names.get(name)) if name in own else "" for name in self.routing)
+
+    def _owner(self, topic: str, subject: str) -> dict[str, str]:
+        for each in self._owned:
+            if each.topic == topic and subject != EVERY_SUBJECT and subject.startswith(each.subject_prefix):
+                return {each.names[0]: subject.removeprefix(each.subject_prefix)}
+        return {}
