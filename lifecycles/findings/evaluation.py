@@ -18,7 +18,7 @@ def evaluate(catalog: Catalog, facts: Facts, enabled: Enabled) -> list[Finding]:
                 evidence = list({each.id: each for each in (*evidence, *suspicion.others) if each}.values())
             bounds = [] if suspicion.is_about_sight else map(facts.seen_until, evidence)
             judged_at = min([suspicion.seen_until or facts.now, *bounds])
-            if (suspicion.due or suspicion.since + limits["grace"]) <= judged_at:
-                finding = Finding(name, suspicion, evidence, judged_at)
+            if (raised := suspicion.due or suspicion.since + limits["grace"]) <= judged_at:
+                finding = Finding(name, suspicion, evidence, raised, judged_at)
                 found.setdefault(finding.key, finding)
     return [found[key] for key in sorted(found)]

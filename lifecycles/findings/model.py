@@ -41,6 +41,7 @@ class Finding(Struct, frozen=True, gc=False):
     rule: str
     suspicion: Suspicion
     evidence: Sequence[Entity]
+    raised: int  # when its grace ended
     judged_at: int
 
     @property

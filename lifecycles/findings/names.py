@@ -27,7 +27,7 @@ class Naming:
     def names(self, entity: Entity) -> dict[str, Any]:
         """Its fields and their synonyms. A source also has the name of the system that it speaks for."""
         if SOURCE.name == entity.kind:
-            return {**entity.fields, **self._owner(entity.fields["topic"], entity.fields["subject"])}
+            return {**entity.fields, **self.owner(entity.fields["topic"], entity.fields["subject"])}
         synonyms = kind.synonyms if (kind := self._kinds.get(entity.kind)) else {}
         return {**entity.fields, **{name: entity.fields[field] for name, field in synonyms.items()}}
 
@@ -36,7 +36,8 @@ class Naming:
         own = self._kinds[kind].routed_by if kind in self._kinds and kind != SOURCE.name else self.routing
         return tuple(as_text(names.get(name)) if name in own else "" for name in self.routing)
 
-    def _owner(self, topic: str, subject: str) -> dict[str, str]:
+    def owner(self, topic: str, subject: str) -> dict[str, str]:
+        """The name of the system that a source speaks for."""
         for each in self._owned:
             if each.topic == topic and subject != EVERY_SUBJECT and subject.startswith(each.subject_prefix):
                 return {each.names[0]: subject.removeprefix(each.subject_prefix)}

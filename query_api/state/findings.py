@@ -32,6 +32,7 @@ class FindingBody(TypedDict):
     kind: str
     id: Id
     since: Time
+    raised: Annotated[Time, Meta(description="When its grace ended")]
     message: str
     silenced: Silenced | None
     evidence: Annotated[dict[str, Any], Meta(description="`entities`, `judged_at`, and what the rule adds")]
@@ -64,6 +65,7 @@ class Found(Struct, frozen=True, gc=False):
             kind=suspicion.entity.kind,
             id=suspicion.entity.id,
             since=format_time(suspicion.since),
+            raised=format_time(finding.raised),
             message=finding.message,
             silenced=self.silence.in_brief() if self.silence else None,
             evidence={
