@@ -7,12 +7,14 @@ A row's role says what it holds. An event gives rows of these roles, which only 
 - `move`: a transition at `end`, together with the stay from `start` that it ends.
 - `renamed`: an entity's new `fields`, which its earlier stays are shown with.
 - `forgotten`: the last form of an entity that left the stream's state.
+- `spell`: a spell from `start` to `end`. `next_state` is its aspect, `touched` is its `heard`, and `opened` its `due`.
 
 A stream's newest state gives rows of these, which change with it:
 
 - `head`: that state. `flagged` says that a refold is pending, and `type` has the rules that made the rows.
 - `form`: an entity as it is now, in its stay from `since`. `flagged` says that slots hold its stays instead.
 - `slot` and `last_slot`: like `move` and a form's stay, for transitions that later events may correct.
+- `last_spell`: like `spell`, for one that lasts. It has its start in `position`, so that its key never changes.
 - `shift`: the events after `time` have `position` more before them than their rows say.
 
 Retention adds the `base`, from which the stream now starts. A row that no longer holds is replaced by one that is
@@ -30,12 +32,13 @@ import pyarrow as pa
 from lifecycles.engine.fold import Folded, Point, Slotted
 from lifecycles.engine.head import Head, Shifts, encode_head
 from lifecycles.engine.model import Form, Lifecycle
+from lifecycles.engine.spells import Spell, Spells
 from schemas.events import Event
 from schemas.times import HOUR
 
-HEAD, BASE, EVENT, SHIFT, RENAMED, MOVE, SLOT, LAST_SLOT, FORM, FORGOTTEN = range(10)
-OF_EVENTS = (RENAMED, MOVE, FORGOTTEN)
-OF_HEADS = (SHIFT, SLOT, LAST_SLOT, FORM)
+HEAD, BASE, EVENT, SHIFT, RENAMED, MOVE, SLOT, LAST_SLOT, FORM, FORGOTTEN, SPELL, LAST_SPELL = range(12)
+OF_EVENTS = (RENAMED, MOVE, FORGOTTEN, SPELL)
+OF_HEADS = (SHIFT, SLOT, LAST_SLOT, FORM, LAST_SPELL)
 DAY = 24 * HOUR
 ENTITY_BYTES = 600  # about what Python needs for the row of an entity or a transition
 
@@ -77,6 +80,7 @@ _FORM = (
     "links",
     "flagged",
 )
+_SPELL = (*KEY_COLUMNS, "version", "position", "state", "reason", "flagged", "detail", "touched", "opened")
 _NOTE = (*KEY_COLUMNS, "version", "deleted", "position", "id", "fields")
 _STATE = ("role", "stream", "version", "position", "touched", "type", "snapshot", "flagged")
 
@@ -146,6 +150,10 @@ def _slot_rows(stream: str, point: Point, version: int) -> Iterator[Row]:
         )  # fmt: skip
 
 
+def _stored(spell: Spell) -> Row:
+    return (spell.state, spell.reason, spell.flagged, spell.detail, spell.heard, spell.due)
+
+
 class Rows:
     """What one insert stores. Each row takes `version`, which is that of the head that goes with it."""
 
@@ -157,13 +165,14 @@ class Rows:
         self._moves: list[Row] = []
         self._slots: list[Row] = []
         self._forms: list[Row] = []
+        self._spells: list[Row] = []
         self._notes: list[Row] = []
         self._states: list[Row] = []
         self._packed = defaultdict[tuple[str, ...], list[pa.StructArray]](list)  # by shape
 
     def _by_shape(self) -> dict[tuple[str, ...], list[Row]]:
-        lists = (self._states, self._events, self._notes, self._moves, self._slots, self._forms)
-        return dict(zip((_STATE, _EVENT, _NOTE, _MOVE, _SLOT, _FORM), lists, strict=True))
+        lists = (self._states, self._events, self._notes, self._moves, self._slots, self._forms, self._spells)
+        return dict(zip((_STATE, _EVENT, _NOTE, _MOVE, _SLOT, _FORM, _SPELL), lists, strict=True))
 
     def extend(self, other: "Rows") -> None:
         """None of the other's rows may have been packed."""
@@ -173,7 +182,8 @@ class Rows:
 
     def derived_keys(self) -> set[Key]:
         """Of all rows but those of events, heads and bases. None may have been packed."""
-        return {key_of(row) for rows in (self._moves, self._slots, self._forms, self._notes) for row in rows}
+        derived = (self._moves, self._slots, self._forms, self._notes, self._spells)
+        return {key_of(row) for rows in derived for row in rows}
 
     def add_unfolded(self, event: Event) -> None:
         """An event whose place in its stream, and whose effects, a refold will fill in."""
@@ -210,6 +220,10 @@ class Rows:
         for nth, entity in enumerate(effects.renamed):
             key = (RENAMED, False, time, 0, stream, time, event_id, nth, 0, "")
             self._notes.append((*key, version, 0, position, entity.id, _json(entity.fields)))
+        for spell in folded.ended:
+            key = (SPELL, False, time, spell.start, stream, time, event_id, 0, 0, spell.aspect)
+            self._spells.append((*key, version, 0, *_stored(spell)))
+            self.weight += ENTITY_BYTES
         if effects.forgotten:
             self.add_forgotten(lifecycle, stream, time, event_id, effects.forgotten)
 
@@ -243,11 +257,20 @@ class Rows:
                 self.weight += 2 * ENTITY_BYTES
         self.retract(was)
 
+    def change_spells(self, stream: str, before: Spells, after: Spells) -> None:
+        was = {spell.aspect: (spell.start, *_stored(spell)) for spell in before}
+        for spell in after:
+            if was.pop(spell.aspect, None) != (row := (spell.start, *_stored(spell))):
+                self._spells.append((LAST_SPELL, False, 0, 0, stream, 0, "", 0, 0, spell.aspect, self.version, *row))
+                self.weight += ENTITY_BYTES
+        self.retract((LAST_SPELL, False, 0, 0, stream, 0, "", 0, 0, aspect) for aspect in was)
+
     def add_state(self, lifecycle: Lifecycle[Any, Any], stream: str, point: Point, shifts: Shifts) -> None:
         """All the rows that follow from a stream's newest state, but for its head."""
         for entity in lifecycle.entities(stream, point.state):
             self.add_form(lifecycle, stream, entity, point)
         self._slots += _slot_rows(stream, point, self.version)
+        self.change_spells(stream, (), point.spells)
         for time, count in shifts:
             self._notes.append((SHIFT, False, 0, 0, stream, time, "", 0, 0, "", self.version, 0, count, "", b""))
 

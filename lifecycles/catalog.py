@@ -1,7 +1,7 @@
 """The catalog: the lifecycles that a Phaseline runs, and all that the rest of it may know about them."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.resources.abc import Traversable
 from typing import Any, NamedTuple
 
@@ -64,13 +64,21 @@ class Domain:
     joins: Traversable | None = None  # its kinds' joins as a query, if the views are to show them too
 
 
+def _with_verdicts(lifecycle: Lifecycle[Any, Any], judges: Mapping[str, Judge[Any]]) -> Lifecycle[Any, Any]:
+    """If one of its kinds has a judge, the fold keeps the verdicts, and does so afresh when the policies change."""
+    judge = next((judges[kind.name] for kind in lifecycle.kinds if kind.name in judges), None)
+    return replace(lifecycle, spells=judge.spells, spell_settings=judge.digest) if judge else lifecycle
+
+
 class Catalog:
     """Some domains, with the heartbeats, retirements, silences and generic findings that all domains get."""
 
     def __init__(self, domains: Sequence[Domain]) -> None:
         self.domains = domains
         self.schemas = {domain.schema.topic: domain.schema for domain in domains}
-        lifecycles: list[Lifecycle[Any, Any]] = [each for domain in domains for each in domain.lifecycles]
+        lifecycles: list[Lifecycle[Any, Any]] = [
+            _with_verdicts(each, domain.judges) for domain in domains for each in domain.lifecycles
+        ]
         self.lifecycles = {each.name: each for each in (*lifecycles, SOURCE, RETIREMENT, SILENCES)}
         self.naming = Naming(self.lifecycles.values())
         self.kinds = {kind.name: (each, kind) for each in self.lifecycles.values() for kind in each.kinds}

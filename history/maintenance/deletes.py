@@ -72,7 +72,7 @@ def delete_retractions(database: Database) -> None:
 def delete_expired(database: Database, base_times: Mapping[str, int]) -> None:
     """Delete the events that these bases stand for, and their transitions."""
     expired = (
-        "role IN ('event', 'move', 'renamed') AND stream IN %(streams)s"
+        "role IN ('event', 'move', 'renamed', 'spell') AND stream IN %(streams)s"
         " AND time <= transform(stream, %(streams)s, CAST(%(times)s, 'Array(Int64)'), toInt64(0))"
     )
     standing = f"SELECT {_ROW} FROM phaseline.private_history FINAL WHERE {expired}"

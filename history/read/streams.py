@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from history.database import Database
 from lifecycles.catalog import Catalog
-from lifecycles.engine.fold import Point
+from lifecycles.engine.fold import Point, with_present_spells
 from lifecycles.engine.head import REBUILDS_SHIFT, Head, decode_head
 from schemas.errors import Unavailable
 
@@ -107,7 +107,9 @@ def bases_of(database: Database, streams: Collection[str]) -> dict[str, Point | 
     """Where those streams start that retention has cut. None if that cannot be read."""
     query = _NEWEST.format(where="role = 'base' AND stream IN %(streams)s", having="true")
     rows = [row for group in in_groups(streams) for row in database.rows(query, {"streams": group})]
-    return {stream: database.catalog.readable_point(stream, snapshot) for stream, _, snapshot in rows}
+    bases = {stream: database.catalog.readable_point(stream, snapshot) for stream, _, snapshot in rows}
+    lifecycle_of = database.catalog.lifecycle_of
+    return {stream: base and with_present_spells(lifecycle_of(stream), stream, base) for stream, base in bases.items()}
 
 
 class Counts(NamedTuple):

@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from lifecycles.engine.model import Effects, Entity, Kind, Lifecycle, clipped
+from lifecycles.engine.spells import Spell, Spells
 from schemas.keys import stream_names
 from schemas.records.base import SOURCE_LIFECYCLE, WATCH_GAP, Record
 from schemas.times import MINUTE, SECOND, format_time, parse_time
@@ -16,6 +17,8 @@ EVERY_SUBJECT = "*"  # what a source that watches a whole fleet gives as its sub
 # Format 1 stored this whenever a watch on Events expired, as it does every few minutes in a quiet cluster.
 _ROUTINE_EXPIRY = "the event watch expired; changes since its last may be missing"
 _NAMES = ("topic", "subject", "source")
+CONTACT = "contact"  # the aspect of a source's spells
+_KEPT_SPELLS = 4
 
 Contact = Literal["good", "unreachable", "silent", "observer_silent"]
 
@@ -113,6 +116,26 @@ def _apply(stream: str, before: Source, record: Record) -> tuple[Source, Effects
     return after, effects
 
 
+def _spells(_stream: str, before: Spells, source: Source, _time: int) -> Spells:
+    """A spell is a run of heartbeats that say the same, and the silence after them if they ran out.
+
+    It is `flagged` if the system speaks for itself. `earlier` has the last few before it, and `since` is the end of the
+    latest one before those in which the system may have been lost.
+    """
+    heard, due = source.last_heard, source.last_heard + source.ttl * SECOND
+    new = Spell(CONTACT, heard, source.state, "", source.speaks_for_itself, "", heard, due)
+    if not before:
+        return (new,)
+    [last] = before
+    if last.start == heard or (last.state == source.state and heard <= last.due + 1):
+        return (replace(last, state=source.state, heard=heard, due=due),)
+    earlier, since = (*last.earlier, replace(last, since=0, earlier=())), last.since
+    if len(earlier) > _KEPT_SPELLS:
+        oldest, earlier = earlier[0], earlier[1:]
+        since = earlier[0].start if oldest.flagged or oldest.state != "reachable" else since
+    return (replace(new, since=since, earlier=earlier),)
+
+
 SOURCE = Lifecycle(
     name=SOURCE_LIFECYCLE,
     names=_NAMES,
@@ -124,6 +147,7 @@ SOURCE = Lifecycle(
     entities=_entities,
     closed=lambda _: False,
     in_background=True,
-    version=2,
+    version=3,
+    spells=_spells,
     with_beginnings=lambda source, known: replace(source, opened=source.opened and (known.opened or source.opened)),
 )

@@ -11,6 +11,7 @@ from msgspec import Struct
 from msgspec.structs import astuple, replace
 
 from lifecycles.engine.model import ILLEGAL, AheadEvent, Effects, IllegalEvent, Lifecycle, Transition
+from lifecycles.engine.spells import Spells, ended
 from lifecycles.engine.ties import Agenda, agenda_for
 from schemas.events import Event
 from schemas.times import HOUR, SECOND
@@ -52,6 +53,7 @@ class Point(Struct, frozen=True, array_like=True, gc=False):
     agenda: Agenda = ()  # the rest of an instant whose events do not simply follow the usual order
     dated_until: int = 0  # the latest time reported by an event that counts from its arrival
     ahead: AheadEvent | None = None
+    spells: Spells = ()
 
     @property
     def is_snapshot(self) -> bool:
@@ -69,6 +71,7 @@ class Folded(Struct, frozen=True, gc=False):
     event: Event
     point: Point
     effects: Effects
+    ended: Spells = ()
 
 
 def start(lifecycle: Lifecycle[Any, Any]) -> Point:
@@ -163,8 +166,17 @@ def advance(lifecycle: Lifecycle[Any, Any], point: Point, event: Event, agenda: 
     if event.record.time != time:
         dated_until, ahead = max(dated_until, event.record.time), _ahead(ahead, event, effects)
     tied = point.tied + 1 if time == point.time else 1
-    after = Point(position, time, marks, state, illegal, slots, lifecycle.version, tied, agenda, dated_until, ahead)
-    return Folded(event, after, effects)
+    spells = lifecycle.spells(event.stream, point.spells, state, time) if lifecycle.spells else point.spells
+    after = Point(
+        position, time, marks, state, illegal, slots, lifecycle.version, tied, agenda, dated_until, ahead, spells
+    )
+    return Folded(event, after, effects, () if spells is point.spells else ended(point.spells, spells))
+
+
+def with_present_spells(lifecycle: Lifecycle[Any, Any], stream: str, base: Point) -> Point:
+    """A point that cannot be folded again, with the spells that the present rules give its state."""
+    spells = lifecycle.spells(stream, base.spells, base.state, base.time) if lifecycle.spells else ()
+    return replace(base, spells=spells)
 
 
 def with_beginnings(lifecycle: Lifecycle[Any, Any], point: Point, known: Point) -> Point:
@@ -175,7 +187,9 @@ def with_beginnings(lifecycle: Lifecycle[Any, Any], point: Point, known: Point) 
 
 def lead_to_the_same(one: Point, other: Point) -> bool:
     """Whether any later events would have the same effects after both. The order within a state counts too."""
-    first, second = (_encode((each.state, each.illegal, each.dated_until, each.ahead)) for each in (one, other))
+    first, second = (
+        _encode((each.state, each.illegal, each.dated_until, each.ahead, each.spells)) for each in (one, other)
+    )
     return first == second
 
 

@@ -7,6 +7,8 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from msgspec import Struct
 
+from lifecycles.engine.spells import NextSpells
+
 S = TypeVar("S")
 R = TypeVar("R")
 
@@ -196,11 +198,13 @@ class Lifecycle(Generic[S, R]):
     # Takes into a state what another state of its stream says of when its entities were first heard of. The rules only
     # carry that along, so older events that change nothing else need not have all later ones folded again.
     with_beginnings: Callable[[S, S], S] | None = None
+    spells: NextSpells | None = None  # The catalog gives them to a lifecycle that has a judge
+    spell_settings: str = ""  # like `settings`, for configuration that no state depends on
 
     @cached_property
     def rules(self) -> str:
         """What a stream's head records of the rules that made its rows."""
-        return f"{self.version}:{self.settings}"
+        return f"{self.version}:{self.settings}" + (f"+{self.spell_settings}" if self.spell_settings else "")
 
     @cached_property
     def found_by(self) -> Mapping[str, Sequence[str]]:

@@ -10,6 +10,7 @@ from lifecycles.pipeline.conditions import Condition, ConditionBody
 from lifecycles.pipeline.policy import DEFAULT_POLICY, engine_policy
 from lifecycles.pipeline.state import Pipeline, pipeline_entity
 from lifecycles.verdicts.judge import Judge
+from lifecycles.verdicts.outlook import Outlook, outlooks_on
 from lifecycles.verdicts.policy import Origin, Policy
 from lifecycles.verdicts.verdict import Census, Member, Verdict
 
@@ -39,6 +40,10 @@ class PipelineJudge(Judge[Pipeline]):
             for number, core in sorted(state.cores.items())
         ]
         return Census(state.since, members, state.unheard(policy.expected), "Pending")
+
+    def outlooks(self, stream: str, state: Pipeline, policy: Policy) -> Sequence[Outlook]:
+        phases = [phase for core in state.cores.values() if (phase := core.serving.status.phase) != "Deleted"]
+        return outlooks_on(policy, phases, state.unheard(policy.expected), "Pending")
 
     def further(self, state: Pipeline, readiness: Verdict) -> Mapping[str, Any]:
         if state.cores:

@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from hashlib import sha256
 from types import MappingProxyType
 from typing import Any, Generic, TypeVar
 
@@ -10,7 +12,9 @@ from msgspec.structs import replace
 from lifecycles.builtin.heartbeats import Contact, Standing
 from lifecycles.builtin.retirement import Retirements
 from lifecycles.engine.model import Entity
-from lifecycles.verdicts.policy import Origin, Policy, Probe, first_covering
+from lifecycles.engine.spells import Spells
+from lifecycles.verdicts.outlook import Outlook, outlook_of, verdict_spells
+from lifecycles.verdicts.policy import PROBES, Origin, Policy, Probe, first_covering
 from lifecycles.verdicts.verdict import Census, Verdict, on_members
 from schemas.keys import stream_names
 
@@ -24,6 +28,12 @@ class Judge(ABC, Generic[S]):
 
     def __init__(self, default: Policy, policies: Sequence[Policy] = ()) -> None:
         self.default, self.policies, self.terms = default, policies, default.terms
+        self._covering = lru_cache(maxsize=1 << 17)(lambda stream: first_covering(policies, stream_names(stream)))
+
+    @property
+    def digest(self) -> str:
+        """Stands for all the configuration that its verdicts depend on."""
+        return sha256(repr((self.terms, self.default, *self.policies)).encode()).hexdigest()[:16]
 
     @abstractmethod
     def has_subject(self, state: S) -> bool:
@@ -31,7 +41,7 @@ class Judge(ABC, Generic[S]):
 
     @abstractmethod
     def subject(self, stream: str, state: S, policy: Policy) -> Entity:
-        """The entity that is judged, without its verdicts."""
+        """The entity that is judged, without its verdicts. It is `opened` when there is first something to judge."""
 
     @abstractmethod
     def census(self, stream: str, state: S, policy: Policy) -> Census:
@@ -52,8 +62,20 @@ class Judge(ABC, Generic[S]):
         """A kind that knows its members only by number overrides this, with `on_tally`."""
         return on_members(stream, self.census(stream, state, policy), policy, probe, contact, retirements)
 
+    def outlooks(self, stream: str, state: S, policy: Policy) -> Sequence[Outlook]:
+        """Of each probe. The fold asks at every event, so a busy kind overrides this, with `outlooks_on`."""
+        unheard_state = self.census(stream, state, policy).unheard_state
+        verdicts = (self.verdict(stream, state, policy, probe, "good", {}) for probe in PROBES)
+        return [outlook_of(verdict, policy, unheard_state) for verdict in verdicts]
+
+    def spells(self, stream: str, before: Spells, state: S, time: int) -> Spells:
+        """What the fold stores of its verdicts."""
+        if not self.has_subject(state):
+            return before
+        return verdict_spells(before, self.outlooks(stream, state, self.policy(stream, state)[0]), time)
+
     def configured(self, stream: str) -> Policy | None:
-        return first_covering(self.policies, stream_names(stream)) if self.policies else None
+        return self._covering(stream) if self.policies else None
 
     def judged(self, stream: str, state: S, standing: Standing, retirements: Retirements) -> Entity | None:
         """The subject with its verdicts among its fields, or None if the stream has none."""

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from history.database import Database
 from history.read import audit
 from history.read.streams import bases_of, named_heads
-from history.rows import COLUMNS, EVENT, FORGOTTEN, FORM, MOVE, OF_EVENTS, RENAMED, SHIFT, Key, Rows
+from history.rows import COLUMNS, EVENT, FORGOTTEN, FORM, LAST_SPELL, MOVE, OF_EVENTS, RENAMED, SHIFT, SPELL, Key, Rows
 from lifecycles.engine import fold
 from lifecycles.engine.fold import Point, comparable
 from lifecycles.engine.head import END_OF_TIME, Head
@@ -50,6 +50,8 @@ class Check:
 
 
 def _named(key: Key) -> str:
+    if key[0] in (SPELL, LAST_SPELL):
+        return f"the {key[9]} row of " + (f"event {key[6]}" if key[0] == SPELL else "the present state")
     what = _ROLES.get(key[0], "transition")
     return f"the row of {what} {key[4]}{key[6]}" if key[0] == FORM else f"the {what} row of event {key[6]}"
 

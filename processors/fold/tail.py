@@ -184,6 +184,8 @@ class Tail:
                 rows.retract([old])
         if was.slots is not self.end.slots:
             rows.change_slots(self.stream, was, self.end)
+        if was.spells is not self.end.spells:
+            rows.change_spells(self.stream, was.spells, self.end.spells)
 
     def trim(self) -> None:
         for last in range(len(self.kept) - TAIL_EVENTS - 1, -1, -1):

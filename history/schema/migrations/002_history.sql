@@ -4,7 +4,7 @@ CREATE TABLE IF NOT EXISTS phaseline.private_history
 (
     role Enum8(
         'head' = 0, 'base' = 1, 'event' = 2, 'shift' = 3, 'renamed' = 4,
-        'move' = 5, 'slot' = 6, 'last_slot' = 7, 'form' = 8, 'forgotten' = 9
+        'move' = 5, 'slot' = 6, 'last_slot' = 7, 'form' = 8, 'forgotten' = 9, 'spell' = 10, 'last_spell' = 11
     ) CODEC(ZSTD(1)),
     closed Bool CODEC(ZSTD(1)),
     end DateTime64(9, 'UTC') CODEC(Delta, ZSTD(1)),
@@ -57,6 +57,16 @@ PRIMARY KEY (role, closed, toDate32(since), toDate32(end), toDate32(start), stre
 ORDER BY (role, closed, toDate32(since), toDate32(end), toDate32(start), stream, time, event_id, nth, end, start, next_state)
 SETTINGS index_granularity = 256, min_bytes_for_wide_part = 50331648, fsync_after_insert = 1, fsync_part_directory = 1,
     min_rows_to_fsync_after_merge = 1;
+
+-- When Phaseline itself took no events, so that no heartbeat could reach it.
+CREATE TABLE IF NOT EXISTS phaseline.private_outages
+(
+    start Int64,
+    end Int64
+)
+ENGINE = ReplacingMergeTree(end)
+ORDER BY start
+SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
 
 -- history/erasure says what these three are for. Only the first holds any text.
 CREATE TABLE IF NOT EXISTS phaseline.private_erasure_requests
