@@ -32,6 +32,7 @@ import pyarrow as pa
 from lifecycles.engine.fold import Folded, Point, Slotted
 from lifecycles.engine.head import Head, Shifts, encode_head
 from lifecycles.engine.model import Form, Lifecycle
+from lifecycles.engine.search import searched_text
 from lifecycles.engine.spells import Spell, Spells
 from schemas.events import Event
 from schemas.times import HOUR
@@ -39,6 +40,7 @@ from schemas.times import HOUR
 HEAD, BASE, EVENT, SHIFT, RENAMED, MOVE, SLOT, LAST_SLOT, FORM, FORGOTTEN, SPELL, LAST_SPELL = range(12)
 OF_EVENTS = (RENAMED, MOVE, FORGOTTEN, SPELL)
 OF_HEADS = (SHIFT, SLOT, LAST_SLOT, FORM, LAST_SPELL)
+SEARCHED = "next_reason"  # A form has no next stay, so this column holds the text that searches read.
 DAY = 24 * HOUR
 ENTITY_BYTES = 600  # about what Python needs for the row of an entity or a transition
 
@@ -79,6 +81,7 @@ _FORM = (
     "detail",
     "links",
     "flagged",
+    SEARCHED,
 )
 _SPELL = (*KEY_COLUMNS, "version", "position", "state", "reason", "flagged", "detail", "touched", "opened")
 _NOTE = (*KEY_COLUMNS, "version", "deleted", "position", "id", "fields")
@@ -235,13 +238,13 @@ class Rows:
             self._add_form(lifecycle, key, entity, time, False)
 
     def _add_form(self, lifecycle: Lifecycle[Any, Any], key: Row, entity: Form, touched: int, slots: bool) -> None:
-        fields, detail = entity.fields, _json(entity.detail)
-        found_by = lifecycle.found_by.get(entity.kind)
-        links = [value for name in found_by if (value := fields[name])] if found_by else ()
-        self.weight += ENTITY_BYTES + len(detail)
+        kind, fields, facts = lifecycle.kind(entity.kind), entity.fields, entity.detail
+        detail, text = _json(facts), searched_text(lifecycle, kind, entity, facts)
+        links = [value for name in kind.found_by if (value := fields[name])] if kind.found_by else ()
+        self.weight += ENTITY_BYTES + len(detail) + len(text)
         self._forms.append((
             *key, self.version, entity.kind, entity.id, entity.state, entity.reason or "", entity.opened, touched,
-            _json(fields), detail, links, slots,
+            _json(fields), detail, links, slots, text,
         ))  # fmt: skip
 
     def add_form(self, lifecycle: Lifecycle[Any, Any], stream: str, entity: Form, point: Point) -> None:

@@ -1,6 +1,6 @@
 """Read entities' last forms, and the forms that they had at a past time."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +8,7 @@ import msgspec
 
 from history.database import Database
 from history.read.alternatives import values_of
-from history.read.filters import Filter, add_fields, instant, of_streams
+from history.read.filters import Filter, add_fields, add_narrowing, instant, of_streams
 from history.read.past import named_points_at
 from history.read.stream_windows import in_stream_order
 from lifecycles.engine.head import END_OF_TIME
@@ -25,7 +25,7 @@ LAST_LIVES = "ORDER BY stream, id, role, time DESC LIMIT 1 BY stream, id"
 _MAX_INDEXED = 500
 
 
-def _entity(row: Sequence[Any]) -> Entity:
+def stored_entity(row: Sequence[Any]) -> Entity:
     return Entity(*row[4:11], *map(msgspec.json.decode, row[2:4]))
 
 
@@ -59,7 +59,7 @@ def forms_at(database: Database, rows: Sequence[Sequence[Any]], time: int | None
         for entity in database.catalog.lifecycle_of(stream).entities(stream, point.state)
     }
     for row in rows:
-        if entity := then.get(row[5]) if time is not None and row[1] > time else _entity(row):
+        if entity := then.get(row[5]) if time is not None and row[1] > time else stored_entity(row):
             yield row[0], entity
 
 
@@ -78,10 +78,11 @@ def linked_to(database: Database, prefix: str, values: Collection[str]) -> Filte
     return Filter([term], {"linked": list({stream for stream, _ in places})}) if places else None
 
 
-def _of_last_forms(selection: Selection, where: Filter) -> str:
+def of_last_forms(selection: Selection, where: Filter) -> str:
     """The selection's terms that depend on the form. Their values join those of `where`."""
     form = Filter(["true"], where.parameters)
     add_fields(form, selection)
+    add_narrowing(form, selection.narrowing)
     or_open = " OR NOT closed" if selection.also_open else ""
     if selection.states:
         form.add(f"(state IN {{}}{or_open})", list(selection.states))
@@ -97,7 +98,7 @@ def _rows(database: Database, selection: Selection, limit: int, at: int | None) 
     where.add("kind = {} AND (stream, id) > {}", selection.kind.name, selection.after)
     if selection.end is not None:
         where.add("opened < {}", selection.end)
-    wanted = _of_last_forms(selection, where)
+    wanted = of_last_forms(selection, where)
     where.add(wanted if at is None else f"if(touched > {at}, opened <= {at}, {wanted})")
     query = f"{FORMS} AND {where.sql} AND {{window}} {LAST_LIVES}"
     # An empty value is in no index.
@@ -124,11 +125,23 @@ def select_entities(
         selection = replace(selection, after=(rows[-1][0], rows[-1][5]))
 
 
+def last_forms(database: Database, days: Mapping[tuple[str, str], int], where: str = "true") -> list[Sequence[Any]]:
+    """Rows of FORMS. It takes each entity's stream and id, with the day on which its last stay is thought to begin."""
+    found: list[Sequence[Any]] = []
+    # FINAL costs much for each day that it looks in. All are tried only for those that have moved on meanwhile.
+    for then in (f"toDate32(since) IN ({', '.join({f'toDate32({day})' for day in days.values()})})", "true"):
+        if missing := days.keys() - {(row[0], row[5]) for row in found}:
+            streams, ids = map(sorted, map(set, zip(*missing, strict=True)))
+            named = f"stream IN %(streams)s AND id IN %(ids)s AND {then} AND {where}"
+            found += database.rows(f"{FORMS} AND {named}", {"streams": streams, "ids": ids})
+    return found
+
+
 def entity_by_id(database: Database, stream: str, entity_id: str) -> Entity | None:
     named = "stream = %(stream)s AND id = %(id)s"
     # FINAL costs much for each day that it looks in. All are tried only if the entity has moved on meanwhile.
     days = f"SELECT toDate32(since) FROM phaseline.private_history WHERE role IN ('form', 'forgotten') AND {named}"
     for where in (f"{named} AND toDate32(since) IN ({days})", named):
         if rows := database.rows(f"{FORMS} AND {where} {LAST_LIVES}", {"stream": stream, "id": entity_id}):
-            return _entity(rows[0])
+            return stored_entity(rows[0])
     return None

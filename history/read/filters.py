@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from history.read.alternatives import key_parts_of, values_of
-from lifecycles.engine.selection import Selection
+from history.rows import SEARCHED
+from lifecycles.engine.selection import Narrowing, Selection
 
 
 @dataclass
@@ -31,6 +32,8 @@ def instant(time: int) -> str:
 def of_streams(selection: Selection) -> Filter:
     where = Filter()
     where.add("startsWith(stream, {}) AND stream >= {}", selection.prefix, selection.after[0])
+    if named := selection.named_streams:
+        where.add("stream IN {}", sorted(named))
     for place, parts in key_parts_of(selection).items():
         where.add(f"splitByChar('.', stream)[{place + 1}] IN {{}}", sorted(parts))
         if len(parts) > 1 and place == selection.prefix.count("."):  # The table's key can narrow the read by these.
@@ -44,3 +47,20 @@ def add_fields(where: Filter, selection: Selection) -> None:
     for name, values in values_of(selection).items():
         if name not in selection.lifecycle.names:
             where.add("JSONExtractString(fields, {}) IN {}", name, values)
+
+
+def add_narrowing(where: Filter, narrowing: Narrowing) -> None:
+    """Add terms on stored forms."""
+    if narrowing.ids:
+        where.add("id IN {}", sorted(narrowing.ids))
+    if narrowing.reasons:
+        where.add("reason IN {}", sorted(narrowing.reasons))
+    for name, wanted in narrowing.flags.items():
+        where.add("JSONExtractBool(detail, {}) = {}", name, wanted)
+    for name, pairs in narrowing.tags.items():
+        where.add("hasAny(JSONExtractKeysAndValues(detail, {}, 'String'), {})", name, list(pairs))
+    if searches := narrowing.searches:
+        occurs = f"position({SEARCHED}, {{}}) > 0"
+        each = [" AND ".join(f"({' OR '.join([occurs] * len(word))})" for word in search) for search in searches]
+        spellings = [spelling for search in searches for word in search for spelling in word]
+        where.add(f"({' OR '.join(each)})", *spellings)

@@ -13,6 +13,7 @@ S = TypeVar("S")
 R = TypeVar("R")
 
 ILLEGAL = "illegal_transition"
+INTERRUPTED = "interrupted"  # the flag of an entity that was cut short from outside, which is no failure of its own
 
 
 class Entity(Struct, frozen=True, gc=False):
@@ -151,6 +152,9 @@ class Kind:
     routed_by: Sequence[str] = ()  # the names by which alerts on it are routed. They are labels, so none is an id
     synonyms: Mapping[str, str] = field(default_factory=dict)  # further names that its findings give to its fields
     found_by: Sequence[str] = ()  # the fields by which other streams' entities look for it. History indexes them
+    flags: Sequence[str] = ()  # the booleans in `detail` that lists filter by
+    tags: Mapping[str, str] = field(default_factory=dict)  # by the name of a KEY=VALUE filter, its map in `detail`
+    error_text: Sequence[str] = ("error", "message")  # what a search reads of `detail`: texts, or objects of texts
     join: Callable[[Entity, Surroundings], Entity] | None = None  # adds what its own stream cannot know
     joined_states: Sequence[str] = ()  # all that the join can give an entity instead of its own, if they are few
     open_states: Sequence[str] = ()  # no closed entity has them, so a list of these need not look among the closed
@@ -207,11 +211,11 @@ class Lifecycle(Generic[S, R]):
         return f"{self.version}:{self.settings}" + (f"+{self.spell_settings}" if self.spell_settings else "")
 
     @cached_property
-    def found_by(self) -> Mapping[str, Sequence[str]]:
-        return {kind.name: kind.found_by for kind in self.kinds}
+    def _kinds(self) -> Mapping[str, Kind]:
+        return {kind.name: kind for kind in self.kinds}
 
     def kind(self, name: str) -> Kind:
-        return next(kind for kind in self.kinds if kind.name == name)
+        return self._kinds[name]
 
     def stream_of(self, entity_id: str) -> str:
         return ".".join(entity_id.split(".")[: 1 + len(self.names)])

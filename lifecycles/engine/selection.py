@@ -1,11 +1,12 @@
 """Which entities a list asks for. Memory and history each answer the same selection."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Any
 
 from lifecycles.engine.model import Entity, Kind, Lifecycle
+from lifecycles.engine.search import Search, is_found, searched_text
 from schemas.keys import escape, stream_key
 
 
@@ -13,6 +14,30 @@ def _as_text(value: object) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     return "" if value is None else str(value)
+
+
+@dataclass(frozen=True)
+class Narrowing:
+    """What a selection asks of entities beyond their names and states. Each part wants any of its values."""
+
+    ids: Collection[str] = ()
+    reasons: Collection[str] = ()  # An empty one stands for none.
+    flags: Mapping[str, bool] = field(default_factory=dict)  # by their names in `detail`. One that is absent is false
+    tags: Mapping[str, Sequence[tuple[str, str]]] = field(default_factory=dict)  # keys and values, by map in `detail`
+    searches: Sequence[Search] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.ids or self.reasons or self.flags or self.tags or self.searches)
+
+    def wants(self, lifecycle: Lifecycle[Any, Any], kind: Kind, entity: Entity) -> bool:
+        detail = entity.detail
+        return (
+            (not self.ids or entity.id in self.ids)
+            and (not self.reasons or (entity.reason or "") in self.reasons)
+            and all(bool(detail.get(name)) == wanted for name, wanted in self.flags.items())
+            and all(any(pair in detail.get(name, {}).items() for pair in pairs) for name, pairs in self.tags.items())
+            and (not self.searches or is_found(self.searches, searched_text(lifecycle, kind, entity, detail)))
+        )
 
 
 @dataclass(frozen=True)
@@ -25,7 +50,8 @@ class Selection:
     end: int | None = None
     closed: bool | None = None
     also_open: bool = False  # open entities pass `states` and `closed` too, since a join may yet change theirs
-    after: tuple[str, str] = ("", "")  # (stream, id), which is the order of every list
+    after: tuple[str, str] = ("", "")  # (stream, id), which is the usual order of a list
+    narrowing: Narrowing = field(default_factory=Narrowing)
 
     @property
     def prefix(self) -> str:
@@ -40,13 +66,19 @@ class Selection:
         names = enumerate(self.lifecycle.names, start=1)
         return {place: escape(self.fields[name]) for place, name in names if name in self.fields}
 
+    @property
+    def named_streams(self) -> set[str]:
+        """Those of the ids that it asks for."""
+        return set(map(self.lifecycle.stream_of, self.narrowing.ids))
+
     def among(self, streams: Sequence[str]) -> list[str]:
-        prefix, parts = self.prefix, self.key_parts.items()
+        prefix, parts, named = self.prefix, self.key_parts.items(), self.named_streams
         return [
             stream
             for stream in streams
             if stream >= self.after[0]
             and stream.startswith(prefix)
+            and (not named or stream in named)
             and all(stream.split(".")[place] == part for place, part in parts)
         ]
 
@@ -59,4 +91,5 @@ class Selection:
             and (self.start is None or not entity.closed or entity.since >= self.start)
             and (self.end is None or entity.opened < self.end)
             and all(_as_text(entity.fields.get(name)) == value for name, value in self.fields.items())
+            and (not self.narrowing or self.narrowing.wants(self.lifecycle, self.kind, entity))
         )

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from lifecycles.engine.model import Effects, Entity, Kind, Lifecycle, Sketch, clipped, ranked
+from lifecycles.engine.model import INTERRUPTED, Effects, Entity, Kind, Lifecycle, Sketch, clipped, ranked
 from lifecycles.kubernetes import attempts, ending, pod_events, snapshot, timeline
 from lifecycles.kubernetes.attempts import ContainerFacts, shown_time
 from lifecycles.kubernetes.findings import GATED, waiting
@@ -193,6 +193,8 @@ POD = Lifecycle(
             lingers=lambda pod: pod.detail["held"],
             routed_by=["cluster", "namespace", "node", "plugin"],
             found_by=["run"],
+            flags=[INTERRUPTED, "ready"],
+            tags={"label": "labels"},
             called_by=["cluster", "namespace", "name"],
         )
     ],

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from lifecycles.engine.model import Effects, Entity, Kind, Lifecycle, Sketch, clipped, ranked
+from lifecycles.engine.model import INTERRUPTED, Effects, Entity, Kind, Lifecycle, Sketch, clipped, ranked
 from lifecycles.plugin.joins import CANCELLED, plugin_under_goal, run_under_goal
 from lifecycles.plugin.runs import END_STATES, OPEN_STATES, ORDER, Run, advance, run_sketch
 from schemas.events import digest_of
@@ -237,6 +237,8 @@ PLUGIN = Lifecycle(
             listed_from_history=True,
             routed_by=["node", "plugin"],
             found_by=["run"],
+            flags=[INTERRUPTED],
+            error_text=["message", "error_log"],
             stuck_after=_STUCK_AFTER,
             join=run_under_goal,
             joined_states=["unknown", CANCELLED],

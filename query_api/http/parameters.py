@@ -4,10 +4,11 @@ import base64
 import time
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_args, get_origin
 
 import msgspec
 from fastapi import HTTPException, Query, Request
+from fastapi.routing import APIRoute
 
 from lifecycles.engine.head import END_OF_TIME
 from schemas.times import parse_query_time
@@ -21,7 +22,7 @@ DEFAULT_LIMIT = 1_000
 TIME_HELP = "RFC 3339, epoch milliseconds, or an age such as -15m"
 At = Annotated[str | None, Query(description=f"As it was at this time. {TIME_HELP}")]
 NAMING_FIELD = "A naming field. Repeat it for either of several values"
-# All other parameters are filters, and a filter that is given twice means either value.
+# Of the parameters that routes read from the request itself, all others are filters, which take several values.
 _SINGLE = ("at", "from", "to", "limit", "cursor", "order", "live_quorum", "ready_quorum")
 
 
@@ -70,11 +71,18 @@ def read_cursor(cursor: str, shape: type[T]) -> T:
     raise HTTPException(400, "`cursor` is not the `next` of an earlier page")
 
 
+def _is_list(annotation: Any) -> bool:
+    return get_origin(annotation) is list or any(map(_is_list, get_args(annotation)))
+
+
 def check_parameters(request: Request, known: Collection[str]) -> None:
     """A parameter that was misspelt, or of which one value was dropped, would give a confident wrong answer."""
+    route = request.scope.get("route")
+    declared = route.dependant.query_params if isinstance(route, APIRoute) else ()
+    single = {*_SINGLE, *(each.alias for each in declared if not _is_list(each.field_info.annotation))}
     for name in request.query_params:
         if name not in known:
             takes = ", ".join(sorted(known)) or "none"
             raise HTTPException(400, f"unknown parameter `{name}`; this route takes {takes}")
-        if name in _SINGLE and len(set(request.query_params.getlist(name))) > 1:
+        if name in single and len(set(request.query_params.getlist(name))) > 1:
             raise HTTPException(400, f"`{name}` is given more than once, and takes only one value")

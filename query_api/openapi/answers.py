@@ -9,6 +9,7 @@ from query_api.change_feed.routes import EVENT_ENDINGS, FreshnessEvent
 from query_api.http.responses import EntityBody, Page, Problem
 from query_api.routes import pipeline_verdicts as verdicts
 from query_api.routes.intervals import IntervalBody
+from query_api.routes.lists import Totals
 from query_api.routes.pods import BesideThePod
 from query_api.routes.refolds import Refold
 from query_api.routes.timeline import TimelineEvent
@@ -42,8 +43,8 @@ def _optional(fields: dict[str, Any]) -> dict[str, Any]:
     return {name: hint if get_origin(hint) is NotRequired else NotRequired[hint] for name, hint in fields.items()}
 
 
-def _page_of(item: Any, **more: Any) -> Any:
-    return _body(f"{item.__name__}Page", Page, items=_list_of(item), **more)
+def _page_of(item: Any, *bases: Any, **more: Any) -> Any:
+    return _body(f"{item.__name__}Page", Page, *bases, items=_list_of(item), **more)
 
 
 class Answers:
@@ -73,7 +74,7 @@ class Answers:
             **{probe: [self.verdict, rolled_up] for probe in ("livez", "readyz")},
         }
         self.by_route: dict[str, list[Any]] = {
-            **{kind.route: [_page_of(self.entities[name])] for name, (_, kind) in catalog.kinds.items()},
+            **{kind.route: [_page_of(self.entities[name], Totals)] for name, (_, kind) in catalog.kinds.items()},
             **self.probes,
             PIPELINE: [self.pipeline],
             INTAKE: [Receipt],

@@ -4,9 +4,13 @@ from dataclasses import replace
 from typing import Annotated, Any, TypedDict
 
 from fastapi import APIRouter, Query, Request, Response
+from msgspec import Meta
 
 from history.database import Database
+from history.read.entities import last_forms, stored_entity
 from history.read.intervals import Interval, Place, select_intervals
+from history.rows import DAY
+from lifecycles.engine.model import INTERRUPTED
 from lifecycles.engine.selection import Selection
 from query_api.event_loop import from_history
 from query_api.http.kind_filters import KindFilters
@@ -22,6 +26,7 @@ from query_api.http.parameters import (
     read_time,
 )
 from query_api.http.responses import page, with_fields
+from query_api.state.joins import joined
 from query_api.state.reader import Reader
 from schemas.bodies import Id, Time
 from schemas.keys import stream_names
@@ -38,6 +43,7 @@ class IntervalBody(TypedDict):
     duration_ns: int | None
     estimated: bool
     closed: bool
+    interrupted: Annotated[bool, Meta(description="Whether its life ended here, cut short from outside")]
 
 
 def _narrowed(selections: list[Selection], streams: set[str]) -> list[Selection]:
@@ -61,7 +67,17 @@ def _select(
     return found
 
 
-def _show(interval: Interval) -> dict[str, Any]:
+async def _interruptions(reader: Reader, intervals: list[Interval], now: int) -> set[tuple[str, int]]:
+    """The ids and starts of the last stays of those among these entities that were interrupted."""
+    kinds = reader.view.catalog.kinds
+    ends = [each.place for each in intervals if each.closed and INTERRUPTED in kinds[each.kind][1].flags]
+    days = {(stream, entity_id): start // DAY for stream, entity_id, start, _ in ends}
+    rows = await from_history(last_forms, reader.database, days)
+    entities = (joined(stored_entity(row), reader.view, now) for row in rows)
+    return {(each.id, each.since) for each in entities if each.detail.get(INTERRUPTED)}
+
+
+def _show(interval: Interval, interruptions: set[tuple[str, int]]) -> dict[str, Any]:
     _, entity_id, start, _ = interval.place
     body = IntervalBody(
         kind=interval.kind,
@@ -73,6 +89,7 @@ def _show(interval: Interval) -> dict[str, Any]:
         duration_ns=interval.end and interval.end - start,
         estimated=interval.estimated,
         closed=interval.closed,
+        interrupted=interval.closed and (entity_id, start) in interruptions,
     )
     return with_fields(body, interval.fields)
 
@@ -104,6 +121,8 @@ def interval_routes(reader: Reader, filters: KindFilters) -> APIRouter:
         for selection in selections:
             freshness = reader.view.refolds.applied_to(freshness, selection.prefix)
         found = await from_history(_select, reader.database, selections, ids or [], after, limit + 1)
-        return page(list(map(_show, found[:limit])), found[limit - 1].place if len(found) > limit else None, freshness)
+        interruptions = await _interruptions(reader, found[:limit], freshness.as_of)
+        items = [_show(each, interruptions) for each in found[:limit]]
+        return page(items, found[limit - 1].place if len(found) > limit else None, freshness)
 
     return router

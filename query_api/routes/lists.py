@@ -1,69 +1,78 @@
 """A list route for every kind of entity, and one for dead letters."""
 
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated, NotRequired, TypedDict
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, HTTPException, Query, Request, Response
+from msgspec import Meta
 
 from history.dead_letters import select_dead_letters
-from history.read.alternatives import selection_of
 from lifecycles.engine.head import END_OF_TIME
-from lifecycles.engine.model import Kind, Lifecycle
+from lifecycles.engine.order import BY_STREAM, ORDERS, OrderName, Place
 from query_api.event_loop import from_history
+from query_api.http.entity_filters import EntityFilters
 from query_api.http.parameters import (
     DEFAULT_LIMIT,
-    NAMING_FIELD,
     TIME_HELP,
     At,
     Limit,
-    Several,
     check_parameters,
-    choose,
     described,
-    given,
     read_cursor,
     read_time,
 )
 from query_api.http.responses import page, show_with_retirement
+from query_api.state.listing import Asked, list_of
 from query_api.state.reader import Reader
 
 
-def _add_list(router: APIRouter, present: Reader, lifecycle: Lifecycle[Any, Any], kind: Kind) -> None:
-    verdicts = ["live", "ready"] if kind.name in present.view.catalog.judges else []
-    filters = [*lifecycle.names, *kind.fields, *verdicts]
+class Totals(TypedDict):
+    total: NotRequired[Annotated[int, Meta(description="With `total=true`, how many items all pages have")]]
+    totals: NotRequired[Annotated[dict[str, int], Meta(description="The same, for each state that has any")]]
+
+
+def _read_place(cursor: str, order: str | None) -> Place:
+    if not order:
+        return 0, *read_cursor(cursor, tuple[str, str])
+    made_for, time, stream, entity_id = read_cursor(cursor, tuple[str, int, str, str])
+    if made_for != order:
+        raise HTTPException(400, "`cursor` is from a page that had another `order`")
+    return time, stream, entity_id
+
+
+def _add_list(router: APIRouter, present: Reader, filters: EntityFilters) -> None:
+    kind = filters.kind
 
     async def list_entities(
         request: Request,
-        state: Several = None,
-        closed: Annotated[list[bool] | None, Query(description="Whether its life has ended")] = None,
         start: Annotated[str | None, Query(alias="from", description=f"Not closed before. {TIME_HELP}")] = None,
         end: Annotated[str | None, Query(alias="to", description=f"Opened before. {TIME_HELP}")] = None,
         at: At = None,
+        order: Annotated[OrderName | None, Query(description="A minus puts the newest first")] = None,
+        total: Annotated[bool, Query(description="Count the items of all pages")] = False,
         limit: Limit = DEFAULT_LIMIT,
         cursor: str | None = None,
     ) -> Response:
-        check_parameters(request, {*filters, "state", "closed", "from", "to", "at", "limit", "cursor"})
-        selection = replace(
-            selection_of(lifecycle, kind, given(request, filters)),
-            states=choose("state", state or [], kind.states),
-            start=read_time("from", start),
-            end=read_time("to", end),
-            closed=closed[0] if closed and len(set(closed)) == 1 else None,
-            after=read_cursor(cursor, tuple[str, str]) if cursor else ("", ""),
-        )
+        check_parameters(request, {*filters.described, "from", "to", "at", "order", "total", "limit", "cursor"})
+        selection = replace(filters.selection(request), start=read_time("from", start), end=read_time("to", end))
+        after = _read_place(cursor, order) if cursor else None
+        asked = Asked(selection, limit + 1, ORDERS[order] if order else BY_STREAM, after, total)
         reader = await present.as_at(read_time("at", at))
-        found, freshness = await reader.select(selection, limit + 1)
-        items = [show_with_retirement(entity, reader.view) for _, entity in found[:limit]]
-        return page(items, (found[limit - 1][0], items[-1]["id"]) if len(found) > limit else None, freshness)
+        listing = await list_of(reader, asked)
+        items = [show_with_retirement(entity, reader.view) for _, entity in listing.found[:limit]]
+        last = asked.order.place(*listing.found[limit - 1]) if len(listing.found) > limit else None
+        totals = {state: count for state in kind.states if (count := listing.totals[state])}
+        counted = Totals(total=sum(totals.values()), totals=totals) if total else Totals()
+        return page(items, last and ((order, *last) if order else last[1:]), listing.freshness, **counted)
 
-    name, documented = f"list_{kind.route.replace('-', '_')}", described(dict.fromkeys(filters, NAMING_FIELD))
-    router.add_api_route(f"/{kind.route}", list_entities, name=name, openapi_extra=documented)
+    name = f"list_{kind.route.replace('-', '_')}"
+    router.add_api_route(f"/{kind.route}", list_entities, name=name, openapi_extra=described(filters.described))
 
 
 def list_routes(reader: Reader) -> APIRouter:
     router = APIRouter(prefix="/api/v1", tags=["lists"])
-    for lifecycle, kind in reader.view.catalog.kinds.values():
-        _add_list(router, reader, lifecycle, kind)
+    for kind in reader.view.catalog.kinds:
+        _add_list(router, reader, EntityFilters(reader.view.catalog, kind))
 
     @router.get("/dead-letters")
     async def list_dead_letters(request: Request, limit: Limit = DEFAULT_LIMIT, cursor: str | None = None) -> Response:

@@ -28,6 +28,7 @@ from query_api.state.live_view import LiveView
 from schemas.errors import Unavailable
 from schemas.keys import owner_of, stream_names
 
+ONLY_MEMORY = "history is not answering, so closed entities may be missing"
 _JOINED_PER_QUERY = 1_000
 _STREAMS_PER_TURN = 250
 
@@ -91,6 +92,10 @@ class Reader:
             (key, view.state(key) or view.catalog.decode_point(key, head.point).state) for key, head in heads.items()
         )
 
+    async def states_of(self, streams: Sequence[str]) -> Iterable[tuple[str, Any]]:
+        """Those that were never seen are left out."""
+        return await self._decoded(await self._heads_of(streams, self._heads))
+
     async def _heads_of(self, streams: Sequence[str], known: Mapping[str, Head]) -> dict[str, Head]:
         """In the order given."""
         missing = [stream for stream in streams if stream not in known]
@@ -123,7 +128,7 @@ class Reader:
         self, selection: Selection, limit: int, with_evicted: bool, also: Sequence[str] = ()
     ) -> list[tuple[str, Entity]]:
         found: list[tuple[str, Entity]] = []
-        entities = self._entities(selection)
+        entities = self.entities_for(selection)
         async with aclosing(self.states(selection, with_evicted, limit, also)) as states:
             async for stream, state in states:
                 wanted = [entity for entity in entities(stream, state) if selection.wants(stream, entity)]
@@ -132,20 +137,30 @@ class Reader:
                     break
         return found[:limit]
 
-    def _entities(self, selection: Selection) -> Callable[[str, Any], Iterable[Entity]]:
+    def entities_for(self, selection: Selection) -> Callable[[str, Any], Iterable[Entity]]:
         """Gives those of a stream that the selection may want, with their verdicts if its kind has a judge."""
         view = self.view
         if not (judge := view.catalog.judges.get(selection.kind.name)):
             return selection.lifecycle.entities
         standing = cache(lambda owner: view.standing(owner, view.freshness()))
-        return lambda stream, state: filter(
-            None, [judge.judged(stream, state, standing(owner_of(stream)), view.retirements)]
-        )
+
+        def judged(stream: str, state: Any) -> Iterable[Entity]:
+            memo, now = view.memo(stream, state), standing(owner_of(stream))
+            if "judged" not in memo or memo["judged"][0] != now:
+                memo["judged"] = now, judge.judged(stream, state, now, view.retirements)
+            return filter(None, memo["judged"][1:])
+
+        return judged
 
     async def select(self, selection: Selection, limit: int) -> tuple[list[tuple[str, Entity]], Freshness]:
         """The first entities of a selection, each with its stream."""
         select = self._select_joined if selection.kind.join else self._select_stored
-        found, freshness = await select(selection, limit)
+        return await self.in_full(*await select(selection, limit))
+
+    async def in_full(
+        self, found: list[tuple[str, Entity]], freshness: Freshness
+    ) -> tuple[list[tuple[str, Entity]], Freshness]:
+        """With what their annexes add, as far as history answers."""
         try:
             entities, _ = await self.with_annexes([entity for _, entity in found])
         except Unavailable:
@@ -208,10 +223,14 @@ class Reader:
             if self.at is not None:
                 raise
             found = await self._from_states(selection, limit, with_evicted=False)
-            freshness = replace(freshness, stale_because="history is not answering, so closed entities may be missing")
+            freshness = replace(freshness, stale_because=ONLY_MEMORY)
+        return found, self.freshness_of(selection, found, freshness)
+
+    def freshness_of(self, selection: Selection, found: list[tuple[str, Entity]], freshness: Freshness) -> Freshness:
+        """That of a list of these entities, from the view's."""
         freshness = self.view.refolds.applied_to(freshness, selection.prefix)
         why = freshness.stale_because or self.unwatched(selection, found, freshness.as_of)
-        return found, replace(freshness, stale_because=why)
+        return replace(freshness, stale_because=why)
 
     def unwatched(self, selection: Selection, found: list[tuple[str, Entity]], now: int) -> str | None:
         """Why changes to these entities may be going unreported."""

@@ -1,0 +1,85 @@
+"""Read the filters that the lists and the change feed share."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from fastapi import HTTPException, Request
+from pydantic import TypeAdapter, ValidationError
+
+from history.read.alternatives import Values, selection_of
+from lifecycles.catalog import Catalog
+from lifecycles.engine.model import INTERRUPTED
+from lifecycles.engine.search import Search, read_search
+from lifecycles.engine.selection import Narrowing, Selection
+from query_api.http.parameters import NAMING_FIELD, SEVERAL_HELP, choose, given
+
+_MAX_WORDS = 32
+_VERDICTS = ("live", "ready")
+_COMMON = {
+    "state": SEVERAL_HELP,
+    "closed": "true or false: whether its life has ended",
+    "id": "Repeat it for either of several entities",
+    "reason": "The whole reason, or nothing for those that have none",
+    INTERRUPTED: "true or false: whether it was cut short from outside",
+    "q": "Words that must all occur, in any case, in the names, state, reason or error text",
+}
+_read_boolean = TypeAdapter(bool).validate_python
+
+
+def _boolean(name: str, asked: Values) -> bool | None:
+    """None if either will do."""
+    try:
+        values = set(map(_read_boolean, asked.get(name, ())))
+    except ValidationError:
+        raise HTTPException(400, f"`{name}` takes true or false") from None
+    return values.pop() if len(values) == 1 else None
+
+
+def _tag(name: str, text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not (key and equals):
+        raise HTTPException(400, f"`{name}`: {text!r} is not KEY=VALUE")
+    return key, value
+
+
+def _searches(asked: Values) -> Sequence[Search]:
+    searches = list(map(read_search, asked.get("q", ())))
+    if sum(map(len, searches)) > _MAX_WORDS:
+        raise HTTPException(400, f"`q` takes at most {_MAX_WORDS} words")
+    return searches if all(searches) else ()  # One with no words finds everything.
+
+
+class EntityFilters:
+    """Those of one kind."""
+
+    def __init__(self, catalog: Catalog, kind: str) -> None:
+        self._lifecycle, self.kind = catalog.kinds[kind]
+        self._names = [*self._lifecycle.names, *self.kind.fields]
+        self._verdicts = _VERDICTS if kind in catalog.judges else ()
+        self.described = {  # by parameter
+            **dict.fromkeys([*self._verdicts, *self.kind.flags], "true or false"),
+            **_COMMON,
+            **dict.fromkeys(self.kind.tags, "KEY=VALUE. Repeat it for either of several"),
+            **dict.fromkeys(self._names, NAMING_FIELD),
+        }
+
+    def selection(self, request: Request, known_states: Sequence[str] = ()) -> Selection:
+        """`known_states` are those that may be asked for, if they are more than the kind's own."""
+        asked, kind = given(request, self.described), self.kind
+        fields = {name: asked.pop(name) for name in self._names if name in asked}
+        for name in self._verdicts:
+            if (passed := _boolean(name, asked)) is not None:
+                fields[name] = [str(passed).lower()]
+        narrowing = Narrowing(
+            ids=frozenset(asked.get("id", ())),
+            reasons=frozenset(asked.get("reason", ())),
+            flags={name: value for name in (INTERRUPTED, *kind.flags) if (value := _boolean(name, asked)) is not None},
+            tags={key: [_tag(name, each) for each in asked[name]] for name, key in kind.tags.items() if name in asked},
+            searches=_searches(asked),
+        )
+        return replace(
+            selection_of(self._lifecycle, kind, fields),
+            states=choose("state", asked.get("state", ()), known_states or kind.states),
+            closed=_boolean("closed", asked),
+            narrowing=narrowing,
+        )
