@@ -188,6 +188,7 @@ _AVDS = _kind(
     ["avd", "host", "serial", "name"],
     stuck_after={"cloned": 15 * MINUTE, "booting": 60 * MINUTE, "stopping": 15 * MINUTE},
     found_by=["name", "serial"],
+    shown_as=["workflow_id", "serial"],
     join=as_seen_on_host,
 )
 _RECORDINGS = _kind(
@@ -195,6 +196,7 @@ _RECORDINGS = _kind(
     "recordings",
     [*RECORDING.sources],
     ["avd", "serial", "video_path"],
+    shown_as=["workflow_id", "serial"],
     stuck_after={"starting": 40 * MINUTE, "stopping": 40 * MINUTE},
     unsettled_states=["abandoned"],
 )
@@ -203,6 +205,7 @@ _CLEANUPS = _kind(
     "cleanups",
     [*STEP.sources, *LETTER.sources],
     ["type", "step", "serial", "record_id"],
+    shown_as=["workflow_id", "step"],
     field_types={"record_id": NotRequired[str | None]},  # A step has none.
     unsettled_states=["abandoned"],
 )

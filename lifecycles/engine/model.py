@@ -135,6 +135,10 @@ class SelfReporting:
     fault: Callable[[Entity, int], str | None]
 
 
+def _usual_errors(_: Mapping[str, Any], detail: Mapping[str, Any]) -> Iterable[str | None]:
+    return detail.get("error"), detail.get("message"), detail.get("error_log")
+
+
 @dataclass(frozen=True)
 class Kind:
     """One sort of entity that a lifecycle reports."""
@@ -154,7 +158,9 @@ class Kind:
     found_by: Sequence[str] = ()  # the fields by which other streams' entities look for it. History indexes them
     flags: Sequence[str] = ()  # the booleans in `detail` that lists filter by
     tags: Mapping[str, str] = field(default_factory=dict)  # by the name of a KEY=VALUE filter, its map in `detail`
-    error_text: Sequence[str] = ("error", "message")  # what a search reads of `detail`: texts, or objects of texts
+    shown_as: Sequence[str] = ()  # the fields of its name on the web page, where that leaves some out. Searches find it
+    # From an entity's fields and detail, the error texts that searches read. The one that says most comes first.
+    errors: Callable[[Mapping[str, Any], Mapping[str, Any]], Iterable[str | None]] = _usual_errors
     join: Callable[[Entity, Surroundings], Entity] | None = None  # adds what its own stream cannot know
     joined_states: Sequence[str] = ()  # all that the join can give an entity instead of its own, if they are few
     open_states: Sequence[str] = ()  # no closed entity has them, so a list of these need not look among the closed

@@ -27,9 +27,7 @@ def searched_text(lifecycle: Lifecycle[Any, Any], kind: Kind, entity: Form, deta
     fields = entity.fields
     names = [str(value) for name in (*lifecycle.names, *kind.fields) if type(value := fields.get(name)) in (str, int)]
     lines = ["/".join(names), entity.state, entity.reason or ""]
-    if kind.called_by:
-        lines.append("/".join([str(fields[name]) for name in kind.called_by]))
-    for name in kind.error_text:
-        if error := detail.get(name):
-            lines += [each for each in (error.values() if isinstance(error, dict) else [error]) if type(each) is str]
+    if short := kind.shown_as or kind.called_by:
+        lines.append("/".join([str(value) for name in short if (value := fields[name])]))
+    lines += filter(None, kind.errors(fields, detail))
     return "\n".join(lines).lower()

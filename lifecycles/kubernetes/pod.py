@@ -1,6 +1,6 @@
 """A pod's stream: its snapshots merged into one timeline, and the Events about it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from msgspec.structs import replace
@@ -19,6 +19,7 @@ from schemas.times import MINUTE, SECOND, format_time
 NAMES = ("cluster", "uid")
 # Every commit stores a pod's entity again, so the entity must stay small. History has the rest.
 KEPT_CONTAINERS = KEPT_LABELS = 256
+_SEARCHED_WARNINGS = 3
 _RANKS = ranked(["PodObserved", "Event", "PodOutOfScope", "PodDeleted", "PodVanished"])
 _WAGGLE_LABELS = {
     "goal": "sagecontinuum.org/plugin-goal-id",
@@ -54,6 +55,11 @@ def _detail(pod: Pod) -> dict[str, Any]:
         "containers": [container.show(name) for name, container in pod.containers.items()],
         **pod_events.show(pod.events),
     }
+
+
+def _errors(_: Mapping[str, Any], detail: Mapping[str, Any]) -> list[str | None]:
+    warnings = [each["message"] for each in reversed(detail["events"]) if each["severity"] == "Warning"]
+    return [detail["message"], *warnings[:_SEARCHED_WARNINGS]]
 
 
 def _sketches(stream: str, pod: Pod) -> Iterator[Sketch]:
@@ -195,6 +201,7 @@ POD = Lifecycle(
             found_by=["run"],
             flags=[INTERRUPTED, "ready"],
             tags={"label": "labels"},
+            errors=_errors,
             called_by=["cluster", "namespace", "name"],
         )
     ],

@@ -1,6 +1,7 @@
 """The Accepted and Ready conditions. They explain; they never decide a probe."""
 
-from typing import Annotated, Literal, NotRequired, TypedDict
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 from msgspec import Meta, Struct
 
@@ -77,3 +78,10 @@ def after_observation(
     elif not accepted.holds:
         accepted = Condition(True, "ConfigValid", "", time)
     return accepted, ready.becomes(status.phase in ("Running", "Updating"), reason, message, time)
+
+
+def errors_of(fields: Mapping[str, Any], detail: Mapping[str, Any]) -> list[str | None]:
+    """What a core or a judged pipeline says is wrong with it."""
+    conditions = detail.get("conditions") or fields.get("conditions", ())
+    said = [each.get("message") for each in conditions if each["status"] == "False"]
+    return [error.get("message"), *said, *error.values()] if (error := detail.get("error")) else said

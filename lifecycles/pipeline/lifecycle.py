@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from lifecycles.engine.model import Effects, Kind, Lifecycle, clipped, ranked
 from lifecycles.pipeline import machine
 from lifecycles.pipeline.aggregate import AGGREGATED_PHASES, aggregate
+from lifecycles.pipeline.conditions import errors_of
 from lifecycles.pipeline.cores import may_hold_text
 from lifecycles.pipeline.policy import engine_policy
 from lifecycles.pipeline.roster import Roster
@@ -131,7 +132,7 @@ PIPELINE = Lifecycle(
     names=NAMES,
     topic="pipeline",
     kinds=[
-        Kind("pipeline", "pipelines", AGGREGATED_PHASES, routed_by=["engine", "pipeline"]),
+        Kind("pipeline", "pipelines", AGGREGATED_PHASES, routed_by=["engine", "pipeline"], errors=errors_of),
         Kind(
             "core",
             "cores",
@@ -140,6 +141,7 @@ PIPELINE = Lifecycle(
             field_types=_CORE_FIELDS,
             stuck_after=_STUCK_AFTER,
             routed_by=["engine", "pipeline"],
+            errors=errors_of,
         ),
     ],
     initial=Pipeline(),

@@ -95,6 +95,7 @@ SCHEDULER = Lifecycle(
             ["goal", "name"],
             unsettled_states=[REMOVED, REPLACED],
             routed_by=["node"],
+            shown_as=["node", "name", "goal"],
         )
     ],
     initial=Scheduler(),

@@ -227,6 +227,7 @@ PLUGIN = Lifecycle(
             ["job"],
             open_while_evicted=True,
             join=plugin_under_goal,
+            shown_as=["node", "plugin"],
             routed_by=["node", "plugin"],
         ),
         Kind(
@@ -237,8 +238,8 @@ PLUGIN = Lifecycle(
             listed_from_history=True,
             routed_by=["node", "plugin"],
             found_by=["run"],
+            shown_as=["node", "plugin", "run"],
             flags=[INTERRUPTED],
-            error_text=["message", "error_log"],
             stuck_after=_STUCK_AFTER,
             join=run_under_goal,
             joined_states=["unknown", CANCELLED],

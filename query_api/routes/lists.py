@@ -1,7 +1,7 @@
 """A list route for every kind of entity, and one for dead letters."""
 
 from dataclasses import replace
-from typing import Annotated, NotRequired, TypedDict
+from typing import Annotated, TypedDict
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from msgspec import Meta
@@ -26,9 +26,9 @@ from query_api.state.listing import Asked, list_of
 from query_api.state.reader import Reader
 
 
-class Totals(TypedDict):
-    total: NotRequired[Annotated[int, Meta(description="With `total=true`, how many items all pages have")]]
-    totals: NotRequired[Annotated[dict[str, int], Meta(description="The same, for each state that has any")]]
+class Totals(TypedDict, total=False):
+    total: Annotated[int, Meta(description="With `total=true`, how many items all pages have")]
+    totals: Annotated[dict[str, int], Meta(description="The same, for each state that has any")]
 
 
 def _read_place(cursor: str, order: str | None) -> Place:

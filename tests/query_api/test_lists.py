@@ -92,12 +92,13 @@ def pages(watcher, route, **parameters):
     return found
 
 
-def texts(item):
+def has_words(item, search):
     lifecycle, kind = SHIPPED.kinds[item["kind"]]
-    error = item["detail"].get("error")
-    errors = [*(error.values() if isinstance(error, dict) else [error]), item["detail"].get("message")]
+    unmet = [each for each in (item | item["detail"]).get("conditions", ()) if each["status"] == "False"]
+    errors = [item["detail"].get("error"), *(each.get("message") for each in (item["detail"], *unmet))]
     shown = [*(item.get(name) for name in (*lifecycle.names, *kind.fields)), item["state"], item["reason"], *errors]
-    return " ".join(each for each in shown if isinstance(each, str)).lower()
+    text = " ".join(each for each in shown if isinstance(each, str)).lower()
+    return all(word in text for word in search.lower().split())
 
 
 def filters_for(random, kind, everything):
@@ -105,7 +106,7 @@ def filters_for(random, kind, everything):
     some, owner = random.choices(everything, k=2), SHIPPED.kinds[kind.name][0].names[0]
     either, moment = [random.random() < 0.5], [at(random.choice([1, 3, 90]) * DAY)]
     known = {
-        "q": (random.sample(WORDS, random.choice([1, 1, 2])), lambda item, q: all(w in texts(item) for w in q.lower().split())),
+        "q": (random.sample(WORDS, random.choice([1, 1, 2])), has_words),
         "id": ([each["id"] for each in some] + ["nothing"], lambda item, value: item["id"] == value),
         "reason": ([each["reason"] or "" for each in some], lambda item, value: (item["reason"] or "") == value),
         "state": ([each["state"] for each in some], lambda item, value: item["state"] == value),
@@ -114,7 +115,7 @@ def filters_for(random, kind, everything):
         "interrupted": (either, lambda item, value: item["detail"].get("interrupted", False) == value),
         "from": (moment, lambda item, value: not item["closed"] or item["since"] >= value),
         "to": (moment, lambda item, value: item["opened"] < value),
-    }  # fmt: skip
+    }
     if kind.name == "core":
         known["core"] = ([1], lambda item, value: item["core"] == value)
         known["delete_pending"] = (either, lambda item, value: item["delete_pending"] == value)
@@ -182,6 +183,11 @@ def test_a_search_finds_full_names_and_errors(database):
         for name in ("a/b/c", "A / b /  C", "failed a / b / c"):
             assert found(watcher, route, "pipeline", q=name) == ["c"]
     assert found(watcher, "cores", "pipeline", q="c / lost") == ["b"]
+    watcher.send(plugin_event(0, "queued", "r"))
+    for name in ("n1/g/p/r", "N1 / p / r"):  # The web page leaves the goal out.
+        assert found(watcher, "plugin-runs", "run", q=name) == ["r"]
+    watcher.send(*pods.as_events(pods.k8s_event("w", "Failed", 3, message="No such image", type="Warning")))
+    assert found(watcher, "pods", "uid", q="such image") == ["u1"]
     [pod] = answer(watcher, "pods")["items"]
     assert found(watcher, "pods", "id", q=" / ".join(pod[name] for name in ("cluster", "namespace", "name"))) == [
         pod["id"]

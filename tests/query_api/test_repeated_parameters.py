@@ -1,5 +1,6 @@
 """A filter that is given twice means either value, and any other parameter that is given twice is an error."""
 
+import json
 from itertools import combinations
 
 import pytest
@@ -90,6 +91,8 @@ def test_the_feed(server):
     [
         *(("cores", name, [at(0), at(1)]) for name in ("at", "from", "to")),
         ("findings", "limit", [1, 2]),
+        ("pods", "total", [True, False]),
+        ("pods", "order", ["since", "opened"]),
         ("dead-letters", "cursor", ["a", "b"]),
         ("livez", "live_quorum", ["All", "AtLeast(0)"]),
         ("pipelines/e/g/p/readyz", "at", [at(0), at(1)]),
@@ -108,3 +111,34 @@ def test_intake_and_commands(server):
     server.post(*(core_event(0, "Admitted", engine=name) for name in "xy"))
     retired = client_command("retire", "--engine", "x", "--engine", "y", "--reason", "gone", "--url", server.url)
     assert retired.stdout == "retired pipeline.x.g.p\nretired pipeline.y.g.p\n"
+
+
+def test_status_takes_the_filters_of_the_lists(server):
+    def status(*options):
+        return client_command("status", *options, "--url", server.url)
+
+    shown = json.loads(status("--node", "a", "--match", "node=ab", "--kind", "plugin_run", "--json").stdout)
+    assert shown["items"] == server.items("plugin-runs", node=["a", "ab"], order="-since")
+    assert shown["total"] == len(shown["items"]) == 2
+    lines = status("-q", "E / G / P", "--state", "failed,queued").stdout.splitlines()
+    assert [line for line in lines if line[:1].isalpha()] == ["Pipelines (1 Failed)", "Cores (1 Failed)"]
+    assert (
+        "  and 3 more; --limit shows them" in status("--kind", "plugin_run", "--order", "-opened", "--limit", 1).stdout
+    )
+    assert status("--not-ready", "--label", "a=b", "--from", "-1h").stdout.endswith("Nothing fits these filters.\n")
+    assert status("--open", "--not-interrupted").returncode == status("--closed").returncode == 0
+    for wrong in (["--state", "asleep"], ["--kind", "cat"], ["--engine", "e", "--label", "a=b"], ["p", "--open"]):
+        assert status(*wrong).returncode == 2
+
+
+def test_no_route_takes_two_values_where_it_declares_one(server):
+    samples = {"boolean": ["true", "false"], "integer": [1, 2], "string": [at(0), at(1)]}
+    tried = 0
+    for path, operations in server.http.get("/openapi.json").json()["paths"].items():
+        for parameter in operations.get("get", {}).get("parameters", ()):
+            schema = parameter["schema"].get("anyOf", [parameter["schema"]])[0]
+            if parameter["in"] == "query" and schema["type"] != "array":
+                asked = {parameter["name"]: schema.get("enum", samples[schema["type"]])[:2]}
+                assert server.http.get(path.replace("{", "").replace("}", ""), params=asked).status_code == 400, path
+                tried += 1
+    assert tried > 100

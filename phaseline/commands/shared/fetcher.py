@@ -31,8 +31,11 @@ class Fetcher:
                 return items
             parameters["cursor"] = page["next"]
 
+    async def page(self, route: str, parameters: Item) -> Item:
+        return await self._get(route, {**parameters, **({"at": self._at} if self._at else {})})
+
     async def verdict(self, probe: str, **names: str) -> Item:
-        return await self._get(probe, {**names, **({"at": self._at} if self._at else {})})
+        return await self.page(probe, names)
 
     async def last_events(self, entity_id: str, limit: int, **filters: str) -> Item:
         """A page of a timeline, newest first."""

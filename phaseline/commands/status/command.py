@@ -3,11 +3,14 @@
 import asyncio
 import json
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Annotated
 
 import typer
 
+from lifecycles.engine.order import OrderName
 from lifecycles.pipeline.state import NAMES as PIPELINE_NAMES
 from phaseline.client import Client, with_client
 from phaseline.commands.shared.fetcher import Fetcher, Item
@@ -16,18 +19,18 @@ from phaseline.commands.shared.options import IdleDataDir, Json, Url, client_set
 from phaseline.commands.shared.plain_text import terminal_width
 from phaseline.commands.shared.times import checked_time, resolved
 from phaseline.commands.status.rollouts import last_rollout
-from phaseline.commands.status.text import Sections, status_lines
-from schemas.errors import Unavailable
+from phaseline.commands.status.selected import Filters, read_filters, selected
+from phaseline.commands.status.text import SECTION_OF, Sections, selected_lines, status_lines
+from schemas.errors import Unavailable, WrongCall
 
-_SECTIONS = {
-    **{"pipeline": "pipelines", "pool": "pools", "lease": "leases", "emulator_run": "runs"},
-    **{"emulator": "emulators", "recording": "recordings", "cleanup": "cleanups", "host": "hosts"},
-}
 _RUN_NAMES = ("namespace", "workflow_id", "run_id")
 _MAX_EXPLAINED = 20
 _WATCH_SECONDS = 2
 _CLEAR_SCREEN = "\x1b[H\x1b[2J"
 _MAX_RUNS = 5  # a serial or a pipeline has thousands
+
+_filter = partial(typer.Option, rich_help_panel="Filters")
+Names = Annotated[list[str] | None, _filter(metavar="NAME", help="Only what has this name.")]
 
 
 async def _overview(fetcher: Fetcher) -> Sections:
@@ -67,9 +70,9 @@ async def _about(fetcher: Fetcher, matches: list[Item]) -> Sections:
     for pool in [each for each in matches if each["kind"] == "pool"]:
         names = {"namespace": pool["namespace"], "workflow_id": pool["workflow_id"]}
         found += await fetcher.items("leases", closed="false", **names)
-    sections: Sections = {name: [] for name in (*_SECTIONS.values(), "others")}
+    sections: Sections = {name: [] for name in (*SECTION_OF.values(), "others")}
     for entity in {each["id"]: each for each in found}.values():
-        sections[_SECTIONS.get(entity["kind"], "others")].append(entity)
+        sections[SECTION_OF.get(entity["kind"], "others")].append(entity)
     if len(sections["pipelines"]) <= _MAX_EXPLAINED:
         sections["pipelines"] = [await _explained(fetcher, each) for each in sections["pipelines"]]
     return sections
@@ -96,22 +99,69 @@ async def _status(client: Client, name: str | None, at: str | None) -> tuple[Sec
     return {"findings": findings, **sections}, fetcher.freshness
 
 
+async def _filtered(client: Client, filters: Filters, at: str | None) -> tuple[dict[str, Item], Item]:
+    fetcher = Fetcher(client, at and resolved(at))
+    return await selected(fetcher, filters), fetcher.freshness
+
+
 def status(
     name: Annotated[str | None, typer.Argument(help=NAME_HELP)] = None,
     at: Annotated[str | None, typer.Option(callback=checked_time, help="As it was at a time, or an age: -15m.")] = None,
     watch: Annotated[bool, typer.Option("--watch", help="Show it anew every 2 seconds, until Ctrl-C.")] = False,
+    search: Annotated[list[str] | None, _filter("--search", "-q", help="Words in its names, state or error.")] = None,
+    kind: Annotated[list[str] | None, _filter(help="Such as core or plugin_run.")] = None,
+    state: Annotated[list[str] | None, _filter(help="One, or several with commas.")] = None,
+    reason: Annotated[list[str] | None, _filter(help="The whole reason for its state.")] = None,
+    ids: Annotated[list[str] | None, _filter("--id", help="Only this entity.")] = None,
+    closed: Annotated[bool | None, _filter("--closed/--open", help="Whether its life has ended.")] = None,
+    interrupted: Annotated[bool | None, _filter("--interrupted/--not-interrupted", help="Cut short, or not.")] = None,
+    ready: Annotated[bool | None, _filter("--ready/--not-ready", help="For pipelines and pods.")] = None,
+    label: Annotated[list[str] | None, _filter(metavar="KEY=VALUE", help="Only pods with this label.")] = None,
+    cluster: Names = None,
+    namespace: Names = None,
+    engine: Names = None,
+    group: Names = None,
+    pipeline: Names = None,
+    node: Names = None,
+    plugin: Names = None,
+    host: Names = None,
+    match: Annotated[list[str] | None, _filter(metavar="FIELD=VALUE", help="Any other naming field.")] = None,
+    start: Annotated[str | None, _filter("--from", callback=checked_time, help="Not closed before this time.")] = None,
+    end: Annotated[str | None, _filter("--to", callback=checked_time, help="Opened before this time.")] = None,
+    order: Annotated[OrderName | None, _filter(help="By default -since, the latest change first.")] = None,
+    limit: Annotated[int | None, _filter(min=1, max=10_000, help="How many of each kind. By default 20.")] = None,
     url: Url = None,
     data_dir: IdleDataDir = None,
     as_json: Json = False,
 ) -> None:
-    """Show findings, pipelines that are not ready, pools, runs and failed cleanups; or all about one NAME."""
+    """Show findings, pipelines that are not ready, pools, runs and failed cleanups; or all about one NAME.
+
+    With filters, list the entities that fit them.
+    """
+    names = {"cluster": cluster, "namespace": namespace, "engine": engine, "group": group, "pipeline": pipeline}
+    names |= {"node": node, "plugin": plugin, "host": host, "id": ids}
+    facts = {"state": state, "reason": reason, "closed": closed, "interrupted": interrupted, "ready": ready}
+    rest = {"q": search, "label": label, "from": start, "to": end, "order": order, "limit": limit}
+    filters = read_filters(kind or [], {**names, **facts, **rest}, match or [])
+    if filters and name:
+        raise WrongCall("give a NAME or filters, not both; --search finds a name among the filtered")
+
+    def titled(lines: Iterable[str], freshness: Item) -> str:
+        return "\n".join([*([f"As at {freshness['as_of'][:19]}Z", ""] if at or watch else []), *lines])
 
     async def text(client: Client) -> str:
+        if filters:
+            pages, freshness = await _filtered(client, filters, at)
+            if not as_json:
+                return titled(selected_lines(pages, freshness, terminal_width()), freshness)
+            items = [item for page in pages.values() for item in page["items"]]
+            totals = {kind: page["totals"] for kind, page in pages.items()}
+            total = sum(page["total"] for page in pages.values())
+            return json.dumps({"items": items, "total": total, "totals": totals, "freshness": freshness})
         sections, freshness = await _status(client, name, at)
         if as_json:
             return json.dumps({**sections, "freshness": freshness})
-        title = [f"As at {freshness['as_of'][:19]}Z", ""] if at or watch else []
-        return "\n".join([*title, *status_lines(sections, freshness, terminal_width(), in_full=bool(name))])
+        return titled(status_lines(sections, freshness, terminal_width(), in_full=bool(name)), freshness)
 
     async def keep_showing(client: Client) -> None:
         shown = await text(client)

@@ -2,12 +2,17 @@
 
 from collections.abc import Callable, Iterator
 
+from lifecycles.shipped import SHIPPED
 from phaseline.commands.shared.fetcher import Item
 from phaseline.commands.shared.plain_text import span, wrapped
 from schemas.times import SECOND, parse_time
 
 Sections = dict[str, list[Item]]
 
+SECTION_OF = {  # by kind
+    **{"pipeline": "pipelines", "pool": "pools", "lease": "leases", "emulator_run": "runs"},
+    **{"emulator": "emulators", "recording": "recordings", "cleanup": "cleanups", "host": "hosts"},
+}
 _MAX_SHOWN = 20
 
 
@@ -104,6 +109,13 @@ def _other(item: Item, age: str) -> list[str]:
     return [f"{item['kind']}: {_stay(item, age)}"]
 
 
+def _by_name(item: Item, age: str) -> list[str]:
+    lifecycle, kind = SHIPPED.kinds[item["kind"]]
+    names = [item[field] for field in kind.shown_as or kind.called_by or (*lifecycle.names, *kind.fields[:1])]
+    said = next(filter(None, kind.errors(item, item["detail"])), "")
+    return [f"{'/'.join(str(name) for name in names if name not in (None, ''))}: {_stay(item, age)}", said]
+
+
 # A title for the overview, one for the answer about a name, and how an item is told.
 _SECTIONS: dict[str, tuple[str, str, Callable[[Item, str], list[str]]]] = {
     "findings": ("Findings", "Findings", _finding),
@@ -119,11 +131,40 @@ _SECTIONS: dict[str, tuple[str, str, Callable[[Item, str], list[str]]]] = {
 }
 
 
+def _warning(freshness: Item, width: int) -> list[str]:
+    return [*wrapped(f"Stale: {freshness['reason']}", width, 0), ""] if freshness["stale"] else []
+
+
+def _item_lines(item: Item, tell: Callable[[Item, str], list[str]], now: int, width: int) -> Iterator[str]:
+    headline, *notes = tell(item, span((now - parse_time(item["since"])) / SECOND))
+    retired = item.get("retired") and f"retired: {item['retired']['reason']}"
+    yield from wrapped(headline, width, 2)
+    for note in filter(None, [*notes, retired]):
+        yield from wrapped(note, width, 4)
+
+
+def selected_lines(pages: dict[str, Item], freshness: Item, width: int) -> Iterator[str]:
+    """It takes a page of a list for each kind."""
+    yield from _warning(freshness, width)
+    if not pages:
+        yield "Nothing fits these filters."
+    for number, (kind, page) in enumerate(pages.items()):
+        if number:
+            yield ""
+        title = SHIPPED.kinds[kind][1].route.replace("-", " ").capitalize()
+        counts = ", ".join(f"{count} {state}" for state, count in page["totals"].items())
+        yield from wrapped(f"{title} ({counts})", width, 0)
+        tell = _SECTIONS[SECTION_OF[kind]][2] if kind in SECTION_OF else _by_name
+        for item in page["items"]:
+            yield from _item_lines(item, tell, parse_time(freshness["as_of"]), width)
+            yield f"    {item['id']}"
+        if (more := page["total"] - len(page["items"])) > 0:
+            yield f"  and {more} more; --limit shows them"
+
+
 def status_lines(sections: Sections, freshness: Item, width: int, in_full: bool) -> Iterator[str]:
     now = parse_time(freshness["as_of"])
-    if freshness["stale"]:
-        yield from wrapped(f"Stale: {freshness['reason']}", width, 0)
-        yield ""
+    yield from _warning(freshness, width)
     if not sections["findings"]:
         yield "No findings."
     for name, (*titles, tell) in _SECTIONS.items():
@@ -138,11 +179,7 @@ def status_lines(sections: Sections, freshness: Item, width: int, in_full: bool)
             items = sorted(items, key=lambda each: each["since"], reverse=True)
         shown = items if name == "findings" else items[:_MAX_SHOWN]
         for item in shown:
-            headline, *notes = tell(item, span((now - parse_time(item["since"])) / SECOND))
-            retired = item.get("retired") and f"retired: {item['retired']['reason']}"
-            yield from wrapped(headline, width, 2)
-            for note in filter(None, [*notes, retired]):
-                yield from wrapped(note, width, 4)
+            yield from _item_lines(item, tell, now, width)
             if in_full:
                 yield f"    {item['id']}"  # never broken, so that it can be copied
         if len(items) > len(shown):
