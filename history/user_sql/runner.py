@@ -24,7 +24,7 @@ from history.user_sql.errors import Cause, QueryError, as_query_error
 from history.user_sql.formats import CSV, known_format, without_formulas
 from history.user_sql.native import native_blocks
 from history.user_sql.parser import Parser
-from history.user_sql.settings import Limits, session_settings
+from history.user_sql.settings import TABLE_FILTERS, Limits, session_settings
 from history.user_sql.statement import Statement, checked_statement
 from schemas.errors import Unavailable
 
@@ -112,7 +112,8 @@ class QueryRunner:
                 )
                 self._parser = Parser(engine.connect(settings={"max_query_size": 1 << 26}))
             allow_list = AllowList(self._parser.functions, databases, views, query.may_read_private)
-            return checked_statement(query.text, query.parameters, self._parser, allow_list)
+            filters = query.settings.get(TABLE_FILTERS)
+            return checked_statement(query.text, query.parameters, filters, self._parser, allow_list)
 
     def _execute(self, query: Query, tag: str) -> Result:
         try:

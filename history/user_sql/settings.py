@@ -23,8 +23,10 @@ _PASSED_ON = {
 _IGNORED = {
     *("enable_http_compression", "send_progress_in_http_headers", "http_headers_progress_interval_ms"),
     *("cancel_http_readonly_queries_on_client_close", "log_comment"),
+    *("network_compression_method", "network_zstd_compression_level", "http_zlib_compression_level"),
 }
-CLIENT_SETTINGS = frozenset({*_LOWERED, *_PASSED_ON, *_IGNORED})
+TABLE_FILTERS = "additional_table_filters"  # A client's are written into its query, and never passed on.
+CLIENT_SETTINGS = frozenset({*_LOWERED, *_PASSED_ON, *_IGNORED, TABLE_FILTERS})
 
 _LISTED = {
     "system.databases": f"name = '{DATABASE}'",
@@ -33,7 +35,7 @@ _LISTED = {
 }
 _DEFAULTS = {
     "session_timezone": "UTC",
-    "additional_table_filters": f"{{{', '.join(f'{format_str(k)}: {format_str(v)}' for k, v in _LISTED.items())}}}",
+    TABLE_FILTERS: f"{{{', '.join(f'{format_str(k)}: {format_str(v)}' for k, v in _LISTED.items())}}}",
     # A result is whole or an error, whatever a server's own profile says.
     "result_overflow_mode": "throw",
     "timeout_overflow_mode": "throw",

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from history.user_sql.allow_list import AllowList, name_parts
 from history.user_sql.errors import Cause, QueryError
 from history.user_sql.parser import Node, Parser, nodes
-from history.user_sql.settings import CLIENT_SETTINGS
+from history.user_sql.settings import CLIENT_SETTINGS, TABLE_FILTERS
+from history.user_sql.table_filters import apply_filters, filters_in
 
 _QUERY = re.compile(r"\(*(SELECT|WITH) |EXPLAIN |SHOW (DATABASES|(FULL )?TABLES)\b")
 # The engine gives no tree for these, so what they name is checked as the source of a SELECT.
@@ -27,7 +28,7 @@ class Statement:
     settings: dict[str, str]
 
 
-def _take_settings(tree: Node) -> dict[str, str]:
+def _take_settings(tree: Node) -> dict[str, Node]:
     last = tree.get("query", tree)
     while last["type"] == "SelectWithUnionQuery":
         last = last["list_of_selects"]["children"][-1]
@@ -36,7 +37,7 @@ def _take_settings(tree: Node) -> dict[str, str]:
         clauses.append(last.pop("settings", {}))
     if any(clause.keys() - {"type", "changes"} for clause in clauses):
         raise QueryError(Cause.READONLY, "SETTINGS takes only names with plain values")
-    return {each["name"]: str(each["value"].get("value")) for clause in clauses for each in clause.get("changes", [])}
+    return {each["name"]: each["value"] for clause in clauses for each in clause.get("changes", [])}
 
 
 def _fill_in_names(identifier: Node, parameters: Mapping[str, str]) -> None:
@@ -61,7 +62,10 @@ def _rewrite(tree: Node, parser: Parser, parameters: Mapping[str, str]) -> None:
             node["subquery"] = {**stand_in, "alias": table.get("alias", "settings")}
 
 
-def checked_statement(query: str, parameters: Mapping[str, str], parser: Parser, allow_list: AllowList) -> Statement:
+def checked_statement(
+    query: str, parameters: Mapping[str, str], table_filters: str | None, parser: Parser, allow_list: AllowList
+) -> Statement:
+    """`table_filters` is the text of that setting, if it came beside the query."""
     tidy = parser.tidied(query)
     inspection = _INSPECTION.match(tidy)
     if not inspection and not _QUERY.match(tidy):
@@ -71,9 +75,15 @@ def checked_statement(query: str, parameters: Mapping[str, str], parser: Parser,
         )
     tree = parser.tree(_AS_SELECT + tidy[inspection.end() :] if inspection else query)
     output_format, settings = tree.pop("format_ast", {}).get("name"), _take_settings(tree)
+    beside = (
+        _take_settings(parser.tree(f"SELECT 1 SETTINGS {TABLE_FILTERS} = {table_filters}")) if table_filters else {}
+    )
+    if (filters := settings.pop(TABLE_FILTERS, beside.get(TABLE_FILTERS))) and not inspection:
+        apply_filters(tree, filters_in(filters), parser)
     _rewrite(tree, parser, parameters)
     text = parser.text(tree)
     allow_list.check(parser.tree(text))  # Parsed anew, so that what is checked is the very text that runs.
     if inspection:
         text = inspection[0] + text.removeprefix(_AS_SELECT)
-    return Statement(text, not inspection and tree["type"] == "SelectWithUnionQuery", output_format, settings)
+    values = {name: str(value.get("value")) for name, value in settings.items()}
+    return Statement(text, not inspection and tree["type"] == "SelectWithUnionQuery", output_format, values)

@@ -1,7 +1,6 @@
 """The port's routes, and answers and errors in the form that a ClickHouse server gives them."""
 
 import asyncio
-import gzip
 
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import PlainTextResponse
@@ -10,11 +9,20 @@ from starlette.requests import ClientDisconnect
 from history.user_sql.errors import Cause, QueryError
 from history.user_sql.runner import QueryRunner
 from query_api.sql_port.admission import Admission
+from query_api.sql_port.compression import accepted_encoding, encoded, in_blocks
 from query_api.sql_port.query_request import read_query
 
 _HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 _NAMES_BY_STATUS = {
-    400: ("SYNTAX_ERROR", "BAD_ARGUMENTS", "TYPE_MISMATCH", "TOO_DEEP_AST", "TOO_BIG_AST", "CANNOT_PARSE_"),
+    400: (
+        "SYNTAX_ERROR",
+        "BAD_ARGUMENTS",
+        "TYPE_MISMATCH",
+        "TOO_DEEP_AST",
+        "TOO_BIG_AST",
+        "CANNOT_PARSE_",
+        "CANNOT_DECOMPRESS",
+    ),
     403: ("ACCESS_DENIED", "AUTHENTICATION_FAILED", "READONLY"),
     404: tuple(f"UNKNOWN_{what}" for what in ("TABLE", "FUNCTION", "IDENTIFIER", "TYPE", "DATABASE", "FORMAT")),
     408: ("TIMEOUT_EXCEEDED",),
@@ -30,12 +38,15 @@ def _exception(error: QueryError) -> Response:
 
 
 async def _answer(runner: QueryRunner, request: Request) -> Response:
-    query = await read_query(request)
+    query, wants_blocks = await read_query(request)
     # With the body read, the only message left to receive is that the client has gone.
     result = await runner.run(query, until_abandoned=request.receive)
     content, headers = result.content, {**_HEADERS, "X-ClickHouse-Format": result.output_format}
-    if len(content) >= _COMPRESS_FROM_BYTES and "gzip" in request.headers.get("accept-encoding", ""):
-        content, headers["content-encoding"] = await asyncio.to_thread(gzip.compress, content, 1), "gzip"
+    encoding = accepted_encoding(request.headers.get("accept-encoding", ""))
+    if wants_blocks:
+        content = await asyncio.to_thread(in_blocks, content)
+    elif encoding and len(content) >= _COMPRESS_FROM_BYTES:
+        content, headers["content-encoding"] = await asyncio.to_thread(encoded, content, encoding), encoding
     return Response(content, headers=headers, media_type=result.media_type)
 
 

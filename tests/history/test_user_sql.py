@@ -225,7 +225,7 @@ def test_a_query_can_do_nothing_else(run, outside, query, cause):
     [
         "readonly",
         "dialect",
-        "additional_table_filters",
+        "additional_result_filter",
         "format_schema",
         "result_overflow_mode",
         "format_csv_delimiter",
@@ -235,6 +235,39 @@ def test_a_setting_that_is_not_listed_is_refused(run, setting):
     assert (
         str(failure(run, "SELECT 1", settings={setting: "0"})) == f"Cannot modify '{setting}' setting in readonly mode"
     )
+
+
+@pytest.mark.parametrize(
+    ("query", "filters", "answer"),
+    [
+        ("SELECT count() FROM system.one", "{'system.one': 'dummy = 1'}", "0"),
+        ("SELECT count() FROM system.one", "{'events': 'dummy = 1'}", "1"),
+        ("SELECT count() FROM system.one", "{}", "1"),
+        ("SELECT sum(n.number) FROM numbers(9) AS n", "{'n': 'number < 3 -- why'}", "3"),
+        ("SELECT sum(number + 5 AS number) FROM numbers(9)", "{'numbers': 'number < 2'}", "11"),
+        ("SELECT count() FROM state_at(t = '2024-05-01')", "{'phaseline.state_at': 'core = 0'}", "0"),
+        ("SELECT count() FROM system.tables WHERE name LIKE 'private%'", "{'system.tables': '1'}", "0"),
+    ],
+)
+def test_table_filters_apply_in_the_query_or_beside_it(run, query, filters, answer):
+    assert run(f"{query} SETTINGS additional_table_filters = {filters}") == f"{answer}\n"
+    assert run(query, settings={"additional_table_filters": filters}) == f"{answer}\n"
+
+
+@pytest.mark.parametrize(
+    ("filters", "cause"),
+    [
+        ("{'events': 'stream IN (SELECT stream FROM private_history)'}", "ACCESS_DENIED"),
+        ("{'events': 'sleep(1)'}", "ACCESS_DENIED"),
+        ("{'events': '1 UNION ALL SELECT 1'}", "BAD_ARGUMENTS"),
+        ("{'events': '1 SETTINGS readonly = 0'}", "BAD_ARGUMENTS"),
+        ("{'events': 'core ='}", "SYNTAX_ERROR"),
+        ("0", "BAD_ARGUMENTS"),
+    ],
+)
+def test_a_table_filter_is_checked_as_a_query_is(run, filters, cause):
+    assert failure(run, f"SELECT 1 FROM events SETTINGS additional_table_filters = {filters}").name == cause
+    assert failure(run, "SELECT 1 FROM events", settings={"additional_table_filters": filters}).name == cause
 
 
 def test_the_lists_name_what_the_engine_has_and_let_in_nothing_more(history):

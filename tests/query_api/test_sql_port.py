@@ -1,6 +1,7 @@
 """Stock clients against `--sql-port`, and `phaseline sql` against the same server."""
 
 import csv
+import gzip
 import io
 import json
 import os
@@ -12,6 +13,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import clickhouse_connect
+import cramjam
 import httpx
 import pandas as pd
 import pyarrow.parquet as pq
@@ -21,6 +23,7 @@ from typer.testing import CliRunner
 
 from phaseline.cli import app
 from phaseline.process.ports import free_port
+from query_api.sql_port.compression import from_blocks, in_blocks
 from schemas.errors import UserError, WrongCall
 from tests.support.inputs.events import at, core_event, plugin_event
 from tests.support.running.servers import Server, until
@@ -28,6 +31,7 @@ from tests.support.services.programs import needed, needs
 
 FORMULA, ESCAPES = '=HYPERLINK("x")', "\x1b[2J\x9b31m\x07\r\u202e日本"
 RUNS = "SELECT node, reason, return_code, ended_at FROM plugin_runs ORDER BY node"
+ONE_NODE = {"additional_table_filters": r"{'plugin_runs': 'node = \'N2\''}"}
 ENDLESS = "SELECT sum(cityHash64(number)) FROM system.numbers"
 
 
@@ -92,6 +96,33 @@ def test_many_blocks_and_nested_types_arrive_compressed_and_whole(client, http):
     assert http.post("/", content="SELECT * FROM numbers(1000)").headers["content-encoding"] == "gzip"
 
 
+@pytest.mark.parametrize("compress", [True, False, "lz4", "zstd", "gzip"])
+def test_clickhouse_connect_may_choose_a_compression(server, compress):
+    with clickhouse_connect.get_client(host="127.0.0.1", port=server.sql_port, compress=compress) as client:
+        assert client.query("SELECT * FROM numbers(5000)").result_rows == [(n,) for n in range(5000)]
+        assert client.query("SELECT run FROM plugin_runs", settings=ONE_NODE).result_rows == [("b",)]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "codec"), {"gzip": "gzip", "deflate": "zlib", "br": "brotli", "zstd": "zstd", "lz4": "lz4"}.items()
+)
+def test_requests_and_answers_take_each_content_encoding(http, encoding, codec):
+    query = bytes(getattr(cramjam, codec).compress(b"SELECT repeat('x', 2000)"))
+    headers = {
+        "content-encoding": encoding,
+        "accept-encoding": f"xz, {encoding};q=0.5" + ", gzip; q=0" * (codec != "gzip"),
+    }
+    with http.stream("POST", "/", content=query, headers=headers) as response:
+        assert response.headers["content-encoding"] == encoding
+        assert bytes(getattr(cramjam, codec).decompress(b"".join(response.iter_raw()))) == b"x" * 2000 + b"\n"
+
+
+def test_a_query_and_its_answer_may_be_in_compressed_blocks(http):
+    query = in_blocks(b"SELECT repeat('x', 1000) ") + in_blocks(b"FROM numbers(2000)")
+    response = http.post("/", content=query, params={"compress": 1, "decompress": 1})
+    assert from_blocks(response.content, 1 << 22) == (b"x" * 1000 + b"\n") * 2000
+
+
 def test_clickhouse_connect_understands_a_refusal(client):
     with pytest.raises(DatabaseError) as refusal:
         client.insert("dead_letters", [["x"]], ["id"])
@@ -128,7 +159,18 @@ def test_curl(server):
         ({"params": {"readonly": 0}}, 403, 164, "READONLY"),
         ({"params": {"profile": "default"}}, 403, 164, "READONLY"),
         ({"params": {"limit": "1, readonly = 0"}}, 400, 27, "CANNOT_PARSE_INPUT_ASSERTION_FAILED"),
-        ({"params": {"compress": 1}}, 501, 48, "NOT_IMPLEMENTED"),
+        ({"params": {"compress": "lz4"}}, 400, 36, "BAD_ARGUMENTS"),
+        ({"params": {"decompress": 1}}, 400, 271, "CANNOT_DECOMPRESS"),
+        ({"params": {"decompress": 1}, "content": in_blocks(b"SELECT 1")[:-1]}, 400, 271, "CANNOT_DECOMPRESS"),
+        ({"params": {"decompress": 1}, "content": in_blocks(b" " * 200_000) * 2}, 400, 62, "SYNTAX_ERROR"),
+        ({"headers": {"content-encoding": "gzip"}}, 400, 271, "CANNOT_DECOMPRESS"),
+        (
+            {"headers": {"content-encoding": "gzip"}, "content": gzip.compress(b" " * 300_000)},
+            400,
+            271,
+            "CANNOT_DECOMPRESS",
+        ),
+        ({"headers": {"content-encoding": "compress"}}, 501, 48, "NOT_IMPLEMENTED"),
         ({"params": {"client_protocol_version": "new"}}, 400, 36, "BAD_ARGUMENTS"),
         ({"params": {"default_format": "TSV INTO OUTFILE 'x'"}}, 404, 73, "UNKNOWN_FORMAT"),
         ({"headers": {"x-clickhouse-format": "Protobuf"}}, 404, 73, "UNKNOWN_FORMAT"),
@@ -218,17 +260,18 @@ def test_clickhouse_go_gets_what_grafana_asks_for(server, tmp_path):
         "SELECT toStartOfInterval(toDateTime(time), INTERVAL 60 second) AS time, count() FROM phaseline.events"
         " WHERE topic = 'plugin' AND time >= fromUnixTimestamp64Milli(0) GROUP BY time": [["2024-05-01T10:00:00Z", 3]],
         "SELECT attributes, anomalies FROM events WHERE node = {node:String} ORDER BY time LIMIT 1": [[{"k": "v"}, []]],
+        'SELECT run FROM "phaseline"."plugin_runs"\nsettings additional_table_filters='
+        r"{'phaseline.plugin_runs' : ' node IN (\'N2\', \'it\\\'s\') AND state REGEXP \'^run\' '}": [["b"]],
         "SELECT toLowCardinality(toString(number)) FROM numbers(70000)": [[str(n)] for n in range(70_000)],
     }
     others = 'DESC TABLE "phaseline"."events"', "SELECT node FROM events WHERE 0", "DROP VIEW events"
-    for compression in ("gzip", "none"):
+    for compression in ("gzip", "none", "lz4", "zstd", "deflate", "br"):
         answers, complaint = ask(compression, *expected, *others)
         assert not complaint
         *plain, described, empty, refused = answers
         assert [each["error"] or each["rows"] for each in plain] == list(expected.values())
         assert described["rows"][0][:2] == ["time", "DateTime64(9, 'UTC')"]
         assert (empty["columns"], empty["rows"], refused["code"]) == (["node"], [], 164)
-    assert "choose gzip or none" in ask("lz4")[1]
 
 
 @pytest.fixture

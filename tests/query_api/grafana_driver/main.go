@@ -1,6 +1,6 @@
 // Connects as Grafana's ClickHouse plugin does over HTTP, and prints each query's answer as a line of JSON.
 //
-//	grafana_driver HOST:PORT gzip|none|lz4 QUERY...
+//	grafana_driver HOST:PORT COMPRESSION QUERY...
 package main
 
 import (
@@ -25,6 +25,7 @@ type answer struct {
 
 var compressions = map[string]clickhouse.CompressionMethod{
 	"gzip": clickhouse.CompressionGZIP, "none": clickhouse.CompressionNone, "lz4": clickhouse.CompressionLZ4,
+	"zstd": clickhouse.CompressionZSTD, "deflate": clickhouse.CompressionDeflate, "br": clickhouse.CompressionBrotli,
 }
 
 func ask(db *sql.DB, query string, into *answer) error {
