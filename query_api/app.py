@@ -22,10 +22,12 @@ from query_api.metrics.fleet import FleetMetrics
 from query_api.openapi.document import with_types
 from query_api.routes.findings import finding_routes
 from query_api.routes.intervals import interval_routes
+from query_api.routes.latest import latest_routes
 from query_api.routes.lists import list_routes
 from query_api.routes.pipelines import pipeline_routes, serve_probes
 from query_api.routes.pods import pod_routes
 from query_api.routes.refolds import refold_routes
+from query_api.routes.state_stats import state_stats_routes
 from query_api.routes.timeline import timeline_routes
 from query_api.state.reader import Reader
 from query_api.web.routes import web_page_routes
@@ -76,6 +78,8 @@ def query_app(reader: Reader, findings: Enabled, stopping: asyncio.Event, metric
     app.include_router(pod_routes(reader))
     app.include_router(timeline_routes(reader))
     app.include_router(interval_routes(reader, filters))
+    app.include_router(latest_routes(reader, filters))
+    app.include_router(state_stats_routes(reader, filters))
     app.include_router(finding_routes(reader, findings))
     app.include_router(refold_routes(reader.view))
     app.include_router(list_routes(reader))

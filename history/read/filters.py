@@ -1,5 +1,6 @@
 """A selection as SQL."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,6 +23,15 @@ class Filter:
     @property
     def sql(self) -> str:
         return " AND ".join(self.terms)
+
+
+def either(filters: Iterable[Filter]) -> Filter:
+    """One term that holds if any of the filters does."""
+    terms, parameters = [], {}
+    for number, each in enumerate(filters):
+        terms.append(each.sql.replace("%(", f"%(or{number}_"))
+        parameters |= {f"or{number}_{name}": value for name, value in each.parameters.items()}
+    return Filter([f"({' OR '.join(terms) or 'false'})"], parameters)
 
 
 def instant(time: int) -> str:

@@ -8,6 +8,8 @@ import msgspec
 from history.database import Database
 from lifecycles.engine.model import Transition
 
+STEP = "time, stream, position, topic, event_id, record, received, anomalies, transitions"
+
 Place = tuple[int, str, int]  # time, stream and position: the order of a timeline
 
 
@@ -27,6 +29,17 @@ class Step(NamedTuple):
     transitions: list[Transition]
 
 
+def step_of(row: Sequence[Any]) -> Step:
+    """From the columns of `STEP`."""
+    time, stream, position, topic, event_id, record, received, anomalies, moves = row
+    transitions = [
+        Transition(stream + rest_of_id, time + offset, *move)
+        for rest_of_id, offset, *move in msgspec.json.decode(moves or "[]")
+    ]
+    fields = msgspec.json.decode(record)
+    return Step((time, stream, position), topic, event_id, fields, received, anomalies, transitions)
+
+
 def select_steps(
     database: Database,
     streams_by_id: Mapping[str, str],
@@ -44,7 +57,7 @@ def select_steps(
     # For so few streams, setting up more threads costs as much as the read.
     rows = database.rows(
         f"""
-        SELECT time, stream, position, topic, event_id, record, received, anomalies, transitions
+        SELECT {STEP}
         FROM phaseline.private_history FINAL
         WHERE role = 'event' AND stream IN %(streams)s AND (has(%(ids)s, stream) OR hasAny(entity_ids, %(ids)s){parts})
             AND position > 0
@@ -62,12 +75,4 @@ def select_steps(
             "before": span.before,
         },
     )
-    steps = []
-    for time, stream, position, topic, event_id, record, received, anomalies, moves in rows:
-        transitions = [
-            Transition(stream + rest_of_id, time + offset, *move)
-            for rest_of_id, offset, *move in msgspec.json.decode(moves or "[]")
-        ]
-        fields = msgspec.json.decode(record)
-        steps.append(Step((time, stream, position), topic, event_id, fields, received, anomalies, transitions))
-    return steps
+    return list(map(step_of, rows))

@@ -9,9 +9,11 @@ from query_api.change_feed.routes import EVENT_ENDINGS, FreshnessEvent
 from query_api.http.responses import EntityBody, Page, Problem
 from query_api.routes import pipeline_verdicts as verdicts
 from query_api.routes.intervals import IntervalBody
+from query_api.routes.latest import LatestTransition
 from query_api.routes.lists import Totals
 from query_api.routes.pods import BesideThePod
 from query_api.routes.refolds import Refold
+from query_api.routes.state_stats import StateStatsBody
 from query_api.routes.timeline import TimelineEvent
 from query_api.state.findings import FindingBody
 from schemas.bodies import Receipt
@@ -80,6 +82,9 @@ class Answers:
             INTAKE: [Receipt],
             "pods/{cluster}/{namespace}/{name}": [_body("PodByName", self.entities["pod"], BesideThePod)],
             "timeline": [_page_of(TimelineEvent, entities=entities)],
+            "events": [_page_of(_body("LatestEvent", TimelineEvent))],
+            "transitions": [_page_of(_body("LatestTransition", LatestTransition, **any_kind))],
+            "stats/states": [_page_of(_body("StateStats", StateStatsBody, **any_kind, reason=NotRequired[str | None]))],
             "intervals": [_page_of(_body("Interval", IntervalBody, **any_kind))],
             "findings": [_page_of(finding)],
             "silences": [_page_of(_body("Silence", SilenceBody))],

@@ -103,7 +103,7 @@ def _steps_after(select: Callable[..., list[Step]], span: Span, mark: _Mark | No
         size *= 4
 
 
-def _show(step: Step) -> dict[str, Any]:
+def show_step(step: Step) -> dict[str, Any]:
     transitions = [
         TransitionBody(
             id=move.id,
@@ -167,6 +167,6 @@ def timeline_routes(reader: Reader) -> APIRouter:
         entities = [
             show_with_retirement(joined(entity, reader.view, freshness.as_of), reader.view) for entity in annexed
         ]
-        return page(list(map(_show, steps[:limit])), resume_after, freshness, entities=entities)
+        return page(list(map(show_step, steps[:limit])), resume_after, freshness, entities=entities)
 
     return router
