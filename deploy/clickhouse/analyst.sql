@@ -18,6 +18,9 @@ AS SELECT * FROM phaseline.intervals;
 CREATE OR REPLACE VIEW phaseline_public.state_at DEFINER = phaseline SQL SECURITY DEFINER
 AS SELECT * FROM phaseline.state_at(t = {t:String});
 
+CREATE OR REPLACE VIEW phaseline_public.verdict_intervals DEFINER = phaseline SQL SECURITY DEFINER
+AS SELECT * FROM phaseline.verdict_intervals;
+
 CREATE OR REPLACE VIEW phaseline_public.rollouts DEFINER = phaseline SQL SECURITY DEFINER
 AS SELECT * FROM phaseline.rollouts;
 

@@ -1,6 +1,6 @@
 """A source's heartbeats. Whether it has fallen silent depends on the time of asking, so that is never stored."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
@@ -18,9 +18,10 @@ EVERY_SUBJECT = "*"  # what a source that watches a whole fleet gives as its sub
 _ROUTINE_EXPIRY = "the event watch expired; changes since its last may be missing"
 _NAMES = ("topic", "subject", "source")
 CONTACT = "contact"  # the aspect of a source's spells
-_KEPT_SPELLS = 4
+KEPT_SPELLS = 4
 
 Contact = Literal["good", "unreachable", "silent", "observer_silent"]
+Outages = Sequence[tuple[int, int]]  # from when to when Phaseline itself took no events
 
 
 class Source(Struct, frozen=True, array_like=True, gc=False):
@@ -36,11 +37,13 @@ class Source(Struct, frozen=True, array_like=True, gc=False):
     last_gap: int | None = None
     in_touch_since: int = 0  # without a silence or a failure to reach the system
 
-    def contact(self, now: int, outage: tuple[int, int] = (0, 0)) -> Contact:
-        """`outage` is when Phaseline itself last took no events, which is no fault of the source."""
+    def contact(self, now: int, outages: Outages = ()) -> Contact:
+        """A silence that an outage explains is no fault of the source, until one `ttl` after it."""
         due = self.last_heard + self.ttl * SECOND
         if now > due:
-            had_no_chance = due > outage[0] and self.last_heard < outage[1] and now <= outage[1] + self.ttl * SECOND
+            had_no_chance = any(
+                now <= end + self.ttl * SECOND and due > start and self.last_heard < end for start, end in outages
+            )
             return "silent" if self.speaks_for_itself and not had_no_chance else "observer_silent"
         return "good" if self.state == "reachable" else "unreachable"
 
@@ -50,6 +53,24 @@ class Standing(NamedTuple):
 
     contact: Contact
     stale: bool
+
+
+def speaker(sources: Iterable[Source], now: int, outages: Outages) -> tuple[Source, Contact]:
+    """Which of a subject's sources counts: one that reaches it, or else one that is in touch, or else the latest."""
+
+    def standing(heard: tuple[Source, Contact]) -> tuple[int, ...]:
+        source, contact = heard
+        if_tied = (contact == "observer_silent", source.state != "reachable")
+        return (contact == "good", contact == "unreachable", source.last_heard, *if_tied)
+
+    return max(((source, source.contact(now, outages)) for source in sources), key=standing)
+
+
+def last_word(source: Source, contact: Contact) -> Contact:
+    """The contact that verdicts go by. If only the observer is silent, what it last said stands."""
+    if contact == "observer_silent":
+        return "good" if source.state == "reachable" else "unreachable"
+    return contact
 
 
 def subjects_for(lifecycle: Lifecycle[Any, Any], owner: str) -> tuple[str, ...]:
@@ -130,7 +151,7 @@ def _spells(_stream: str, before: Spells, source: Source, _time: int) -> Spells:
     if last.start == heard or (last.state == source.state and heard <= last.due + 1):
         return (replace(last, state=source.state, heard=heard, due=due),)
     earlier, since = (*last.earlier, replace(last, since=0, earlier=())), last.since
-    if len(earlier) > _KEPT_SPELLS:
+    if len(earlier) > KEPT_SPELLS:
         oldest, earlier = earlier[0], earlier[1:]
         since = earlier[0].start if oldest.flagged or oldest.state != "reachable" else since
     return (replace(new, since=since, earlier=earlier),)

@@ -6,11 +6,13 @@ from typing import TypedDict
 
 from msgspec import Struct
 
-from lifecycles.engine.model import Effects, Entity, Kind, Lifecycle, Transition, clipped
+from lifecycles.engine.model import Effects, Entity, Kind, Lifecycle, Transition, clipped, ranked
 from schemas.bodies import Time
 from schemas.keys import stream_names
-from schemas.records.base import RETIREMENT_LIFECYCLE, Record
+from schemas.records.base import RETIRED, RETIREMENT_LIFECYCLE, RETIREMENT_LIFTED, Record
 from schemas.times import format_time, parse_time
+
+IN_FORCE, LIFTED = "retired", "lifted"
 
 
 class Retired(TypedDict):
@@ -22,6 +24,11 @@ class Retirement(Struct, frozen=True, array_like=True, gc=False):
     time: int = 0
     reason: str = ""
     opened: int = 0
+    lifted: bool = False  # Then the time and the reason are those of the lifting
+
+    @property
+    def state(self) -> str:
+        return LIFTED if self.lifted else IN_FORCE
 
     def show(self) -> Retired:
         return Retired(time=format_time(self.time), reason=self.reason)
@@ -39,7 +46,8 @@ def covering(retirements: Retirements, entity_id: str, last_alive: int) -> Retir
     """The newest retirement of this entity or of one above it, unless the entity has shown life since."""
     if not retirements:
         return None
-    standing = [each for each in map(retirements.get, lineage(entity_id)) if each and each.time >= last_alive]
+    above = filter(None, map(retirements.get, lineage(entity_id)))
+    standing = [each for each in above if each.time >= last_alive and not each.lifted]
     return max(standing, key=lambda each: each.time, default=None)
 
 
@@ -52,14 +60,14 @@ def retirement_of(retirements: Retirements, entity: Entity) -> Retirement | None
 
 
 def _entities(stream: str, state: Retirement) -> Iterator[Entity]:
-    fields = {"entity": stream_names(stream)[0]}
-    yield Entity("retirement", stream, "retired", state.reason or None, state.time, state.opened, False, fields, {})
+    fields, reason = {"entity": stream_names(stream)[0]}, state.reason or None
+    yield Entity("retirement", stream, state.state, reason, state.time, state.opened, state.lifted, fields, {})
 
 
 def _apply(stream: str, before: Retirement, record: Record) -> tuple[Retirement, Effects]:
-    after = Retirement(record.time, clipped(record.message), before.opened or record.time)
-    left = ("retired", before.reason or None, before.time, False) if before.opened else None
-    move = Transition(stream, record.time, left and "retired", "retired", after.reason or None, left=left)
+    after = Retirement(record.time, clipped(record.message), before.opened or record.time, record.type != RETIRED)
+    left = (before.state, before.reason or None, before.time, before.lifted) if before.opened else None
+    move = Transition(stream, record.time, left and before.state, after.state, after.reason or None, left=left)
     return after, Effects(list(_entities(stream, after)), [move])
 
 
@@ -67,9 +75,9 @@ RETIREMENT = Lifecycle(
     name=RETIREMENT_LIFECYCLE,
     names=("entity",),
     topic=None,
-    kinds=[Kind("retirement", "retirements", ["retired"])],
+    kinds=[Kind("retirement", "retirements", [IN_FORCE, LIFTED])],
     initial=Retirement(),
-    ranks={},
+    ranks=ranked([RETIRED, RETIREMENT_LIFTED]),
     apply=_apply,
     entities=_entities,
     closed=lambda _: False,

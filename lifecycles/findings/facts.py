@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from operator import attrgetter
 from typing import Any
 
-from lifecycles.builtin.heartbeats import is_overdue, subjects_for
+from lifecycles.builtin.heartbeats import Outages, is_overdue, subjects_for
 from lifecycles.builtin.retirement import Retirement, retirement_of
 from lifecycles.engine.model import AheadEvent, Entity, IllegalEvent, Lifecycle
 from schemas.keys import lifecycle_name, owner_of, stream_names
@@ -24,11 +24,11 @@ class Facts:
         entities: Iterable[Entity],
         now: int,
         illegal_events: Sequence[IllegalEvent] = (),
-        outage: tuple[int, int] = (0, 0),
+        outages: Outages = (),
         ahead_events: Sequence[AheadEvent] = (),
     ) -> None:
         """Of two forms of an entity the first stands. `outage` is when Phaseline last took no events."""
-        self.now, self.illegal_events, self.outage, self.ahead_events = now, illegal_events, outage, ahead_events
+        self.now, self.illegal_events, self.outages, self.ahead_events = now, illegal_events, outages, ahead_events
         self._lifecycles = lifecycles
         self.kinds = {kind.name: kind for lifecycle in lifecycles.values() for kind in lifecycle.kinds}
         self._by_id = {entity.id: entity for entity in reversed(list(entities))}
@@ -50,7 +50,8 @@ class Facts:
 
     def _remove_retired(self) -> list[tuple[Entity, Retirement]]:
         """Returns them, in the order of their ids."""
-        if not (retirements := {each.fields["entity"]: Retirement(each.since) for each in self.all("retirement")}):
+        in_force = [each for each in self.all("retirement") if not each.closed]
+        if not (retirements := {each.fields["entity"]: Retirement(each.since) for each in in_force}):
             return []
         retired = [(each, how) for each in self._by_id.values() if (how := retirement_of(retirements, each))]
         for entity, _ in retired:

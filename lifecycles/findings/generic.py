@@ -60,7 +60,7 @@ def _silent_source(facts: Facts, _: Limits) -> Iterator[Suspicion]:
             continue
         heard, ttl = parse_time(source.detail["last_heard"]), source.detail["ttl"]
         # Judged as a system is that speaks for itself, which excuses a silence that our own outage explains.
-        if Source(last_heard=heard, ttl=ttl, speaks_for_itself=True).contact(facts.now, facts.outage) == "silent":
+        if Source(last_heard=heard, ttl=ttl, speaks_for_itself=True).contact(facts.now, facts.outages) == "silent":
             detail = {"last_heard": source.detail["last_heard"], "ttl": ttl}
             yield Suspicion(
                 source, due, f"{facts.described(source)} has fallen silent", detail=detail, is_about_sight=True

@@ -10,6 +10,7 @@ from fastapi import FastAPI
 from prometheus_client import CollectorRegistry
 
 from history.database import Database
+from history.outages import record_outage, stored_outages
 from ingest.http.intake import intake_routes
 from ingest.http.schema_registry_routes import closed_registry, registry_app
 from ingest.publisher import KafkaPublisher, Sink
@@ -148,9 +149,10 @@ async def start(
         database, sink = await _start_embedded(supervisor, settings, view, metrics)
     if role in ("up", "client") and settings.kafka in (None, LOCAL):
         if stopped := last_served(settings.data_folder):
-            view.outage = (stopped, time.time_ns())
+            await asyncio.to_thread(record_outage, database, stopped, time.time_ns())
         if role == "up":
             supervisor.spawn(keep_stamping(settings.data_folder))
+    view.outages = await asyncio.to_thread(stored_outages, database)
     if role == "worker":
         serve_metrics(app := bare_app(catalog), metrics)
         return with_service_probes(app, health.not_live, health.not_ready), database

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from history.database import Database
 from history.read import evidence as stored
 from history.read.past import refuse_forgotten
+from lifecycles.builtin.heartbeats import Outages
 from lifecycles.catalog import Catalog
 from lifecycles.engine.fold import Point
 from lifecycles.engine.model import AheadEvent, Entity, IllegalEvent
@@ -33,8 +34,8 @@ class _Present:
         if point.ahead:
             self.ahead.append(point.ahead)
 
-    def facts(self, catalog: Catalog, entities: Iterable[Entity], now: int, outage: tuple[int, int]) -> Facts:
-        return Facts(catalog.lifecycles, entities, now, self.illegal, outage, self.ahead)
+    def facts(self, catalog: Catalog, entities: Iterable[Entity], now: int, outages: Outages) -> Facts:
+        return Facts(catalog.lifecycles, entities, now, self.illegal, outages, self.ahead)
 
     def add(self, catalog: Catalog, points: Mapping[str, Point]) -> "_Present":
         for stream, point in points.items():
@@ -76,22 +77,22 @@ async def _needed_evicted(database: Database, in_memory: set[str]) -> dict[str, 
 
 
 def _completed(
-    database: Database, present: _Present, enabled: Enabled, now: int, at: int | None, outage: tuple[int, int]
+    database: Database, present: _Present, enabled: Enabled, now: int, at: int | None, outages: Outages
 ) -> Facts:
     catalog = database.catalog
     current = [each for each in present.entities if not catalog.kinds[each.kind][1].is_settled(each)]
-    facts = present.facts(catalog, current, now, outage)
+    facts = present.facts(catalog, current, now, outages)
     lookups = [lookup for domain in catalog.domains if domain.lookups for lookup in domain.lookups(facts, enabled)]
     closed = [
         each for lookup in lookups if any(lookup.any_of.values()) for each in stored.look_up(database, lookup, at)
     ]
-    return present.facts(catalog, [*current, *closed], now, outage) if closed else facts
+    return present.facts(catalog, [*current, *closed], now, outages) if closed else facts
 
 
 async def from_memory(view: LiveView) -> Facts:
     """What is known without history."""
     now, present = view.freshness().as_of, await _in_memory(view)
-    return present.facts(view.catalog, present.entities, now, view.outage)
+    return present.facts(view.catalog, present.entities, now, view.outages)
 
 
 async def gather(reader: Reader, enabled: Enabled, at: int | None) -> tuple[Facts, Freshness]:
@@ -102,7 +103,7 @@ async def gather(reader: Reader, enabled: Enabled, at: int | None) -> tuple[Fact
         await from_history(refuse_forgotten, database, at)
         points = await from_history(stored.unsettled_at, database, at, dict(view.heads), await _lingering(view))
         present = await from_history(_Present().add, view.catalog, points)
-        facts = await from_history(_completed, database, present, enabled, min(at, now), at, view.outage)
+        facts = await from_history(_completed, database, present, enabled, min(at, now), at, view.outages)
         return facts, freshness.at(at)
     try:
         present = await _in_memory(view)
@@ -110,7 +111,7 @@ async def gather(reader: Reader, enabled: Enabled, at: int | None) -> tuple[Fact
         # Of two forms of an entity the first stands, and that is the one from memory.
         for each in await from_history(reader.dormant.read, database, needed):
             present.note(each.entities, each.point)
-        facts = await from_history(_completed, database, present, enabled, now, None, view.outage)
+        facts = await from_history(_completed, database, present, enabled, now, None, view.outages)
     except Unavailable:
         facts = await from_memory(view)
         freshness = replace(freshness, stale_because="history is not answering, so findings may be missing")

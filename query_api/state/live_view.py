@@ -2,13 +2,13 @@
 
 import time
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
 from history.erasure.marks import mark_of
-from lifecycles.builtin.heartbeats import Contact, Source, Standing, subjects_for
-from lifecycles.builtin.retirement import RETIREMENT, Retired, Retirement, covering, retirement_of
+from lifecycles.builtin.heartbeats import Contact, Outages, Source, Standing, last_word, speaker, subjects_for
+from lifecycles.builtin.retirement import RETIREMENT, Retired, Retirement, covering, lineage, retirement_of
 from lifecycles.catalog import Catalog
 from lifecycles.engine.fold import Point
 from lifecycles.engine.head import ERASED, Head
@@ -31,14 +31,16 @@ class LiveView:
         self.catalog = catalog
         self.heads: dict[str, Head] = {}
         self.freshness: Callable[[], Freshness] = lambda: Freshness(time.time_ns())
-        self.outage = (0, 0)  # when this server, and with it the only way in for events, was last down
-        self.retirements: dict[str, Retirement] = {}  # by the id that was retired
+        self.outages: Outages = ()  # when this server, and with it the only way in for events, was down
+        self.retirements: dict[str, Retirement] = {}  # by the id that was retired. Some may be lifted
+        self.retirement_changes = 0
         self.on_change: Callable[[str], None] | None = None  # is told of each stream that changes or leaves
         self.refolds = Refolds(catalog)
         self.erased: dict[int, int] = {}  # by the mark of a stream's key, the version up to which it was erased
         self._points: OrderedDict[str, Point] = OrderedDict()  # decoded, oldest first
         self._decoded_bytes = 0
         self._memos: dict[str, dict[Any, Any]] = defaultdict(dict)
+        self._retired_under: dict[str, set[str]] = defaultdict(set)  # by their stream
         self._families: dict[str, set[str]] = defaultdict(set)
 
     def apply(self, heads: Mapping[str, Head]) -> None:
@@ -59,17 +61,32 @@ class LiveView:
                 if not known:
                     self._families[_family(stream)].add(stream)
                 if stream.startswith(_RETIREMENTS):
-                    self.retirements[stream_names(stream)[0]] = self.state(stream)
-                    self._memos.clear()
+                    self._note_retirement(stream_names(stream)[0], self.state(stream))
             elif known:
                 del self.heads[stream]
                 if stream.startswith(_RETIREMENTS):
-                    del self.retirements[stream_names(stream)[0]]
-                    self._memos.clear()
+                    self._note_retirement(stream_names(stream)[0], None)
                 family = self._families[_family(stream)]
                 family.remove(stream)
                 if not family:
                     del self._families[_family(stream)]
+
+    def _note_retirement(self, retired: str, retirement: Retirement | None) -> None:
+        self.retirement_changes += 1
+        self._memos.clear()
+        if retirement:
+            self.retirements[retired] = retirement
+        else:
+            del self.retirements[retired]
+        if stream := self.catalog.stream_of(retired):
+            (self._retired_under[stream].add if retirement else self._retired_under[stream].discard)(retired)
+            if not self._retired_under[stream]:
+                del self._retired_under[stream]
+
+    def retirements_near(self, stream: str) -> list[Retirement]:
+        """Those of its entities, and of the ids above it."""
+        near = {*lineage(stream), *self._retired_under.get(stream, ())} if self.retirements else ()
+        return [self.retirements[each] for each in near if each in self.retirements]
 
     def _forget_decoded(self, stream: str) -> None:
         if self._points.pop(stream, None):
@@ -120,22 +137,30 @@ class LiveView:
         """A place for what follows from this state. It is emptied when the stream or any retirement changes."""
         return self._memos[stream] if stream in self._points and self._points[stream].state is state else {}
 
+    def sources(self, lifecycle: Lifecycle[Any, Any], owner: str) -> list[Collection[str]]:
+        """The streams of each subject's sources that may speak for the owner of some streams, nearest first."""
+        families = (
+            stream_key(SOURCE_LIFECYCLE, lifecycle.topic or "", each) for each in subjects_for(lifecycle, owner)
+        )
+        return [self._families.get(family, ()) for family in families]
+
     def contact(self, lifecycle: Lifecycle[Any, Any], owner: str, as_of: int) -> tuple[Source | None, Contact]:
-        """How the owner of some streams is heard of: by a source that is in touch, or else by the latest.
+        """How the owner of some streams is heard of, and by which source.
 
         Silence counts only up to `as_of`, the time that the view has caught up to. Our own lag is no one's silence.
         """
-        candidates = (self._sources(lifecycle.topic or "", each) for each in subjects_for(lifecycle, owner))
-        streams = next(filter(None, candidates), [])
-        heard = [(source, source.contact(as_of, self.outage)) for source in map(self.state, sorted(streams))]
-        return max(heard, key=lambda pair: (pair[1] == "good", pair[0].last_heard), default=(None, "good"))
+        for streams in self.sources(lifecycle, owner):
+            heard = [(stream, self.state(stream)) for stream in sorted(streams)]
+            if sources := [each for stream, each in heard if not covering(self.retirements, stream, each.last_heard)]:
+                return speaker(sources, as_of, self.outages)
+        return None, "good"
 
     def contact_for_verdicts(self, stream: str, freshness: Freshness) -> tuple[Contact, Freshness]:
         """The contact with a stream's owner. If only its observer is silent, the last word stands, and is stale."""
         lifecycle, owner = self.catalog.lifecycle_of(stream), stream_names(stream)[0]
         source, contact = self.contact(lifecycle, owner, freshness.as_of)
         if source and contact == "observer_silent":
-            contact = "good" if source.state == "reachable" else "unreachable"
+            contact = last_word(source, contact)
             because = f"no word of {lifecycle.names[0]} {owner} has been able to reach Phaseline"
             freshness = replace(freshness, stale_because=freshness.stale_because or because)
         return contact, freshness
@@ -149,7 +174,3 @@ class LiveView:
         """When and why, as it is shown."""
         retirement = retirement_of(self.retirements, entity)
         return retirement.show() if retirement else None
-
-    def _sources(self, topic: str, subject: str) -> list[str]:
-        streams = self._families.get(stream_key(SOURCE_LIFECYCLE, topic, subject), ())
-        return [stream for stream in streams if not covering(self.retirements, stream, self.state(stream).last_heard)]

@@ -25,6 +25,7 @@ from query_api.state.evicted import Dormant, Page, Unended, evicted_pages
 from query_api.state.freshness import Freshness
 from query_api.state.joins import joined
 from query_api.state.live_view import LiveView
+from query_api.state.recalled import Recalled
 from schemas.errors import Unavailable
 from schemas.keys import owner_of, stream_names
 
@@ -56,6 +57,7 @@ class Reader:
     present: LiveView | None = None
     dormant: Dormant = field(default_factory=Dormant)
     unended: Unended = field(default_factory=Unended)
+    recalled: Recalled = field(default_factory=Recalled)
 
     @property
     def _heads(self) -> Mapping[str, Head]:
@@ -72,7 +74,7 @@ class Reader:
         states = await from_history(_states_at, self.database, heads, time)
         past.apply({key: past.head_of(key, state) for key, state in states.items()})
         past.refolds = self.view.refolds
-        past.outage, past.freshness = self.view.outage, lambda: now.at(time)
+        past.outages, past.freshness = self.view.outages, lambda: now.at(time)
         return Reader(past, self.database, time, self.view)
 
     async def state(self, stream: str) -> Any:

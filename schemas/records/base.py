@@ -12,7 +12,7 @@ HEARTBEAT = "Heartbeat"
 WATCH_GAP = "WatchGap"
 _ABOUT_THE_SOURCE = (HEARTBEAT, WATCH_GAP)
 SOURCE_LIFECYCLE = "source"
-RETIRED = "Retired"
+_ABOUT_A_RETIREMENT = RETIRED, RETIREMENT_LIFTED = ("Retired", "RetirementLifted")
 RETIREMENT_LIFECYCLE = "retirement"
 _MAX_ID_LENGTH = 16_384
 _ABOUT_A_SILENCE = SILENCE_SET, SILENCE_LIFTED = ("SilenceSet", "SilenceLifted")
@@ -53,7 +53,7 @@ class Record(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tru
     def stream(self) -> str:
         if self.type in _ABOUT_THE_SOURCE:
             return stream_key(SOURCE_LIFECYCLE, self.topic, self.names()[0], self.source)
-        if self.type == RETIRED and self.retires():
+        if self.type in _ABOUT_A_RETIREMENT and self.retires():
             return stream_key(RETIREMENT_LIFECYCLE, self.attributes["id"])
         if self.type in _ABOUT_A_SILENCE and self._is_whole_silence():
             return SILENCE_STREAM
@@ -82,7 +82,7 @@ class Record(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tru
     def retires(self) -> bool:
         """An id has a lifecycle and a name at least, so no one event can retire a whole lifecycle."""
         entity_id = self.attributes.get("id", "")
-        return self.type == RETIRED and "." in entity_id and len(entity_id) <= _MAX_ID_LENGTH
+        return self.type in _ABOUT_A_RETIREMENT and "." in entity_id and len(entity_id) <= _MAX_ID_LENGTH
 
     def _is_whole_silence(self) -> bool:
         """It must match something, so no one event can silence everything."""

@@ -338,7 +338,7 @@ def test_an_emulator_is_not_unowned_while_a_namespace_is_out_of_sight(watcher):
 def test_our_own_outage_is_no_sources_silence(watcher):
     watcher.send(temporal(10))
     heard = watcher.view.state("source.emulator.ns.temporal").last_heard
-    watcher.view.outage = (heard + 10**9, heard + 1000 * 10**9)
+    watcher.view.outages = [(heard + 10**9, heard + 1000 * 10**9)]
     assert (watcher.rules(1020), watcher.rules(1100)) == ([], ["silent_source"])
 
 

@@ -6,6 +6,7 @@ from string import Template
 
 from history.schema.views.joins import joined_kinds, joined_view, stands_alone
 from history.schema.views.stays import JOINED_STAYS, ended_stays, last_lives, last_stays
+from history.schema.views.verdicts import all_intervals
 from lifecycles.catalog import Catalog, Column
 
 _POSITION = "log.position + arraySum((after, count) -> if(log.time > after, count, 0), shifted_after, shifted_by)"
@@ -44,6 +45,7 @@ def views_script(catalog: Catalog) -> str:
         joined_stays=JOINED_STAYS,
         last_lives=last_lives(),
         last_lives_at_instant=last_lives("opened <= toUnixTimestamp64Nano(instant)"),
+        verdict_intervals=all_intervals(catalog),
         event_columns=_declared(of_events),
         event_values=_extracted(of_events, "record"),
         name_columns=_declared(of_names),

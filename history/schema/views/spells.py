@@ -1,0 +1,67 @@
+"""What the SQL of verdicts reads: spells, and the retirements that bear on a stream. All times are nanoseconds."""
+
+from dataclasses import dataclass
+
+from history.read.filters import instant
+from lifecycles.builtin.retirement import IN_FORCE, RETIREMENT
+from lifecycles.engine.head import END_OF_TIME
+from schemas.keys import stream_key
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Which verdicts are wanted. All but `streams` and the range only spare the engine work."""
+
+    streams: str  # a condition on `stream`
+    start: int = 0
+    end: int = END_OF_TIME
+    now: str = "toUnixTimestamp64Nano(now64(9))"  # no heartbeat runs out after this
+    sources: str = "true"  # a condition on `stream` that all their sources meet
+    has_retired: bool = True  # whether a retirement may bear on them, or on those sources
+
+    @property
+    def overlaps(self) -> str:
+        """A condition on a stored row that has ended."""
+        return f"end > {instant(self.start)} AND start < {instant(self.end)}"
+
+
+def spells(where: str, scope: Scope) -> str:
+    """Those that overlap the range, from `began` to `ended`."""
+    return f"""
+        SELECT stream, toString(next_state) AS aspect, state, reason, flagged, detail, touched AS heard, opened AS due,
+            if(role = 'spell', toUnixTimestamp64Nano(start), toInt64(position)) AS began,
+            if(role = 'spell', time, {END_OF_TIME}) AS ended
+        FROM phaseline.private_history FINAL
+        WHERE (role = 'last_spell' OR (role = 'spell' AND {scope.overlaps})) AND NOT closed AND {where}
+    """
+
+
+def stays(where: str, scope: Scope) -> str:
+    """Entities' stays that overlap the range, from `began` to `ended`."""
+    return f"""
+        SELECT stream, kind, id, state, closed, fields,
+            toUnixTimestamp64Nano(if(role = 'move', start, since)) AS began,
+            multiIf(role = 'move', toUnixTimestamp64Nano(end), role = 'form', {END_OF_TIME}, time) AS ended
+        FROM phaseline.private_history FINAL
+        WHERE (role IN ('form', 'forgotten') OR (role = 'move' AND {scope.overlaps})) AND state != '' AND {where}
+    """
+
+
+def retirements_of(lifecycle: str, names: int, where: str, scope: Scope) -> str:
+    """For each of a lifecycle's streams, each time that it or an id above or under it, the `target`, was retired."""
+    of_lifecycle = f"startsWith(stream, '{stream_key(RETIREMENT.name, f'{lifecycle}.')}')"
+    return f"""
+        SELECT stream, target, retired_at, retired_until
+        FROM
+        (
+            SELECT DISTINCT stream, arrayStringConcat(arraySlice(splitByChar('.', stream), 1, parts), '.') AS above
+            FROM phaseline.private_history ARRAY JOIN range(2, {names + 2}) AS parts
+            WHERE role = 'last_spell' AND {where}
+        ) AS streams
+        JOIN
+        (
+            SELECT JSONExtractString(fields, 'entity') AS target, began AS retired_at, ended AS retired_until,
+                arrayStringConcat(arraySlice(splitByChar('.', target), 1, {names + 1}), '.') AS above
+            FROM ({stays(f"{of_lifecycle} AND state = '{IN_FORCE}'", scope)})
+        ) AS retired USING (above)
+    """
