@@ -36,6 +36,9 @@ COMMANDS = {
         "retire:retire",
         "Record that entities are gone for good. They leave verdicts and findings, and keep their history.",
     ),
+    "silence": Listed(
+        "silence:silence", "Keep findings and failed verdicts out of alerts and notifications for a while."
+    ),
     "sql": Listed("sql:sql", "Query history. `SHOW TABLES` lists the views, and `DESCRIBE` explains one."),
     "verify": Listed("verify:verify", "Fold the stored events afresh, and compare the result with SQL and the API."),
     "rebuild": Listed(

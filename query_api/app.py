@@ -13,6 +13,7 @@ from prometheus_client import CollectorRegistry
 from lifecycles.catalog import Catalog
 from lifecycles.findings.model import Enabled
 from query_api.change_feed.feeds import Feeds
+from query_api.change_feed.findings import Rounds
 from query_api.change_feed.routes import change_routes
 from query_api.http.kind_filters import KindFilters
 from query_api.http.path_names import KeepEscapedSlashes
@@ -83,7 +84,7 @@ def query_app(reader: Reader, findings: Enabled, stopping: asyncio.Event, metric
     app.include_router(finding_routes(reader, findings))
     app.include_router(refold_routes(reader.view))
     app.include_router(list_routes(reader))
-    app.include_router(change_routes(feeds, filters, stopping))
+    app.include_router(change_routes(feeds, Rounds(reader, findings), filters, stopping))
     app.include_router(web_page_routes())
     serve_metrics(app, metrics, FleetMetrics(reader, findings, feeds).measure)
     return app

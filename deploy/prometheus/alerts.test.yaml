@@ -15,15 +15,38 @@ tests:
         alertname: PipelineNotReady
         exp_alerts:
           - exp_labels: {severity: warning, engine: e, group: g, pipeline: p}
-            exp_annotations: {summary: e/g/p is not ready}
+            exp_annotations: {summary: e/g/p is not ready, link: "http://127.0.0.1:8700/#/entity?id=pipeline.e.g.p"}
       - {eval_time: 6m, alertname: PipelineNotReady}
       - {eval_time: 5m, alertname: PipelineNotLive}
       - eval_time: 6m
         alertname: PipelineNotLive
         exp_alerts:
           - exp_labels: {severity: critical, engine: e, group: g, pipeline: p}
-            exp_annotations: {summary: e/g/p is not live}
+            exp_annotations: {summary: e/g/p is not live, link: "http://127.0.0.1:8700/#/entity?id=pipeline.e.g.p"}
       - {eval_time: 6m, alertname: EngineUnobserved}
+
+  - name: a silence stops the alerts of one pipeline, and the link of another has its id
+    interval: 1m
+    external_labels: {phaseline_url: "https://phaseline.example"}
+    input_series:
+      - {series: 'phaseline_pipeline_ready{instance="a",engine="e",group="g",pipeline="p"}', values: 0x6}
+      - {series: 'phaseline_pipeline_live{instance="a",engine="e",group="g",pipeline="p"}', values: 0x6}
+      - {series: 'phaseline_pipeline_stale{instance="a",engine="e",group="g",pipeline="p"}', values: 0x6}
+      - {series: 'phaseline_pipeline_silenced{instance="a",engine="e",group="g",pipeline="p"}', values: 1x6}
+      - {series: 'phaseline_pipeline_stale{instance="a",engine="off",group="g",pipeline="p"}', values: 1x6}
+      - {series: 'phaseline_pipeline_silenced{instance="a",engine="off",group="g",pipeline="p"}', values: 1x6}
+      - {series: 'phaseline_pipeline_ready{instance="a",engine="e.1",group="a b+~",pipeline="é&%"}', values: 0x6}
+      - {series: 'phaseline_pipeline_stale{instance="a",engine="e.1",group="a b+~",pipeline="é&%"}', values: 0x6}
+    alert_rule_test:
+      - {eval_time: 6m, alertname: PipelineNotLive}
+      - {eval_time: 6m, alertname: EngineUnobserved}
+      - eval_time: 6m
+        alertname: PipelineNotReady
+        exp_alerts:
+          - exp_labels: {severity: warning, engine: e.1, group: a b+~, pipeline: "é&%"}
+            exp_annotations:
+              summary: e.1/a b+~/é&% is not ready
+              link: https://phaseline.example/#/entity?id=pipeline.e~2E1.a~20b~2B~7E.~C3~A9~26~25
 
   - name: a silent collector is blamed, and not its pipeline
     interval: 1m
@@ -40,7 +63,9 @@ tests:
         alertname: EngineUnobserved
         exp_alerts:
           - exp_labels: {severity: warning, engine: e}
-            exp_annotations: {summary: "Nothing reports on e, so its verdicts are the last known"}
+            exp_annotations:
+              summary: Nothing reports on e, so its verdicts are the last known
+              link: http://127.0.0.1:8700/#/pipelines?q=e
 
   - name: an outage of ClickHouse is blamed, and not the engines
     interval: 1m
@@ -78,9 +103,8 @@ tests:
   - name: findings and dead letters are not added up over replicas
     interval: 1m
     input_series:
-      - {series: 'phaseline_findings{instance="a",rule="crash_loop"}', values: 2x5}
-      - {series: 'phaseline_findings{instance="b",rule="crash_loop"}', values: 2x5}
-      - {series: 'phaseline_findings{instance="a",rule="stuck"}', values: 0x5}
+      - {series: 'phaseline_finding_groups{instance="a",rule="crash_loop",node="W1",plugin="a&b"}', values: 2x5}
+      - {series: 'phaseline_finding_groups{instance="b",rule="crash_loop",node="W1",plugin="a&b"}', values: 2x5}
       - {series: 'phaseline_dead_letters{instance="a",topic="plugin"}', values: 3x5}
       - {series: 'phaseline_dead_letters{instance="b",topic="plugin"}', values: 3x5}
       - {series: 'phaseline_dead_letters{instance="a",topic="pipeline"}', values: 0x5}
@@ -88,10 +112,14 @@ tests:
       - eval_time: 5m
         alertname: FindingsStand
         exp_alerts:
-          - exp_labels: {severity: warning, rule: crash_loop}
-            exp_annotations: {summary: "crash_loop: 2 found. Run phaseline status"}
+          - exp_labels: {severity: warning, rule: crash_loop, node: W1, plugin: a&b}
+            exp_annotations:
+              summary: "crash_loop: 2 found, node W1, plugin a&b"
+              link: http://127.0.0.1:8700/#/findings?rule=crash_loop&node=W1&plugin=a%26b
       - eval_time: 5m
         alertname: PhaselineDeadLetters
         exp_alerts:
           - exp_labels: {severity: warning, topic: plugin}
-            exp_annotations: {summary: "plugin: 3 not folded. Run phaseline dead-letters list"}
+            exp_annotations:
+              summary: "plugin: 3 not folded. Run phaseline dead-letters list"
+              link: http://127.0.0.1:8700/#/dead-letters

@@ -1,32 +1,57 @@
 # Every API replica reports the whole deployment, so the rules about what is observed take the max.
+# Links begin with Prometheus's external label `phaseline_url`, which is where people open Phaseline's page.
 groups:
   - name: phaseline-observed
     rules:
       - alert: PipelineNotLive
-        expr: max by (engine, group, pipeline) (phaseline_pipeline_live and phaseline_pipeline_stale == 0) == 0
+        expr: >-
+          max by (engine, group, pipeline) (phaseline_pipeline_live and phaseline_pipeline_stale == 0) == 0
+          unless on (engine, group, pipeline) phaseline_pipeline_silenced
         for: 2m
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.engine }}/{{ $labels.group }}/{{ $labels.pipeline }} is not live"
+          # A pipeline's id is its names, joined by dots, with each unusual byte written as ~XX.
+          link: &pipeline >-
+            {{ or $externalLabels.phaseline_url "http://127.0.0.1:8700" }}/#/entity?id=pipeline
+            {{- range args $labels.engine $labels.group $labels.pipeline -}}
+            .{{ urlquery . | reReplaceAll "~" "%7E" | reReplaceAll "[.]" "%2E" | reReplaceAll "[+]" "%20" | reReplaceAll "%" "~" }}
+            {{- end }}
       - alert: PipelineNotReady
-        expr: max by (engine, group, pipeline) (phaseline_pipeline_ready and phaseline_pipeline_stale == 0) == 0
+        expr: >-
+          max by (engine, group, pipeline) (phaseline_pipeline_ready and phaseline_pipeline_stale == 0) == 0
+          unless on (engine, group, pipeline) phaseline_pipeline_silenced
         for: 2m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.engine }}/{{ $labels.group }}/{{ $labels.pipeline }} is not ready"
+          link: *pipeline
       # The two above are silent about a stale verdict. This or PhaselineBehind speaks instead.
       - alert: EngineUnobserved
-        expr: min by (engine) (phaseline_pipeline_stale unless on (job, instance) phaseline_stale == 1) == 1
+        expr: >-
+          min by (engine) (
+            phaseline_pipeline_stale unless on (job, instance) phaseline_stale == 1
+            unless on (engine, group, pipeline) phaseline_pipeline_silenced
+          ) == 1
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "Nothing reports on {{ $labels.engine }}, so its verdicts are the last known"
+          link: >-
+            {{ or $externalLabels.phaseline_url "http://127.0.0.1:8700" }}/#/pipelines?q={{ urlquery $labels.engine }}
       - alert: FindingsStand
-        expr: max by (rule) (phaseline_findings) > 0
+        expr: >-
+          max by (rule, cluster, namespace, workload, engine, pipeline, node, plugin, pool, host)
+          (phaseline_finding_groups)
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.rule }}: {{ $value }} found. Run phaseline status"
+          summary: >-
+            {{ $labels.rule }}: {{ $value }} found
+            {{- range $name, $is := $labels }}{{ if ne $name "rule" }}, {{ $name }} {{ $is }}{{ end }}{{ end }}
+          link: >-
+            {{ or $externalLabels.phaseline_url "http://127.0.0.1:8700" }}/#/findings?rule={{ $labels.rule }}
+            {{- range $name, $is := $labels }}{{ if ne $name "rule" }}&{{ $name }}={{ urlquery $is }}{{ end }}{{ end }}
 
   - name: phaseline-itself
     rules:
@@ -54,3 +79,4 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.topic }}: {{ $value }} not folded. Run phaseline dead-letters list"
+          link: '{{ or $externalLabels.phaseline_url "http://127.0.0.1:8700" }}/#/dead-letters'

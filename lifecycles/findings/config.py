@@ -15,7 +15,8 @@ def _is_off(value: object) -> bool:
     return value is False or value == "off"  # YAML reads a bare `off` as false
 
 
-def _duration(place: str, value: object) -> int:
+def read_duration(place: str, value: object) -> int:
+    """In nanoseconds. Raises ValueError, which names the place."""
     text = str(value)
     if text != "0" and (not text or _PART.sub("", text)):
         raise ValueError(f"`{place}`: {text[:40]!r} is not a duration such as 90s, 2m, 1h30m or 7d")
@@ -46,7 +47,7 @@ def _stuck_limits(catalog: Catalog, defaults: Limits, value: object) -> Limits:
         for state, limit in given.items():
             limits.pop(f"{kind}.{state}", None)
             if not _is_off(limit):
-                limits[f"{kind}.{state}"] = _duration(f"stuck.{kind}.{state}", limit)
+                limits[f"{kind}.{state}"] = read_duration(f"stuck.{kind}.{state}", limit)
     return limits
 
 
@@ -56,10 +57,10 @@ def _limits(catalog: Catalog, rule: Rule, value: object) -> Limits:
     if rule.name == STUCK:
         return _stuck_limits(catalog, rule.defaults, value)
     if not isinstance(value, Mapping):
-        return {**rule.defaults, "grace": _duration(rule.name, value)}
+        return {**rule.defaults, "grace": read_duration(rule.name, value)}
     limits = dict(rule.defaults)
     for name, given in _table(rule.name, value, list(limits), "limit").items():
-        limits[name] = (_count if name == "failures" else _duration)(f"{rule.name}.{name}", given)
+        limits[name] = (_count if name == "failures" else read_duration)(f"{rule.name}.{name}", given)
     return limits
 
 

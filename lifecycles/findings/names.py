@@ -25,14 +25,16 @@ class Naming:
         }
 
     def names(self, entity: Entity) -> dict[str, Any]:
-        """Its fields and their synonyms. A source also has the name of the system that it speaks for."""
+        """Its `kind`, `id`, fields and their synonyms. A source also has the name of the system that it speaks for."""
+        names = {"kind": entity.kind, "id": entity.id, **entity.fields}
         if SOURCE.name == entity.kind:
-            return {**entity.fields, **self.owner(entity.fields["topic"], entity.fields["subject"])}
+            return names | self.owner(names["topic"], names["subject"])
         synonyms = kind.synonyms if (kind := self._kinds.get(entity.kind)) else {}
-        return {**entity.fields, **{name: entity.fields[field] for name, field in synonyms.items()}}
+        return names | {name: names[field] for name, field in synonyms.items()}
 
-    def route(self, kind: str, names: Mapping[str, Any]) -> tuple[str, ...]:
-        """The value of each name in `routing`, which is empty where this kind is not routed by it."""
+    def route(self, names: Mapping[str, Any]) -> tuple[str, ...]:
+        """From an entity's names, the value of each in `routing`. It is empty where its kind is not routed by that."""
+        kind = names["kind"]
         own = self._kinds[kind].routed_by if kind in self._kinds and kind != SOURCE.name else self.routing
         return tuple(as_text(names.get(name)) if name in own else "" for name in self.routing)
 

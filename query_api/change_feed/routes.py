@@ -10,10 +10,11 @@ from fastapi import APIRouter, Request, Response
 
 from lifecycles.engine.selection import Selection
 from query_api.change_feed.event_stream import EventStream
-from query_api.change_feed.feeds import Difference, Feeds
+from query_api.change_feed.feeds import Difference, Feed, Feeds
+from query_api.change_feed.findings import FINDING, FindingFeed, Rounds
 from query_api.event_loop import without_blocking
 from query_api.http.kind_filters import KindFilters
-from query_api.http.parameters import Several, check_parameters, given
+from query_api.http.parameters import NAMING_FIELD, Several, check_parameters, choose, described, given
 from query_api.state.freshness import FreshnessBody
 from schemas.bodies import Id
 
@@ -60,9 +61,18 @@ def _event(name: str, difference: Difference) -> Iterator[bytes]:
     yield b"],%b\n\n" % ending.removeprefix(b"{")
 
 
-async def _events(feeds: Feeds, selections: Sequence[Selection]) -> AsyncGenerator[bytes, None]:
+async def _difference(feed: Feed, findings: FindingFeed | None) -> Difference:
+    difference = await feed.difference()
+    if findings:
+        await findings.add_to(difference)
+    return difference
+
+
+async def _events(
+    feeds: Feeds, selections: Sequence[Selection], findings: FindingFeed | None
+) -> AsyncGenerator[bytes, None]:
     with feeds.open(selections) as feed:
-        async for chunk in without_blocking(_event("snapshot", await feed.difference())):
+        async for chunk in without_blocking(_event("snapshot", await _difference(feed, findings))):
             yield chunk
         spoke_at, busy = time.monotonic(), 0.0
         while True:
@@ -71,7 +81,7 @@ async def _events(feeds: Feeds, selections: Sequence[Selection]) -> AsyncGenerat
             started = time.monotonic()
             is_due = started - spoke_at >= _QUIET_SECONDS
             if is_due or feed.outdated:
-                difference = await feed.difference()
+                difference = await _difference(feed, findings)
                 if (has_news := difference.items or difference.removed) or is_due:
                     async for chunk in without_blocking(_event("update" if has_news else "freshness", difference)):
                         yield chunk
@@ -79,14 +89,29 @@ async def _events(feeds: Feeds, selections: Sequence[Selection]) -> AsyncGenerat
             busy = time.monotonic() - started
 
 
-def change_routes(feeds: Feeds, filters: KindFilters, stopping: asyncio.Event) -> APIRouter:
-    router = APIRouter(prefix="/api/v1", tags=["changes"])
+def change_routes(feeds: Feeds, rounds: Rounds, filters: KindFilters, stopping: asyncio.Event) -> APIRouter:
+    router, catalog = APIRouter(prefix="/api/v1", tags=["changes"]), rounds.catalog
+    of_findings = filters.every_field | catalog.naming.every_name
 
-    @router.get("/changes", response_class=EventStream, openapi_extra=filters.documented)
-    async def follow_changes(request: Request, kind: Several = None) -> Response:
-        """Server-Sent Events: a `snapshot` of the entities in memory, then each `update`, or else `freshness`."""
-        check_parameters(request, {*filters.every_field, "kind"})
-        selections = filters.selections(kind or [], given(request, filters.every_field))
-        return EventStream(_events(feeds, selections), stopping)
+    @router.get(
+        "/changes",
+        response_class=EventStream,
+        openapi_extra=described(dict.fromkeys(sorted(of_findings), NAMING_FIELD)),
+    )
+    async def follow_changes(request: Request, kind: Several = None, rule: Several = None) -> Response:
+        """Server-Sent Events: a `snapshot` of the entities in memory, then each `update`, or else `freshness`.
+
+        Findings come only with `kind=finding`, and `rule` narrows them.
+        """
+        kinds = choose("kind", kind or [], [*catalog.kinds, FINDING])
+        check_parameters(
+            request, {*of_findings, "kind", "rule"} if FINDING in kinds else {*filters.every_field, "kind"}
+        )
+        names, findings = given(request, of_findings), None
+        if FINDING in kinds:
+            kinds.remove(FINDING)
+            findings = FindingFeed(rounds, names | ({"rule": choose("rule", rule, catalog.rules)} if rule else {}))
+        selections = filters.selections(kinds, names) if kinds or not findings else []
+        return EventStream(_events(feeds, selections, findings), stopping)
 
     return router

@@ -1,6 +1,6 @@
 """Which bodies each route answers with: the types that it builds, filled in with what the catalog declares."""
 
-from typing import Any, Literal, NotRequired, TypedDict, get_origin, get_type_hints
+from typing import Any, Literal, NotRequired, TypedDict, get_args, get_origin, get_type_hints
 
 from lifecycles.builtin.retirement import Retired
 from lifecycles.builtin.silences import SilenceBody
@@ -92,6 +92,7 @@ class Answers:
             "dead-letters": [_page_of(DeadLetterBody)],
         }
         self.refusal = _body("Refusal", Problem, Receipt)
+        self.followed = [*get_args(entities), finding]  # the items of the feed
         self.feed_events = {
             name: FreshnessEvent if name == "freshness" else _body(f"{name.title()}Event", ending, items=entities)
             for name, ending in EVENT_ENDINGS.items()

@@ -65,6 +65,9 @@ def _components(catalog: Catalog, answers: Answers) -> dict[str, Any]:
     _, components = msgspec.json.schema_components(bodies, ref_template="#/components/schemas/{name}")
     for record in records:
         components[record.__name__]["properties"]["time"] = msgspec.json.schema(Time)
+    for event in answers.feed_events.values():  # msgspec cannot describe a choice between two objects.
+        if items := components[event.__name__]["properties"].get("items"):
+            items["items"] = _any_of(answers.followed)
     for body, example in _example_answers(catalog, answers):
         components[body.__name__]["examples"] = [msgspec.to_builtins(example)]
     return components

@@ -29,7 +29,6 @@ from schemas.records.base import SILENCE_STREAM
 def finding_routes(reader: Reader, enabled: Enabled) -> APIRouter:
     router = APIRouter(prefix="/api/v1", tags=["findings"])
     catalog = reader.view.catalog
-    kinds = [*catalog.kinds, *(kind for domain in catalog.domains for kind in domain.finding_kinds)]
     names = sorted(catalog.naming.every_name)
 
     @router.get("/findings", openapi_extra=described(dict.fromkeys(names, NAMING_FIELD)))
@@ -46,7 +45,7 @@ def finding_routes(reader: Reader, enabled: Enabled) -> APIRouter:
         """Each with its names and its evidence, in the order of rule and id."""
         check_parameters(request, {*names, "rule", "kind", "id", "silenced", "at", "limit", "cursor"})
         wanted = given(request, names) | ({"id": ids} if ids else {})
-        wanted |= {"kind": choose("kind", kind, kinds)} if kind else {}
+        wanted |= {"kind": choose("kind", kind, catalog.finding_kinds)} if kind else {}
         after = read_cursor(cursor, tuple[str, str, str]) if cursor else ("", "", "")
         chosen = choose("rule", rule or [], catalog.rules)
         rules = {name: limits for name, limits in enabled.items() if name in chosen or not chosen}

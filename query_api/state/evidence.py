@@ -1,11 +1,13 @@
 """Gather the facts for findings. Closed entities always come from history, so eviction and pruning change nothing."""
 
+import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from history.database import Database
 from history.read import evidence as stored
 from history.read.past import refuse_forgotten
+from history.read.streams import evicted_versions
 from lifecycles.builtin.heartbeats import Outages
 from lifecycles.catalog import Catalog
 from lifecycles.engine.fold import Point
@@ -13,7 +15,6 @@ from lifecycles.engine.model import AheadEvent, Entity, IllegalEvent
 from lifecycles.findings.facts import Facts
 from lifecycles.findings.model import Enabled
 from query_api.event_loop import from_history, without_blocking
-from query_api.state.evicted import evicted_pages
 from query_api.state.freshness import Freshness
 from query_api.state.live_view import LiveView
 from query_api.state.reader import Reader
@@ -71,8 +72,8 @@ async def _needed_evicted(database: Database, in_memory: set[str]) -> dict[str, 
     joining = await from_history(stored.open_streams, database, with_joins - all_needed)
     needed: dict[str, int | None] = dict.fromkeys(joining - in_memory)
     for name in all_needed:
-        async for page in evicted_pages(database, f"{name}."):
-            needed |= page.versions
+        # In one query, since each page would group all the rest again.
+        needed |= await from_history(evicted_versions, database, f"{name}.", "", sys.maxsize)
     return needed
 
 

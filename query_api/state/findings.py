@@ -90,8 +90,7 @@ def judged(catalog: Catalog, facts: Facts, enabled: Enabled, silencer: Silencer)
     """In the order of their keys."""
     found = []
     for finding in evaluate(catalog, facts, enabled):
-        entity = finding.suspicion.entity
-        names = {**catalog.naming.names(entity), "kind": entity.kind, "id": entity.id, "rule": finding.rule}
+        names = {**catalog.naming.names(finding.suspicion.entity), "rule": finding.rule}
         found.append(Found(finding, names, silencer.covering(names)))
     return found
 

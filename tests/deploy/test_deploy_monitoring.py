@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+import time
 from collections import defaultdict
 from hashlib import sha256
 from types import SimpleNamespace
@@ -12,7 +13,7 @@ import pytest
 import yaml
 
 from ingest.simulator.fleet import CYCLE_SECONDS, deliveries
-from schemas.times import SECOND
+from schemas.times import SECOND, format_time
 from tests.support.deployment import DEPLOY, run
 from tests.support.inputs.events import START
 from tests.support.running import as_analyst
@@ -74,6 +75,8 @@ def demo(tmp_path_factory):
                 by_topic[topic].append(event)
         for events in by_topic.values():
             server.post(*events)
+        silence = {"time": format_time(time.time_ns()), "type": "SilenceSet", "engine": "*", "ttl": 600}
+        server.post({**silence, "attributes": {"kind": "pipeline"}})
         views = [name for (name,) in server.sql("SHOW TABLES") if not name.startswith("private_")]
         # Long after the last event, the state at a time is the state now.
         counts = {view: server.sql(counting(view.replace("state_at", "entities")))[0][0] for view in views}
@@ -145,4 +148,6 @@ def test_the_alerts_use_real_metrics_and_labels(demo):
     series = re.findall(r"series: '(\w+)\{(.*?)\}'", RULE_TESTS.read_text())
     assert {name for name, _ in series} == set(re.findall(r"phaseline_\w+", " ".join(rule["expr"] for rule in RULES)))
     for name, labels in series:
-        assert set(re.findall(r"(\w+)=", labels)) - {"instance"} == demo.metrics[name]
+        assert set(re.findall(r"(\w+)=", labels)) - {"instance"} <= demo.metrics[name]
+    [grouped] = re.findall(r"by \((rule, .*?)\)", " ".join(rule["expr"] for rule in RULES))
+    assert demo.metrics["phaseline_finding_groups"] <= set(grouped.split(", "))

@@ -28,6 +28,7 @@ def server(tmp_path_factory):
             send_one_of_each_kind(server.ready(), name)
         server.post(core_event(0, "Admitted"), core_event(1, "RuntimeError", error={"message": "m"}))
         server.post(*(plugin_event(0, "queued", event_id="twice", message=message) for message in "ab"))
+        server.post(core_event(0, "SilenceSet", ttl=2**31 - 1, attributes={"engine": "a"}))
         yield server
     finally:
         server.stop()
@@ -65,6 +66,7 @@ def test_real_answers_of_every_route_fit_the_document(server, document):
         ("timeline", "timeline?id=pipeline.e.g.p"),
         ("intervals", "intervals"),
         ("refolds", "refolds"),
+        ("silences", "silences"),
         ("pipelines", f"pipelines?limit=1&at={at(1)}"),
         ("cores", "cores?limit=0"),
     ]
@@ -83,7 +85,7 @@ def test_real_answers_of_every_route_fit_the_document(server, document):
 
 def test_the_events_of_the_feed_fit_the_document(server, document):
     dashboard = Dashboard()
-    with dashboard.following(server.url):
+    with dashboard.following(server.url, kind=[*SHIPPED.kinds, "finding"]):
         server.post(plugin_event(0, "queued", "r", "new"))
         until(lambda: {name for name, _ in dashboard.events} == {"snapshot", "update", "freshness"}, "each event")
     for name, data in dashboard.events:

@@ -129,9 +129,10 @@ def test_the_documented_metrics_are_the_real_ones_on_a_worker_and_on_the_api(kaf
         flags = [*kafka.flags, "--clickhouse", clickhouse.url]
         worker, api = launch("worker", *flags), launch("api", *flags)
         kafka.send_bytes("plugin", [b"poison"])
-        api.post(*running())
+        silence = {"time": at(0), "type": "SilenceSet", "engine": "*", "ttl": 2**31 - 1, "attributes": {"engine": "e"}}
+        api.post(*running(), core_event(0, "Admitted", engine="stuck"), silence)
         until(lambda: api.items("dead-letters") and worker.http.get("/livez"), "the dead letter")
-        until(lambda: Scrape(worker.http.get("/metrics")).values("committed_records_total") == [3], "the commits")
+        until(lambda: Scrape(worker.http.get("/metrics")).values("committed_records_total") == [5], "the commits")
         of_worker, of_api = Scrape(worker.http.get("/metrics")), Scrape(api.http.get("/metrics"))
         assert of_worker.shapes() == documented("Commits", "Requests")
         assert of_api.shapes() == documented("What", "How fresh", "Requests")

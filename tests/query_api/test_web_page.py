@@ -345,6 +345,17 @@ def test_markup_in_a_name_a_log_or_a_dead_letter_stays_text(page, visit, server)
     expect(page.get_by_role("main")).to_contain_text("There are no dead letters.")
 
 
+def test_an_alerts_link_shows_its_findings_and_marks_the_silenced(page, visit, server):
+    for node in ("Loud", "Quiet"):
+        server.post(*(plugin_event(second, "failed", f"r{second}", node) for second in range(3)))
+    server.post(plugin_event(0, "SilenceSet", ttl=2**31 - 1, attributes={"node": "Quiet"}, message="new camera"))
+    visit("findings?rule=crash_loop&node=Quiet&plugin=p")
+    expect(page.locator(".finding")).to_contain_text(["new camera"])
+    expect(page.locator(".finding")).to_have_count(1)
+    link(page, "See all").click()
+    expect(page.locator(".finding.bad", has_text="Loud")).to_be_visible()
+
+
 def test_a_wrong_address_says_what_is_wrong(page, visit):
     for view, params, why in (
         ("constructor", {}, "There is no view called “constructor”"),

@@ -27,7 +27,8 @@ def _stay(item: Item, age: str) -> str:
 
 # Each gives a headline, and then notes, of which the empty ones are left out.
 def _finding(item: Item, age: str) -> list[str]:
-    return [f"{item['rule']}, for {age}", item["message"]]
+    silence = item["silenced"] and f"silenced until {item['silenced']['end'][:19]}Z: {item['silenced']['reason']}"
+    return [f"{item['rule']}, for {age}", item["message"], silence]
 
 
 def _pipeline(item: Item, age: str) -> list[str]:

@@ -17,7 +17,7 @@ class Dashboard:
 
     def apply(self, name, data):
         entities = {} if name == "snapshot" else dict(self.entities)
-        entities |= {item["id"]: item for item in data.get("items", ())}
+        entities |= {item.get("key", item["id"]): item for item in data.get("items", ())}
         for entity_id in data.get("removed", ()):
             del entities[entity_id]
         self.entities, self.freshness = entities, data["freshness"]

@@ -10,8 +10,8 @@ import { badge, disclosure, named, quiet, since, stateOf, table } from "./widget
 const MOST_FINDINGS = 10_000;
 
 /** The newest first. */
-export function findingsOf(store) {
-  const found = store.list("findings", { at: store.at }, MOST_FINDINGS);
+export function findingsOf(store, filters = {}) {
+  const found = store.list("findings", { ...filters, at: store.at }, MOST_FINDINGS);
   return found && { ...found, items: found.items.toSorted(latestFirst) };
 }
 
@@ -30,10 +30,11 @@ function evidence({ entities, ...rest }, now) {
 
 export function findingList(findings, now) {
   const item = (finding) => {
-    const node = finding.kind === "node" && finding.evidence.entities.find((entity) => entity.node).node;
+    const { silenced } = finding;
+    const node = finding.kind === "node" && finding.node;
     return h(
       "li",
-      { key: `${finding.rule} ${finding.id} ${finding.since}`, class: "card bad finding" },
+      { key: finding.key, class: `card ${silenced ? "" : "bad "}finding` },
       h(
         "div",
         { class: "card-head" },
@@ -41,6 +42,7 @@ export function findingList(findings, now) {
         h("a", { href: node ? nodeLink(node) : entityLink(finding.id) }, finding.message),
         quiet("for ", since(finding.since, now)),
       ),
+      silenced && h("p", {}, quiet(`Silenced until ${silenced.end.slice(0, 19)}Z: ${silenced.reason}`)),
       evidence(finding.evidence, now),
     );
   };

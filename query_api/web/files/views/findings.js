@@ -1,8 +1,10 @@
 // Every finding.
 
+import { h } from "../dom.js";
 import { findingList, findingsOf } from "../parts/finding_list.js";
 import { capped, choice, cutNote, filterBox, matching } from "../parts/narrowing.js";
 import { note, titleBar, waiting } from "../parts/widgets.js";
+import { link } from "../route.js";
 import { heading, number } from "../words.js";
 
 function list(findings, params, now) {
@@ -14,10 +16,16 @@ function list(findings, params, now) {
   return [cutNote(findings.next), capped(found, 50, (shown) => findingList(shown, now))];
 }
 
+const OWN_PARAMS = ["at", "rule", "q", "pages"];
+
+/** Any other parameter is a naming field, as in an alert's link. */
 export function findingsView(store, params) {
-  const findings = findingsOf(store);
+  const names = Object.entries(params).filter(([name, value]) => value && !OWN_PARAMS.includes(name));
+  const findings = findingsOf(store, Object.fromEntries(names));
+  const only = names.map(([name, value]) => `${name} ${value}`).join(", ");
+  const narrowed = names.length > 0 && note(`Only ${only}. `, h("a", { href: link("findings") }, "See all"));
   const byRule = [...Map.groupBy(findings?.items ?? [], ({ rule }) => rule)];
   const rules = Object.fromEntries(byRule.map(([rule, same]) => [`${heading(rule)} ${number(same.length)}`, rule]));
   const bar = titleBar("Findings", choice("Rule", "rule", { All: null, ...rules }), filterBox(params));
-  return { title: "Findings", body: [bar, findings ? list(findings, params, store.now) : waiting()] };
+  return { title: "Findings", body: [bar, narrowed, findings ? list(findings, params, store.now) : waiting()] };
 }

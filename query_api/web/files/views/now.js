@@ -92,7 +92,7 @@ function troubleSection({ title, items, isCut, draw, rest }) {
 
 export function nowView(store) {
   const open = store.open(KINDS);
-  const findings = findingsOf(store);
+  const findings = findingsOf(store, { silenced: false });
   const letters = deadLettersOf(store, LETTERS_COUNTED);
   if (!open) return { title: "Overview", body: waiting() };
   const wrong = troubles(store, open, findings, letters);
