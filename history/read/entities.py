@@ -15,11 +15,12 @@ from lifecycles.engine.head import END_OF_TIME
 from lifecycles.engine.model import Entity
 from lifecycles.engine.selection import Selection
 
-FORMS = """
-    SELECT stream, touched, fields, detail, kind, id, state, nullIf(reason, ''), toUnixTimestamp64Nano(since), opened,
-        closed, time
-    FROM phaseline.private_history FINAL WHERE role IN ('form', 'forgotten')
+_FORM = """
+    stream, touched, fields, detail, kind, id, state, nullIf(reason, ''), toUnixTimestamp64Nano(since), opened, closed,
+    time
 """
+FORMS = f"SELECT {_FORM} FROM phaseline.private_history FINAL WHERE role IN ('form', 'forgotten')"
+_FORM_KEY = "role, closed, toDate32(since), stream, time, event_id, nth"
 # Of an id that came back after its stream had forgotten it, the latest life stands.
 LAST_LIVES = "ORDER BY stream, id, role, time DESC LIMIT 1 BY stream, id"
 _MAX_INDEXED = 500
@@ -128,12 +129,16 @@ def select_entities(
 def last_forms(database: Database, days: Mapping[tuple[str, str], int], where: str = "true") -> list[Sequence[Any]]:
     """Rows of FORMS. It takes each entity's stream and id, with the day on which its last stay is thought to begin."""
     found: list[Sequence[Any]] = []
-    # FINAL costs much for each day that it looks in. All are tried only for those that have moved on meanwhile.
+    forms = "phaseline.private_history WHERE role IN ('form', 'forgotten')"
+    # All days are tried only for those that have moved on meanwhile.
     for then in (f"toDate32(since) IN ({', '.join({f'toDate32({day})' for day in days.values()})})", "true"):
         if missing := days.keys() - {(row[0], row[5]) for row in found}:
             streams, ids = map(sorted, map(set, zip(*missing, strict=True)))
-            named = f"stream IN %(streams)s AND id IN %(ids)s AND {then} AND {where}"
-            found += database.rows(f"{FORMS} AND {named}", {"streams": streams, "ids": ids})
+            keys = f"SELECT {_FORM_KEY} FROM {forms} AND stream IN %(streams)s AND id IN %(ids)s AND {then}"
+            # This costs half of what FINAL does.
+            newest = f"SELECT * FROM {forms} AND ({_FORM_KEY}) IN ({keys}) ORDER BY version DESC LIMIT 1 BY {_FORM_KEY}"
+            query = f"SELECT {_FORM} FROM ({newest}) WHERE NOT deleted AND id IN %(ids)s AND {where}"
+            found += database.rows(query, {"streams": streams, "ids": ids})
     return found
 
 

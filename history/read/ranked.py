@@ -5,7 +5,7 @@ they have changed since the time that is asked about. SQL ranks and counts the f
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,12 +50,18 @@ class StoredForms:
             where.add("opened < {}", self.selection.end)
         return where
 
-    def provisional(self) -> Sequence[Sequence[Any]]:
-        """Rows of FORMS, wanted or not."""
+    def provisional(self, but_for: Set[str] = frozenset()) -> Sequence[Sequence[Any]]:
+        """Rows of FORMS, wanted or not, but for those of some streams."""
         if self._final == "true":
             return []
         where = self._possible()
-        return self.database.rows(f"{FORMS} AND {where.sql} AND NOT ({self._final})", where.parameters)
+        where.add(f"NOT ({self._final})")
+        if but_for:
+            named = f"SELECT DISTINCT stream FROM phaseline.private_history WHERE {where.sql}"
+            if not (streams := {stream for (stream,) in self.database.rows(named, where.parameters)} - but_for):
+                return []
+            where.add("stream IN {}", sorted(streams))
+        return self.database.rows(f"{FORMS} AND {where.sql}", where.parameters)
 
     def _windows(self, order: Order, after: Place | None) -> Iterator[str]:
         """Terms that cut the order into ever longer parts, so that the first pages read only their own days."""

@@ -67,9 +67,17 @@ async def _from_states(reader: Reader, listing: Listing, with_evicted: bool) -> 
 
 async def _provisional(reader: Reader, forms: StoredForms) -> Iterable[Found]:
     """As they were at the reader's time."""
-    rows, lifecycle = await from_history(forms.provisional), forms.selection.lifecycle
+    view, kind, lifecycle = reader.view, forms.selection.kind, forms.selection.lifecycle
+    found: list[Found] = []
+    in_memory = set[str]()
+    if kind.join and reader.at is None:  # These are the open ones, most of which memory has.
+        async for stream in without_blocking(forms.selection.among(list(view.heads))):
+            if entities := view.entities(stream):
+                in_memory.add(stream)
+                found += [(stream, each) for each in entities if not each.closed and each.kind == kind.name]
+    rows = await from_history(forms.provisional, in_memory)
     if reader.at is None or not lifecycle.in_hindsight:
-        return await from_history(lambda: list(forms_at(reader.database, rows, reader.at)))
+        return found + await from_history(lambda: list(forms_at(reader.database, rows, reader.at)))
     ids, states = {row[5] for row in rows}, await reader.states_of(sorted({row[0] for row in rows}))
     return ((stream, each) for stream, state in states for each in lifecycle.entities(stream, state) if each.id in ids)
 
