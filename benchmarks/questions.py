@@ -14,6 +14,7 @@ from schemas.times import HOUR, SECOND, format_time
 
 _ALL = 10_000
 _ENTITIES = 10
+_PAGE = 100
 _GOLDEN = 0.6180339887  # whose multiples spread evenly, however many are taken
 
 
@@ -74,9 +75,16 @@ async def questions(server: Server, load: Workload, day: int) -> list[Question]:
     def failed_runs(number: int) -> Awaitable[httpx.Response]:
         return server.page("plugin-runs", state="failed", **{"from": last_hour(number)})
 
+    def newest(route: str, **filters: str) -> Awaitable[httpx.Response]:
+        return server.page(route, order="-since", limit=_PAGE, **filters)
+
+    def named_pod(number: int) -> Awaitable[httpx.Response]:
+        return server.page("pods", q=pods[number % len(pods)]["name"], limit=_PAGE)
+
     def timeline(entities: list[Any], number: int) -> Awaitable[httpx.Response]:
         return server.page("timeline", id=entities[number % len(entities)]["id"], limit=_ALL)
 
+    pods = await server.items("pods", limit=_ENTITIES)
     pipelines, runs = await server.items("pipelines", limit=_ENTITIES), []
     for plugin in await server.items("plugins", limit=_ENTITIES):
         runs += await server.items("plugin-runs", limit=1, **{key: plugin[key] for key in ("node", "goal", "plugin")})
@@ -93,6 +101,10 @@ async def questions(server: Server, load: Workload, day: int) -> list[Question]:
         Question("a day's failure counts", failures, bar_ms=500),
         Question("a day's p95 time in each state", durations, bar_ms=500),
         Question("all pipelines with at=", lambda n: server.page("pipelines", at=at(n), limit=_ALL), bar_ms=500),
+        Question("the newest page of pods", lambda _: newest("pods"), scales=True, bar_ms=200),
+        Question("the newest page of plugin runs", lambda _: newest("plugin-runs"), scales=True, bar_ms=200),
+        Question("a search for a pod's name", named_pod, bar_ms=200),
+        Question("a search for the newest failed pods", lambda _: newest("pods", q="failed"), scales=True, bar_ms=200),
         Question("a pipeline's whole timeline", partial(timeline, pipelines), bar_ms=100),
         Question("a plugin run's whole timeline", partial(timeline, runs), bar_ms=100),
     ]

@@ -84,7 +84,7 @@ def query_app(reader: Reader, findings: Enabled, stopping: asyncio.Event, metric
     app.include_router(finding_routes(reader, findings))
     app.include_router(refold_routes(reader.view))
     app.include_router(list_routes(reader))
-    app.include_router(change_routes(feeds, Rounds(reader, findings), filters, stopping))
+    app.include_router(change_routes(feeds, Rounds(reader, findings), stopping))
     app.include_router(web_page_routes())
     serve_metrics(app, metrics, FleetMetrics(reader, findings, feeds).measure)
     return app

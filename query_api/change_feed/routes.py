@@ -13,7 +13,7 @@ from query_api.change_feed.event_stream import EventStream
 from query_api.change_feed.feeds import Difference, Feed, Feeds
 from query_api.change_feed.findings import FINDING, FindingFeed, Rounds
 from query_api.event_loop import without_blocking
-from query_api.http.kind_filters import KindFilters
+from query_api.http.entity_filters import FleetFilters
 from query_api.http.parameters import NAMING_FIELD, Several, check_parameters, choose, described, given
 from query_api.state.freshness import FreshnessBody
 from schemas.bodies import Id
@@ -89,29 +89,27 @@ async def _events(
             busy = time.monotonic() - started
 
 
-def change_routes(feeds: Feeds, rounds: Rounds, filters: KindFilters, stopping: asyncio.Event) -> APIRouter:
+def change_routes(feeds: Feeds, rounds: Rounds, stopping: asyncio.Event) -> APIRouter:
     router, catalog = APIRouter(prefix="/api/v1", tags=["changes"]), rounds.catalog
-    of_findings = filters.every_field | catalog.naming.every_name
+    filters, of_findings = FleetFilters(catalog), {*catalog.naming.every_name, "id"}
+    documented = described(dict.fromkeys(sorted(of_findings), NAMING_FIELD) | filters.described)
 
-    @router.get(
-        "/changes",
-        response_class=EventStream,
-        openapi_extra=described(dict.fromkeys(sorted(of_findings), NAMING_FIELD)),
-    )
+    @router.get("/changes", response_class=EventStream, openapi_extra=documented)
     async def follow_changes(request: Request, kind: Several = None, rule: Several = None) -> Response:
         """Server-Sent Events: a `snapshot` of the entities in memory, then each `update`, or else `freshness`.
 
         Findings come only with `kind=finding`, and `rule` narrows them.
         """
         kinds = choose("kind", kind or [], [*catalog.kinds, FINDING])
-        check_parameters(
-            request, {*of_findings, "kind", "rule"} if FINDING in kinds else {*filters.every_field, "kind"}
-        )
-        names, findings = given(request, of_findings), None
-        if FINDING in kinds:
+        has_findings, has_entities = FINDING in kinds, kinds != [FINDING]
+        known = [*(filters.described if has_entities else ()), *((*of_findings, "rule") if has_findings else ())]
+        check_parameters(request, {*known, "kind"})
+        findings = None
+        if has_findings:
             kinds.remove(FINDING)
-            findings = FindingFeed(rounds, names | ({"rule": choose("rule", rule, catalog.rules)} if rule else {}))
-        selections = filters.selections(kinds, names) if kinds or not findings else []
+            rules = {"rule": choose("rule", rule, catalog.rules)} if rule else {}
+            findings = FindingFeed(rounds, given(request, of_findings) | rules)
+        selections = filters.selections(request, kinds) if has_entities else []
         return EventStream(_events(feeds, selections, findings), stopping)
 
     return router

@@ -83,3 +83,20 @@ class EntityFilters:
             closed=_boolean("closed", asked),
             narrowing=narrowing,
         )
+
+
+class FleetFilters:
+    """Those of all kinds. A filter also selects the kinds that have it."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._by_kind = {kind: EntityFilters(catalog, kind) for kind in catalog.kinds}
+        self.described = {name: text for each in self._by_kind.values() for name, text in each.described.items()}
+
+    def selections(self, request: Request, kinds: Sequence[str]) -> list[Selection]:
+        """One for each of these kinds, or for each of all, that has the request's filters."""
+        asked = given(request, self.described).keys()
+        fitting = [each for kind in kinds or self._by_kind if asked <= (each := self._by_kind[kind]).described.keys()]
+        if not fitting:
+            raise HTTPException(400, f"no kind that was asked for has all of the fields {', '.join(asked)}")
+        states = [state for each in fitting for state in each.kind.states]
+        return [each.selection(request, states) for each in fitting]

@@ -57,7 +57,10 @@ async def _form(request: Request, body: bytes) -> dict[str, str]:
 async def _options(request: Request) -> dict[str, str]:
     """The URL's and the form's. `query` is the URL's part of the text followed by the body's."""
     try:
-        options = dict(parse_qsl(request.scope["query_string"].decode(), keep_blank_values=True, errors="strict"))
+        pairs = parse_qsl(request.scope["query_string"].decode(), keep_blank_values=True, errors="strict")
+        options = dict(pairs)
+        if repeated := next((name for name, value in pairs if options[name] != value), None):
+            raise QueryError(Cause.BAD_ARGUMENTS, f"{repeated[:40]!r} is given more than once, and takes one value")
         body = await _body(request, _is_on(options, "decompress"))
         if request.headers.get("content-type", "").startswith("multipart/form-data"):
             return options | await _form(request, body)

@@ -155,10 +155,8 @@ def check(watcher, random, kind, moment):
 
 @pytest.mark.parametrize("evicted", [False, pytest.param(True, marks=pytest.mark.system)])
 def test_every_list_is_a_filter_and_a_sort_of_all_its_entities(unmerged, monkeypatch, evicted):
-    import os
-
     monkeypatch.setattr(ranked, "_MAX_CANDIDATES", 20)
-    random = Random(int(os.environ.get("SEED", 0)) + evicted)
+    random = Random(evicted)
     watcher = fleet(unmerged, random)
     if evicted:
         watcher.evict()

@@ -86,6 +86,25 @@ def test_the_feed(server):
     assert [each["engine"] for each in dashboard.entities.values()] == ["a", "late"]
 
 
+def test_the_feed_has_what_the_lists_have_under_the_same_filters(server):
+    for route, filters in (
+        ("cores", {"q": "e/g/p", "closed": False}),
+        ("plugin-runs", {"id": ids(server, "plugin-runs")[1:3], "interrupted": False}),
+        ("pods", {"ready": False, "label": ["a=b", "c=d"]}),
+        ("pipelines", {"ready": False, "state": "failed"}),
+    ):
+        [kind] = [name for name, (_, each) in SHIPPED.kinds.items() if each.route == route]
+        with server.http.stream("GET", "/api/v1/changes", params={"kind": kind, **filters}) as feed:
+            snapshot = next(line for line in feed.iter_lines() if line.startswith("data: "))
+        assert [each["id"] for each in json.loads(snapshot[6:])["items"]] == ids(server, route, **filters)
+    dashboard = Dashboard()
+    with dashboard.following(server.url, engine="moving", state="Starting"):
+        server.post(core_event(0, "Admitted", engine="moving"))
+        until(lambda: dashboard.entities, "the entities that came into the filter")
+        server.post(core_event(1, "Ready", engine="moving"))
+        until(lambda: not dashboard.entities, "their removal")
+
+
 @pytest.mark.parametrize(
     ("route", "name", "values"),
     [
