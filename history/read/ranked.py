@@ -103,7 +103,7 @@ class StoredForms:
     def first(self, order: Order, after: Place | None, limit: int) -> list[tuple[str, Entity]]:
         """At least the first `limit` of the wanted final forms that follow a place, in no order."""
         found: dict[str, tuple[str, Entity]] = {}
-        size = limit + limit // 8 + 8
+        size = limit + limit // 2  # Some will be replaced rows.
         for window in self._windows(order, after):
             while len(found) < limit and (candidates := self._candidates(order, after, window, size)):
                 days = {(stream, entity_id): day for _, stream, entity_id, day in candidates}
