@@ -62,10 +62,12 @@ def _query(
     of_sources = Filter([], where.parameters)
     of_sources.add(f"({' OR '.join(['startsWith(stream, {})'] * len(sources))})", *sources)
     own = streams if streams and len(streams) <= _MOST_OWNERS else [selection.prefix.removesuffix(".")]
-    prefixes = [*sources, *(f"{each}." for each in own)]
-    has_retired = retired is None or any(_bears_on(each, prefixes) for each in retired)
+    has_retired = (
+        retired is None or any(_bears_on(each, prefixes) for each in retired)
+        for prefixes in ([f"{each}." for each in own], sources)
+    )
     start, end, now = span
-    scope = Scope(where.sql, max(start, 0), min(end, END_OF_TIME), str(now), of_sources.sql, has_retired)
+    scope = Scope(where.sql, max(start, 0), min(end, END_OF_TIME), str(now), of_sources.sql, *has_retired)
     return VerdictQuery(catalog, selection.kind.name, scope, probes), where.parameters
 
 

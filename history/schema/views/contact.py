@@ -3,7 +3,7 @@
 from typing import Any
 
 from history.schema.views.spells import Scope, retirements_of, spells
-from lifecycles.builtin.heartbeats import SOURCE
+from lifecycles.builtin.heartbeats import SOURCE, Standing
 from lifecycles.engine.head import END_OF_TIME
 from lifecycles.engine.model import Lifecycle
 from schemas.keys import stream_key
@@ -11,6 +11,10 @@ from schemas.records.base import HEARTBEAT
 
 # In the last two, the observer is silent and its last word stands. Of sources that were heard together, the later wins.
 NO_SOURCE, GOOD, UNREACHABLE, SILENT, STALE, STALE_UNREACHABLE = range(6)
+CONTACTS = (
+    *(Standing(contact, False) for contact in ("good", "good", "unreachable", "silent")),
+    *(Standing(contact, True) for contact in ("good", "unreachable")),
+)
 _OUTAGES = "(SELECT groupArray((start, end)) FROM phaseline.private_outages)"
 
 
@@ -41,7 +45,7 @@ def _retired_spans(where: str, scope: Scope) -> str:
 def _source_edges(where: str, scope: Scope) -> str:
     """Of a subject's sources, that with the highest `standing` speaks for it."""
     retired = f"ANY LEFT JOIN ({_retired_spans(where, scope)}) AS retired USING (stream)"
-    spans = "spans" if scope.has_retired else "CAST([], 'Array(Tuple(Int64, Int64))')"
+    spans = "spans" if scope.has_retired_sources else "CAST([], 'Array(Tuple(Int64, Int64))')"
     return f"""
         WITH
             due + 1 AS silent_from,
@@ -62,7 +66,7 @@ def _source_edges(where: str, scope: Scope) -> str:
                 if(is_reachable, {STALE}, {STALE_UNREACHABLE})
             )) AS code,
             multiIf(code = {NO_SOURCE}, 0, code <= {UNREACHABLE}, toInt64({END_OF_TIME}) - code, heard) AS standing
-        FROM ({spells(where, scope)}) AS spell {retired if scope.has_retired else ""}
+        FROM ({spells(where, scope)}) AS spell {retired if scope.has_retired_sources else ""}
         ARRAY JOIN edges AS edge
     """
 

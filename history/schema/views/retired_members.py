@@ -1,5 +1,6 @@
-"""The members of the streams that a retirement bears on, counted over time, as SQL."""
+"""Verdicts counted again without retired members, as SQL, for the few streams that a retirement bears on."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from clickhouse_connect.driver.binding import format_str
@@ -7,47 +8,88 @@ from clickhouse_connect.driver.binding import format_str
 from history.schema.views.spells import Scope, retirements_of, stays
 from lifecycles.engine.head import END_OF_TIME
 from lifecycles.engine.model import Lifecycle
-from lifecycles.verdicts.policy import Terms
+from lifecycles.verdicts.policy import Probe, Terms
+
+# From a spell's rule, which `Outlook` describes, and the running counts. The lambdas only give things names.
+_RECOUNT = """
+    arrayMap(
+        (rule, left, retired, whole, by_state) -> arrayMap(
+            (active, matching, amount) -> multiIf(
+                left = 0 AND whole > 0, 3,
+                retired = 0, 0,
+                active = 0, 3,
+                1 + (matching >= multiIf(rule[2] = 'All', active, rule[2] = 'AtLeast', amount, active * amount / 100))
+            ),
+            [arraySum(by_state) + toInt64OrZero(rule[4])],
+            [arraySum((n, digit) -> n * (digit = '1'), by_state, arrayResize(ngrams(rule[1], 1), length(by_state)))
+                + toInt64OrZero(rule[5])],
+            [toInt64OrZero(rule[3])]
+        )[1],
+        [splitByChar(' ', spell_rule)], [counts[1]], [counts[2]], [counts[3]], [arraySlice(counts, 4)]
+    )[1]
+"""
 
 
-def _parts_of_stays(lifecycle: Lifecycle[Any, Any], scope: Scope) -> str:
-    """Stays, cut where a retirement begins or ends. One covers only the stay in which it was made."""
+def _changes(lifecycle: Lifecycle[Any, Any], terms: Terms, scope: Scope) -> str:
+    """What each stay adds to the counts from `edge` on, and each spell's rule.
+
+    The counts are of members that are left, of those that are retired, of the subject if it is retired, and then for
+    each state, of the members in it that are left and not gone. A retirement covers only the stay in which it was made.
+    """
     retirements = retirements_of(lifecycle.name, len(lifecycle.names), scope.streams, scope)
-    return f"""
-        WITH
-            arrayFilter(
-                each -> startsWith(concat(id, '.'), concat(each.3, '.')) AND each.1 >= began AND each.1 < ended, made
-            ) AS spans,
-            arraySort(arrayConcat([began, ended], spans.1, arrayMap(span -> least(span.2, ended), spans))) AS cuts
-        SELECT stream, kind, id, state, closed, first, last,
-            arrayExists(span -> span.1 <= first AND first < span.2, spans) AS is_retired
-        FROM ({stays(f"stream IN (SELECT stream FROM ({retirements}))", scope)}) AS stay
-        JOIN
-        (
-            SELECT stream, groupArray((retired_at, retired_until, target)) AS made FROM ({retirements}) GROUP BY stream
-        ) AS retired USING (stream)
-        ARRAY JOIN arrayPopBack(cuts) AS first, arrayPopFront(cuts) AS last
-        WHERE first < last
-    """
-
-
-def member_edges(lifecycle: Lifecycle[Any, Any], terms: Terms, scope: Scope) -> str:
-    """From `edge` on, `counts` says how many members are left, how many are retired, and whether the subject is.
-
-    Then follows, for each of the terms' states, how many of those that are left and not gone are in it.
-    """
     states = ", ".join(map(format_str, terms.states))
+    touched = f"stream IN (SELECT stream FROM ({retirements}))"
     return f"""
-        WITH
-            kind = {format_str(terms.member)} AS is_member,
-            arrayConcat(
-                [is_member AND NOT is_retired, is_member AND is_retired, id = stream AND is_retired],
-                arrayMap(each -> is_member AND NOT is_retired AND NOT closed AND state = each, [{states}])
-            ) AS shares
-        SELECT stream, edge,
-            sumForEach(arrayMap(share -> toInt64(share) * sign, shares))
-                OVER (PARTITION BY stream ORDER BY edge) AS counts
-        FROM ({_parts_of_stays(lifecycle, scope)})
+        SELECT stream, aspect, detail, edge,
+            arrayMap(
+                share -> toInt64(share) * sign,
+                arrayConcat(
+                    [is_member AND NOT is_retired, is_member AND is_retired, is_subject AND is_retired],
+                    arrayMap(each -> each = counted_state AND NOT is_retired, [{states}])
+                )
+            ) AS change
+        FROM
+        (
+            SELECT *, arraySort(arrayConcat([began, ended], spans.1, spans.2)) AS cuts,
+                arrayMap(cut -> arrayExists(span -> span.1 <= cut AND cut < span.2, spans), cuts) AS retired
+            FROM
+            (
+                SELECT stream, aspect, detail, began, ended, is_member, id = stream AS is_subject, counted_state,
+                    arrayMap(
+                        each -> (each.1, least(each.2, ended)),
+                        arrayFilter(
+                            each -> startsWith(concat(id, '.'), each.3) AND each.1 >= began AND each.1 < ended, made
+                        )
+                    ) AS spans
+                FROM
+                (
+                    SELECT *, kind = {format_str(terms.member)} AS is_member,
+                        if(is_member AND NOT closed, toString(state), '') AS counted_state
+                    FROM ({stays(touched, scope, with_spells=True)})
+                ) AS stay
+                JOIN
+                (
+                    SELECT stream, groupArray((retired_at, retired_until, concat(target, '.'))) AS made
+                    FROM ({retirements}) GROUP BY stream
+                ) AS retired USING (stream)
+            )
+        )
+        ARRAY JOIN arrayPopBack(cuts) AS first, arrayPopFront(cuts) AS last, arrayPopBack(retired) AS is_retired
         ARRAY JOIN [first, last] AS edge, [1, -1] AS sign
-        WHERE edge < {END_OF_TIME}
+        WHERE edge < {END_OF_TIME} AND (sign > 0 OR aspect = '')
+    """
+
+
+def recount_edges(lifecycle: Lifecycle[Any, Any], terms: Terms, probes: Sequence[Probe], scope: Scope) -> str:
+    """From `edge` on, `code` is 0 if no member is retired, 1 if the quorum is not met, 2 if it is, and 3 if all is."""
+    rules = ", ".join(f"anyLastIf(detail, aspect = '{probe}') OVER so_far" for probe in probes)
+    return f"""
+        SELECT stream, probe, edge, {_RECOUNT} AS code
+        FROM
+        (
+            SELECT stream, edge, sumForEach(change) OVER so_far AS counts, [{rules}] AS rules
+            FROM ({_changes(lifecycle, terms, scope)})
+            WINDOW so_far AS (PARTITION BY stream ORDER BY edge)
+        )
+        ARRAY JOIN {list(probes)} AS probe, rules AS spell_rule
     """

@@ -17,7 +17,8 @@ class Scope:
     end: int = END_OF_TIME
     now: str = "toUnixTimestamp64Nano(now64(9))"  # no heartbeat runs out after this
     sources: str = "true"  # a condition on `stream` that all their sources meet
-    has_retired: bool = True  # whether a retirement may bear on them, or on those sources
+    has_retired: bool = True  # whether a retirement may bear on them
+    has_retired_sources: bool = True
 
     @property
     def overlaps(self) -> str:
@@ -36,14 +37,16 @@ def spells(where: str, scope: Scope) -> str:
     """
 
 
-def stays(where: str, scope: Scope) -> str:
-    """Entities' stays that overlap the range, from `began` to `ended`."""
+def stays(where: str, scope: Scope, with_spells: bool = False) -> str:
+    """Entities' stays that overlap the range, from `began` to `ended`. Only spells have an `aspect`."""
+    last, earlier = ["form", "forgotten", *["last_spell"] * with_spells], ["move", *["spell"] * with_spells]
     return f"""
-        SELECT stream, kind, id, state, closed, fields,
-            toUnixTimestamp64Nano(if(role = 'move', start, since)) AS began,
-            multiIf(role = 'move', toUnixTimestamp64Nano(end), role = 'form', {END_OF_TIME}, time) AS ended
-        FROM phaseline.private_history FINAL
-        WHERE (role IN ('form', 'forgotten') OR (role = 'move' AND {scope.overlaps})) AND state != '' AND {where}
+        SELECT stream, kind, id, state, closed, fields, if(id = '', toString(next_state), '') AS aspect,
+            if(id = '', log.detail, '') AS detail,
+            if(role = 'last_spell', toInt64(position), toUnixTimestamp64Nano(greatest(start, since))) AS began,
+            multiIf(role = 'move', toUnixTimestamp64Nano(end), time > 0, time, {END_OF_TIME}) AS ended
+        FROM phaseline.private_history AS log FINAL
+        WHERE (role IN {last} OR (role IN {earlier} AND {scope.overlaps})) AND state != '' AND {where}
     """
 
 

@@ -7,13 +7,15 @@ at which it changes. Between two edges of a stream, all three hold still.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
+from typing import NamedTuple
 
-from clickhouse_connect.driver.binding import format_str
+from clickhouse_connect.driver.binding import format_query_value, format_str
 
-from history.schema.views.contact import GOOD, NO_SOURCE, SILENT, STALE, STALE_UNREACHABLE, UNREACHABLE, contact_edges
-from history.schema.views.retired_members import member_edges
+from history.schema.views.contact import CONTACTS, NO_SOURCE, contact_edges
+from history.schema.views.retired_members import recount_edges
 from history.schema.views.spells import Scope, spells
-from lifecycles.builtin.heartbeats import EVERY_SUBJECT
+from lifecycles.builtin.heartbeats import EVERY_SUBJECT, Standing
 from lifecycles.catalog import Catalog
 from lifecycles.engine.head import END_OF_TIME
 from lifecycles.verdicts.outlook import PASSED
@@ -21,100 +23,108 @@ from lifecycles.verdicts.policy import PROBES, Probe
 from lifecycles.verdicts.verdict import LOST_CONTACT, RETIRED, titled
 from schemas.keys import escape
 
-_OWN, _NEAREST, _FLEET_WIDE, _MEMBERS = range(1, 5)  # the series of edges
 HORIZON = "(SELECT max(touched) FROM phaseline.private_history WHERE role = 'base')"
+
+
+class _Count(NamedTuple):
+    """What counting the members gives. With no reason, that of the stored spell stands."""
+
+    is_met: bool
+    is_active: bool
+    reason: str = ""
+
+
+def _counts(probe: Probe) -> list[_Count]:
+    """By their codes: four that a stored spell has, and three that `recount_edges` gives."""
+    stored = [_Count(is_met, is_active) for is_active in (True, False) for is_met in (False, True)]
+    recounted = [_Count(False, True, "QuorumNotMet"), _Count(True, True, "QuorumMet")]
+    return [*stored, *recounted, _Count(probe == "livez", False, RETIRED)]
+
+
+def _answer(owner: str, probe: Probe, count: _Count, standing: Standing) -> tuple[bool, str, str, bool]:
+    """Passed, status, reason and active."""
+    passed, reason = count.is_met, count.reason
+    if probe == "readyz" and standing.contact in LOST_CONTACT and (count.is_active or count.is_met):
+        passed, reason = False, titled(owner) + LOST_CONTACT[standing.contact][0]
+    is_unknown = standing.stale or (probe == "livez" and standing.contact != "good")
+    return passed, "unknown" if is_unknown else "ok" if passed else "failed", reason, count.is_active
 
 
 @dataclass(frozen=True)
 class VerdictQuery:
+    """The engine takes long to plan an expression on a large subquery, so the outer ones only look answers up."""
+
     catalog: Catalog
     kind: str
     scope: Scope
     probes: Sequence[Probe] = PROBES
 
     def _edges(self) -> str:
+        """Each has one more than a code in the column of its own series, and 0 in the others."""
         (lifecycle, _), scope, probes = self.catalog.kinds[self.kind], self.scope, list(self.probes)
         owner = f"concat({format_str(escape(lifecycle.subject_prefix))}, splitByChar('.', stream)[2])"
         subjects = f"[{owner}]" if lifecycle.subject_prefix else f"[{owner}, '{escape(EVERY_SUBJECT)}']"
-        members = f"""
+        recounts = f"""
             UNION ALL
-            SELECT stream, arrayJoin({probes}), {_MEMBERS}, edge, 0, '', '', counts, 0, ''
-            FROM ({member_edges(lifecycle, self.catalog.judges[self.kind].terms, scope)})
+            SELECT stream, probe, (edge, 0, '', 0, 0, toUInt8(code + 1)), 0, ''
+            FROM ({recount_edges(lifecycle, self.catalog.judges[self.kind].terms, self.probes, scope)})
         """
         return f"""
-            SELECT stream, aspect AS probe, {_OWN} AS series, began AS edge,
-                toUInt8((state = '{PASSED}') + 2 * flagged) AS code, reason,
-                {"detail" if scope.has_retired else "''"} AS rule,
-                emptyArrayInt64() AS counts, toInt64(0) AS opened, '' AS fields
+            SELECT stream, aspect AS probe,
+                (began, toUInt8(1 + (state = '{PASSED}') + 2 * flagged), reason, 0, 0, 0) AS entry,
+                toInt64(0) AS opened, '' AS fields
             FROM ({spells(f"{scope.streams} AND next_state IN {probes}", scope)})
             UNION ALL
-            SELECT stream, arrayJoin({probes}), series, edge, code, '', '', [], opened, fields
+            SELECT stream, arrayJoin({probes}),
+                (edge, 0, '', toUInt8((code + 1) * (place = 1)), toUInt8((code + 1) * (place = 2)), 0), opened, fields
             FROM
             (
-                SELECT stream, opened, fields, subject, toUInt8({_NEAREST} + nearness - 1) AS series
-                FROM phaseline.private_history FINAL
-                ARRAY JOIN {subjects} AS subject, arrayEnumerate({subjects}) AS nearness
+                SELECT stream, opened, fields, subject, place FROM phaseline.private_history FINAL
+                ARRAY JOIN {subjects} AS subject, arrayEnumerate({subjects}) AS place
                 WHERE role = 'form' AND event_id = '' AND {scope.streams}
             ) AS judged
             LEFT JOIN ({contact_edges(lifecycle, scope)}) AS contact USING (subject)
-            {members if scope.has_retired else ""}
+            {recounts if scope.has_retired else ""}
         """
 
     def _stretches(self) -> str:
-        """One row from each edge to the next, with the latest edge of each series."""
-
-        def latest(series: int, value: str) -> str:
-            values = f"arrayMap(e -> if(e.2 = {series}, {value}, defaultValueOfArgumentType({value})), edges)"
-            return f"arrayFill((value, series) -> series = {series}, {values}, edges.2)"
-
+        """One row from each edge to the next. `answer` numbers its probe, its count and its contact."""
+        own, nearest, fleet_wide, recount = (f"arrayFill(code -> code > 0, edges.{place})" for place in (2, 4, 5, 6))
         return f"""
-            SELECT stream, probe, subject_fields AS fields, own, own_reason, own_rule, members,
-                greatest(edge, first, {HORIZON}, {self.scope.start}) AS start, least(next, {self.scope.end}) AS end,
-                if(nearest = {NO_SOURCE}, fleet_wide, nearest) AS contact
+            SELECT stream, probe, subject_fields AS fields, start, end, answer, stored_reason
             FROM
             (
-                SELECT stream, probe, max(opened) AS first, max(fields) AS subject_fields,
-                    arraySort(e -> e.1, groupArray((edge, series, code, reason, rule, counts))) AS edges
-                FROM ({self._edges()}) GROUP BY stream, probe HAVING first > 0
+                SELECT stream, probe, subject_fields,
+                    arrayMap((edge, first) -> greatest(edge, first), edges.1, arrayResize([first], length(edges), first))
+                        AS starts,
+                    arrayMap(edge -> least(edge, {self.scope.end}), arrayShiftLeft(edges.1, 1, {END_OF_TIME})) AS ends,
+                    arrayFill(reason -> reason != '', edges.3) AS reasons,
+                    arrayMap(
+                        (own, nearest, fleet_wide, recount) -> {len(CONTACTS)} * (if(recount > 1, recount + 3, own) - 1)
+                            + if(nearest > {NO_SOURCE + 1}, nearest, greatest(fleet_wide, 1)),
+                        {own}, {nearest}, {fleet_wide}, {recount}
+                    ) AS answers
+                FROM
+                (
+                    SELECT stream, probe, greatest(max(opened), {HORIZON}, {self.scope.start}) AS first,
+                        max(fields) AS subject_fields, arraySort(entry -> entry.1, groupArray(entry)) AS edges
+                    FROM ({self._edges()}) GROUP BY stream, probe
+                )
             )
-            ARRAY JOIN edges.1 AS edge, arrayPushBack(arrayPopFront(edges.1), toInt64({END_OF_TIME})) AS next,
-                {latest(_OWN, "e.3")} AS own, {latest(_OWN, "e.4")} AS own_reason, {latest(_OWN, "e.5")} AS own_rule,
-                {latest(_NEAREST, "e.3")} AS nearest, {latest(_FLEET_WIDE, "e.3")} AS fleet_wide,
-                {latest(_MEMBERS, "e.6")} AS members
-            WHERE start < end AND own_reason != ''
+            ARRAY JOIN starts AS start, ends AS end, reasons AS stored_reason, answers AS answer
+            WHERE start < end AND stored_reason != ''
         """
 
     def pieces(self) -> str:
         """Neighbours may be equal. `active` is false while the subject is deleted or retired."""
-        terms = self.catalog.judges[self.kind].terms
-        unreachable, silent = (format_str(titled(terms.names[0]) + LOST_CONTACT[how][0]) for how in LOST_CONTACT)
+        owner = self.catalog.judges[self.kind].terms.names[0]
+        answers = [_answer(owner, probe, *case) for probe in PROBES for case in product(_counts(probe), CONTACTS)]
+        passed, status, reason, active = (format_query_value(list(column)) for column in zip(*answers, strict=True))
         return f"""
-            WITH
-                splitByChar(' ', own_rule) AS rule,
-                members[1] = 0 AND members[3] > 0 AS is_whole_retired,
-                members[2] > 0 OR is_whole_retired AS is_recounted,
-                arraySlice(members, 4) AS by_state,
-                if(is_whole_retired, 0, arraySum(by_state) + toInt64OrZero(rule[4])) AS counted,
-                arraySum((n, place) -> n * (substring(rule[1], place, 1) = '1'), by_state, arrayEnumerate(by_state))
-                    + toInt64OrZero(rule[5]) AS matching,
-                toInt64OrZero(rule[3]) AS amount,
-                multiIf(rule[2] = 'All', counted, rule[2] = 'AtLeast', amount, intDiv(counted * amount + 99, 100))
-                    AS required,
-                if(is_recounted, counted > 0, NOT bitTest(own, 1)) AS is_active,
-                is_recounted AND NOT is_active AS is_retired,
-                multiIf(NOT is_recounted, bitTest(own, 0), is_retired, probe = 'livez', matching >= required) AS is_met,
-                contact IN ({UNREACHABLE}, {SILENT}, {STALE_UNREACHABLE}) AND probe = 'readyz'
-                    AND (is_active OR is_met) AS is_lost
-            SELECT stream, {format_str(self.kind)} AS kind, fields, probe, toBool(is_met AND NOT is_lost) AS passed,
-                multiIf(
-                    contact IN ({STALE}, {STALE_UNREACHABLE}) OR (probe = 'livez' AND contact > {GOOD}), 'unknown',
-                    passed, 'ok', 'failed'
-                ) AS status,
-                multiIf(
-                    is_retired, '{RETIRED}', is_lost, if(contact = {SILENT}, {silent}, {unreachable}),
-                    NOT is_recounted, own_reason, is_met, 'QuorumMet', 'QuorumNotMet'
-                ) AS reason,
-                start, end, toBool(is_active) AS active
+            WITH answer + {len(answers) // 2} * (probe = '{PROBES[1]}') AS place
+            SELECT stream, {format_str(self.kind)} AS kind, fields, probe, {passed}[place] AS passed,
+                {status}[place] AS status, coalesce(nullIf({reason}[place], ''), stored_reason) AS reason,
+                start, end, {active}[place] AS active
             FROM ({self._stretches()})
         """
 
