@@ -1,7 +1,7 @@
 """Read streams' heads and bases."""
 
 import logging
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from history.database import Database
@@ -18,6 +18,7 @@ _NEWEST = """
     WHERE {where} GROUP BY stream HAVING {having} ORDER BY stream
 """
 _KEY_BYTES_PER_QUERY = 4 << 20
+_PREFIXES_PER_QUERY = 200
 _EVICTED = "bitAnd(max(version), 1) = 1"
 
 
@@ -89,6 +90,16 @@ def resident_heads(database: Database, prefix: str = "") -> dict[str, Head]:
     heads, damaged = _heads(database, "startsWith(stream, %(prefix)s)", f"NOT ({_EVICTED})", prefix=prefix)
     if damaged:
         _log.error("%s", Damaged(damaged))
+    return heads
+
+
+def evicted_under(database: Database, keys: Sequence[str]) -> dict[str, Head]:
+    """The evicted heads of the streams that have one of these keys, or a key that starts with one and a dot."""
+    heads = dict[str, Head]()
+    for first in range(0, len(keys), _PREFIXES_PER_QUERY):
+        named = {f"key{number}": key for number, key in enumerate(keys[first : first + _PREFIXES_PER_QUERY])}
+        under = " OR ".join(f"stream = %({key})s OR startsWith(stream, concat(%({key})s, '.'))" for key in named)
+        heads |= _heads(database, f"({under})", _EVICTED, **named)[0]
     return heads
 
 

@@ -20,6 +20,11 @@ from schemas.times import HOUR
 Query = tuple[str, dict[str, Any]]  # SQL, and its parameters
 _MOST_OWNERS = 20  # whose sources are named one by one
 _WIDENINGS = (24 * HOUR, 32 * 24 * HOUR, END_OF_TIME)
+# Spells are few, and the engine's ways to share out FINAL cost more than they save.
+_SETTINGS = """
+    SETTINGS split_parts_ranges_into_intersecting_and_non_intersecting_final = 0,
+        split_intersecting_parts_ranges_into_layers_final = 0
+"""
 
 
 class VerdictInterval(NamedTuple):
@@ -87,7 +92,7 @@ def verdict_pieces(
     ever been retired, if the caller knows: the query is far simpler when none of them matters.
     """
     query, parameters = _query(catalog, selection, probes, (start, end, now), streams, retired)
-    return query.pieces(), parameters
+    return query.pieces() + _SETTINGS, parameters
 
 
 def verdict_intervals(
@@ -102,7 +107,7 @@ def verdict_intervals(
 ) -> Query:
     """As `verdict_pieces`, with equal neighbours as one."""
     query, parameters = _query(catalog, selection, probes, (start, end, now), streams, retired)
-    return query.intervals(), parameters
+    return query.intervals() + _SETTINGS, parameters
 
 
 def select_verdicts(

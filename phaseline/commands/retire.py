@@ -7,20 +7,21 @@ from typing import Annotated
 
 import typer
 
+from lifecycles.builtin.retirement import IN_FORCE, lineage
 from lifecycles.emulator.host import HOSTS
 from lifecycles.shipped import SHIPPED
 from phaseline.client import Client, with_client
 from phaseline.commands.shared.fetcher import Fetcher, Item
 from phaseline.commands.shared.options import IdleDataDir, Json, Url, client_settings
 from schemas.errors import UserError, WrongCall
-from schemas.keys import stream_names
-from schemas.records.base import RETIRED
+from schemas.keys import lifecycle_name, stream_names
+from schemas.records.base import RETIRED, RETIREMENT_LIFTED
 from schemas.records.emulator import HOST_SUBJECT
 from schemas.times import format_time, parse_time
 
 
-def _event(entity: Item, reason: str) -> tuple[str, Item]:
-    """With its topic. A source goes on the topic of its heartbeats."""
+def _event(entity: Item, event_type: str, entity_id: str, after: str, reason: str) -> tuple[str, Item]:
+    """With its topic, which is that of an entity that it is about. A source goes on the topic of its heartbeats."""
     lifecycle = SHIPPED.lifecycle_of(entity["id"])
     names = dict(zip(lifecycle.names, stream_names(entity["id"]), strict=False))
     if entity["kind"] == "source":
@@ -30,10 +31,10 @@ def _event(entity: Item, reason: str) -> tuple[str, Item]:
             names = {"host": entity["subject"].removeprefix(HOST_SUBJECT)}
     if lifecycle.topic is None:
         raise UserError(f"a {entity['kind']} cannot be retired")
-    # A producer's clock may be ahead of ours, and the retirement must come after its last word.
-    when = max(time.time_ns(), parse_time(entity["detail"].get("last_heard") or entity["since"]))
-    event = {"time": format_time(when), "type": RETIRED, "source": "phaseline retire", "message": reason}
-    return lifecycle.topic, {**event, **names, "attributes": {"id": entity["id"]}}
+    # A producer's clock may be ahead of ours, and the event must come after the word that it overrules.
+    when = max(time.time_ns(), parse_time(after))
+    event = {"time": format_time(when), "type": event_type, "source": "phaseline retire", "message": reason}
+    return lifecycle.topic, {**event, **names, "attributes": {"id": entity_id}}
 
 
 async def _all_of(fetcher: Fetcher, route: str, topic: str, field: str, name: str) -> list[Item]:
@@ -43,11 +44,12 @@ async def _all_of(fetcher: Fetcher, route: str, topic: str, field: str, name: st
     return found
 
 
-async def _retire(client: Client, ids: list[str], engines: list[str], nodes: list[str], reason: str) -> list[str]:
-    fetcher, entities = Fetcher(client), []
+async def _named(fetcher: Fetcher, ids: list[str], engines: list[str], nodes: list[str]) -> dict[str, Item]:
+    """By their ids."""
+    entities = []
     for entity_id in ids:
         if not (entity := await fetcher.entity(entity_id)):
-            raise UserError(f"no entity has the id {entity_id!r}, so nothing was retired; `phaseline status` finds ids")
+            raise UserError(f"no entity has the id {entity_id!r}, so nothing was changed; `phaseline status` finds ids")
         entities.append(entity)
         if entity["kind"] == "host":
             entities += await fetcher.items("sources", subject=HOST_SUBJECT + entity["host"])
@@ -55,20 +57,56 @@ async def _retire(client: Client, ids: list[str], engines: list[str], nodes: lis
         entities += await _all_of(fetcher, "pipelines", "pipeline", "engine", engine)
     for node in nodes:
         entities += await _all_of(fetcher, "plugins", "plugin", "node", node)
-    distinct, by_topic = {entity["id"]: entity for entity in entities}, defaultdict(list)
-    for entity in distinct.values():
-        topic, event = _event(entity, reason)
+    return {entity["id"]: entity for entity in entities}
+
+
+async def _send(client: Client, events: list[tuple[str, Item]]) -> list[str]:
+    """Returns the ids that they are about."""
+    by_topic = defaultdict(list)
+    for topic, event in events:
         by_topic[topic].append(event)
-    for topic, events in by_topic.items():
-        await client.send_events(topic, events)
-    return list(distinct)
+    for topic, batch in by_topic.items():
+        await client.send_events(topic, batch)
+    return [event["attributes"]["id"] for _, event in events]
+
+
+async def _retire(client: Client, ids: list[str], engines: list[str], nodes: list[str], reason: str) -> list[str]:
+    named = await _named(Fetcher(client), ids, engines, nodes)
+    last_words = {key: entity["detail"].get("last_heard") or entity["since"] for key, entity in named.items()}
+    return await _send(client, [_event(entity, RETIRED, key, last_words[key], reason) for key, entity in named.items()])
+
+
+def _stand_in(entity_id: str) -> Item:
+    """For an id that a program retired and that may be no entity's own, such as that of a whole engine."""
+    topic, subject = [*stream_names(entity_id), ""][:2]
+    return {"id": entity_id, "kind": lifecycle_name(entity_id), "topic": topic, "subject": subject}
+
+
+async def _lift(client: Client, ids: list[str], engines: list[str], nodes: list[str], reason: str) -> list[str]:
+    fetcher = Fetcher(client)
+    in_force = {each["entity"]: each["since"] for each in await fetcher.items("retirements", state=IN_FORCE)}
+    of_no_entity = [each for each in ids if each in in_force and not await fetcher.entity(each)]
+    named = await _named(fetcher, [each for each in ids if each not in of_no_entity], engines, nodes)
+    named |= {each: _stand_in(each) for each in of_no_entity}
+    lifted = {key: entity for key, entity in named.items() if key in in_force}
+    for key, entity in named.items():
+        above = [each for each in lineage(key) if each in in_force and each not in lifted]
+        if above and entity.get("retired"):
+            raise UserError(f"{key} is retired as part of {above[0]}, so nothing was changed; lift that id too")
+    if missing := [each for each in ids if each not in lifted]:
+        raise UserError(f"{missing[0]} is not retired, so nothing was changed")
+    if not lifted:
+        raise UserError(f"nothing of {', '.join([*engines, *nodes])} is retired")
+    events = [_event(entity, RETIREMENT_LIFTED, key, in_force[key], reason) for key, entity in lifted.items()]
+    return await _send(client, events)
 
 
 def retire(
-    reason: Annotated[str, typer.Option(help="Why it is gone. It is kept in history.")],
     ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...")] = None,
     engine: Annotated[list[str] | None, typer.Option(help="All of this engine's pipelines and sources.")] = None,
     node: Annotated[list[str] | None, typer.Option(help="All of this Waggle node's plugins and sources.")] = None,
+    reason: Annotated[str, typer.Option(help="Why it is gone, or back. It is kept in history.")] = "",
+    lift: Annotated[bool, typer.Option("--lift", help="Undo the retirement, from now on.")] = False,
     url: Url = None,
     data_dir: IdleDataDir = None,
     as_json: Json = False,
@@ -76,9 +114,10 @@ def retire(
     """Record that entities are gone for good. They leave verdicts and findings, and keep their history."""
     if not (ids or engine or node):
         raise WrongCall("give an ID, --engine or --node")
-    if not reason.strip():
-        raise WrongCall("--reason is empty; say why it is gone")
-    retired = with_client(
-        client_settings(url, data_dir), lambda client: _retire(client, ids or [], engine or [], node or [], reason)
+    if not (lift or reason.strip()):
+        raise WrongCall("--reason is missing or empty; say why it is gone")
+    act, done = (_lift, "lifted") if lift else (_retire, "retired")
+    changed = with_client(
+        client_settings(url, data_dir), lambda client: act(client, ids or [], engine or [], node or [], reason)
     )
-    print(json.dumps({"retired": retired}) if as_json else "\n".join(f"retired {each}" for each in retired))
+    print(json.dumps({done: changed}) if as_json else "\n".join(f"{done} {each}" for each in changed))

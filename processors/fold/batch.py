@@ -30,6 +30,7 @@ from processors.fold.share import EVERYTHING, Share
 from processors.fold.takeover import read_again, take_over
 from schemas.dead_letters import DeadLetter
 from schemas.events import Event
+from schemas.records.base import RETIREMENT_LIFECYCLE, RETIREMENT_LIFTED
 
 _log = logging.getLogger(__name__)
 _REVIEW_SECONDS = 60.0  # between two searches for dormant streams
@@ -72,7 +73,7 @@ class BatchFold:
     def _take_over(self, now: float) -> Writer:
         if self._former_writer:
             self._former_writer.close()
-        share, self._review = self._share, None
+        share, self._review, self.memory.lifts = self._share, None, set()
         writer = self._former_writer = Writer(self._database, share.owned, share.partitions)
         self.rebuild_at_takeover = latest_rebuild(self._database)
         self.memory.unseen = replace(UNSEEN, rebuilds=self.rebuild_at_takeover.number)
@@ -95,11 +96,15 @@ class BatchFold:
         changed, self._changed = self._changed, {}
         return changed
 
+    def _start_review(self, writer: Writer, now: float) -> None:
+        self._review, self._review_at = Review(self._database, self.memory), now + _REVIEW_SECONDS
+        self._changed |= self._review.wake(writer, self._share.owns, now)
+
     def evict(self, now: float) -> dict[str, Head]:
         """Let streams that have long been closed or dormant leave memory."""
         with self.writing(now) as writer:
             if now >= self._review_at and (not self._review or self._review.is_done):
-                self._review, self._review_at = Review(self._database, self.memory), now + _REVIEW_SECONDS
+                self._start_review(writer, now)
             for stream in self._review.step() if self._review else ():
                 self.memory.closed_at.setdefault(stream, now)
             self._changed |= evict(writer, self.memory, now - self._evict_after)
@@ -118,9 +123,13 @@ class BatchFold:
         for event in events:
             by_stream[event.stream].append(event)
         streams = list(by_stream)
+        of_retirements = (by_stream[stream] for stream in streams if stream.startswith(f"{RETIREMENT_LIFECYCLE}."))
+        has_lift = any(event.record.type == RETIREMENT_LIFTED for each in of_retirements for event in each)
         with self.writing(now) as writer:
             try:
                 self._commit(writer, by_stream, letters, now)
+                if has_lift:  # Other workers see it at their next review.
+                    self._start_review(writer, now)
                 return self._take_changed()
             except RowRefused as error:  # Finding the row takes many commits, and a takeover for each would be slow.
                 self._changed |= read_again(self._database, self.memory, streams, now)

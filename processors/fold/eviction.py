@@ -1,12 +1,12 @@
 """Let streams leave memory that have long been closed, or of which nothing is left that is not retired or vanished."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice, takewhile
 
 from msgspec.structs import replace
 
 from history.database import Database
-from history.read.streams import resident_heads
+from history.read.streams import evicted_under, resident_heads
 from history.rows import Rows
 from history.writer import Writer
 from lifecycles.builtin.retirement import RETIREMENT, Retirement, lineage, retirement_of
@@ -41,11 +41,19 @@ class _Background:
         return 0  # so nothing counts as ended only because time has passed
 
 
+def _store_heads(writer: Writer, heads: dict[str, Head]) -> None:
+    rows = Rows()
+    for stream, head in heads.items():
+        rows.add_head(stream, head)
+    writer.write(rows)
+
+
 class Review:
     """One search for dormant streams. It goes in steps, since commits wait for each."""
 
     def __init__(self, database: Database, memory: Memory) -> None:
         self._catalog, self._memory, self._background = database.catalog, memory, _Background(database)
+        self._database = database
         self._above_retired = {each for retired in self._background.retirements for each in lineage(retired)}
         self._joining = {lifecycle.name for lifecycle, kind in self._catalog.kinds.values() if kind.join}
         self._left = {stream: head.version for stream, head in memory.table.items() if not head.closed}
@@ -63,6 +71,24 @@ class Review:
             # One that has changed is newer than the background, and so is left to the next review.
             if head and head.version == version and not head.pending and self._is_dormant(stream, head):
                 yield stream
+
+    def wake(self, writer: Writer, owns: Callable[[str], bool], now: float) -> dict[str, Head]:
+        """Keep in memory, or bring back, the streams whose retirement has been lifted. Returns their new heads."""
+        memory, retirements = self._memory, self._background.retirements
+        lifts = {(retired, each.time) for retired, each in retirements.items() if each.lifted}
+        keys = {self._catalog.stream_of(retired) or retired for retired, _ in lifts - memory.lifts}
+        for stream in [each for each in memory.closed_at if not keys.isdisjoint(lineage(each))] if keys else ():
+            if not memory.table[stream].closed:
+                del memory.closed_at[stream]
+        woken = {
+            stream: replace(head, evicted=False, rewrites=head.rewrites + 1)
+            for stream, head in evicted_under(self._database, sorted(keys)).items()
+            if owns(stream) and not head.closed and not self._is_dormant(stream, head)
+        }
+        _store_heads(writer, woken)
+        memory.keep(woken, now)
+        memory.lifts = lifts
+        return woken
 
     def _is_dormant(self, stream: str, head: Head) -> bool:
         lifecycle, retirements = self._catalog.lifecycle_of(stream), self._background.retirements
@@ -83,9 +109,6 @@ def evict(writer: Writer, memory: Memory, closed_by: float) -> dict[str, Head]:
     """Mark in history, and forget, streams that have been closed since a time. Returns their last heads."""
     due = takewhile(lambda stream: memory.closed_at[stream] <= closed_by, memory.closed_at)
     evicted = {stream: replace(memory.table[stream], evicted=True) for stream in islice(due, _MAX_EVICTIONS)}
-    rows = Rows()
-    for stream, head in evicted.items():
-        rows.add_head(stream, head)
-    writer.write(rows)
+    _store_heads(writer, evicted)
     memory.forget(evicted)
     return evicted

@@ -46,6 +46,7 @@ class Memory:
         self.headless: dict[str, Head] = {}  # what readers know, where history has the events and no head to match
         self.unseen = UNSEEN  # with the latest rebuild count, since a new stream needs no rebuild
         self.erasures: Erasures = {}
+        self.lifts: set[tuple[str, int]] = set()  # the ids and times of lifted retirements whose streams are back
 
     def erasure_of(self, stream: str) -> Erasure | None:
         return self.erasures.get(mark_of(stream)) if self.erasures else None

@@ -51,6 +51,23 @@ def test_a_retired_core_leaves_verdicts_until_it_changes_state(database):
     assert watcher.get("readyz").status_code == 503
 
 
+@pytest.mark.parametrize("is_evicted", [False, True])
+def test_a_lifted_retirement_counts_only_until_then(database, is_evicted):
+    watcher = Watcher(database)
+    watcher.send(core_event(0, "Admitted"), *running(pipeline="well"), retired(3, "pipeline.e.g.p"))
+    watcher.view.apply(watcher.batch_fold.evict(0) if is_evicted else {})
+    assert ("pipeline.e.g.p" not in watcher.view.heads) == is_evicted
+    assert (watcher.get("readyz").status_code, watcher.rules()) == (200, [])
+    watcher.send(retired(5, "pipeline.e.g.p") | {"type": "RetirementLifted"})
+    watcher.evict()
+    assert (watcher.get("readyz").status_code, watcher.rules()) == (503, ["stuck"])
+    assert [watcher.get("readyz", at=at(second)).status_code for second in (2, 3, 4, 5)] == [503, 200, 200, 503]
+    assert [each["retired"] for each in watcher.get("pipelines").json()["items"]] == [None, None]
+    assert [each["state"] for each in watcher.get("retirements").json()["items"]] == ["lifted"]
+    timeline = watcher.get("timeline", id="pipeline.e.g.p").json()["items"]
+    assert [each["type"] for each in timeline] == ["Admitted", "Retired", "RetirementLifted"]
+
+
 @pytest.mark.parametrize("gone", ["pipeline.e", "pipeline.e.g.p", "pipeline.e.g.p.core.0"])
 def test_what_is_retired_never_fails_livez(database, monkeypatch, gone):
     def answers(probe, **more):
@@ -202,6 +219,18 @@ def test_retire_takes_ids_an_engine_or_a_node(launch):
     assert server.items("emulators")[0]["retired"]["reason"] == "removed"
     timeline = server.items("timeline", id="pipeline.old.g.p.core.0")
     assert [each["type"] for each in timeline] == ["Admitted", "Ready", "Retired"]
+
+    def lift(*arguments):
+        return client_command("retire", "--lift", *arguments, "--url", server.url)
+
+    assert "is retired as part of pipeline.old.g.p," in lift("pipeline.old.g.p.core.0").stderr
+    assert "pipeline.e.g.p is not retired" in lift("pipeline.e.g.p").stderr
+    assert lift("--engine", "old").stdout == "lifted pipeline.old.g.p\nlifted source.pipeline.old.\n"
+    assert server.get("pipelines/old/g/p/readyz").json()["reason"] == "EngineSilent"
+    assert "nothing of old is retired" in lift("--engine", "old").stderr
+    server.post(retired(3, "pipeline.e"))
+    assert lift("pipeline.e").stdout == "lifted pipeline.e\n"
+    assert (server.get("readyz", engine="e").status_code, retire("--engine", "old").returncode) == (200, 0)
     assert server.differences() == []
 
     server.stop()

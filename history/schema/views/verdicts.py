@@ -95,8 +95,7 @@ class VerdictQuery:
             FROM
             (
                 SELECT stream, probe, subject_fields,
-                    arrayMap((edge, first) -> greatest(edge, first), edges.1, arrayResize([first], length(edges), first))
-                        AS starts,
+                    arrayMap(edge -> greatest(edge, first), edges.1) AS starts,
                     arrayMap(edge -> least(edge, {self.scope.end}), arrayShiftLeft(edges.1, 1, {END_OF_TIME})) AS ends,
                     arrayFill(reason -> reason != '', edges.3) AS reasons,
                     arrayMap(
