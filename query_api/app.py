@@ -25,12 +25,15 @@ from query_api.routes.findings import finding_routes
 from query_api.routes.intervals import interval_routes
 from query_api.routes.latest import latest_routes
 from query_api.routes.lists import list_routes
-from query_api.routes.pipelines import pipeline_routes, serve_probes
+from query_api.routes.pipelines import pipeline_routes
 from query_api.routes.pods import pod_routes
 from query_api.routes.refolds import refold_routes
 from query_api.routes.state_stats import state_stats_routes
 from query_api.routes.timeline import timeline_routes
 from query_api.state.reader import Reader
+from query_api.verdicts.availability import availability_routes
+from query_api.verdicts.intervals import verdict_routes
+from query_api.verdicts.probes import serve_probes
 from query_api.web.routes import web_page_routes
 
 Check = Callable[[], str | None]  # says what is wrong
@@ -74,8 +77,10 @@ def query_app(reader: Reader, findings: Enabled, stopping: asyncio.Event, metric
     """Every route that reads. Change feeds end once `stopping` is set. `metrics` has what is measured elsewhere."""
     catalog = reader.view.catalog
     app, feeds, filters = bare_app(catalog), Feeds(reader), KindFilters(catalog)
-    serve_probes(app, reader)
+    serve_probes(app, reader, default_kind="pipeline")
     app.include_router(pipeline_routes(reader))
+    app.include_router(verdict_routes(reader))
+    app.include_router(availability_routes(reader))
     app.include_router(pod_routes(reader))
     app.include_router(timeline_routes(reader))
     app.include_router(interval_routes(reader, filters))

@@ -7,15 +7,18 @@ from lifecycles.builtin.silences import SilenceBody
 from lifecycles.catalog import Catalog
 from query_api.change_feed.routes import EVENT_ENDINGS, FreshnessEvent
 from query_api.http.responses import EntityBody, Page, Problem
-from query_api.routes import pipeline_verdicts as verdicts
 from query_api.routes.intervals import IntervalBody
 from query_api.routes.latest import LatestTransition
 from query_api.routes.lists import Totals
+from query_api.routes.pipelines import BesideThePipeline
 from query_api.routes.pods import BesideThePod
 from query_api.routes.refolds import Refold
 from query_api.routes.state_stats import StateStatsBody
 from query_api.routes.timeline import TimelineEvent
 from query_api.state.findings import FindingBody
+from query_api.verdicts import bodies as verdicts
+from query_api.verdicts.availability import AvailabilityBody
+from query_api.verdicts.intervals import VerdictIntervalBody
 from schemas.bodies import Receipt
 from schemas.dead_letters import DeadLetterBody
 
@@ -26,7 +29,7 @@ INTAKE = "events/{topic}"
 def _body(name: str, /, *bases: Any, **fields: Any) -> Any:
     """A type that has the fields of all the bases, of which `fields` may replace some."""
     inherited = {
-        field: hint if field in base.__required_keys__ else NotRequired[hint]
+        field: hint if field in base.__required_keys__ or get_origin(hint) is NotRequired else NotRequired[hint]
         for base in bases
         for field, hint in get_type_hints(base, include_extras=True).items()
     }
@@ -66,11 +69,12 @@ class Answers:
         of_findings = _optional(dict.fromkeys(sorted(catalog.naming.every_name), str) | naming)
         finding = _body("Finding", FindingBody, rule=_one_of(catalog.rules), **of_findings)
 
-        of_one = _body("PipelineVerdict", verdicts.PipelineVerdict, failing=entities)
-        self.verdict = _body("Verdict", verdicts.Verdict, failing=entities)
-        rolled_up = _body("RolledUpVerdict", verdicts.RolledUpVerdict, failing=_list_of(of_one))
+        subject = _optional({name: str for judge in catalog.judges.values() for name in judge.terms.names})
+        of_one = _body("PipelineVerdict", verdicts.SubjectVerdict, **subject, failing=entities)
+        self.verdict = _body("Verdict", verdicts.Verdict, **subject, failing=entities)
+        rolled_up = _body("RolledUpVerdict", verdicts.RolledUpVerdict, **subject, failing=_list_of(of_one))
         cores = _list_of(self.entities["core"])
-        self.pipeline = _body("PipelineInFull", self.entities["pipeline"], verdicts.BesideThePipeline, cores=cores)
+        self.pipeline = _body("PipelineInFull", self.entities["pipeline"], BesideThePipeline, cores=cores)
         self.probes = {
             **{f"{PIPELINE}/{probe}": [self.verdict] for probe in ("livez", "readyz")},
             **{probe: [self.verdict, rolled_up] for probe in ("livez", "readyz")},
@@ -88,6 +92,8 @@ class Answers:
             "intervals": [_page_of(_body("Interval", IntervalBody, **any_kind))],
             "findings": [_page_of(finding)],
             "silences": [_page_of(_body("Silence", SilenceBody))],
+            "verdicts": [_page_of(_body("VerdictInterval", VerdictIntervalBody, **subject))],
+            "availability": [_page_of(_body("Availability", AvailabilityBody, **subject))],
             "refolds": [_page_of(Refold)],
             "dead-letters": [_page_of(DeadLetterBody)],
         }

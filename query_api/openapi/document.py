@@ -11,8 +11,9 @@ import msgspec
 from lifecycles.catalog import Catalog
 from query_api.http.responses import PROBLEM, Problem, show_with_retirement
 from query_api.openapi.answers import INTAKE, Answers
-from query_api.routes.pipeline_verdicts import Verdicts
+from query_api.routes.pipelines import in_full
 from query_api.state.live_view import LiveView
+from query_api.verdicts.answers import Answers as ProbeAnswers
 from schemas.bodies import Time
 from schemas.events import from_json_object
 from schemas.times import format_time
@@ -48,8 +49,9 @@ def _example_answers(catalog: Catalog, answers: Answers) -> Iterator[tuple[Any, 
                 if judge := catalog.judges.get(entity.kind):
                     entity = judge.judged(stream, point.state, view.standing(stream, view.freshness()), {}) or entity
                 if entity.kind == "pipeline":
-                    yield answers.pipeline, Verdicts(view).in_full(stream, point.state)
-                    yield answers.verdict, Verdicts(view).of_pipeline(stream, point.state, "readyz", {})
+                    yield answers.pipeline, in_full(view, stream, point.state)
+                    probed = ProbeAnswers(view, catalog.judges[entity.kind], "readyz")
+                    yield answers.verdict, probed.of_one(stream, point.state, (entity.since, point.time))
                 yield answers.entities[entity.kind], show_with_retirement(entity, view)
 
 

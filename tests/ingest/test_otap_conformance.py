@@ -14,7 +14,7 @@ from ingest.sources.otap.collector import Poller
 from ingest.sources.outbox import Outbox
 from ingest.sources.position import Position
 from lifecycles.shipped import SHIPPED
-from query_api.routes.pipeline_verdicts import Verdicts
+from query_api.verdicts.answers import Answers
 from schemas.events import to_json_object
 from schemas.times import parse_time
 from tests.support.inputs.events import admitted
@@ -176,18 +176,19 @@ def test_the_collector_gives_the_engines_verdicts_at_every_step(recording, datab
         sent += events
         streams = {each.stream for each in map(admitted, sent) if each.stream.startswith("pipeline.")}
         heads = {key: SHIPPED.fold_stream(key, (e for e in map(admitted, sent) if e.stream == key)) for key in streams}
-        states, verdicts = {key: each[-1].point.state for key, each in heads.items()}, Verdicts(keeper.view)
+        states = {key: each[-1].point.state for key, each in heads.items()}
+        answers = {probe: Answers(keeper.view, SHIPPED.judges["pipeline"], probe) for probe in ("livez", "readyz")}
         if not recording.answers[step]:
-            assert not any(verdicts.of_pipeline(key, state, "readyz", {})["passed"] for key, state in states.items())
+            assert not any(answers["readyz"].of_one(key, state)["passed"] for key, state in states.items())
             continue
         assert states_at(histories(sent), recording.time(step)) == recording.right(step), step
         for route, answer in recording.answers[step].items():
             match route.split("/"):
                 case ["", "groups", group, "pipelines", name, probe]:
                     stream = f"pipeline.e.{group}.{name}"
-                    verdict = verdicts.of_pipeline(stream, states[stream], probe, {})
+                    verdict = answers[probe].of_one(stream, states[stream])
                 case ["", "livez" | "readyz" as probe]:
-                    verdict = verdicts.of_many(states, probe, {}, {})
+                    verdict = answers[probe].of_many(states, {}, dict.fromkeys(states, (0, 0)))
                 case _:
                     continue
             assert verdict["passed"] == (answer["status"] == 200), (step, route)

@@ -65,6 +65,8 @@ def test_real_answers_of_every_route_fit_the_document(server, document):
         ("pods/{cluster}/{namespace}/{name}", "pods/a/a/a"),
         ("timeline", "timeline?id=pipeline.e.g.p"),
         ("intervals", "intervals"),
+        ("verdicts", "verdicts"),
+        ("availability", "availability"),
         ("refolds", "refolds"),
         ("silences", "silences"),
         ("pipelines", f"pipelines?limit=1&at={at(1)}"),

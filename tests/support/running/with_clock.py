@@ -21,7 +21,7 @@ LONG_AFTER = 3650 * 86_400
 
 class Watcher:
     def __init__(self, database, setting=None):
-        self.batch_fold, self.view = BatchFold(database, {}, evict_after=0), LiveView(SHIPPED)
+        self.batch_fold, self.view = BatchFold(database, {}, evict_after=0), LiveView(database.catalog)
         self.stopping = asyncio.Event()
         self.app = query_app(
             Reader(self.view, database), read_findings(SHIPPED, setting), self.stopping, CollectorRegistry()

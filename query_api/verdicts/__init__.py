@@ -1,0 +1,1 @@
+"""Probes, verdict history and availability, for every kind that has a judge."""
