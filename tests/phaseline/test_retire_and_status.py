@@ -171,6 +171,14 @@ def test_status_answers_the_operators_questions_in_80_columns(server):
     assert "e/g/p:" not in text
 
 
+def test_status_shows_availability(server):
+    text = client_command("status", "e/g/p", "--at", at(4), "--url", server.url).stdout
+    assert "availability in the last 30 days: 75%; 1 outage of 1.0s" in text
+    [broken] = json.loads(client_command("status", "--url", server.url, "--json").stdout)["pipelines"]
+    assert (broken["availability"]["ratio"], broken["availability"]["outages"]) == (0, 1)
+    assert "30 days: 100%\n" in client_command("status", "--ready", "--url", server.url).stdout
+
+
 def test_status_finds_the_run_that_leaked_an_emulator(server):
     by_serial = json.loads(client_command("status", "serial-a", "--url", server.url, "--json").stdout)
     assert [(run["workflow_id"], run["outcome"]) for run in by_serial["runs"]] == [("w", "completed")]

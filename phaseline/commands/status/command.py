@@ -18,6 +18,7 @@ from phaseline.commands.shared.names import NAME_HELP, named, no_such_name
 from phaseline.commands.shared.options import IdleDataDir, Json, Url, client_settings
 from phaseline.commands.shared.plain_text import terminal_width
 from phaseline.commands.shared.times import checked_time, resolved
+from phaseline.commands.status.availability import add_availability
 from phaseline.commands.status.rollouts import last_rollout
 from phaseline.commands.status.selected import Filters, read_filters, selected
 from phaseline.commands.status.text import SECTION_OF, Sections, selected_lines, status_lines
@@ -152,6 +153,7 @@ def status(
     async def text(client: Client) -> str:
         if filters:
             pages, freshness = await _filtered(client, filters, at)
+            await add_availability(client, [page["items"] for page in pages.values()], at)
             if not as_json:
                 return titled(selected_lines(pages, freshness, terminal_width()), freshness)
             items = [item for page in pages.values() for item in page["items"]]
@@ -159,6 +161,7 @@ def status(
             total = sum(page["total"] for page in pages.values())
             return json.dumps({"items": items, "total": total, "totals": totals, "freshness": freshness})
         sections, freshness = await _status(client, name, at)
+        await add_availability(client, sections.values(), at)
         if as_json:
             return json.dumps({**sections, "freshness": freshness})
         return titled(status_lines(sections, freshness, terminal_width(), in_full=bool(name)), freshness)

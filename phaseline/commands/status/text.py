@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from lifecycles.shipped import SHIPPED
 from phaseline.commands.shared.fetcher import Item
 from phaseline.commands.shared.plain_text import span, wrapped
+from phaseline.commands.status.availability import availability_note
 from schemas.times import SECOND, parse_time
 
 Sections = dict[str, list[Item]]
@@ -140,7 +141,7 @@ def _item_lines(item: Item, tell: Callable[[Item, str], list[str]], now: int, wi
     headline, *notes = tell(item, span((now - parse_time(item["since"])) / SECOND))
     retired = item.get("retired") and f"retired: {item['retired']['reason']}"
     yield from wrapped(headline, width, 2)
-    for note in filter(None, [*notes, retired]):
+    for note in filter(None, [*notes, availability_note(item), retired]):
         yield from wrapped(note, width, 4)
 
 
