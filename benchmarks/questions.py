@@ -81,6 +81,9 @@ async def questions(server: Server, load: Workload, day: int) -> list[Question]:
     def named_pod(number: int) -> Awaitable[httpx.Response]:
         return server.page("pods", q=pods[number % len(pods)]["name"], limit=_PAGE)
 
+    def availability(number: int, **names: str) -> Awaitable[httpx.Response]:
+        return server.page("availability", to=format_time(START + span - number * SECOND), limit=_ALL, **names)
+
     def timeline(entities: list[Any], number: int) -> Awaitable[httpx.Response]:
         return server.page("timeline", id=entities[number % len(entities)]["id"], limit=_ALL)
 
@@ -105,6 +108,10 @@ async def questions(server: Server, load: Workload, day: int) -> list[Question]:
         Question("the newest page of plugin runs", lambda _: newest("plugin-runs"), scales=True, bar_ms=200),
         Question("a search for a pod's name", named_pod, bar_ms=200),
         Question("a search for the newest failed pods", lambda _: newest("pods", q="failed"), scales=True, bar_ms=200),
+        Question(
+            "a month's availability, one", lambda n: availability(n, id=pipelines[n % len(pipelines)]["id"]), bar_ms=100
+        ),
+        Question("a month's availability, all", availability, bar_ms=1000),
         Question("a pipeline's whole timeline", partial(timeline, pipelines), bar_ms=100),
         Question("a plugin run's whole timeline", partial(timeline, runs), bar_ms=100),
     ]

@@ -194,6 +194,18 @@ ANSWERS = {
         ]
     ],
     "Views": [[["emulator", 0], ["pipeline", 1], ["plugin", 0]]],
+    "Verdicts": [
+        [
+            [f"pipeline.e.g.{name}", "QuorumNotMet", t(start), seconds]
+            for name, start, seconds in [
+                ("young", 1800, 450),
+                ("ingest", 1200, 360),
+                ("ingest", 2010, 36),
+                ("ingest", -100, 10),
+                ("steady", -100, 10),
+            ]
+        ]
+    ],
     "Rollouts": [[["young", 2, t(4999), None, None], ["young", 1, t(3999), 14, "completed"]]],
     "Time": [[["Failed", 340], ["RollingBack", 36], ["Starting", 30], ["Pending", 10], ["Updating", 10]]],
 }
