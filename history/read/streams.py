@@ -8,6 +8,7 @@ from history.database import Database
 from lifecycles.catalog import Catalog
 from lifecycles.engine.fold import Point, with_present_spells
 from lifecycles.engine.head import REBUILDS_SHIFT, Head, decode_head
+from lifecycles.engine.model import OF_SPELLS
 from schemas.errors import Unavailable
 
 _log = logging.getLogger(__name__)
@@ -145,7 +146,9 @@ def counts_of(database: Database, streams: Collection[str]) -> dict[str, Counts]
 
 # A condition on the grouped rows of a head. A lifecycle that the catalog lacks has no rules to differ from.
 _RULES = "toString(argMax(type, version))"
-_OUTDATED = f"{_RULES} != transform(splitByChar('.', stream)[1], %(lifecycles)s, %(rules)s, {_RULES})"
+_OURS = f"transform(splitByChar('.', stream)[1], %(lifecycles)s, %(rules)s, {_RULES})"
+_OUTDATED = f"{_RULES} != {_OURS}"
+_STATE_IS_OUTDATED = f"splitByChar('{OF_SPELLS}', {_RULES})[1] != splitByChar('{OF_SPELLS}', {_OURS})[1]"
 
 
 def _rules(catalog: Catalog) -> dict[str, list[str]]:
@@ -162,17 +165,17 @@ def outdated_streams(database: Database, after: str) -> list[tuple[str, int]]:
     return [(stream, size) for stream, size in rows]
 
 
-def count_outdated(database: Database) -> dict[str, tuple[int, int]]:
-    """For each lifecycle that has outdated streams: how many, and how many streams it has in all."""
+def count_outdated(database: Database) -> dict[str, tuple[int, int, int]]:
+    """For each lifecycle that has outdated streams: how many, out of how many, and how many in more than spells."""
     rows = database.rows(
         f"""
-        SELECT splitByChar('.', stream)[1] AS lifecycle, countIf(is_outdated) AS outdated, count() FROM
+        SELECT splitByChar('.', stream)[1] AS lifecycle, countIf(is_outdated) AS outdated, count(), sum(in_state) FROM
         (
-            SELECT stream, {_OUTDATED} AS is_outdated FROM phaseline.private_history
+            SELECT stream, {_OUTDATED} AS is_outdated, {_STATE_IS_OUTDATED} AS in_state FROM phaseline.private_history
             WHERE role = 'head' GROUP BY stream
         )
         GROUP BY lifecycle HAVING outdated > 0
         """,
         _rules(database.catalog),
     )
-    return {lifecycle: (outdated, streams) for lifecycle, outdated, streams in rows}
+    return {lifecycle: (outdated, streams, in_state) for lifecycle, outdated, streams, in_state in rows}

@@ -13,6 +13,7 @@ S = TypeVar("S")
 R = TypeVar("R")
 
 ILLEGAL = "illegal_transition"
+OF_SPELLS = "+"  # in a head's rules, it starts the part that only spells depend on
 INTERRUPTED = "interrupted"  # the flag of an entity that was cut short from outside, which is no failure of its own
 
 
@@ -214,7 +215,11 @@ class Lifecycle(Generic[S, R]):
     @cached_property
     def rules(self) -> str:
         """What a stream's head records of the rules that made its rows."""
-        return f"{self.version}:{self.settings}" + (f"+{self.spell_settings}" if self.spell_settings else "")
+        return f"{self.version}:{self.settings}" + (OF_SPELLS + self.spell_settings if self.spell_settings else "")
+
+    def rules_after_folding(self, rules: str) -> str:
+        """What a head records once these rules have added rows to those of others. Old settings may come back."""
+        return rules if rules == self.rules or OF_SPELLS not in rules else rules.partition(OF_SPELLS)[0]
 
     @cached_property
     def _kinds(self) -> Mapping[str, Kind]:

@@ -85,7 +85,7 @@ class Inserts:
     ) -> Head:
         """Add a stream's rows and its new head. `unstored` are stored unfolded, and a refold is due for `awaited`."""
         due, distinct = self._memory.due, len(merge.new) + len(unstored)
-        rules = was.rules if was.point else tail.lifecycle.rules
+        rules = tail.lifecycle.rules_after_folding(was.rules) if was.point else tail.lifecycle.rules
         head = replace(
             was, seen=was.seen + distinct, rewrites=was.rewrites + (not distinct), evicted=False, rules=rules
         )
@@ -100,6 +100,7 @@ class Inserts:
         pending = _pending(head, awaited, tail.end.time) if awaited else was.pending
         if was.pending and pending and pending.start < was.pending.start:
             self._memory.pending[tail.stream] = self._now + QUIET_SECONDS
+        pending = pending and replace(pending, rules=tail.lifecycle.rules_after_folding(pending.rules))
         closed = tail.lifecycle.closed(tail.end.state)
         head = replace(head, point=tail.end.encode(), closed=closed, heaviest=rows.heaviest, pending=pending)
         rows.add_head(tail.stream, head)

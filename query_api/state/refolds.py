@@ -22,6 +22,7 @@ class Refolds:
         # For a stream with events that were never folded, the time up to which the view was whole. For others, None.
         self.pending: dict[str, int | None] = {}
         self.outdated: dict[str, tuple[int, int]] = {}  # by lifecycle: the streams that other rules made, and all
+        self._with_outdated_states = set[str]()  # In the others, only the history of verdicts is outdated.
         self._may_be_outdated = False
         self._progress: asyncio.Event | None = None
 
@@ -39,7 +40,9 @@ class Refolds:
     async def count(self, database: Database) -> None:
         """Ask history how many streams are outdated, since most may be evicted."""
         self._may_be_outdated = False
-        self.outdated = await asyncio.to_thread(count_outdated, database)
+        counts = await asyncio.to_thread(count_outdated, database)
+        self.outdated = {name: (outdated, streams) for name, (outdated, streams, _) in counts.items()}
+        self._with_outdated_states = {name for name, (_, _, in_state) in counts.items() if in_state}
 
     async def keep_counting(self, database: Database) -> None:
         while True:
@@ -55,15 +58,21 @@ class Refolds:
             return [stream for stream in self.pending if stream.startswith(prefix)]
         return [prefix] if prefix in self.pending else []
 
-    def why_stale(self, prefix: str = "") -> str | None:
-        """For an answer about one stream, or about those whose keys have a prefix that ends in a dot."""
+    def why_stale(self, prefix: str = "", of_verdicts: bool = False) -> str | None:
+        """For an answer about one stream, or about those whose keys have a prefix that ends in a dot.
+
+        New policies outdate only an answer that is `of_verdicts`, which means of their history.
+        """
         for name, (outdated, streams) in self.outdated.items():
-            if not prefix or lifecycle_name(prefix) == name:
-                return f"the {name} rules have changed, and {outdated} of {streams} streams have yet to be folded again"
+            what = "rules" if name in self._with_outdated_states else "policies" if of_verdicts else None
+            if what and (not prefix or lifecycle_name(prefix) == name):
+                return (
+                    f"the {name} {what} have changed, and {outdated} of {streams} streams have yet to be folded again"
+                )
         return next((f"{stream} is being folded again" for stream in self._covered(prefix)), None)
 
-    def applied_to(self, freshness: Freshness, prefix: str = "") -> Freshness:
-        if not (self.pending or self.outdated) or not (why := self.why_stale(prefix)):
+    def applied_to(self, freshness: Freshness, prefix: str = "", of_verdicts: bool = False) -> Freshness:
+        if not (self.pending or self.outdated) or not (why := self.why_stale(prefix, of_verdicts)):
             return freshness
         as_of = min([freshness.as_of, *filter(None, map(self.pending.get, self._covered(prefix)))])
         return replace(freshness, as_of=as_of, stale_because=freshness.stale_because or why)

@@ -52,5 +52,5 @@ def freshness_of(view: LiveView, asked: Sequence[Subjects]) -> Freshness:
     freshness = view.freshness()
     for selection, ids, _ in asked:
         for prefix in [selection.prefix] if ids is None else ids:
-            freshness = view.refolds.applied_to(freshness, prefix)
+            freshness = view.refolds.applied_to(freshness, prefix, of_verdicts=True)
     return freshness

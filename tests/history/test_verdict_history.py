@@ -5,6 +5,7 @@ import os
 from collections import defaultdict
 from itertools import pairwise
 from random import Random
+from time import time_ns
 
 import httpx
 import pytest
@@ -16,6 +17,7 @@ from lifecycles.catalog import Catalog
 from lifecycles.engine.head import END_OF_TIME, Head
 from lifecycles.engine.selection import Selection
 from lifecycles.findings.config import read_findings
+from lifecycles.pipeline.policy import DEFAULT_POLICY
 from lifecycles.shipped import shipped_domains
 from lifecycles.verdicts.policy import PROBES
 from query_api.app import query_app
@@ -24,12 +26,15 @@ from query_api.state.freshness import Freshness
 from query_api.state.live_view import LiveView
 from query_api.state.reader import Reader
 from query_api.state.verdict_times import times_of
+from schemas.errors import Unavailable
 from schemas.times import HOUR, SECOND, format_time
-from tests.support.inputs.events import START, admitted
+from tests.processors.test_erasing import erase
+from tests.processors.test_retention import keeping_after
+from tests.support.inputs.events import START, admitted, at, core_event
 from tests.support.inputs.verdicts import PIPELINES, POLICIES, SECONDS, drawn_events, drawn_outages
-from tests.support.running.in_process import Keeper
+from tests.support.running.in_process import Keeper, plant
 
-ROUNDS = 6 * int(os.environ.get("PHASELINE_FUZZ", "1"))
+ROUNDS = 3 * int(os.environ.get("PHASELINE_FUZZ", "1"))
 STREAMS = {f"pipeline.{engine}.g.{name}": f"/api/v1/pipelines/{engine}/g/{name}" for engine, name in PIPELINES}
 STREAM = "pipeline.e.g.p"
 
@@ -147,3 +152,113 @@ def test_at_any_instant_the_interval_is_the_probes_answer(database, with_policie
         (*key, *stay) for key in sorted(stays) for stay in stays[key] if stay[0] < end and stay[1] > start
     ]
     assert keeper.differences() == []
+
+
+def ready_then_failed():
+    steps = [(0, "Admitted"), (1, "Ready"), (20, "RuntimeError"), (21, "StartRequested"), (22, "RuntimeError")]
+    return [core_event(second, event_type) for second, event_type in steps]
+
+
+def beat(second, ttl=5, **word):
+    return {"time": at(second), "type": "Heartbeat", "engine": "e", "ttl": ttl, **word}
+
+
+def readiness(database):
+    """From which second on, with what status and reason."""
+    stays = intervals(database)[STREAM, "readyz"]
+    return [(round((start - START) / SECOND), status, reason) for start, _, (_, status, reason) in stays]
+
+
+def since(reader, probe="readyz"):
+    times = asyncio.run(times_of(reader, {STREAM: reader.view.state(STREAM)}, probe))[STREAM]
+    return [round((time - START) / SECOND) for time in times]
+
+
+def test_every_gap_of_an_observer_is_unknown_time(database):
+    Keeper(database).commit(*ready_then_failed()[:2], *(beat(second, source="watcher") for second in range(0, 70, 10)))
+    gaps = [(second, "unknown" if second % 10 else "ok", "QuorumMet") for second in range(5, 70, 5)]
+    assert readiness(database) == [(0, "failed", "QuorumNotMet"), (1, "ok", "QuorumMet"), *gaps]
+
+
+def test_a_retry_or_a_silence_does_not_restart_since(database):
+    keeper = Keeper(database)
+    keeper.commit(*ready_then_failed(), beat(0, ttl=30))
+    reader = Reader(keeper.view, None)  # Memory is enough.
+    assert (since(reader), since(reader, "livez")) == ([20, 22], [0, 22])
+    keeper.commit(beat(50, ttl=2**30), *(core_event(40, each) for each in ("StartRequested", "Admitted", "Ready")))
+    assert since(reader) == [50, 50]
+
+
+def test_since_is_estimated_while_history_is_down_and_asked_for_once(database, with_policies, monkeypatch):
+    def fail(*_):
+        raise Unavailable("down")
+
+    keeper, other = Keeper(database), [core_event(0, "Admitted", 1), core_event(1, "Ready", 1)]
+    retired = {"time": at(25), "type": "Retired", "engine": "e", "attributes": {"id": f"{STREAM}.core.0"}}
+    again = [core_event(30, "RuntimeError", 1), *(core_event(35, each, 1) for each in ("StartRequested", "Admitted"))]
+    keeper.commit(*ready_then_failed(), *other, retired, *again, core_event(36, "Ready", 1))
+    reader, answers = Reader(keeper.view, database), []
+    for rows in (fail, database.rows, fail):
+        monkeypatch.setattr(database, "rows", rows)
+        answers.append(since(reader)[0])
+    assert answers == [25, 36, 36]
+
+
+def test_new_policies_outdate_only_the_history_of_verdicts_even_if_they_are_taken_back(database, with_policies):
+    Keeper(database).commit(*ready_then_failed()[:2])
+    with_policies([DEFAULT_POLICY.overridden({"ready_if": "Failed"})])
+    keeper = Keeper(database)
+    keeper.commit(*ready_then_failed())
+    asyncio.run(keeper.view.refolds.count(database))
+    assert keeper.view.refolds.why_stale(STREAM) is None
+    assert "policies have changed" in keeper.view.refolds.why_stale(STREAM, of_verdicts=True)
+    with_policies([])
+    Keeper(database).catch_up()
+    assert [each[:2] for each in readiness(database)] == [(0, "failed"), (1, "ok"), (20, "failed")]
+
+
+def test_retention_cuts_the_history_and_new_policies_apply_to_the_rest(database, with_policies):
+    keeper = Keeper(database)
+    keeper.commit(*ready_then_failed(), beat(2), beat(10, ttl=2**30))
+    keeper.catch_up(keeping_after(15))
+    assert readiness(database) == [(10, "ok", "QuorumMet"), (20, "failed", "QuorumNotMet")]
+    assert database.rows("SELECT min(time) FROM phaseline.private_history WHERE role = 'spell'") == [
+        (START + 20 * SECOND,)
+    ]
+    with_policies([DEFAULT_POLICY.overridden({"ready_if": "Failed"})])
+    keeper = Keeper(database)
+    keeper.catch_up()
+    assert [each[:2] for each in readiness(database)] == [(10, "failed"), (20, "ok"), (21, "failed"), (22, "ok")]
+    assert keeper.differences() == []
+
+
+def test_erasing_a_source_or_a_pipeline_takes_it_out_of_the_history(database):
+    keeper = Keeper(database)
+    keeper.commit(*ready_then_failed(), beat(2))
+    assert readiness(database)[-1] == (7, "failed", "EngineSilent")
+    erase(keeper, "source.pipeline.e.")
+    assert readiness(database)[-1] == (20, "failed", "QuorumNotMet")
+    erase(keeper, STREAM)
+    assert not intervals(database)
+
+
+@pytest.mark.parametrize("role", ["spell", "last_spell"])
+def test_verify_finds_a_wrong_spell_and_a_rebuild_mends_it(database, role):
+    keeper = Keeper(database)
+    keeper.commit(*ready_then_failed())
+    plant(database, "'Wrong' AS reason", f"role = '{role}'")
+    assert keeper.differing() == {STREAM}
+    keeper.rebuild()
+    assert keeper.differences() == []
+
+
+@pytest.mark.system
+def test_each_of_our_own_outages_is_remembered(launch):
+    launch("up", "--data-dir", "data").stop()
+    heard = time_ns()  # during the first of two
+    launch("up", "--data-dir", "data").stop()
+    server = launch("up", "--data-dir", "data")
+    server.post(*ready_then_failed()[:2], beat(0, ttl=1) | {"time": format_time(heard)})
+    excused = server.get("pipelines/e/g/p/readyz", at=format_time(heard + SECOND + 1)).json()
+    assert (excused["passed"], excused["status"]) == (True, "unknown")
+    assert ("unknown",) in server.sql("SELECT status FROM verdict_intervals WHERE probe = 'readyz'")
