@@ -12,6 +12,7 @@ from history.read.streams import heads_of
 from history.read.verdicts import last_changes
 from lifecycles.builtin.retirement import lineage
 from lifecycles.engine.fold import Point
+from lifecycles.engine.head import END_OF_TIME
 from lifecycles.engine.model import Lifecycle
 from lifecycles.verdicts.judge import Judge
 from lifecycles.verdicts.outlook import PASSED
@@ -21,6 +22,7 @@ from query_api.event_loop import from_history
 from query_api.state.live_view import LiveView
 from query_api.state.reader import Reader
 from schemas.keys import owner_of, stream_names
+from schemas.times import SECOND
 
 
 class Times(NamedTuple):
@@ -76,8 +78,8 @@ def _from_memory(view: LiveView, judge: Judge[Any], stream: str, point: Point, p
     return Since(own.time if verdict.passed == (spell.state == PASSED) else max(own.time, latest), False)
 
 
-async def times_of(reader: Reader, states: Mapping[str, Any], probe: Probe) -> dict[str, Times]:
-    """For streams of one lifecycle that have a subject. Raises Unavailable only for the past, or for evicted ones."""
+async def _times(reader: Reader, states: Mapping[str, Any], probe: Probe) -> tuple[dict[str, Times], bool]:
+    """And whether memory was sure of them all."""
     view, now = reader.view, reader.view.freshness().as_of
     lifecycle = view.catalog.lifecycle_of(next(iter(states)))
     judge = next(view.catalog.judges[kind.name] for kind in lifecycle.kinds if kind.name in view.catalog.judges)
@@ -96,7 +98,7 @@ async def times_of(reader: Reader, states: Mapping[str, Any], probe: Probe) -> d
         if not since.is_sure:
             unsure[stream] = (point.position, losses.spans, view.retirement_changes)
     if not unsure:
-        return times
+        return times, True
 
     kind, retired = judge.terms.kind, list(view.retirements)
 
@@ -106,4 +108,24 @@ async def times_of(reader: Reader, states: Mapping[str, Any], probe: Probe) -> d
     changes = await (
         reader.recalled.get((kind, probe), unsure, ask) if reader.at is None else from_history(ask, unsure)
     )
-    return times | {stream: times[stream]._replace(since=since) for stream, since in changes.items()}
+    return times | {stream: times[stream]._replace(since=since) for stream, since in changes.items()}, False
+
+
+async def times_of(reader: Reader, states: Mapping[str, Any], probe: Probe) -> dict[str, Times]:
+    """For streams of one lifecycle that have a subject. Raises Unavailable only for the past, or for evicted ones."""
+    return (await _times(reader, states, probe))[0]
+
+
+async def times_of_one(reader: Reader, stream: str, state: Any, probe: Probe) -> Times:
+    """As `times_of`. The answer is kept until the stream or a source changes, or a heartbeat runs out."""
+    view, now = reader.view, reader.view.freshness().as_of
+    sources = view.sources(view.catalog.lifecycle_of(stream), stream_names(stream)[0])
+    versions = {each: view.heads[each].version for streams in sources for each in streams}
+    memo: dict[Any, tuple[dict[str, int], int, Times]] = view.memo(stream, state)
+    if (kept := memo.get(("times", probe))) and kept[0] == versions and now <= kept[1]:
+        return kept[2]
+    due = min((each.last_heard + each.ttl * SECOND for each in map(view.state, versions)), default=END_OF_TIME)
+    times, is_sure = await _times(reader, {stream: state}, probe)
+    if is_sure and now <= due:
+        memo["times", probe] = (versions, due, times[stream])
+    return times[stream]

@@ -24,7 +24,7 @@ def _status(passed: bool, freshness: Freshness) -> Status:
     return "ok" if passed else "failed"
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Answers:
     """To one probe of one kind."""
 

@@ -13,7 +13,7 @@ from lifecycles.verdicts.policy import PROBES, Probe
 from query_api.http.parameters import TIME_HELP, check_parameters, choose, described, given, read_time
 from query_api.http.responses import json_response
 from query_api.state.reader import Reader
-from query_api.state.verdict_times import times_of
+from query_api.state.verdict_times import times_of, times_of_one
 from query_api.verdicts.answers import Answers
 from query_api.verdicts.bodies import RolledUpVerdict, Verdict
 from schemas.errors import Unavailable
@@ -89,7 +89,7 @@ async def _answer(present: Reader, judge: Judge[Any], probe: Probe, asked: Lists
     try:
         if len(names) == len(judge.terms.names):
             stream, state = await subject_named(reader, judge, names)
-            body = answers.of_one(stream, state, (await times_of(reader, {stream: state}, probe))[stream])
+            body = answers.of_one(stream, state, await times_of_one(reader, stream, state, probe))
         else:
             body = await _rolled_up(reader, answers, wanted, names)
     except Unavailable:

@@ -92,6 +92,10 @@ def test_since_outlasts_retries_and_last_heard_follows_heartbeats(asker):
     assert [times("readyz", **names), times("livez", **names), times("readyz")] == [(10, 30), (0, 30), (10, 35)]
     asker.send(said(50, "Heartbeat", engine="e", ttl=600))
     assert [times("readyz", **names), times("readyz", at=at(25)), times("readyz")] == [(10, 50), (10, 20), (10, 50)]
+    asker.send(phase(60, "Running"))
+    assert [asker.get("readyz", now, **names).json()["since"][:19] for now in (70, 650, 651)] == [
+        at(second)[:19] for second in (60, 60, 650)
+    ]
 
 
 @pytest.mark.parametrize(
