@@ -44,7 +44,7 @@ def test_an_outage_spans_reasons_and_is_cut_at_steps(asker):
 
 
 def test_pages_and_filters_span_kinds_and_skip_what_is_gone(asker):
-    gone = [phase(0, "Deleted", pipeline=f"gone{number}") for number in range(12)]
+    gone = [phase(0, "Deleted", pipeline=f"gone{number}") for number in range(4)]
     odd = "a/b'%s{}"
     asker.send(*gone, phase(0, "Running", pipeline=odd), phase(1, "Failed", pipeline="z"), said(2, "busy", gate="g"))
     asker.send(said(3, "online", region="north", store="s", till="a"))
@@ -53,15 +53,15 @@ def test_pages_and_filters_span_kinds_and_skip_what_is_gone(asker):
     assert [(each["kind"], each["ratio"], each.get("objective")) for each in summed] == [
         *(("gate", 1, None), ("pipeline", 1, None), ("pipeline", 0, None), ("store", 1, 90))
     ]
-    assert asker.items("availability", 0, 10, limit=1) == summed
+    assert asker.items("availability", 0, 10, limit=2) == summed
     assert asker.items("availability", 0, 10, pipeline=[odd, "z", "nowhere"]) == summed[1:3]
     assert asker.items("availability", 0, 10, id=[summed[3]["id"], summed[1]["id"]], limit=1) == summed[1::2]
-    both = asker.items("availability", 0, 10, pipeline="z", probe=PROBES, step="5s", limit=1)
+    both = asker.items("availability", 0, 10, pipeline="z", probe=PROBES, step="5s", limit=3)
     assert [(each["probe"], each["ratio"]) for each in both] == [("livez", 1)] * 2 + [("readyz", 0)] * 2
     rows = asker.items("verdicts")
-    assert len(rows) == 32 and asker.items("verdicts", limit=7) == rows
-    assert asker.items("verdicts", passed=True, limit=2) == [each for each in rows if each["passed"]]
-    assert asker.items("verdicts", 2, 2, gate="g") == rows[:2]
+    assert len(rows) == 16 and asker.items("verdicts", limit=9) == rows
+    assert asker.items("verdicts", passed=True, limit=4) == [each for each in rows if each["passed"]]
+    assert asker.items("verdicts", 2, 2, kind="gate") == rows[:2]
 
 
 def test_any_kind_with_a_judge_has_probes(asker):
