@@ -157,7 +157,7 @@ def test_no_route_takes_two_values_where_it_declares_one(server):
         for parameter in operations.get("get", {}).get("parameters", ()):
             schema = parameter["schema"].get("anyOf", [parameter["schema"]])[0]
             if parameter["in"] == "query" and schema["type"] != "array":
-                asked = {parameter["name"]: schema.get("enum", samples[schema["type"]])[:2]}
+                asked = {parameter["name"]: [*schema.get("enum", ()), *samples[schema["type"]]][:2]}
                 assert server.http.get(path.replace("{", "").replace("}", ""), params=asked).status_code == 400, path
                 tried += 1
     assert tried > 100

@@ -126,7 +126,9 @@ def test_intervals_and_sums_match_a_recount(drawn, database):
 @pytest.mark.parametrize("seed", [5])
 def test_the_probes_agree_on_both_sides_of_every_boundary(drawn):
     asker, _ = drawn
-    for (stream, probe), rows in groupby(asker.items("verdicts"), lambda row: (row["id"], row["probe"])):
+    intervals = asker.items("verdicts", id=["gate.g", "pipeline.a.g.q"])  # Each look into the past takes queries.
+    assert len(intervals) > 10
+    for (stream, probe), rows in groupby(intervals, lambda row: (row["id"], row["probe"])):
         kind, before, since = stream.partition(".")[0], None, None
         names = dict(zip(asker.view.catalog.judges[kind].terms.names, stream_names(stream), strict=True))
         for row in rows:
