@@ -22,6 +22,10 @@ COMMANDS = {
     "up": Listed("servers:up", "Run everything in one process."),
     "worker": Listed("servers:worker", "Fold events from Kafka into ClickHouse."),
     "api": Listed("servers:api", "Serve the API from Kafka and ClickHouse."),
+    "notify": Listed(
+        "notify:notify",
+        "Tell people when a finding or a failed verdict begins and ends, on the routes in the setting `notify`.",
+    ),
     "import": Listed(
         "import_:import_",
         "Import exports of Waggle, kubectl, dataflow engines, Temporal and avdctl,"

@@ -53,9 +53,10 @@ class Client(httpx.AsyncClient):
         return cls(transport=httpx.ASGITransport(app), base_url="http://phaseline", headers=_HEADERS)
 
     @classmethod
-    def of_url(cls, url: str, token: SecretStr | None = None) -> Self:
+    def of_url(cls, url: str, token: SecretStr | None = None, trust_env: bool = True) -> Self:
         auth = _Bearer(token) if token else None
-        return cls(base_url=url, headers=_HEADERS, auth=auth, timeout=httpx.Timeout(None, connect=10))
+        timeout = httpx.Timeout(None, connect=10)
+        return cls(base_url=url, headers=_HEADERS, auth=auth, timeout=timeout, trust_env=trust_env)
 
     @property
     def place(self) -> httpx.URL:

@@ -99,6 +99,10 @@ async def _start(settings: Settings, role: wiring.Role, more: Sequence[Domain], 
     listener = supervisor.enter_context(bind(settings.host, settings.port, "--port"))
     refuse_exposure(settings.access, listener.getsockname()[0])
     sql_listener = _bind_sql_port(supervisor, settings)
+    if notifies := role == "up" and settings.notify:
+        from phaseline.runtime import notifier  # Other servers are spared Apprise's memory.
+
+        settings = notifier.prepare(settings)
     supervisor.spawn(keep_trimming())
     app, database = await wiring.start(supervisor, settings, role, more)
     describe_tokens(app)
@@ -111,6 +115,8 @@ async def _start(settings: Settings, role: wiring.Role, more: Sequence[Domain], 
         if sql_listener:
             await _listen(supervisor, sql_port_app(runner, Admission(settings.access)), sql_listener)
         supervisor.callback(runner.cancel_all)  # before the ports wait for their requests to end
+    if notifies:
+        notifier.start(supervisor, settings, listener)
     if settings.demo:
         client = await supervisor.enter_async_context(Client.of_app(app))
         supervisor.spawn(simulate(client.send_events, settings.seed))

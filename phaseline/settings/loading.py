@@ -36,6 +36,8 @@ def _variables() -> dict[str, Any]:
     try:
         return {name.removeprefix(PREFIX): value for name, value in source.env_vars.items()} | source()
     except SettingsError as error:
+        if "notify" in str(error):
+            raise WrongCall('PHASELINE_NOTIFY must be a JSON array of routes, such as [{"to": "ADDRESS"}]') from None
         if "findings" in str(error):
             raise WrongCall("PHASELINE_FINDINGS must be a JSON object by rule") from None
         raise WrongCall("PHASELINE_POLICIES must be a JSON array of policies") from None

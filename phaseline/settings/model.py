@@ -5,7 +5,7 @@ import re
 from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any, Literal
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from platformdirs import user_cache_path, user_data_path
 from pydantic import BeforeValidator, Field, PlainValidator, SecretStr, field_validator
@@ -15,6 +15,7 @@ from lifecycles.findings.config import read_findings
 from lifecycles.pipeline.policy import DEFAULT_POLICY
 from lifecycles.shipped import SHIPPED
 from lifecycles.verdicts.policy import Policy
+from phaseline.notify.routes import Route, read_route
 from phaseline.process.logs import LogFormat
 from phaseline.settings.sources import PREFIX, Variables
 from query_api.access.settings import AccessSettings
@@ -34,6 +35,10 @@ def _policy(values: Any) -> Policy:
 def _findings(value: Any) -> Any:
     read_findings(SHIPPED, value)  # only to refuse it here, where the error can say which file or variable it is from
     return value or {}
+
+
+def _route(value: Any) -> Route:
+    return read_route(SHIPPED, value)
 
 
 def _retention(value: Any) -> int | None:
@@ -111,6 +116,8 @@ class Settings(BaseSettings):
     seed: int = 1
     policies: list[Annotated[Policy, PlainValidator(_policy)]] = Field([])
     findings: Annotated[dict[str, Any], PlainValidator(_findings)] = Field({})
+    notify: list[Annotated[Route, PlainValidator(_route)]] = Field([])
+    public_url: str | None = None
 
     @classmethod
     def settings_customise_sources(
@@ -135,6 +142,13 @@ class Settings(BaseSettings):
     def _http_address(cls, value: str | None) -> str | None:
         if value is not None and not _is_http_address(value):
             raise ValueError("write an address such as http://HOST:PORT, and percent-encode any password in it")
+        return value
+
+    @field_validator("public_url")
+    @classmethod
+    def _public_url(cls, value: str | None) -> str | None:
+        if value is not None and (not _is_http_address(value) or re.search(r"[@?#\s]", value)):
+            raise ValueError("write the web page's address, such as https://phaseline.example, with no login or query")
         return value
 
     @field_validator("read_token", "write_token", "sql_token", "operator_token")
@@ -167,6 +181,10 @@ class Settings(BaseSettings):
         if not all(re.fullmatch(r"https?://[^/\s*]+", origin) for origin in origins):
             raise ValueError("write origins such as https://grafana.example:3000, with commas between")
         return origins
+
+    def links_to(self, url: str) -> str:
+        """What links in messages start with: `public_url`, or else this address of the server without its login."""
+        return quote(self.public_url or re.sub(r"//[^/]*@", "//", url), safe=":/%[]").rstrip("/")
 
     @property
     def access(self) -> AccessSettings:

@@ -1,0 +1,1 @@
+"""`phaseline notify`: a client of the public API that tells people what is wrong."""

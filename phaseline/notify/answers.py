@@ -1,0 +1,168 @@
+"""Turn the API's answers into a look. Pure."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from lifecycles.builtin.heartbeats import SOURCE, subjects_for
+from lifecycles.builtin.retirement import Retirement, covering
+from lifecycles.builtin.silences import Silence, Silencer
+from lifecycles.catalog import Catalog
+from lifecycles.findings.names import as_text
+from phaseline.notify.troubles import CANNOT_SEE, PROBES, Look, Sighting, Trouble
+from schemas.keys import lifecycle_name, stream_names
+from schemas.times import SECOND, parse_time
+
+Item = dict[str, Any]
+_SILENT = "silent_source"
+_MAX_TEXT = 1000  # of a cause, as it is stored
+
+
+def _time(item: Item, name: str) -> int:
+    return parse_time(item[name]) if item.get(name) else 0
+
+
+@dataclass(frozen=True)
+class Answers:
+    """The items of each route, as of `time`."""
+
+    catalog: Catalog
+    time: int
+    findings: Sequence[Item] = ()
+    verdicts: Sequence[Item] = ()  # those that fail
+    intervals: Sequence[Item] = ()  # of failed verdicts, since the last look if that was long ago
+    sources: Sequence[Item] = ()
+    silences: Sequence[Item] = ()
+    retirements: Sequence[Item] = ()
+    refolds: Sequence[Item] = ()
+
+    def look(self) -> Look:
+        found = [*self._outages(), *map(self._finding, self.findings), *map(self._verdict, self.verdicts)]
+        found += self._blind_spots()
+        silencer = Silencer(Silence(each["id"], each["match"], "", 0, 0) for each in self.silences)
+        retirements = {each["entity"]: Retirement(_time(each, "since")) for each in self.retirements}
+
+        def is_silenced(trouble: Trouble) -> bool:
+            rule = {} if trouble.rule in PROBES else {"rule": trouble.rule}
+            return bool(trouble.id and silencer.covering({**trouble.names, "id": trouble.id, **rule}))
+
+        return Look(
+            self.time,
+            {each.trouble.key: each for each in found},
+            is_hidden=lambda trouble: self._is_refolding(trouble.id) or self._is_out_of_sight(trouble.id),
+            is_silenced=is_silenced,
+            is_retired=lambda trouble: bool(covering(retirements, trouble.id, trouble.since)),
+        )
+
+    @cached_property
+    def _sources(self) -> dict[tuple[str | None, str], list[Item]]:
+        by_subject = defaultdict[tuple[str | None, str], list[Item]](list)
+        for source in self.sources:
+            if not source["retired"]:
+                by_subject[source["topic"], source["subject"]].append(source)
+        return by_subject
+
+    @cached_property
+    def _silent(self) -> set[str]:
+        """Sources, and entities whose own reports stand in for heartbeats."""
+        return {each["id"] for each in self.findings if each["rule"] == _SILENT}
+
+    def _watchers(self, entity_id: str) -> list[Item]:
+        if not (lifecycle := self.catalog.lifecycles.get(lifecycle_name(entity_id))):
+            return []
+        subjects = subjects_for(lifecycle, stream_names(entity_id)[0])
+        return next(filter(None, (self._sources.get((lifecycle.topic, each)) for each in subjects)), [])
+
+    def _is_speaking(self, source: Item) -> bool:
+        return bool(self.time <= _time(source["detail"], "last_heard") + source["detail"]["ttl"] * SECOND)
+
+    def _are_out_of_touch(self, sources: Sequence[Item]) -> bool:
+        return bool(sources) and not any(each["state"] == "reachable" and self._is_speaking(each) for each in sources)
+
+    def _is_out_of_sight(self, entity_id: str) -> bool:
+        return entity_id in self._silent or self._are_out_of_touch(self._watchers(entity_id))
+
+    def _is_refolding(self, entity_id: str) -> bool:
+        return any(each["lifecycle"] == lifecycle_name(entity_id) for each in self.refolds)
+
+    def _is_watched(self, entity_id: str) -> bool:
+        return any(map(self._is_speaking, self._watchers(entity_id)))
+
+    def _trouble(self, item: Item, rule: str, cause: str, since: int, raised: int = 0, part: str = "") -> Trouble:
+        names = {name: as_text(item[name]) for name in sorted(self.catalog.naming.every_name & item.keys())}
+        _, kind = self.catalog.kinds.get(item["kind"], (None, None))
+        if kind:
+            names |= {name: names[field] for name, field in kind.synonyms.items() if field in names}
+        own = [names.get(name) for name in kind.called_by] if kind and kind.called_by else stream_names(item["id"])
+        thing = f"{item['kind']} {'/'.join(filter(None, own))}"
+        return Trouble(rule, item["id"], thing, cause[:_MAX_TEXT], since, raised or since, item["kind"], names, part)
+
+    def _finding(self, item: Item) -> Sighting:
+        evidence, raised, cause = item["evidence"], _time(item, "raised"), item["message"]
+        if item["rule"] == _SILENT and self._blinds_us(item):
+            cause += ", so Phaseline cannot see what it reports on"
+        trouble = self._trouble(item, item["rule"], cause, _time(item, "since"), raised, item["key"])
+        cited = [each["id"] for each in evidence["entities"]]
+        # A finding about sight itself is judged up to the present.
+        is_in_sight = _time(evidence, "judged_at") >= self.time or not any(map(self._is_out_of_sight, cited))
+        stirred = max(raised, *(_time(each, "since") for each in evidence["entities"]))
+        is_fresh = is_in_sight and not any(map(self._is_refolding, cited))
+        return Sighting(trouble, stirred, is_fresh, self._is_watched(item["id"]))
+
+    def _blinds_us(self, item: Item) -> bool:
+        """Whether no other source stands in for this one."""
+        return item["kind"] != SOURCE.name or self._are_out_of_touch(self._sources[item["topic"], item["subject"]])
+
+    def _verdict(self, item: Item) -> Sighting:
+        since, stirred = _time(item, "since"), _time(item, "last_heard")
+        if watchers := self._watchers(item["id"]):
+            # The last word may be a heartbeat, which says only how late the failure can have begun.
+            latest = stirred + max(each["detail"]["ttl"] for each in watchers) * SECOND
+            stirred = min(latest, max([since, *(_time(member, "since") for member in item["failing"])]))
+        cause = f"It {PROBES[item['probe']]}: {item['message']}{self._culprit(item['failing'])}"
+        trouble = self._trouble(item, item["probe"], cause, since)
+        return Sighting(trouble, stirred, item["status"] == "failed", self._is_watched(item["id"]))
+
+    def _culprit(self, members: Sequence[Item]) -> str:
+        """The first failing member that has an error, or else the first."""
+
+        def error_of(member: Item) -> str | None:
+            return next(filter(None, self.catalog.kinds[member["kind"]][1].errors(member, member["detail"])), None)
+
+        if not (one := next(filter(error_of, members), members[0] if members else None)):
+            return ""
+        return ": ".join(filter(None, [f". One {one['kind']} is {one['state']}", one["reason"], error_of(one)]))
+
+    def _outages(self) -> list[Sighting]:
+        """The unbroken runs of failed intervals that have ended. The longest come last."""
+        runs: list[Item] = []
+        failed = (each for each in self.intervals if each["status"] == "failed")
+        for each in sorted(failed, key=lambda each: (each["id"], each["probe"], each["start"])):
+            if runs and (runs[-1]["id"], runs[-1]["probe"], runs[-1]["end"]) == (
+                each["id"],
+                each["probe"],
+                each["start"],
+            ):
+                runs[-1]["end"] = each["end"]
+            else:
+                runs.append(dict(each))
+        outages = []
+        for run in sorted(runs, key=lambda run: _time(run, "end") - _time(run, "start")):
+            if 0 < (end := _time(run, "end")) < self.time:
+                cause = f"It {PROBES[run['probe']]}: {run['reason']}"
+                outages.append(Sighting(self._trouble(run, run["probe"], cause, _time(run, "start")), end, ended=end))
+        return outages
+
+    def _blind_spots(self) -> Iterator[Sighting]:
+        """Those that no finding reports."""
+        for source in (each for sources in self._sources.values() for each in sources):
+            if source["state"] != "reachable" and self._blinds_us(source):
+                why = source["detail"]["message"] or "it is unreachable"
+                item = source | self.catalog.naming.owner(source["topic"], source["subject"])
+                cause, since = f"Phaseline cannot see {source['subject']}: {why}", _time(source, "since")
+                yield Sighting(self._trouble(item, CANNOT_SEE, cause, since), since, True, self._is_speaking(source))
+        for name in (each["lifecycle"] for each in self.refolds if each["outdated"]):
+            cause = f"Phaseline cannot see: the {name} rules have changed, and its streams are being folded again"
+            yield Sighting(Trouble(CANNOT_SEE, "", "Phaseline", cause, self.time, self.time, part=name), self.time)

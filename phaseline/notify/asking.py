@@ -1,0 +1,79 @@
+"""Ask the public API all that one look needs."""
+
+import asyncio
+import time
+from typing import Any
+
+from lifecycles.catalog import Catalog
+from phaseline.client import Client, NotFound
+from phaseline.notify.answers import Answers, Item
+from phaseline.notify.troubles import PROBES, Look, blind_look
+from schemas.errors import Unavailable, UserError
+from schemas.times import format_time, parse_time
+
+_PAGE = 10_000
+_ANSWER_SECONDS = 60
+_HISTORY_IS_DOWN = "history is not answering"
+
+
+async def _page(client: Client, route: str, parameters: dict[str, Any]) -> Item:
+    try:
+        async with asyncio.timeout(_ANSWER_SECONDS):
+            return await client.page(route, parameters)
+    except TimeoutError:
+        raise Unavailable(f"{client.place} gave no answer in {_ANSWER_SECONDS} s") from None
+
+
+async def _items(client: Client, route: str, **parameters: Any) -> list[Item]:
+    items: list[Item] = []
+    while True:
+        page = await _page(client, route, {"limit": _PAGE, **parameters})
+        # Any other staleness is that of some sources or streams, and must not hide the rest.
+        if (page["freshness"]["reason"] or "").startswith(_HISTORY_IS_DOWN):
+            raise Unavailable(_HISTORY_IS_DOWN)
+        items += page["items"]
+        if not page["next"]:
+            return items
+        parameters["cursor"] = page["next"]
+
+
+async def _failing(client: Client, kind: str, probe: str) -> list[Item]:
+    try:
+        return list((await _page(client, probe, {"kind": kind}))["failing"])
+    except NotFound:  # None of this kind has been seen.
+        return []
+
+
+async def _failed_since(client: Client, start: int) -> list[Item]:
+    try:
+        return await _items(client, "verdicts", passed=False, **{"from": format_time(start)})
+    except Unavailable:
+        raise
+    except UserError:  # Retention has deleted that time, and waiting would not bring it back.
+        return []
+
+
+async def _answers(client: Client, catalog: Catalog, missed_from: int | None) -> Answers:
+    # No source speaks for a silence, so this answer is stale only if Phaseline itself is behind.
+    freshness = (await _page(client, "silences", {"limit": 1}))["freshness"]
+    if freshness["stale"]:
+        raise Unavailable(freshness["reason"])
+    return Answers(
+        catalog,
+        parse_time(freshness["as_of"]),
+        findings=await _items(client, "findings"),
+        verdicts=[each for kind in catalog.judges for probe in PROBES for each in await _failing(client, kind, probe)],
+        intervals=await _failed_since(client, missed_from) if missed_from else [],
+        sources=await _items(client, "sources"),
+        silences=await _items(client, "silences"),
+        retirements=await _items(client, "retirements", state="retired"),
+        refolds=(await _page(client, "refolds", {}))["items"],
+    )
+
+
+async def take_look(client: Client, catalog: Catalog, missed_from: int | None) -> Look:
+    """With `missed_from`, it also has the verdicts that have failed and recovered since then."""
+    try:
+        return (await _answers(client, catalog, missed_from)).look()
+    except UserError as error:
+        return blind_look(time.time_ns(), str(error).removesuffix(", or give --data-dir"))

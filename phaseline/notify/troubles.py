@@ -1,0 +1,56 @@
+"""What can be told, and what one look at the API gives."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from msgspec import Struct
+
+CANNOT_SEE = "cannot_see"
+PROBES = {"readyz": "is not ready", "livez": "is not live"}  # As a rule, a probe stands for its failed verdicts.
+
+
+class Trouble(Struct, frozen=True, omit_defaults=True):
+    """A finding, a failed verdict, or something that Phaseline cannot see."""
+
+    rule: str
+    id: str  # of the entity. Empty if it is about Phaseline itself
+    thing: str  # what a person calls it
+    cause: str
+    since: int
+    raised: int  # `since`, plus a finding's grace
+    kind: str = ""
+    names: dict[str, str] = {}
+    part: str = ""  # tells apart one rule's troubles with one entity
+
+    @property
+    def key(self) -> str:
+        return f"{self.rule} {self.id} {self.part}"
+
+
+@dataclass(frozen=True)
+class Sighting:
+    trouble: Trouble
+    stirred: int  # the latest change in it or in its evidence
+    is_fresh: bool = True
+    is_watched: bool = False  # a source that still sends heartbeats speaks for it
+    ended: int | None = None  # of one that came and went while nobody looked
+
+
+def _never(_: Trouble) -> bool:
+    return False
+
+
+@dataclass(frozen=True)
+class Look:
+    time: int
+    sightings: Mapping[str, Sighting] = field(default_factory=dict)  # by key
+    blind_because: str | None = None  # Then it shows nothing else.
+    # These are also asked of troubles that are no longer sighted.
+    is_hidden: Callable[[Trouble], bool] = _never  # its data is stale, so its absence proves nothing
+    is_silenced: Callable[[Trouble], bool] = _never
+    is_retired: Callable[[Trouble], bool] = _never
+
+
+def blind_look(time: int, because: str) -> Look:
+    trouble = Trouble(CANNOT_SEE, "", "Phaseline", f"Phaseline cannot see: {because}", time, time)
+    return Look(time, {trouble.key: Sighting(trouble, time)}, because, is_hidden=lambda _: True)
