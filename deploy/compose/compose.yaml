@@ -86,6 +86,21 @@ services:
     command: [api]
     ports: ["127.0.0.1:8700:8700"]
 
+  # Starts only with --profile notify, and needs NOTIFY in .env.
+  notifier:
+    <<: *phaseline
+    profiles: [notify]
+    command: [notify]
+    environment:
+      PHASELINE_URL: http://api:8700
+      PHASELINE_TOKEN: ${READ_TOKEN:?set it in .env}
+      PHASELINE_NOTIFY: ${NOTIFY:-}
+      PHASELINE_PUBLIC_URL: ${PUBLIC_URL:-http://127.0.0.1:8700}
+    depends_on:
+      api: {condition: service_started}
+    healthcheck: {disable: true}
+    volumes: ["notifier:/var/lib/phaseline"]
+
   # Runs once at each start, when Phaseline has made its views.
   analyst-views:
     image: *clickhouse
@@ -116,3 +131,4 @@ volumes:
   kafka:
   clickhouse:
   grafana:
+  notifier:

@@ -85,11 +85,20 @@ def test_composes_settings(services, secrets, name):
     assert settings.clickhouse_password.get_secret_value() == secrets["CLICKHOUSE_PASSWORD"]
 
 
+def test_composes_notifier(secrets):
+    variables = secrets | {"NOTIFY": '[{"to": "unused://", "after": "0"}]'}
+    notifier = json.loads(run("docker-compose", "--profile", "notify", *COMPOSE, env=variables))["services"]["notifier"]
+    settings = settings_for(notifier["command"], IMAGE_VARIABLES | notifier["environment"])
+    assert settings.notify[0].after == 0 and settings.token.get_secret_value() == secrets["READ_TOKEN"]
+    assert [each["target"] for each in notifier["volumes"]] == [str(settings.data_dir)]
+
+
 def test_the_manifests_settings(tmp_path):
-    assert len(pod_specs()) == 4
+    assert len(pod_specs()) == 5
     for name, spec in pod_specs().items():
         settings = settings_for(phaseline_container(name)["args"], IMAGE_VARIABLES | variables_of(name, tmp_path))
-        assert (settings.token or settings.write_token).get_secret_value() == "the-write-token"
+        token = "the-read-token" if name == "phaseline-notifier" else "the-write-token"
+        assert (settings.token or settings.write_token).get_secret_value() == token
         assert spec["enableServiceLinks"] is False
         assert all(each["resources"]["requests"] and each["resources"]["limits"] for each in spec["containers"])
 

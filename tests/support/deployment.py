@@ -11,7 +11,7 @@ from tests.support.services.programs import needed
 
 ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"
-KUSTOMIZATIONS = [DEPLOY / "kubernetes", DEPLOY / "kubernetes/workload"]
+KUSTOMIZATIONS = [DEPLOY / "kubernetes", DEPLOY / "kubernetes/workload", DEPLOY / "kubernetes/notifier"]
 UNIT = DEPLOY / "systemd/phaseline.service"
 
 
