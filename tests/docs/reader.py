@@ -16,6 +16,7 @@ NOT_RUN = {
     r"make ": "it installs the project, or runs these tests",
     r"pip install ": "the tests' environment has the package already",
     r"(\S+ +)*\S*phaseline up\b": "it would start a second server",
+    r"phaseline notify (?!--test)": "it runs until it is stopped",
     r"(kubectl|temporal) ": "it needs a cluster",
     r"phaseline .* --clickhouse ": "it needs a ClickHouse server, and no Phaseline running",
     r"docker ": "it needs Docker",

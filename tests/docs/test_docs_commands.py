@@ -12,6 +12,7 @@ import sys
 import tomllib
 
 import pytest
+import yaml
 
 from phaseline.process.ports import free_port
 from schemas.times import SECOND
@@ -21,12 +22,14 @@ from tests.support.inputs.pods import ended, pod
 from tests.support.inputs.wrappers import audited
 from tests.support.manual import MAKE_TARGETS, PAGES, ROOT, examples, shell_commands, subcommand
 from tests.support.running.servers import Kafka, Server, until, until_folded
+from tests.support.services.receivers import webhook
 from tests.support.services.sage_api import record
 
 pytestmark = pytest.mark.system
 
 FIRST_GUIDES = [page for page in PAGES if page.startswith("docs/start/")]
 DEAD_LETTERS = "docs/operators/dead-letters.md"
+NOTIFYING = "docs/dashboards/notifications.md"
 
 
 def all_commands():
@@ -90,10 +93,23 @@ def test_the_python_client_of_the_sql_port(reader):
 
 @pytest.mark.parametrize(
     "page",
-    sorted({page for page, command in all_commands() if is_run(command)} - {*FIRST_GUIDES, *COLLECTING, DEAD_LETTERS}),
+    sorted(
+        {page for page, command in all_commands() if is_run(command)}
+        - {*FIRST_GUIDES, *COLLECTING, DEAD_LETTERS, NOTIFYING}
+    ),
 )
 def test_a_pages_commands(reader, page):
     reader.follows(page)
+
+
+def test_the_guide_to_notifications(reader):
+    config = yaml.safe_load(examples(NOTIFYING, "yaml")[0])
+    with webhook() as hook:
+        for number, route in enumerate(config["notify"]):
+            route["to"] = hook.address(query=str(number))
+        (reader.folder / "notify.yaml").write_text(yaml.safe_dump(config))
+        reader.follows(NOTIFYING)
+    assert len(hook.bodies) == 2
 
 
 def test_the_commands_that_handle_dead_letters(reader):
