@@ -6,12 +6,13 @@ they have changed since the time that is asked about. SQL ranks and counts the f
 
 from collections import Counter
 from collections.abc import Iterator, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from history.database import Database
 from history.read.entities import FORMS, forms_at, last_forms, of_last_forms
 from history.read.filters import Filter, instant, of_streams
+from history.read.stream_windows import in_stream_order
 from history.rows import DAY
 from lifecycles.engine.head import END_OF_TIME
 from lifecycles.engine.model import Entity
@@ -66,7 +67,7 @@ class StoredForms:
     def _windows(self, order: Order, after: Place | None) -> Iterator[str]:
         """Terms that cut the order into ever longer parts, so that the first pages read only their own days."""
         if not order.by or (order.by == "opened" and not order.descending):
-            yield "true"
+            yield "true" if order.by else "{window}"  # which `in_stream_order` fills in
             return
         sign, way = (-1, "DESC") if order.descending else (1, "ASC")
         edges = [after] if after else self.database.rows(
@@ -88,17 +89,19 @@ class StoredForms:
         where.add(of_last_forms(self.selection, where))
         if after:
             where.add(f"(rank, stream, id) {'<' if order.descending else '>'} {{}}", after)
-            if order.by == "since":
-                where.add(f"since {'<=' if order.descending else '>='} {instant(after[0])}")
-            elif not order.by:
+            if not order.by:
                 where.add("stream >= {}", after[1])
+            elif order.by == "since":
+                where.add(f"since {'<=' if order.descending else '>='} {instant(after[0])}")
         way = "DESC" if order.descending else "ASC"
-        return self.database.rows(
+        query = (
             f"SELECT {place}, toInt32(toDate32(since)) FROM phaseline.private_history"
-            f" WHERE {where.sql} AND {self._final} AND {window}"
-            f" ORDER BY rank {way}, stream {way}, id {way} LIMIT {limit}",
-            where.parameters,
+            f" WHERE {where.sql} AND {self._final} AND {window} ORDER BY rank {way}, stream {way}, id {way}"
         )
+        if order.by:
+            return self.database.rows(f"{query} LIMIT {limit}", where.parameters)
+        rest = replace(self.selection, after=after[1:]) if after else self.selection
+        return in_stream_order(self.database, rest, query, where.parameters, limit)
 
     def first(self, order: Order, after: Place | None, limit: int) -> list[tuple[str, Entity]]:
         """At least the first `limit` of the wanted final forms that follow a place, in no order."""

@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from history.database import Database
-from history.read import ranked
+from history.read import ranked, stream_windows
 from lifecycles.shipped import SHIPPED
 from schemas.errors import Unavailable
 from tests.support.inputs import pods
@@ -156,6 +156,7 @@ def check(watcher, random, kind, moment):
 @pytest.mark.parametrize("evicted", [False, pytest.param(True, marks=pytest.mark.system)])
 def test_every_list_is_a_filter_and_a_sort_of_all_its_entities(unmerged, monkeypatch, evicted):
     monkeypatch.setattr(ranked, "_MAX_CANDIDATES", 20)
+    monkeypatch.setattr(stream_windows, "_FIRST_WINDOW", 8)
     random = Random(evicted)
     watcher = fleet(unmerged, random)
     if evicted:
