@@ -84,6 +84,11 @@ async def questions(server: Server, load: Workload, day: int) -> list[Question]:
     def availability(number: int, **names: str) -> Awaitable[httpx.Response]:
         return server.page("availability", to=format_time(START + span - number * SECOND), limit=_ALL, **names)
 
+    def time_in_state(number: int) -> Awaitable[httpx.Response]:
+        start = moment(number) - (moment(number) - START) % day
+        within = {"from": format_time(start), "to": format_time(start + day)}
+        return server.page("stats/states", kind="core", step=f"{max(1, hour // SECOND)}s", **within)
+
     def timeline(entities: list[Any], number: int) -> Awaitable[httpx.Response]:
         return server.page("timeline", id=entities[number % len(entities)]["id"], limit=_ALL)
 
@@ -98,6 +103,9 @@ async def questions(server: Server, load: Workload, day: int) -> list[Question]:
         Question("/findings with at=", lambda n: server.page("findings", at=at(n)), scales=True, may_be_empty=True),
         Question("recent failed runs", failed_runs, scales=True, may_be_empty=True),
         Question("recent /intervals", lambda n: server.page("intervals", **{"from": last_hour(n)}), scales=True),
+        Question("a day's /stats/states by the hour", time_in_state, scales=True, bar_ms=500),
+        Question("the newest /transitions", lambda _: server.page("transitions"), scales=True, bar_ms=200),
+        Question("the newest /events", lambda _: server.page("events"), scales=True, bar_ms=200),
         Question("state_at, open entities", lambda n: states("WHERE NOT closed", n), scales=True),
         Question("an hour's intervals by state", started, scales=True),
         Question("state_at, all entities", lambda n: states("", n), bar_ms=500),

@@ -35,7 +35,6 @@ _GIVEN_STAYS = f"""
 @dataclass(frozen=True)
 class Question:
     selection: Selection
-    ids: Sequence[str]
     reasons: Sequence[str]
     group_by: Sequence[str]
     start: int
@@ -73,7 +72,7 @@ def _stays(asked: Question) -> tuple[str, Filter]:
     stored = of_streams(selection)
     streams = stored.sql
     stored.add("stay.kind = {}", selection.kind.name)
-    for column, values in (("id", asked.ids), ("stay.state", selection.states)):
+    for column, values in (("id", selection.narrowing.ids), ("stay.state", selection.states)):
         if values:
             stored.add(f"{column} IN {{}}", list(values))
     shown = Filter(["true"], stored.parameters)

@@ -3,6 +3,7 @@
 import asyncio
 import heapq
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Annotated, Any, TypedDict
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
@@ -12,7 +13,7 @@ from history.read.latest import Place, Reach
 from history.read.latest_events import event_names, latest_events
 from history.read.latest_transitions import Move, Wanted, moves_among, moves_in_views, stored_moves
 from lifecycles.engine.head import END_OF_TIME
-from lifecycles.engine.selection import Selection
+from lifecycles.engine.selection import Narrowing, Selection
 from query_api.event_loop import from_history
 from query_api.http.kind_filters import KindFilters
 from query_api.http.parameters import (
@@ -114,7 +115,8 @@ def latest_routes(reader: Reader, filters: KindFilters) -> APIRouter:
     ) -> Response:
         """The changes of state of all entities, newest first."""
         check_parameters(request, {*filters.every_field, "id", "kind", "state", "previous", "reason", *_SHARED})
-        selections = filters.selections(kind or [], given(request, filters.every_field))
+        kinds = filters.selections(kind or [], given(request, filters.every_field))
+        selections = [replace(each, narrowing=Narrowing(ids or ())) for each in kinds]
         states = [name for each in selections for name in each.kind.states]
         values = {
             "id": ids or [],

@@ -8,6 +8,7 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 from msgspec import Meta
 
 from history.read.state_stats import Question, StateStats, state_stats
+from lifecycles.engine.selection import Narrowing
 from query_api.event_loop import from_history
 from query_api.http.kind_filters import KindFilters
 from query_api.http.parameters import (
@@ -92,14 +93,15 @@ def state_stats_routes(reader: Reader, filters: KindFilters) -> APIRouter:
         if len(choose("kind", request.query_params.getlist("kind"), reader.view.catalog.kinds)) > 1:
             raise HTTPException(400, "`kind` takes only one value here, since each kind has its own states")
         [selection] = filters.selections([kind], given(request, names))
-        selection = replace(selection, states=choose("state", state or [], selection.kind.states))
+        states = choose("state", state or [], selection.kind.states)
+        selection = replace(selection, states=states, narrowing=Narrowing(ids or ()))
         groups = choose("group_by", group_by or [], [*selection.lifecycle.names, *selection.kind.fields, "reason"])
         # Later pages keep the first one's clock, or the steps of `from=-1d` would move between pages.
         now, *after = read_cursor(cursor, tuple[int, int, tuple[str, ...]]) if cursor else (time.time_ns(), -1, ())
         steps = read_steps(start, end, step, max(1, now), _DEFAULT_RANGE)
         freshness = reader.view.refolds.applied_to(reader.view.freshness(), selection.prefix)
         joined = is_joined_in_views(reader.view, selection), await joined_moves(reader, selection)
-        asked = Question(selection, ids or [], reason or [], groups, *steps, now, *joined)
+        asked = Question(selection, reason or [], groups, *steps, now, *joined)
         found = [row for row in await from_history(state_stats, reader.database, asked) if row[:2] > tuple(after)]
         items = [_show(selection.kind.name, steps, row) for row in found[:limit]]
         return page(items, (now, *found[limit - 1][:2]) if len(found) > limit else None, freshness)

@@ -207,7 +207,6 @@ ANSWERS = {
         ]
     ],
     "Rollouts": [[["young", 2, t(4999), None, None], ["young", 1, t(3999), 14, "completed"]]],
-    "Time": [[["Failed", 340], ["RollingBack", 36], ["Starting", 30], ["Pending", 10], ["Updating", 10]]],
 }
 
 

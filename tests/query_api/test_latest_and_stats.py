@@ -215,6 +215,9 @@ def test_stats_are_filtered_and_paged_and_stop_at_the_present(watcher):
     asked = {"kind": "core", "group_by": "engine,core", "engine": ["a/1", "b"], "state": "Running", **between(0, 14)}
     rows = picked(items(watcher, "stats/states", **asked), "engine", "core", "time_ns")
     assert rows == [("a/1", 0, 3 * SECOND), ("b", 0, 2 * SECOND)]
+    failure = {"id": "pipeline.b.g.p.core.0", "reason": items(watcher, "cores", engine="b")[0]["reason"]}
+    rows = picked(items(watcher, "stats/states", kind="core", **failure, **between(0, 20)), "state", "time_ns")
+    assert rows == [("Failed", 5 * SECOND)]
     by_hour = items(watcher, "stats/states", kind="core", step="1h", limit=10)
     assert picked(by_hour, "state", "time_ns") == [("Failed", 3 * 3600 * SECOND)] * 24
     assert all(earlier["end"] == later["start"] for earlier, later in pairwise(by_hour))
