@@ -80,8 +80,10 @@ def demo(tmp_path_factory):
         views = [name for (name,) in server.sql("SHOW TABLES") if not name.startswith("private_")]
         # Long after the last event, the state at a time is the state now.
         counts = {view: server.sql(counting(view.replace("state_at", "entities")))[0][0] for view in views}
+        within = {"from": CYCLES[1] * CYCLE_SECONDS * 1000, "to": CYCLES[-1] * CYCLE_SECONDS * 1000}
+        stats = server.items("stats/states", kind="core", **within)
         return SimpleNamespace(
-            folder=server.folder, counts=counts, metrics=Scrape(server.http.get("/metrics")).shapes()
+            folder=server.folder, counts=counts, stats=stats, metrics=Scrape(server.http.get("/metrics")).shapes()
         )
     finally:
         server.stop()
@@ -136,6 +138,18 @@ def test_the_phases_fill_the_range_from_edge_to_edge(answers):
     for rows in lanes.values():
         assert (rows[0]["time"][11:19], rows[-1]["until"][11:19]) == ("10:01:00", "10:05:00")
         assert [row["until"] for row in rows[:-1]] == [row["time"] for row in rows[1:]]
+
+
+def test_time_in_state_is_what_the_route_gives(demo, answers):
+    shown = {row["state"]: row["time_s"] for row in answers[expanded(PANELS["Time in state"])] if row["kind"] == "core"}
+    asked = {row["state"]: row["time_ns"] / SECOND for row in demo.stats if row["time_ns"]}
+    assert len(asked) > 2 and {state: seconds for state, seconds in shown.items() if seconds} == pytest.approx(asked)
+
+
+def test_availability_accounts_for_the_whole_range(answers):
+    rows = [row for row in answers[expanded(PANELS["Availability"])] if row["kind"] == "pipeline"]
+    assert [row["passed_s"] + row["failed_s"] + row["unknown_s"] for row in rows] == pytest.approx([240] * 8)
+    assert rows[0]["percent"] < rows[-1]["percent"] <= 100
 
 
 def test_every_alert_fires_in_a_rule_test():
