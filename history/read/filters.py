@@ -27,7 +27,7 @@ class Filter:
 
 def either(filters: Iterable[Filter]) -> Filter:
     """One term that holds if any of the filters does."""
-    terms, parameters = [], {}
+    terms, parameters = list[str](), dict[str, Any]()
     for number, each in enumerate(filters):
         terms.append(each.sql.replace("%(", f"%(or{number}_"))
         parameters |= {f"or{number}_{name}": value for name, value in each.parameters.items()}

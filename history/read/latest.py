@@ -45,7 +45,8 @@ class Timed:
 
     where: Filter
     time: str
-    within: Callable[[int, int], str]  # keeps the times in [start, end), in a form that spares reading the others
+    # Keeps the rows whose times are in [start, end). It comes before FINAL, so it may read only the table's key.
+    within: Callable[[int, int], str]
     rank: str  # `event_time`, `position` and `nth` of a place
     mark: str  # what tells apart a stream's rows at one time
     columns: str
@@ -88,8 +89,8 @@ def _instants(database: Database, rows: Timed, reach: Reach, size: int) -> Itera
     for window in _windows(database, reach.start, end):
         while True:
             found += database.rows(
-                f"SELECT {rows.time}, stream FROM phaseline.private_history WHERE {rows.within(*window)}"
-                f" AND {rows.where.sql} AND ({rows.time}, stream) {bound} %(before)s"
+                f"SELECT {rows.time}, stream FROM phaseline.private_history PREWHERE {rows.within(*window)}"
+                f" WHERE {rows.where.sql} AND ({rows.time}, stream) {bound} %(before)s"
                 f" ORDER BY 1 DESC, 2 DESC LIMIT {size - len(found)}",
                 {**rows.where.parameters, "before": before},
             )
@@ -110,7 +111,7 @@ def select_latest(database: Database, rows: Timed, reach: Reach, limit: int) -> 
         in_streams = "stream IN %(streams)s" if len(streams) <= _MOST_NAMED else "true"
         found += database.rows(
             f"SELECT {rows.place}, {rows.columns} FROM phaseline.private_history FINAL"
-            f" WHERE {in_streams} AND {rows.within(first[0], last[0] + 1)} AND {rows.where.sql}"
+            f" PREWHERE {rows.within(first[0], last[0] + 1)} WHERE {in_streams} AND {rows.where.sql}"
             f" AND ({rows.time}, stream) >= %(first)s AND ({rows.time}, stream) <= %(last)s"
             f" AND ({rows.time}, stream, {rows.rank}) < %(before)s"
             f" ORDER BY 1 DESC, 2 DESC, 3 DESC, 4 DESC, 5 DESC LIMIT {limit - len(found)}",

@@ -47,7 +47,7 @@ class Question:
 
 class StateStats(NamedTuple):
     step: int  # its number, from 0
-    key: tuple[str, ...]  # orders the rows of a step
+    key: str  # orders the rows of a step
     state: str
     group: dict[str, Any]
     entered: int
@@ -142,6 +142,7 @@ def _edges(database: Database, asked: Question) -> Sequence[Sequence[Any]]:
 def _series(asked: Question, key: tuple[str, ...], edges: dict[int, Sequence[Any]]) -> Iterator[StateStats]:
     """The rows of one state in one group, for the steps in which there is anything to tell."""
     group = {name: _value(name, asked.selection, text) for name, text in zip(asked.group_by, key, strict=False)}
+    named = ("\0".join(key), key[-1], group)
     span, under_way = asked.end - asked.start, 0
     for first, following in zip(edges, [*list(edges)[1:], -(-span // asked.step)], strict=True):
         change, offsets, entered, ended, percentiles = edges[first]
@@ -149,11 +150,9 @@ def _series(asked: Question, key: tuple[str, ...], edges: dict[int, Sequence[Any
         for step in range(first, following if under_way else first + 1):
             time = under_way * min(asked.step, span - step * asked.step)
             if step > first:
-                yield StateStats(step, key, key[-1], group, 0, 0, time, ())
+                yield StateStats(step, *named, 0, 0, time, ())
             elif entered or ended or time != offsets:
-                yield StateStats(
-                    step, key, key[-1], group, entered, ended, time - offsets, percentiles if ended else ()
-                )
+                yield StateStats(step, *named, entered, ended, time - offsets, percentiles if ended else ())
 
 
 def state_stats(database: Database, asked: Question) -> list[StateStats]:

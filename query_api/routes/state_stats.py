@@ -97,7 +97,7 @@ def state_stats_routes(reader: Reader, filters: KindFilters) -> APIRouter:
         selection = replace(selection, states=states, narrowing=Narrowing(ids or ()))
         groups = choose("group_by", group_by or [], [*selection.lifecycle.names, *selection.kind.fields, "reason"])
         # Later pages keep the first one's clock, or the steps of `from=-1d` would move between pages.
-        now, *after = read_cursor(cursor, tuple[int, int, tuple[str, ...]]) if cursor else (time.time_ns(), -1, ())
+        now, *after = read_cursor(cursor, tuple[int, int, str]) if cursor else (time.time_ns(), -1, "")
         steps = read_steps(start, end, step, max(1, now), _DEFAULT_RANGE)
         freshness = reader.view.refolds.applied_to(reader.view.freshness(), selection.prefix)
         joined = is_joined_in_views(reader.view, selection), await joined_moves(reader, selection)
