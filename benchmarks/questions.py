@@ -81,18 +81,23 @@ async def questions(server: Server, load: Workload, day: int) -> list[Question]:
     def named_pod(number: int) -> Awaitable[httpx.Response]:
         return server.page("pods", q=pods[number % len(pods)]["name"], limit=_PAGE)
 
+    def recent_pod(number: int) -> Awaitable[httpx.Response]:
+        name, last_day = recent_pods[number % len(recent_pods)]["name"], format_time(START + span - day)
+        return server.page("pods", q=name, limit=_PAGE, **{"from": last_day})
+
     def availability(number: int, **names: str) -> Awaitable[httpx.Response]:
         return server.page("availability", to=format_time(START + span - number * SECOND), limit=_ALL, **names)
 
-    def time_in_state(number: int) -> Awaitable[httpx.Response]:
+    def time_in_state(kind: str, number: int) -> Awaitable[httpx.Response]:
         start = moment(number) - (moment(number) - START) % day
         within = {"from": format_time(start), "to": format_time(start + day)}
-        return server.page("stats/states", kind="core", step=f"{max(1, hour // SECOND)}s", **within)
+        return server.page("stats/states", kind=kind, step=f"{max(1, hour // SECOND)}s", **within)
 
     def timeline(entities: list[Any], number: int) -> Awaitable[httpx.Response]:
         return server.page("timeline", id=entities[number % len(entities)]["id"], limit=_ALL)
 
     pods = await server.items("pods", limit=_ENTITIES)
+    recent_pods = await server.items("pods", order="-since", limit=_ENTITIES)
     pipelines, runs = await server.items("pipelines", limit=_ENTITIES), []
     for plugin in await server.items("plugins", limit=_ENTITIES):
         runs += await server.items("plugin-runs", limit=1, **{key: plugin[key] for key in ("node", "goal", "plugin")})
@@ -103,7 +108,8 @@ async def questions(server: Server, load: Workload, day: int) -> list[Question]:
         Question("/findings with at=", lambda n: server.page("findings", at=at(n)), scales=True, may_be_empty=True),
         Question("recent failed runs", failed_runs, scales=True, may_be_empty=True),
         Question("recent /intervals", lambda n: server.page("intervals", **{"from": last_hour(n)}), scales=True),
-        Question("a day's /stats/states by the hour", time_in_state, scales=True, bar_ms=500),
+        Question("a day's hourly /stats/states, cores", partial(time_in_state, "core"), scales=True, bar_ms=500),
+        Question("a day's hourly /stats/states, runs", partial(time_in_state, "plugin_run"), scales=True, bar_ms=500),
         Question("the newest /transitions", lambda _: server.page("transitions"), scales=True, bar_ms=200),
         Question("the newest /events", lambda _: server.page("events"), scales=True, bar_ms=200),
         Question("state_at, open entities", lambda n: states("WHERE NOT closed", n), scales=True),
@@ -114,7 +120,8 @@ async def questions(server: Server, load: Workload, day: int) -> list[Question]:
         Question("all pipelines with at=", lambda n: server.page("pipelines", at=at(n), limit=_ALL), bar_ms=500),
         Question("the newest page of pods", lambda _: newest("pods"), scales=True, bar_ms=200),
         Question("the newest page of plugin runs", lambda _: newest("plugin-runs"), scales=True, bar_ms=200),
-        Question("a search for a pod's name", named_pod, bar_ms=200),
+        Question("a search for a pod's name", named_pod, scales=True, bar_ms=200),
+        Question("a search for a pod's name in the last day", recent_pod, scales=True, bar_ms=200),
         Question("a search for the newest failed pods", lambda _: newest("pods", q="failed"), scales=True, bar_ms=200),
         Question(
             "a month's availability, one", lambda n: availability(n, id=pipelines[n % len(pipelines)]["id"]), bar_ms=100
