@@ -148,5 +148,5 @@ def test_the_documented_metrics_are_the_real_ones_on_a_worker_and_on_the_api(kaf
         until(lambda: Scrape(api.http.get("/metrics")).values("lag_offsets") == [1], "the lag")
         during = Scrape(api.http.get("/metrics"))
         assert (during.values("history_up"), during.values("dead_letters")) == ([0], [])
-        assert during.values("pipeline_ready") == [1]
-        assert Scrape(worker.http.get("/metrics")).values("committed_records_total") == [3]
+        assert during.values("pipeline_ready", engine="e") == [1]
+        assert Scrape(worker.http.get("/metrics")).values("committed_records_total") == [5]

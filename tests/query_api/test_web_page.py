@@ -349,7 +349,7 @@ def test_an_alerts_link_shows_its_findings_and_marks_the_silenced(page, visit, s
     for node in ("Loud", "Quiet"):
         server.post(*(plugin_event(second, "failed", f"r{second}", node) for second in range(3)))
     server.post(plugin_event(0, "SilenceSet", ttl=2**31 - 1, attributes={"node": "Quiet"}, message="new camera"))
-    visit("findings?rule=crash_loop&node=Quiet&plugin=p")
+    visit("findings", rule="crash_loop", node="Quiet", plugin="p")
     expect(page.locator(".finding")).to_contain_text(["new camera"])
     expect(page.locator(".finding")).to_have_count(1)
     link(page, "See all").click()
