@@ -27,8 +27,10 @@ class Judge(ABC, Generic[S]):
     further_fields: Mapping[str, Any] = MappingProxyType({})  # the types of what `further` gives
 
     def __init__(self, default: Policy, policies: Sequence[Policy] = ()) -> None:
-        self.default, self.policies, self.terms = default, policies, default.terms
-        self._covering = lru_cache(maxsize=1 << 17)(lambda stream: first_covering(policies, stream_names(stream)))
+        self.default, self.terms = default, default.terms
+        self.policies = judging = [each for each in policies if not each.only_objective]
+        self._with_objectives = [each for each in policies if each.objective]
+        self._covering = lru_cache(maxsize=1 << 17)(lambda stream: first_covering(judging, stream_names(stream)))
 
     @property
     def digest(self) -> str:
@@ -49,8 +51,12 @@ class Judge(ABC, Generic[S]):
 
     def policy(self, stream: str, state: S) -> tuple[Policy, Origin]:
         """The first configured policy that covers the subject applies whole."""
-        configured = self.configured(stream)
+        configured = self._covering(stream) if self.policies else None
         return (configured, "config") if configured else (self.default, "default")
+
+    def objective(self, stream: str) -> float | None:
+        """That of the first configured policy that covers the subject and has one."""
+        return (first_covering(self._with_objectives, stream_names(stream)) or self.default).objective
 
     def further(self, state: S, readiness: Verdict) -> Mapping[str, Any]:
         """What else the subject shows beside its verdicts."""
@@ -73,9 +79,6 @@ class Judge(ABC, Generic[S]):
         if not self.has_subject(state):
             return before
         return verdict_spells(before, self.outlooks(stream, state, self.policy(stream, state)[0]), time)
-
-    def configured(self, stream: str) -> Policy | None:
-        return self._covering(stream) if self.policies else None
 
     def judged(self, stream: str, state: S, standing: Standing, retirements: Retirements) -> Entity | None:
         """The subject with its verdicts among its fields, or None if the stream has none."""

@@ -74,6 +74,7 @@ class Policy:
     ready_quorum: Quorum = field(default=Quorum("All"))
     expected: int = 0  # members
     objective: float | None = field(default=None, repr=False)  # in per cent. No verdict depends on it
+    only_objective: bool = field(default=False, repr=False)  # Then it leaves the verdicts to other policies
     patterns: tuple[tuple[str, str], ...] = ()  # shell-style, by naming field, for the subjects that it covers
 
     def rule(self, probe: Probe) -> tuple[tuple[str, ...], Quorum]:
@@ -99,7 +100,8 @@ class Policy:
                 target["expected" if name == self.terms.expected_setting else name] = parsers[name](value)
             except ValueError as error:
                 raise ValueError(f"`{name}`: {error}") from None
-        return replace(self, **changes, patterns=tuple(sorted(patterns.items())))
+        only_objective = changes.keys() == {"objective"}
+        return replace(self, **changes, only_objective=only_objective, patterns=tuple(sorted(patterns.items())))
 
 
 def first_covering(policies: Iterable[Policy], names: Sequence[str]) -> Policy | None:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from fractions import Fraction
+from functools import cache
 from itertools import islice
 from typing import Annotated, Any, NotRequired, TypedDict
 
@@ -90,14 +91,14 @@ def availability_routes(reader: Reader) -> APIRouter:
         for subjects in asked:
             if not (room := limit + 1 - len(items)) or not steps.total:
                 break
-            judge = reader.view.catalog.judges[subjects.selection.kind.name]
+            objective_of = cache(reader.view.catalog.judges[subjects.selection.kind.name].objective)
             wanted = -(-room // steps.total) + bool(cursor)  # The last page may have used up the first of them.
             found = await from_history(summed_page, reader.database, subjects, question, wanted)
             async for (stream, which, number), sums in without_blocking(
                 islice(_steps_after(found, steps, after), room)
             ):
                 first, last = map(format_time, steps.bounds(number))
-                shown = _show(sums, (judge.configured(stream) or judge.default).objective)
+                shown = _show(sums, objective_of(stream))
                 items.append({**filters.named(subjects, stream), "probe": which, "start": first, "end": last, **shown})
                 places.append((stream, which, number))
         return page(items[:limit], (clock, *places[limit - 1]) if len(items) > limit else None, freshness)

@@ -43,6 +43,19 @@ def test_an_outage_spans_reasons_and_is_cut_at_steps(asker):
     ]
 
 
+def test_an_objective_changes_no_verdict(database, monkeypatch):
+    lenient = DEFAULT_POLICY.overridden({"pipeline": "listed", "ready_quorum": "AtLeast(1)"})
+    catalog = catalog_with([DEFAULT_POLICY.overridden({"objective": 99}), lenient])
+    assert catalog.lifecycles["pipeline"].rules == catalog_with([lenient]).lifecycles["pipeline"].rules
+    monkeypatch.setattr(database, "catalog", catalog)
+    asker, own = Asker(database), '{"ready_quorum": "AtLeast(1)"}'
+    asker.send(core_event(0, "PolicyObserved", None, pipeline="own", policy=own))
+    for name in ("listed", "own", "plain"):
+        asker.send(phase(0, "Running", pipeline=name), phase(0, "Failed", 1, pipeline=name))
+    summed = asker.items("availability", 0, 10)
+    assert [(each["ratio"], each["objective"]) for each in summed] == [(1, 99), (1, 99), (0, 99)]
+
+
 def test_pages_and_filters_span_kinds_and_skip_what_is_gone(asker):
     gone = [phase(0, "Deleted", pipeline=f"gone{number}") for number in range(4)]
     odd = "a/b'%s{}"
