@@ -15,7 +15,7 @@ import msgspec
 
 from history.schema.migrate import FORMAT_VERSION, refuse_newer
 from schemas.errors import Unavailable, UserError
-from schemas.times import format_time
+from schemas.times import check_times, format_time
 
 ROW_FORMAT = "TabSeparated"
 _GZIP = 16 + zlib.MAX_WBITS
@@ -29,6 +29,9 @@ _Name = Annotated[str, msgspec.Meta(pattern=r"\A[a-z][a-z0-9_]{0,99}\Z")]
 class Header(msgspec.Struct):
     phaseline_backup: Annotated[int, msgspec.Meta(ge=1)]  # the format of the history that it came from
     created: str = ""
+
+    def __post_init__(self) -> None:
+        check_times(created=self.created)
 
 
 class Title(msgspec.Struct):

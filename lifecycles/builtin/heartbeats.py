@@ -21,7 +21,16 @@ CONTACT = "contact"  # the aspect of a source's spells
 KEPT_SPELLS = 4
 
 Contact = Literal["good", "unreachable", "silent", "observer_silent"]
-Outages = Sequence[tuple[int, int]]  # from when to when Phaseline itself took no events
+Outages = Sequence[tuple[int, int]]  # from when to when Phaseline itself took no events, in order
+
+
+def excused_until(heard: int, due: int, outages: Outages) -> int:
+    """Each outage that begins before the next heartbeat is due puts that off, until one `ttl` after its end."""
+    until = due
+    for start, end in outages:
+        if start < until and end > heard:
+            until = max(until, end + due - heard)
+    return until
 
 
 class Source(Struct, frozen=True, array_like=True, gc=False):
@@ -38,13 +47,11 @@ class Source(Struct, frozen=True, array_like=True, gc=False):
     in_touch_since: int = 0  # without a silence or a failure to reach the system
 
     def contact(self, now: int, outages: Outages = ()) -> Contact:
-        """A silence that an outage explains is no fault of the source, until one `ttl` after it."""
+        """A silence that an outage explains is no fault of the source."""
         due = self.last_heard + self.ttl * SECOND
         if now > due:
-            had_no_chance = any(
-                now <= end + self.ttl * SECOND and due > start and self.last_heard < end for start, end in outages
-            )
-            return "silent" if self.speaks_for_itself and not had_no_chance else "observer_silent"
+            is_blamed = self.speaks_for_itself and now > excused_until(self.last_heard, due, outages)
+            return "silent" if is_blamed else "observer_silent"
         return "good" if self.state == "reachable" else "unreachable"
 
 

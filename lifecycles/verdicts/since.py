@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from lifecycles.builtin.heartbeats import KEPT_SPELLS, Outages, Source, last_word, speaker
+from lifecycles.builtin.heartbeats import KEPT_SPELLS, Outages, Source, excused_until, last_word, speaker
 from lifecycles.builtin.retirement import Retirement
 from lifecycles.engine.head import END_OF_TIME
 from lifecycles.engine.spells import Spell
@@ -55,8 +55,7 @@ def _is_lost(by_subject: Sequence[Sequence[Heard]], time: int, outages: Outages)
 def _turns(heard: Heard, outages: Outages) -> list[int]:
     turns = [each.time for each in heard.retirements]
     for spell in (*heard.spell.earlier, heard.spell):
-        excuses = [end + spell.due - spell.heard for start, end in outages if start < spell.due and end > spell.heard]
-        turns += [spell.start, spell.due + 1, max(excuses, default=spell.due) + 1]
+        turns += [spell.start, spell.due + 1, excused_until(spell.heard, spell.due, outages) + 1]
     return turns
 
 

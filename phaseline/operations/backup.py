@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import time
 from pathlib import Path
 from typing import IO
 
@@ -9,13 +10,16 @@ import httpx
 
 from history.maintenance.backup import Holdings, back_up, holdings_of, restore
 from history.maintenance.backup_file import BackupFile
+from history.outages import record_outage
 from phaseline.client import PROBLEM, Client, with_client
 from phaseline.process.supervisor import Supervisor
+from phaseline.runtime.data_folder import last_served, set_last_served
 from phaseline.runtime.services import open_history, without_server
 from phaseline.settings.model import Settings
 from processors.maintenance.after_migration import fold_migrated
 from processors.maintenance.erasing import erase_now
 from schemas.errors import Unavailable, UserError
+from schemas.times import parse_time
 
 _ROUTE = "/private/backup"
 
@@ -39,7 +43,10 @@ async def _download(client: Client, out: IO[bytes]) -> None:
 
 def _copy(settings: Settings, out: IO[bytes]) -> None:
     async def directly(supervisor: Supervisor) -> None:  # A route in this process would gather its answer in memory.
-        out.writelines(back_up(await open_history(supervisor, settings)))
+        database = await open_history(supervisor, settings)
+        if not database.is_shared and (stopped := last_served(settings.data_folder)):
+            record_outage(database, stopped, time.time_ns())
+        out.writelines(back_up(database))
 
     if settings.url or not (settings.data_dir or settings.clickhouse):
         with_client(settings, lambda client: _download(client, out))
@@ -86,6 +93,8 @@ def restore_backup(settings: Settings, path: Path, replace: bool) -> tuple[str, 
     async def work(supervisor: Supervisor) -> tuple[Holdings, list[str]]:
         database = await open_history(supervisor, settings, to_restore=True)
         restore(database, backup, replace)
+        if created and not database.is_shared:  # Later heartbeats are gone, which is no fault of their sources.
+            set_last_served(settings.data_folder, parse_time(created))
         fold_migrated(database)
         erased = erase_now(database)
         return holdings_of(database), erased

@@ -72,6 +72,16 @@ def last_served(folder: Path) -> int | None:
     return stamp.stat().st_mtime_ns if stamp.exists() else None
 
 
+def set_last_served(folder: Path, time: int) -> None:
+    """The next server takes the time since then for an outage of its own."""
+    (folder / _STAMP).touch()
+    os.utime(folder / _STAMP, ns=(time, time))
+
+
+def forget_last_served(folder: Path) -> None:
+    (folder / _STAMP).unlink(missing_ok=True)
+
+
 async def keep_stamping(folder: Path) -> None:
     while True:
         with suppress(OSError):  # A full disk is reported by the write that matters.

@@ -23,7 +23,7 @@ from phaseline.kafka.topics import durable_producer, ensure_topics, ensure_trans
 from phaseline.operations.private_routes import private_routes
 from phaseline.operations.redrive import Redriver
 from phaseline.process.supervisor import Supervisor
-from phaseline.runtime.data_folder import keep_stamping, last_served
+from phaseline.runtime.data_folder import forget_last_served, keep_stamping, last_served
 from phaseline.runtime.services import find_brokers, lock_folder, open_history
 from phaseline.settings.connections import user_registry
 from phaseline.settings.model import LOCAL, Settings
@@ -152,6 +152,8 @@ async def start(
             await asyncio.to_thread(record_outage, database, stopped, time.time_ns())
         if role == "up":
             supervisor.spawn(keep_stamping(settings.data_folder))
+    elif role == "up" and not database.is_shared:  # Kafka takes heartbeats while we are down.
+        forget_last_served(settings.data_folder)
     view.outages = await asyncio.to_thread(stored_outages, database)
     if role == "worker":
         serve_metrics(app := bare_app(catalog), metrics)

@@ -20,6 +20,7 @@ from lifecycles.findings.config import read_findings
 from lifecycles.pipeline.policy import DEFAULT_POLICY
 from lifecycles.shipped import shipped_domains
 from lifecycles.verdicts.policy import PROBES
+from phaseline.runtime.data_folder import last_served, set_last_served
 from query_api.app import query_app
 from query_api.state import recalled
 from query_api.state.freshness import Freshness
@@ -33,6 +34,7 @@ from tests.processors.test_retention import keeping_after
 from tests.support.inputs.events import START, admitted, at, core_event
 from tests.support.inputs.verdicts import PIPELINES, POLICIES, SECONDS, drawn_events, drawn_outages
 from tests.support.running.in_process import Keeper, plant
+from tests.support.running.servers import command
 
 ROUNDS = 3 * int(os.environ.get("PHASELINE_FUZZ", "1"))
 STREAMS = {f"pipeline.{engine}.g.{name}": f"/api/v1/pipelines/{engine}/g/{name}" for engine, name in PIPELINES}
@@ -180,6 +182,16 @@ def test_every_gap_of_an_observer_is_unknown_time(database):
     assert readiness(database) == [(0, "failed", "QuorumNotMet"), (1, "ok", "QuorumMet"), *gaps]
 
 
+def test_restarts_in_a_row_are_not_an_engines_silence(database):
+    keeper = Keeper(database)
+    keeper.commit(*ready_then_failed()[:2], beat(2))
+    for first, last in ((4, 20), (22, 100), (110, 200)):  # Only before the last was there time for a heartbeat.
+        record_outage(database, START + first * SECOND, START + last * SECOND)
+    assert readiness(database)[2:] == [(7, "unknown", "QuorumMet"), (105, "failed", "EngineSilent")]
+    keeper.view.outages = stored_outages(database)
+    assert since(Reader(keeper.view, None)) == [105, 2]
+
+
 def test_a_retry_or_a_silence_does_not_restart_since(database):
     keeper = Keeper(database)
     keeper.commit(*ready_then_failed(), beat(0, ttl=30))
@@ -262,3 +274,17 @@ def test_each_of_our_own_outages_is_remembered(launch):
     excused = server.get("pipelines/e/g/p/readyz", at=format_time(heard + SECOND + 1)).json()
     assert (excused["passed"], excused["status"]) == (True, "unknown")
     assert ("unknown",) in server.sql("SELECT status FROM verdict_intervals WHERE probe = 'readyz'")
+
+
+@pytest.mark.system
+def test_the_time_since_a_backup_is_not_an_engines_silence(launch, tmp_path):
+    server = launch("up", "--data-dir", "data")
+    server.post(*ready_then_failed()[:2], beat(0, ttl=600) | {"time": format_time(time_ns() - HOUR)})
+    server.stop()
+    set_last_served(tmp_path / "data", time_ns() - HOUR)
+    for verb, folder in (("backup", "data"), ("restore", "copy")):
+        assert command(verb, tmp_path / "file", "--data-dir", tmp_path / folder).returncode == 0
+    assert time_ns() - HOUR < last_served(tmp_path / "copy") < (tmp_path / "file").stat().st_mtime_ns
+    server = launch("up", "--data-dir", "copy")
+    [summed] = server.items("availability")
+    assert summed["failed_ns"] == 0 < summed["unknown_ns"]

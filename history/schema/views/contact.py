@@ -15,7 +15,7 @@ CONTACTS = (
     *(Standing(contact, False) for contact in ("good", "good", "unreachable", "silent")),
     *(Standing(contact, True) for contact in ("good", "unreachable")),
 )
-_OUTAGES = "(SELECT groupArray((start, end)) FROM phaseline.private_outages)"
+_OUTAGES = "(SELECT arraySort(groupArray((start, end))) FROM phaseline.private_outages)"
 
 
 def _retired_spans(where: str, scope: Scope) -> str:
@@ -49,11 +49,12 @@ def _source_edges(where: str, scope: Scope) -> str:
     return f"""
         WITH
             due + 1 AS silent_from,
-            -- Phaseline's own outage excuses a silence until one ttl after it.
-            arrayMax(arrayPushBack(
-                arrayMap(outage -> if(due > outage.1 AND heard < outage.2, outage.2 + due - heard, due), {_OUTAGES}),
-                due
-            )) + 1 AS blamed_from,
+            -- As `excused_until`.
+            arrayFold(
+                (excused, outage) ->
+                    if(outage.1 < excused AND outage.2 > heard, greatest(excused, outage.2 + due - heard), excused),
+                {_OUTAGES}, due
+            ) + 1 AS blamed_from,
             arrayConcat([silent_from, blamed_from], {spans}.1, {spans}.2) AS turns,
             arrayPushBack(arrayFilter(turn -> turn > began AND turn < ended AND turn <= {scope.now}, turns), began)
                 AS edges,

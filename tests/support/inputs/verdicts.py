@@ -57,5 +57,5 @@ def drawn_events(seed):
 
 def drawn_outages(seed):
     """Phaseline's own."""
-    starts = sorted(Random(seed).sample(range(0, SECONDS, 5), 2 * (seed % 2)))
+    starts = sorted(Random(seed).sample(range(0, SECONDS, 5), 4 * (seed % 2)))
     return [(START + start * SECOND, START + (start + 3) * SECOND) for start in starts]
