@@ -1,10 +1,12 @@
 """Since when a probe has passed or failed, as far as the spells in memory can tell."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from lifecycles.builtin.heartbeats import KEPT_SPELLS, Outages, Source, excused_until, last_word, speaker
-from lifecycles.builtin.retirement import Retirement
+from lifecycles.builtin.retirement import Retirement, Retirements
 from lifecycles.engine.head import END_OF_TIME
 from lifecycles.engine.spells import Spell
 from schemas.times import SECOND
@@ -23,6 +25,10 @@ class Losses(NamedTuple):
     spans: tuple[tuple[int, int], ...] = ()  # in order, and apart
     sure_from: int = 0
 
+    @property
+    def lasts(self) -> bool:
+        return bool(self.spans) and self.spans[-1][1] == END_OF_TIME
+
 
 class Since(NamedTuple):
     time: int
@@ -30,6 +36,7 @@ class Since(NamedTuple):
 
 
 NO_LOSSES = Losses()
+_MOST_UNDONE = 8  # Each costs a count of the members.
 
 
 def _may_be_lost(spell: Spell, now: int) -> bool:
@@ -97,7 +104,7 @@ def losses_of(by_subject: Sequence[Sequence[Heard]], now: int, outages: Outages)
 def since_of(is_met: bool, changed: int, opened: int, losses: Losses) -> Since:
     """For a probe that fails while contact is lost. Its own events have said `is_met` since `changed`."""
     start, end = losses.spans[-1] if losses.spans else (0, 0)
-    if is_met and end != END_OF_TIME:
+    if is_met and not losses.lasts:
         return Since(max(changed, end), max(changed, end) >= losses.sure_from)
     if not is_met:
         start = next((start for start, end in losses.spans if start < changed <= end), changed)
@@ -105,3 +112,16 @@ def since_of(is_met: bool, changed: int, opened: int, losses: Losses) -> Since:
     is_whole = changed == opened or (changed < start if is_met else changed == start)
     since = max(start, opened)
     return Since(since, is_whole and (since > losses.sure_from or (since == opened and not is_met)))
+
+
+def turned_by(retirements: Retirements, passes: Callable[[Retirements], bool]) -> int:
+    """An estimate of when a retirement or a lift last turned a verdict, or 0. It undoes them, the latest first."""
+    passed = passes(retirements)
+    for time in sorted({each.time for each in retirements.values()}, reverse=True)[:_MOST_UNDONE]:
+        before = {
+            key: each if each.time < time else replace(each, lifted=not each.lifted)
+            for key, each in retirements.items()
+        }
+        if passes(before) != passed:
+            return time
+    return 0

@@ -3,6 +3,7 @@
 import json
 import time
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Annotated
 
 import typer
@@ -20,7 +21,15 @@ from schemas.records.emulator import HOST_SUBJECT
 from schemas.times import format_time, parse_time
 
 
-def _event(entity: Item, event_type: str, entity_id: str, after: str, reason: str) -> tuple[str, Item]:
+def _after(overruled: Iterable[str]) -> int:
+    """One time for all events, or a pipeline would be ready in the moment in which only its silent source is retired.
+
+    A producer's clock may be ahead of ours, and they must come after the words that they overrule.
+    """
+    return max([time.time_ns(), *map(parse_time, overruled)])
+
+
+def _event(entity: Item, event_type: str, entity_id: str, when: int, reason: str) -> tuple[str, Item]:
     """With its topic, which is that of an entity that it is about. A source goes on the topic of its heartbeats."""
     lifecycle = SHIPPED.lifecycle_of(entity["id"])
     names = dict(zip(lifecycle.names, stream_names(entity["id"]), strict=False))
@@ -31,8 +40,6 @@ def _event(entity: Item, event_type: str, entity_id: str, after: str, reason: st
             names = {"host": entity["subject"].removeprefix(HOST_SUBJECT)}
     if lifecycle.topic is None:
         raise UserError(f"a {entity['kind']} cannot be retired")
-    # A producer's clock may be ahead of ours, and the event must come after the word that it overrules.
-    when = max(time.time_ns(), parse_time(after))
     event = {"time": format_time(when), "type": event_type, "source": "phaseline retire", "message": reason}
     return lifecycle.topic, {**event, **names, "attributes": {"id": entity_id}}
 
@@ -72,8 +79,8 @@ async def _send(client: Client, events: list[tuple[str, Item]]) -> list[str]:
 
 async def _retire(client: Client, ids: list[str], engines: list[str], nodes: list[str], reason: str) -> list[str]:
     named = await _named(Fetcher(client), ids, engines, nodes)
-    last_words = {key: entity["detail"].get("last_heard") or entity["since"] for key, entity in named.items()}
-    return await _send(client, [_event(entity, RETIRED, key, last_words[key], reason) for key, entity in named.items()])
+    when = _after(entity["detail"].get("last_heard") or entity["since"] for entity in named.values())
+    return await _send(client, [_event(entity, RETIRED, key, when, reason) for key, entity in named.items()])
 
 
 def _stand_in(entity_id: str) -> Item:
@@ -97,8 +104,8 @@ async def _lift(client: Client, ids: list[str], engines: list[str], nodes: list[
         raise UserError(f"{missing[0]} is not retired, so nothing was changed")
     if not lifted:
         raise UserError(f"nothing of {', '.join([*engines, *nodes])} is retired")
-    events = [_event(entity, RETIREMENT_LIFTED, key, in_force[key], reason) for key, entity in lifted.items()]
-    return await _send(client, events)
+    when = _after(in_force[key] for key in lifted)
+    return await _send(client, [_event(entity, RETIREMENT_LIFTED, key, when, reason) for key, entity in lifted.items()])
 
 
 def retire(

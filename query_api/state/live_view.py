@@ -83,10 +83,10 @@ class LiveView:
             if not self._retired_under[stream]:
                 del self._retired_under[stream]
 
-    def retirements_near(self, stream: str) -> list[Retirement]:
+    def retirements_near(self, stream: str) -> dict[str, Retirement]:
         """Those of its entities, and of the ids above it."""
         near = {*lineage(stream), *self._retired_under.get(stream, ())} if self.retirements else ()
-        return [self.retirements[each] for each in near if each in self.retirements]
+        return {each: self.retirements[each] for each in near if each in self.retirements}
 
     def _forget_decoded(self, stream: str) -> None:
         if self._points.pop(stream, None):

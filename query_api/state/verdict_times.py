@@ -5,19 +5,21 @@ Memory nearly always knows. Where it cannot be sure, history is asked, and memor
 
 import asyncio
 from collections.abc import Collection, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 from history.read.past import points_at
 from history.read.streams import heads_of
 from history.read.verdicts import last_changes
-from lifecycles.builtin.retirement import lineage
+from lifecycles.builtin.heartbeats import SOURCE, Contact
+from lifecycles.builtin.retirement import Retirements, lineage
 from lifecycles.engine.fold import Point
 from lifecycles.engine.head import END_OF_TIME
 from lifecycles.engine.model import Lifecycle
 from lifecycles.verdicts.judge import Judge
 from lifecycles.verdicts.outlook import PASSED
 from lifecycles.verdicts.policy import PROBES, Probe
-from lifecycles.verdicts.since import NO_LOSSES, Heard, Losses, Since, losses_of, since_of
+from lifecycles.verdicts.since import NO_LOSSES, Heard, Losses, Since, losses_of, since_of, turned_by
 from query_api.event_loop import from_history
 from query_api.state.live_view import LiveView
 from query_api.state.reader import Reader
@@ -69,13 +71,16 @@ def _from_memory(view: LiveView, judge: Judge[Any], stream: str, point: Point, p
         memo["spells"] = judge.spells(stream, point.spells, state, point.time)
     opened, spell = memo["opened"], memo["spells"][PROBES.index(probe)]
     own = since_of(spell.state == PASSED, spell.since or opened, opened, losses)
-    if not (retirements := view.retirements_near(stream)):
+    if not (near := view.retirements_near(stream)):
         return own
-    latest = max(each.time for each in retirements)
-    if all(each.lifted for each in retirements) and latest < own.time:
+    if all(each.lifted and each.time < own.time for each in near.values()):
         return own
-    verdict = judge.verdict(stream, state, judge.policy(stream, state)[0], probe, "good", view.retirements)
-    return Since(own.time if verdict.passed == (spell.state == PASSED) else max(own.time, latest), False)
+    passes = partial(_passes, judge, stream, state, probe, "silent" if losses.lasts else "good")
+    return Since(max(own.time, turned_by(near, passes)), False)
+
+
+def _passes(judge: Judge[Any], stream: str, state: Any, probe: Probe, contact: Contact, retired: Retirements) -> bool:
+    return judge.verdict(stream, state, judge.policy(stream, state)[0], probe, contact, retired).passed
 
 
 async def _times(reader: Reader, states: Mapping[str, Any], probe: Probe) -> tuple[dict[str, Times], bool]:
@@ -88,17 +93,20 @@ async def _times(reader: Reader, states: Mapping[str, Any], probe: Probe) -> tup
     points = await _points(reader, states, sources)
     owners = {key: _owner(view, lifecycle, name, points, now) for key, name in names.items()}
 
-    times, unsure = {}, {}
+    # Until a refold is done, history has the verdicts of older policies or of fewer events, which must not be kept.
+    are_sources_folded = not view.refolds.why_stale(f"{SOURCE.name}.")
+    times, unsure, is_sure = {}, {}, True
     for stream, state in states.items():
         point = points.get(stream) or Point(0, 0, (), state)  # It may have been erased meanwhile.
         owner = owners[owner_of(stream)]
         losses = owner.losses if probe == "readyz" else NO_LOSSES
         since = _from_memory(view, judge, stream, point, probe, losses)
         times[stream] = Times(since.time, max(point.time, owner.last_heard))
-        if not since.is_sure:
+        is_sure &= since.is_sure
+        if not since.is_sure and are_sources_folded and not view.refolds.why_stale(stream, of_verdicts=True):
             unsure[stream] = (point.position, losses.spans, view.retirement_changes)
     if not unsure:
-        return times, True
+        return times, is_sure
 
     kind, retired = judge.terms.kind, list(view.retirements)
 

@@ -206,7 +206,7 @@ def test_since_is_estimated_while_history_is_down_and_asked_for_once(database, w
         raise Unavailable("down")
 
     keeper, other = Keeper(database), [core_event(0, "Admitted", 1), core_event(1, "Ready", 1)]
-    retired = {"time": at(25), "type": "Retired", "engine": "e", "attributes": {"id": f"{STREAM}.core.0"}}
+    retired = retirement(25, "Retired", f"{STREAM}.core.0")
     again = [core_event(30, "RuntimeError", 1), *(core_event(35, each, 1) for each in ("StartRequested", "Admitted"))]
     keeper.commit(*ready_then_failed(), *other, retired, *again, core_event(36, "Ready", 1))
     reader, answers = Reader(keeper.view, database), []
@@ -214,6 +214,40 @@ def test_since_is_estimated_while_history_is_down_and_asked_for_once(database, w
         monkeypatch.setattr(database, "rows", rows)
         answers.append(since(reader)[0])
     assert answers == [25, 36, 36]
+
+
+def retirement(second, event_type, entity_id=STREAM):
+    return {"time": at(second), "type": event_type, "engine": "e", "attributes": {"id": entity_id}}
+
+
+@pytest.mark.parametrize(
+    ("events", "second"),
+    [
+        ([retirement(10, "Retired")], 10),
+        ([retirement(10, "Retired"), retirement(20, "RetirementLifted")], 20),
+        ([retirement(10, "Retired", "pipeline.e"), retirement(20, "Retired")], 10),
+        ([beat(2), retirement(10, "Retired")], 7),
+        ([beat(2), retirement(10, "Retired"), retirement(20, "RetirementLifted")], 7),
+        ([core_event(5, "RuntimeError"), retirement(10, "Retired"), retirement(20, "RetirementLifted")], 5),
+    ],
+)
+def test_since_follows_a_retirement_or_a_lift_without_history(database, events, second):
+    keeper = Keeper(database)
+    keeper.commit(*ready_then_failed()[:2], *events)
+    assert since(Reader(keeper.view, database, recalled=NoHistory()))[0] == second
+    assert round((last_change(intervals(database)[STREAM, "readyz"], END_OF_TIME) - START) / SECOND) == second
+
+
+def test_since_does_not_keep_what_history_said_under_the_old_policies(database, with_policies):
+    Keeper(database).commit(*ready_then_failed()[:3], retirement(50, "Retired"))
+    with_policies([DEFAULT_POLICY.overridden({"ready_if": "Failed"})])
+    keeper = Keeper(database)
+    reader = Reader(keeper.view, database)
+    asyncio.run(keeper.view.refolds.count(database))
+    assert since(reader)[0] == 50
+    keeper.catch_up()
+    asyncio.run(keeper.view.refolds.count(database))
+    assert since(reader)[0] == 50
 
 
 def test_new_policies_outdate_only_the_history_of_verdicts_even_if_they_are_taken_back(database, with_policies):

@@ -235,6 +235,8 @@ def test_retire_takes_ids_an_engine_or_a_node(launch):
     assert "pipeline.e.g.p is not retired" in lift("pipeline.e.g.p").stderr
     assert lift("--engine", "old").stdout == "lifted pipeline.old.g.p\nlifted source.pipeline.old.\n"
     assert server.get("pipelines/old/g/p/readyz").json()["reason"] == "EngineSilent"
+    reasons = [each["reason"] for each in server.items("verdicts", engine="old", probe="readyz")]
+    assert reasons[-3:] == ["EngineSilent", "Retired", "EngineSilent"]
     assert "nothing of old is retired" in lift("--engine", "old").stderr
     server.post(retired(3, "pipeline.e"))
     assert lift("pipeline.e").stdout == "lifted pipeline.e\n"
