@@ -12,6 +12,7 @@ from lifecycles.verdicts.policy import Policy, Probe
 from lifecycles.verdicts.quorum import Quorum
 
 RETIRED = "Retired"  # a verdict's reason
+NO_ACTIVE = "NoActive"  # how the reason starts when every member is deleted
 LOST_CONTACT = {
     "unreachable": ("Unreachable", "cannot be reached"),
     "silent": ("Silent", "has stopped sending heartbeats"),
@@ -68,7 +69,7 @@ def on_tally(tally: Tally, policy: Policy, probe: Probe, contact: Contact = "goo
     reason = "QuorumMet" if passed else "QuorumNotMet"
     message = f"{matching} of {active} active {member}s are {' or '.join(states)}; {quorum} needs {required}"
     if not active and not passed:
-        reason, message = f"NoActive{titled(member)}s", f"every {member} is deleted"
+        reason, message = f"{NO_ACTIVE}{titled(member)}s", f"every {member} is deleted"
     elif probe == "readyz" and contact in LOST_CONTACT:
         # Liveness keeps its last verdict: losing sight of something is no reason to restart it.
         how, lost = LOST_CONTACT[contact]

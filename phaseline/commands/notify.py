@@ -10,14 +10,14 @@ from phaseline.commands.shared.options import Config, Url
 from phaseline.notify.message import trial
 from phaseline.notify.process import Orders
 from phaseline.notify.process import notify as run
-from phaseline.notify.receiver import receivers_of
+from phaseline.notify.receiver import Receiver
 from phaseline.settings.loading import load_settings
 from schemas.errors import Unavailable, UserError, WrongCall
 
 
 def _try_each(orders: Orders) -> None:
     failures = []
-    for receiver in receivers_of(orders.routes):
+    for receiver in [Receiver(number, [route]) for number, route in enumerate(orders.routes, 1)]:
         try:
             receiver.send(trial(receiver.markup, orders.public_url))
             print(f"{receiver.name}: sent", flush=True)

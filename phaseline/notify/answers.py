@@ -4,13 +4,17 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 from typing import Any
+
+from msgspec.structs import replace
 
 from lifecycles.builtin.heartbeats import SOURCE, subjects_for
 from lifecycles.builtin.retirement import Retirement, covering
 from lifecycles.builtin.silences import Silence, Silencer
 from lifecycles.catalog import Catalog
 from lifecycles.findings.names import as_text
+from lifecycles.verdicts.verdict import NO_ACTIVE, RETIRED
 from phaseline.notify.troubles import CANNOT_SEE, PROBES, Look, Sighting, Trouble
 from schemas.keys import lifecycle_name, stream_names
 from schemas.times import SECOND, parse_time
@@ -22,6 +26,11 @@ _MAX_TEXT = 1000  # of a cause, as it is stored
 
 def _time(item: Item, name: str) -> int:
     return parse_time(item[name]) if item.get(name) else 0
+
+
+def _is_outage(interval: Item) -> bool:
+    """What is deleted or retired is not ready either, but that is no trouble."""
+    return interval["status"] == "failed" and not interval["reason"].startswith((NO_ACTIVE, RETIRED))
 
 
 @dataclass(frozen=True)
@@ -46,7 +55,8 @@ class Answers:
 
         def is_silenced(trouble: Trouble) -> bool:
             rule = {} if trouble.rule in PROBES else {"rule": trouble.rule}
-            return bool(trouble.id and silencer.covering({**trouble.names, "id": trouble.id, **rule}))
+            facts = {**trouble.names, "kind": trouble.kind, "id": trouble.id, **rule}
+            return bool(trouble.id and silencer.covering(facts))
 
         return Look(
             self.time,
@@ -87,43 +97,63 @@ class Answers:
     def _is_refolding(self, entity_id: str) -> bool:
         return any(each["lifecycle"] == lifecycle_name(entity_id) for each in self.refolds)
 
-    def _is_watched(self, entity_id: str) -> bool:
-        return any(map(self._is_speaking, self._watchers(entity_id)))
+    def _is_watched(self, entity_id: str, stirred: int) -> bool:
+        """A source that came later says nothing for what was only imported."""
+        return any(self._is_speaking(each) and _time(each, "opened") <= stirred for each in self._watchers(entity_id))
+
+    @cached_property
+    def _held_back(self) -> dict[str, int]:
+        """By source, the latest failure that cannot be told for want of it. That makes even an old silence news."""
+        unknown = sorted((self._stirred(each), each["id"]) for each in self.verdicts if each["status"] == "unknown")
+        return {source["id"]: stirred for stirred, subject in unknown for source in self._watchers(subject)}
+
+    def _own_names(self, entity_id: str) -> list[str]:
+        stream = self.catalog.stream_of(entity_id) or entity_id
+        return [*stream_names(stream), *stream_names(entity_id.removeprefix(stream))[1:]]
 
     def _trouble(self, item: Item, rule: str, cause: str, since: int, raised: int = 0, part: str = "") -> Trouble:
         names = {name: as_text(item[name]) for name in sorted(self.catalog.naming.every_name & item.keys())}
         _, kind = self.catalog.kinds.get(item["kind"], (None, None))
         if kind:
             names |= {name: names[field] for name, field in kind.synonyms.items() if field in names}
-        own = [names.get(name) for name in kind.called_by] if kind and kind.called_by else stream_names(item["id"])
-        thing = f"{item['kind']} {'/'.join(filter(None, own))}"
+        called = [names.get(name) for name in kind.called_by] if kind else []
+        thing = f"{item['kind']} {'/'.join(filter(None, called or self._own_names(item['id'])))}"
         return Trouble(rule, item["id"], thing, cause[:_MAX_TEXT], since, raised or since, item["kind"], names, part)
 
     def _finding(self, item: Item) -> Sighting:
-        evidence, raised, cause = item["evidence"], _time(item, "raised"), item["message"]
+        evidence, raised = item["evidence"], _time(item, "raised")
+        trouble = self._trouble(item, item["rule"], item["message"], _time(item, "since"), raised, item["key"])
         if item["rule"] == _SILENT and self._blinds_us(item):
-            cause += ", so Phaseline cannot see what it reports on"
-        trouble = self._trouble(item, item["rule"], cause, _time(item, "since"), raised, item["key"])
+            topic = item["topic"] if item["kind"] == SOURCE.name else self.catalog.lifecycle_of(item["id"]).topic
+            trouble = replace(
+                trouble, cause=f"{trouble.cause}, so Phaseline cannot see what it reports on", hides=topic or ""
+            )
         cited = [each["id"] for each in evidence["entities"]]
+        if item["kind"] not in self.catalog.kinds:
+            trouble = replace(trouble, page=next((each for each in cited if each != item["id"]), ""))
         # A finding about sight itself is judged up to the present.
         is_in_sight = _time(evidence, "judged_at") >= self.time or not any(map(self._is_out_of_sight, cited))
-        stirred = max(raised, *(_time(each, "since") for each in evidence["entities"]))
+        stirred = max(
+            raised, self._held_back.get(item["id"], 0), *(_time(each, "since") for each in evidence["entities"])
+        )
         is_fresh = is_in_sight and not any(map(self._is_refolding, cited))
-        return Sighting(trouble, stirred, is_fresh, self._is_watched(item["id"]))
+        return Sighting(trouble, stirred, is_fresh, self._is_watched(item["id"], stirred))
 
     def _blinds_us(self, item: Item) -> bool:
         """Whether no other source stands in for this one."""
         return item["kind"] != SOURCE.name or self._are_out_of_touch(self._sources[item["topic"], item["subject"]])
 
+    def _stirred(self, verdict: Item) -> int:
+        if not (watchers := self._watchers(verdict["id"])):
+            return _time(verdict, "last_heard")
+        # The last word may be a heartbeat, which says only how late the failure can have begun.
+        latest = _time(verdict, "last_heard") + int(max(each["detail"]["ttl"] for each in watchers)) * SECOND
+        return min(latest, max(_time(each, "since") for each in (verdict, *verdict["failing"])))
+
     def _verdict(self, item: Item) -> Sighting:
-        since, stirred = _time(item, "since"), _time(item, "last_heard")
-        if watchers := self._watchers(item["id"]):
-            # The last word may be a heartbeat, which says only how late the failure can have begun.
-            latest = stirred + max(each["detail"]["ttl"] for each in watchers) * SECOND
-            stirred = min(latest, max([since, *(_time(member, "since") for member in item["failing"])]))
         cause = f"It {PROBES[item['probe']]}: {item['message']}{self._culprit(item['failing'])}"
-        trouble = self._trouble(item, item["probe"], cause, since)
-        return Sighting(trouble, stirred, item["status"] == "failed", self._is_watched(item["id"]))
+        trouble, stirred = self._trouble(item, item["probe"], cause, _time(item, "since")), self._stirred(item)
+        return Sighting(trouble, stirred, item["status"] == "failed", self._is_watched(item["id"], stirred))
 
     def _culprit(self, members: Sequence[Item]) -> str:
         """The first failing member that has an error, or else the first."""
@@ -138,13 +168,9 @@ class Answers:
     def _outages(self) -> list[Sighting]:
         """The unbroken runs of failed intervals that have ended. The longest come last."""
         runs: list[Item] = []
-        failed = (each for each in self.intervals if each["status"] == "failed")
-        for each in sorted(failed, key=lambda each: (each["id"], each["probe"], each["start"])):
-            if runs and (runs[-1]["id"], runs[-1]["probe"], runs[-1]["end"]) == (
-                each["id"],
-                each["probe"],
-                each["start"],
-            ):
+        starts, ends = itemgetter("id", "probe", "start"), itemgetter("id", "probe", "end")
+        for each in sorted(filter(_is_outage, self.intervals), key=starts):
+            if runs and ends(runs[-1]) == starts(each):
                 runs[-1]["end"] = each["end"]
             else:
                 runs.append(dict(each))
@@ -162,7 +188,9 @@ class Answers:
                 why = source["detail"]["message"] or "it is unreachable"
                 item = source | self.catalog.naming.owner(source["topic"], source["subject"])
                 cause, since = f"Phaseline cannot see {source['subject']}: {why}", _time(source, "since")
-                yield Sighting(self._trouble(item, CANNOT_SEE, cause, since), since, True, self._is_speaking(source))
+                trouble = replace(self._trouble(item, CANNOT_SEE, cause, since), hides=source["topic"])
+                # While it goes on saying so, it is no history.
+                yield Sighting(trouble, _time(source["detail"], "last_heard"))
         for name in (each["lifecycle"] for each in self.refolds if each["outdated"]):
             cause = f"Phaseline cannot see: the {name} rules have changed, and its streams are being folded again"
             yield Sighting(Trouble(CANNOT_SEE, "", "Phaseline", cause, self.time, self.time, part=name), self.time)

@@ -14,6 +14,7 @@ from schemas.times import format_time, parse_time
 _PAGE = 10_000
 _ANSWER_SECONDS = 60
 _HISTORY_IS_DOWN = "history is not answering"
+_NEW_RULES = "rules have changed"
 
 
 async def _page(client: Client, route: str, parameters: dict[str, Any]) -> Item:
@@ -45,12 +46,14 @@ async def _failing(client: Client, kind: str, probe: str) -> list[Item]:
 
 
 async def _failed_since(client: Client, start: int) -> list[Item]:
-    try:
-        return await _items(client, "verdicts", passed=False, **{"from": format_time(start)})
-    except Unavailable:
-        raise
-    except UserError:  # Retention has deleted that time, and waiting would not bring it back.
-        return []
+    return await _items(client, "verdicts", passed=False, **{"from": format_time(start)})
+
+
+async def _refolds(client: Client) -> list[Item]:
+    """Those that make the present stale. New policies outdate only the history of verdicts."""
+    page = await _page(client, "refolds", {})
+    is_of_rules = _NEW_RULES in (page["freshness"]["reason"] or "")
+    return [each for each in page["items"] if is_of_rules or not each["outdated"]]
 
 
 async def _answers(client: Client, catalog: Catalog, missed_from: int | None) -> Answers:
@@ -67,7 +70,7 @@ async def _answers(client: Client, catalog: Catalog, missed_from: int | None) ->
         sources=await _items(client, "sources"),
         silences=await _items(client, "silences"),
         retirements=await _items(client, "retirements", state="retired"),
-        refolds=(await _page(client, "refolds", {}))["items"],
+        refolds=await _refolds(client),
     )
 
 

@@ -60,7 +60,7 @@ def _sighted(entry: Entry | None, sighting: Sighting, look: Look, looked: int, a
     trouble = sighting.trouble
     if sighting.ended is not None:
         if entry and entry.stood:
-            return _missed(entry, look, after)
+            return _missed(replace(entry, gone=entry.gone or sighting.ended), look, after)
         is_owed = sighting.ended > max(looked, trouble.raised + after) and not look.is_silenced(trouble)
         return Entry(trouble, look.time, stood=True, gone=sighting.ended, over=True) if is_owed else None
     if entry is None and not _is_news(sighting, looked):

@@ -9,7 +9,9 @@ from dataclasses import dataclass
 from typing import Literal
 from urllib.parse import urlencode
 
+from lifecycles.builtin.retirement import lineage
 from phaseline.notify.ledger import Entry, News
+from phaseline.notify.troubles import PROBES
 from schemas.times import format_time
 
 _MAX_NAME, _MAX_CAUSE, _MAX_CAUSES = 200, 500, 5
@@ -65,7 +67,7 @@ def _cause(entry: Entry) -> str:
 
 @dataclass(frozen=True)
 class _Thing:
-    """One entity's entries that have the same news."""
+    """One entity's entries that have the same news. A failed verdict comes first, and takes in those of its parts."""
 
     news: str
     entries: Sequence[Entry]
@@ -87,14 +89,18 @@ class _Thing:
             causes = [f"Phaseline can see again. Its view was lost at {_time(first.trouble.since)}"]
         if more := len(self.entries[_MAX_CAUSES:]):
             causes.append(f"and {more} more")
-        page = f"#/entity?{urlencode({'id': first.trouble.id})}" if first.trouble.id else ""
+        page = f"#/entity?{urlencode({'id': first.trouble.page or first.trouble.id})}" if first.trouble.id else ""
         return [self.heading(markup), *map(markup.escape, causes), markup.link(f"{public_url}/{page}"), ""]
 
 
 def _things(news: News) -> list[_Thing]:
     grouped = defaultdict[tuple[str, str], list[Entry]](list)
-    for entry in news.entries:
-        grouped[_BEGAN if not entry.over else _ENDED if entry.told else _PASSED, entry.trouble.id].append(entry)
+    judged = set[tuple[str, str]]()
+    for entry in sorted(news.entries, key=lambda entry: entry.trouble.rule not in PROBES):
+        word, own = _BEGAN if not entry.over else _ENDED if entry.told else _PASSED, entry.trouble.id
+        if entry.trouble.rule in PROBES:
+            judged.add((word, own))
+        grouped[word, next((each for each in lineage(own) if (word, each) in judged), own)].append(entry)
     order = sorted(grouped, key=lambda key: ((_BEGAN, _PASSED, _ENDED).index(key[0]), key[1]))
     return [_Thing(key[0], grouped[key]) for key in order]
 

@@ -10,6 +10,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -19,7 +20,6 @@ from typing import Any
 import msgspec
 from pydantic import SecretStr
 
-from lifecycles.catalog import Catalog
 from lifecycles.shipped import SHIPPED
 from phaseline.client import Client
 from phaseline.notify.receiver import receivers_of
@@ -45,7 +45,7 @@ class Orders:
     log_format: LogFormat
 
 
-def notify(orders: Orders, catalog: Catalog = SHIPPED, is_child: bool = False) -> None:
+def notify(orders: Orders, is_child: bool = False) -> None:
     """Runs until Ctrl-C or SIGTERM."""
     receivers = receivers_of(orders.routes)
 
@@ -55,8 +55,8 @@ def notify(orders: Orders, catalog: Catalog = SHIPPED, is_child: bool = False) -
         client = Client.of_url(orders.url, orders.token, trust_env=not is_child)
         await supervisor.enter_async_context(client)
         if not is_child:
-            announce(f"Watching {client.place}, for {len(orders.routes)} routes. Ctrl-C stops it.", orders.log_format)
-        await keep_notifying(supervisor, client, catalog, receivers, store, orders.public_url)
+            announce(f"The notifier is watching {client.place}. Ctrl-C stops it.", orders.log_format)
+        await keep_notifying(supervisor, client, SHIPPED, receivers, store, orders.public_url)
 
     start_logging(orders.log_format)
     asyncio.run(Supervisor().run(main, catch_signals=True))
@@ -74,6 +74,7 @@ async def keep_child(orders: Orders) -> None:
             sys.executable, "-P", "-m", __name__, stdin=asyncio.subprocess.PIPE, env=variables, start_new_session=True
         )
         assert child.stdin
+        started = time.monotonic()
         try:
             child.stdin.write(line)
             await child.wait()
@@ -81,6 +82,8 @@ async def keep_child(orders: Orders) -> None:
             child.stdin.close()
             with suppress(TimeoutError):
                 await asyncio.wait_for(child.wait(), _STOP_SECONDS)
+        if time.monotonic() - started > longest_pause:
+            pause = _RESTART_SECONDS[0]
         _log.warning("the notifier ended with status %s; starting it again in %d s", child.returncode, pause)
         await asyncio.sleep(pause)
         pause = min(2 * pause, longest_pause)

@@ -5,7 +5,7 @@ import re
 import threading
 from collections.abc import Sequence
 
-from apprise import Apprise, AppriseAsset, NotifyFormat, NotifyType
+from apprise import Apprise, AppriseAsset, NotifyFormat, NotifyType, URLBase
 from pydantic import SecretStr
 
 from phaseline.notify import message
@@ -16,6 +16,7 @@ from schemas.errors import Unavailable, WrongCall
 _MARKUPS = {NotifyFormat.TEXT: message.TEXT, NotifyFormat.MARKDOWN: message.MARKDOWN, NotifyFormat.HTML: message.HTML}
 # Apprise takes these for services of plain text, and escapes nothing, but they read what they get as Markdown.
 _READ_MARKDOWN = {"Discord", "Fluxer", "Guilded", "Mattermost", "Ryver", "Stoat", "Zulip"}
+_ANSWER_SECONDS = 30  # After Apprise's own 4, a slow receiver would get each message again and again.
 _SPARE_BYTES = 32  # for the markup with which Apprise joins a title to a body
 
 
@@ -44,6 +45,8 @@ class Receiver:
             service = None
         if service is None:
             raise WrongCall(f"`notify`, entry {number}: Apprise cannot use that address; check its scheme and parts")
+        if service.socket_read_timeout == URLBase.socket_read_timeout:
+            service.socket_read_timeout = _ANSWER_SECONDS
         self._service = service
         self._format = service.resolve_format(NotifyFormat.TEXT)
         is_chat = self._format == NotifyFormat.TEXT and str(service.service_name) in _READ_MARKDOWN

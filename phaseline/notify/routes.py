@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import SecretStr
 
-from lifecycles.catalog import Catalog
+from lifecycles.catalog import Catalog, Domain
 from phaseline.notify.troubles import CANNOT_SEE, PROBES, Trouble
 from phaseline.settings.sources import read_secret
 from schemas.times import MINUTE, UNITS
@@ -21,9 +21,13 @@ class Route:
     to: SecretStr
     match: Mapping[str, Sequence[str]] = field(default_factory=dict)
     after: int = MINUTE
+    topics: Sequence[str] = ()  # on which `match` could fit something
 
     def takes(self, trouble: Trouble) -> bool:
-        """Every route hears of Phaseline's own blindness, since it would otherwise take the quiet for good news."""
+        """It hears of any blindness that could hide what it matches, or it would take the quiet for good news."""
+        shared = self.match.keys() & trouble.names.keys()
+        if trouble.hides in self.topics and all(trouble.names[name] in self.match[name] for name in shared):
+            return True
         facts = {**trouble.names, "rule": trouble.rule, "kind": trouble.kind}
         return not trouble.id or all(facts.get(name) in values for name, values in self.match.items())
 
@@ -44,10 +48,7 @@ def _match(catalog: Catalog, value: object) -> dict[str, list[str]]:
     table = {"rule": value} if isinstance(value, str | list) else value
     if not isinstance(table, Mapping):
         raise ValueError("`match`: write a rule, or a table such as {rule: crash_loop, namespace: shop}")
-    choices = {
-        "rule": [*PROBES, *catalog.rules, CANNOT_SEE],
-        "kind": [*catalog.kinds, *(kind for domain in catalog.domains for kind in domain.finding_kinds)],
-    }
+    choices = {"rule": [*PROBES, *catalog.rules, CANNOT_SEE], "kind": catalog.finding_kinds}
     known, match = [*choices, *sorted(catalog.naming.every_name)], {}
     for name, given in table.items():
         if name not in known:
@@ -61,6 +62,15 @@ def _match(catalog: Catalog, value: object) -> dict[str, list[str]]:
     return match
 
 
+def _could_fit(domain: Domain, match: Mapping[str, Sequence[str]]) -> bool:
+    alone = Catalog([domain])
+    choices = {"rule": {*alone.rules, *(PROBES if alone.judges else ()), CANNOT_SEE}, "kind": {*alone.finding_kinds}}
+    return all(
+        choices[name] & set(values) if name in choices else name in alone.naming.every_name
+        for name, values in match.items()
+    )
+
+
 def read_route(catalog: Catalog, value: Any) -> Route:
     """Raises ValueError."""
     if not isinstance(value, Mapping) or not set(value) <= set(_KEYS):
@@ -71,4 +81,5 @@ def read_route(catalog: Catalog, value: Any) -> Route:
     if not isinstance(address, str) or not re.fullmatch(r"[A-Za-z0-9]+://.*", address.strip()):
         raise ValueError("`to`: write one Apprise address, such as json://HOST/PATH")
     match = {} if value.get("match") is None else _match(catalog, value["match"])
-    return Route(SecretStr(address.strip()), match, _after(value["after"]) if "after" in value else MINUTE)
+    topics = [domain.schema.topic for domain in catalog.domains if _could_fit(domain, match)]
+    return Route(SecretStr(address.strip()), match, _after(value["after"]) if "after" in value else MINUTE, topics)

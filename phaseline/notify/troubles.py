@@ -21,6 +21,8 @@ class Trouble(Struct, frozen=True, omit_defaults=True):
     kind: str = ""
     names: dict[str, str] = {}
     part: str = ""  # tells apart one rule's troubles with one entity
+    page: str = ""  # the id to link to, if `id` is of no entity
+    hides: str = ""  # if it is a loss of sight, the topic on which data has gone stale
 
     @property
     def key(self) -> str:
@@ -32,7 +34,7 @@ class Sighting:
     trouble: Trouble
     stirred: int  # the latest change in it or in its evidence
     is_fresh: bool = True
-    is_watched: bool = False  # a source that still sends heartbeats speaks for it
+    is_watched: bool = False  # by a source that was there when it stirred, and still sends heartbeats
     ended: int | None = None  # of one that came and went while nobody looked
 
 

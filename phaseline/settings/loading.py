@@ -45,6 +45,8 @@ def _variables() -> dict[str, Any]:
 
 def _check_names(values: dict[str, Any], spell: _Spelling, where: str) -> None:
     for name in values:
+        if "://" in name:  # It may be a secret.
+            raise WrongCall(f"an address stands in place of a setting's name{where}; write it as a value")
         if name not in _NAMES:
             nearest = get_close_matches(name.lower(), _NAMES, 1)
             hint = f"did you mean {spell(nearest[0])}?" if nearest else "docs/operators/settings.md lists them"

@@ -140,6 +140,12 @@ def test_what_broke_during_a_long_downtime_is_told():
     assert heard == [(50 * DAY + 10, "+a +-b")]
 
 
+def test_an_end_that_was_missed_is_told_with_its_own_time():
+    ledger = Listener().until(100, failing("a", 0)).ledger
+    listener = Listener(ledger=ledger, now=900).until(910, failing("a", 0, ended=ns(200)))
+    assert listener.heard == [(900, "-a")] and listener.news.entries[0].gone == ns(200)
+
+
 def test_routes_choose_by_rule_and_names_and_the_shortest_wait_counts():
     troubles = failing("a1", 0), failing("a2", 0, "stuck"), failing("b1", 0), failing("c1", 0, "stuck")
     listener = Listener(route(200, team=["a", "b"]), route(20, team=["a"], rule=["stuck"])).until(300, *troubles)

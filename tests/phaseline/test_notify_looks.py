@@ -4,7 +4,6 @@ import asyncio
 
 import pytest
 
-from lifecycles.shipped import SHIPPED
 from phaseline.client import Client
 from phaseline.notify.asking import take_look
 from phaseline.notify.ledger import Ledger, advanced
@@ -12,7 +11,8 @@ from phaseline.notify.routes import read_route
 from query_api.state.freshness import Freshness
 from schemas.errors import Unavailable
 from schemas.times import SECOND
-from tests.support.inputs.events import START, at, core_event, plugin_event
+from tests.support.inputs.events import START, at, core_event, host_snapshot, plugin_event
+from tests.support.running.verdict_asker import Asker, catalog_with, said
 from tests.support.running.with_clock import Watcher
 
 DAY = 86_400
@@ -24,13 +24,13 @@ class Looker(Watcher):
 
         async def ask():
             async with Client.of_app(self.app) as client:
-                return await take_look(client, SHIPPED, missed_from and START + missed_from * SECOND)
+                return await take_look(client, self.view.catalog, missed_from and START + missed_from * SECOND)
 
         return asyncio.run(ask())
 
     def news(self, now, **route):
         """What a notifier that starts then would keep an eye on."""
-        ledger = advanced(Ledger(), self.look(now), [read_route(SHIPPED, {"to": "unused://", **route})])
+        ledger = advanced(Ledger(), self.look(now), [read_route(self.view.catalog, {"to": "unused://", **route})])
         return {(each.trouble.rule, each.trouble.thing) for each in ledger.entries.values() if not each.held}
 
 
@@ -114,6 +114,8 @@ def test_silences_cover_verdicts_and_findings_until_they_end(looker):
     looker.send(unready(0), unready(0, "other"), *loop(0), silence(engine="e"), silence(rule="crash_loop"))
     assert looker.news(50) == {("readyz", "pipeline other/g/p")}
     assert len(looker.news(150)) == 3
+    looker.send(silence(kind="pipeline"))
+    assert looker.news(50) == set()
 
 
 def test_a_retirement_is_known_as_such(looker):
@@ -129,3 +131,71 @@ def test_an_outage_that_was_missed_is_one_trouble_whatever_its_reasons(looker):
     looker.send(core_event(200, "StartRequested"), unready(200), core_event(300, "Ready"))
     [missed] = [each for each in looker.look(400, missed_from=50).sightings.values() if each.trouble.rule == "readyz"]
     assert (missed.trouble.since, missed.ended) == (START + 100 * SECOND, START + 300 * SECOND)
+
+
+def test_a_missed_deletion_or_retirement_is_no_outage(looker):
+    def retirement(seconds, event_type):
+        return {"time": at(seconds), "type": event_type, "engine": "r", "attributes": {"id": "pipeline.r.g.p"}}
+
+    looker.send(unready(0, "r"), core_event(1, "Ready", engine="r"), retirement(100, "Retired"))
+    looker.send(core_event(300, "UpdateAdmitted", engine="r"))
+    looker.send(unready(0), core_event(1, "Ready"), core_event(100, "RuntimeError"))
+    looker.send(core_event(200, "DeleteRequested"), core_event(200.5, "Deleted"))
+    reasons = {each["reason"] for each in looker.get("verdicts", 400, passed=False).json()["items"]}
+    assert reasons >= {"Retired", "NoActiveCores"}
+    missed = [each for each in looker.look(400, missed_from=50).sightings.values() if each.ended]
+    assert [(each.trouble.thing, (each.ended - START) // SECOND) for each in missed] == [("pipeline e/g/p", 200)]
+
+
+def test_a_source_vouches_only_for_what_began_in_its_time(looker):
+    looker.send(unready(0, "imported"), beat(0), unready(1), beat(3 * DAY), beat(3 * DAY, "imported"))
+    assert looker.news(3 * DAY + 5) == {("readyz", "pipeline e/g/p"), ("stuck", "core e/g/p/0")}
+
+
+def test_a_long_silence_is_news_when_it_holds_back_a_new_failure(looker):
+    looker.send(beat(0), unready(365 * DAY))
+    assert looker.news(365 * DAY + 5) == {("silent_source", "source pipeline/e/c")}
+
+
+@pytest.mark.parametrize(
+    ("match", "things"),
+    [
+        ({"group": "g"}, {"e", "other"}),
+        ({"engine": "e", "rule": "readyz"}, {"e"}),
+        ({"kind": "core"}, {"e", "other"}),
+        ({"rule": "crash_loop"}, {"*"}),
+        ({"plugin": "smoke"}, {"*"}),
+        ({"pool": "phones"}, {"h"}),
+        ({"cluster": "lab"}, set()),
+    ],
+)
+def test_a_narrow_route_hears_of_the_blindness_that_bears_on_it(looker, match, things):
+    fleet = {"time": at(0), "type": "Heartbeat", "node": "*", "source": "c", "ttl": 60}
+    looker.send(beat(0), beat(90, "other", reachable=False), fleet, host_snapshot(0, ttl=60))
+    assert {thing.split()[1].removesuffix("/c").split("/")[-1] for _, thing in looker.news(100, match=match)} == things
+
+
+def test_new_policies_hide_nothing_and_new_rules_do(looker):
+    looker.send(*loop(0))
+    looker.view.refolds.outdated = {"plugin": (1, 1)}
+    assert looker.news(10) == {("crash_loop", "plugin N1/g/p")}
+    looker.view.refolds._with_outdated_states = {"plugin"}
+    assert looker.news(10) == {("cannot_see", "Phaseline")}
+
+
+def test_what_is_no_entity_links_to_its_evidence(looker):
+    collector = {"time": at(0), "type": "Heartbeat", "node": "N1", "source": "c", "ttl": 60}
+    looker.send(collector, plugin_event(1, "queued", "a"), collector | {"time": at(DAY)})
+    assert troubles(looker.look(DAY))["silent_node", "node N1"].page == "plugin.N1.g.p"
+
+
+def test_any_kind_with_verdicts_is_told_and_routed(database, monkeypatch):
+    class OfAnyKind(Looker, Asker):
+        pass
+
+    monkeypatch.setattr(database, "catalog", catalog_with([]))
+    looker = OfAnyKind(database)
+    looker.send(said(0, "offline", region="north", store="s1", till="t"), said(0, "offline", gate="g1"))
+    assert looker.news(10) == {("readyz", "store north/s1"), ("readyz", "gate g1")}
+    assert looker.news(10, match={"region": "north"}) == {("readyz", "store north/s1")}
+    assert troubles(looker.look(10))["readyz", "store north/s1"].cause.endswith("One till is offline")

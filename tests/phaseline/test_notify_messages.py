@@ -2,6 +2,7 @@
 
 import json
 import re
+import threading
 
 import pytest
 from markdown_it import MarkdownIt
@@ -57,6 +58,26 @@ def test_a_message_names_the_thing_the_cause_the_time_and_the_page(hook):
     assert "(stuck, from 2024-05-01T10:00:00Z to 2024-05-01T10:01:00Z, retired)" in hook.bodies[1]["message"]
 
 
+def test_a_failed_verdict_and_the_findings_on_its_parts_are_one_thing(hook):
+    found = [("stuck", "store.a.till.1"), ("readyz", "store.a"), ("stuck", "store.ab.till.1")]
+    send(
+        hook.address(),
+        *(Entry(Trouble(rule, name, name, f"{name} broke", START, START), START) for rule, name in found),
+    )
+    assert hook.titles == ["Phaseline: 2 failing"]
+    starts = [line.split(" (")[0] for line in hook.bodies[0]["message"].splitlines()[:3]]
+    assert starts == ["Failing: store.a", "store.a broke", "store.a.till.1 broke"]
+
+
+def test_a_slow_receiver_is_waited_for_unless_its_address_says_otherwise(hook, monkeypatch):
+    monkeypatch.setattr("apprise.URLBase.socket_read_timeout", 0.01)
+    hook.may_answer.clear()
+    with pytest.raises(UserError, match="out of reach"):
+        send(hook.address(query="?rto=0.02"), entry("web"))
+    threading.Timer(0.3, hook.may_answer.set).start()
+    send(hook.address(), entry("web"))
+
+
 @pytest.mark.parametrize(
     ("scheme", "query", "field", "own_tags"),
     [("json", "?format=markdown", "message", {"p", "br", "a"}), ("mmost", "", "text", {"p"})],
@@ -67,6 +88,12 @@ def test_text_stays_text_in_markdown_and_mentions_nobody(hook, scheme, query, fi
     shown = MarkdownIt().render(body[field])
     assert tags(shown) == own_tags and shown.count("&lt;b&gt;x&lt;/b&gt; **y** `z` [a]") == 2
     assert not re.search(r"@\w|<!|\x1b", body[field])
+
+
+def test_text_is_no_template(hook):
+    cause = '{{app_title}} {0} %s $x \\n :smile: ", "type": "success'
+    send(hook.address(), entry("web", cause))
+    assert cause in hook.bodies[0]["message"] and hook.bodies[0]["type"] == "failure"
 
 
 def test_text_stays_text_in_mail():
@@ -97,11 +124,11 @@ def test_the_test_goes_to_every_route_and_names_the_one_that_fails(hook, tmp_pat
         broken.status = 404
         (tmp_path / "address").write_text(box.address() + "\n")
         routes = [{"to": broken.address(query="?optional=yes")}, {"to": hook.address(), "match": "stuck"}]
-        config = with_routes(tmp_path, [*routes, {"to_file": str(tmp_path / "address")}])
+        config = with_routes(tmp_path, [*routes, {"to_file": str(tmp_path / "address")}, routes[1]])
         done = client_command("notify", "--test", "--config", config)
-    assert (done.returncode, done.stdout) == (1, "route 2: sent\nroute 3: sent\n")
+    assert (done.returncode, done.stdout) == (1, "route 2: sent\nroute 3: sent\nroute 4: sent\n")
     assert done.stderr == "phaseline: route 1 (JSON) answered 404\n"
-    assert hook.titles == box.titles == ["Phaseline: a test"]
+    assert hook.titles == box.titles * 2 == ["Phaseline: a test"] * 2
     assert SECRET not in repr(load_settings(config))
 
 
@@ -129,8 +156,14 @@ def test_a_wrong_route_is_refused_without_its_address(hook, tmp_path, routes, ca
     assert hook.bodies == []
 
 
+def test_an_address_in_place_of_a_setting_is_not_quoted(hook, tmp_path):
+    (tmp_path / "config.yaml").write_text(f"notify:\n{hook.address()}:\n")
+    done = client_command("notify", "--config", tmp_path / "config.yaml")
+    assert done.returncode == 2 and "an address stands" in done.stderr and SECRET not in done.stderr
+
+
 def test_routes_in_a_variable_and_links_without_a_login(hook):
-    variables = {"PHASELINE_NOTIFY": json.dumps([{"to": hook.address()}] * 2)}
+    variables = {"PHASELINE_NOTIFY": json.dumps([{"to": hook.address()}])}
     assert client_command("notify", "--test", "--url", "http://me:pw@phaseline.example", **variables).returncode == 0
     assert client_command("notify", "--test", PHASELINE_PUBLIC_URL=f"{PAGE}/ops/", **variables).returncode == 0
     assert [each["message"].split()[-1] for each in hook.bodies] == ["http://phaseline.example/", f"{PAGE}/ops/"]
