@@ -59,10 +59,17 @@ def _time(time: int) -> str:
 
 def _cause(entry: Entry) -> str:
     trouble = entry.trouble
-    when = f"since {_time(trouble.since)}"
+    cause, when = inert(trouble.cause, _MAX_CAUSE), f"since {_time(trouble.since)}"
     if entry.over and entry.gone:
+        cause = f"Was: {cause}"
         when = f"from {_time(trouble.since)} to {_time(entry.gone)}{', retired' * entry.retired}"
-    return f"{inert(trouble.cause, _MAX_CAUSE)} ({trouble.rule}, {when})"
+    return f"{cause} ({trouble.rule}, {when})"
+
+
+def _page(entity_id: str) -> str:
+    """Mail and chat programs leave punctuation at the end out of a link, so that is encoded too."""
+    query = re.sub(r"[._~-]$", lambda last: f"%{ord(last[0]):X}", urlencode({"id": entity_id}))
+    return f"#/entity?{query}" if entity_id else ""
 
 
 @dataclass(frozen=True)
@@ -89,7 +96,7 @@ class _Thing:
             causes = [f"Phaseline can see again. Its view was lost at {_time(first.trouble.since)}"]
         if more := len(self.entries[_MAX_CAUSES:]):
             causes.append(f"and {more} more")
-        page = f"#/entity?{urlencode({'id': first.trouble.page or first.trouble.id})}" if first.trouble.id else ""
+        page = _page(first.trouble.page or first.trouble.id)
         return [self.heading(markup), *map(markup.escape, causes), markup.link(f"{public_url}/{page}"), ""]
 
 

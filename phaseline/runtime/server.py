@@ -74,6 +74,8 @@ def _greeting(settings: Settings, role: wiring.Role, url: str, sql_listener: soc
         lines.append(f"  Data       {settings.data_folder}")
     if sql_listener:
         lines.append(f"  SQL        {_url(settings, sql_listener)}, for ClickHouse clients, read-only")
+    if role == "up" and settings.notify:
+        lines.append(f"  Notifier   on, with {len(settings.notify)} route{'s' * (len(settings.notify) > 1)}")
     if settings.demo:
         lines += [
             "A simulated fleet is reporting. None of its data is real. Open:",

@@ -55,7 +55,14 @@ def test_a_message_names_the_thing_the_cause_the_time_and_the_page(hook):
         "it broke (stuck, since 2024-05-01T10:00:00Z)",
         f"{PAGE}/#/entity?id=pod.3.web",
     ]
-    assert "(stuck, from 2024-05-01T10:00:00Z to 2024-05-01T10:01:00Z, retired)" in hook.bodies[1]["message"]
+    assert (
+        "Was: it broke (stuck, from 2024-05-01T10:00:00Z to 2024-05-01T10:01:00Z, retired)" in hook.bodies[1]["message"]
+    )
+
+
+def test_a_link_does_not_end_in_punctuation(hook):
+    send(hook.address(), entry("web."))
+    assert hook.bodies[0]["message"].endswith("?id=pod.4.web%2E")
 
 
 def test_a_failed_verdict_and_the_findings_on_its_parts_are_one_thing(hook):

@@ -140,6 +140,7 @@ def test_up_keeps_a_notifier_for_as_long_as_it_lives(launch, stack, tmp_path):
     config = {"notify": [{"to": hook.address(), "after": 0}], "write_token": "w", "public_url": "https://ops.example"}
     (tmp_path / "config.yaml").write_text(json.dumps(config))
     server = launch("up", "--data-dir", "data", "--config", "config.yaml")
+    assert "Notifier   on, with 1 route\n" in server.output
     server.http.headers["authorization"] = "Bearer w"
     [first] = until(psutil.Process(server.process.pid).children, "the notifier")
     first.kill()
