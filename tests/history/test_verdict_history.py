@@ -13,6 +13,7 @@ from prometheus_client import CollectorRegistry
 
 from history.outages import record_outage, stored_outages
 from history.read.verdicts import select_verdicts
+from history.schema.views.verdicts import HORIZON
 from lifecycles.catalog import Catalog
 from lifecycles.engine.head import END_OF_TIME, Head
 from lifecycles.engine.selection import Selection
@@ -154,6 +155,20 @@ def test_at_any_instant_the_interval_is_the_probes_answer(database, with_policie
         (*key, *stay) for key in sorted(stays) for stay in stays[key] if stay[0] < end and stay[1] > start
     ]
     assert keeper.differences() == []
+
+
+@pytest.mark.parametrize("seed", range(1, ROUNDS))
+def test_retention_changes_no_later_verdict(database, seed):
+    keeper = Keeper(database)
+    keeper.commit(*drawn_events(seed))
+    before = intervals(database)
+    keeper.catch_up(keeping_after(Random(seed).randrange(10, 30)))
+    [(horizon,)] = database.rows(f"SELECT {HORIZON}")
+    assert horizon > START
+    assert intervals(database) == {
+        key: [(max(start, horizon), end, verdict) for start, end, verdict in stays if end > horizon]
+        for key, stays in before.items()
+    }
 
 
 def ready_then_failed():

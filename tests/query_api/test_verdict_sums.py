@@ -1,5 +1,6 @@
 """On seeded sets of events, `/verdicts`, the view, the probes and `/availability` agree with a plain recount."""
 
+import os
 from collections import Counter, defaultdict
 from itertools import groupby, pairwise
 from random import Random
@@ -17,6 +18,8 @@ from tests.lifecycles.stores import STATES
 from tests.support.inputs.events import START, at
 from tests.support.inputs.verdicts import POLICIES, drawn_events
 from tests.support.running.verdict_asker import NOW, SUMS, Asker, catalog_with, said
+
+ROUNDS = 4 * int(os.environ.get("PHASELINE_FUZZ", "1"))
 
 
 def of_stores_and_gates(random):
@@ -96,7 +99,7 @@ def drawn(database, monkeypatch, seed):
     return asker, judged_afresh(database.catalog, list(map(asker.read, events)))
 
 
-@pytest.mark.parametrize("seed", [1, *(pytest.param(seed, marks=pytest.mark.system) for seed in range(2, 5))])
+@pytest.mark.parametrize("seed", [1, *(pytest.param(seed, marks=pytest.mark.system) for seed in range(2, ROUNDS + 1))])
 def test_intervals_and_sums_match_a_recount(drawn, database):
     asker, pieces = drawn
     expected = [(*key, *interval) for key, own in pieces.items() for interval in intervals_of(own)]
