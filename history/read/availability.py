@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from history.database import Database
 from history.read.subjects import MAX_BATCH, Subjects, batches
-from history.read.verdicts import verdict_pieces
+from history.read.verdicts import Verdicts
 
 _MAX_GROUPS = 500_000  # subjects times steps, in one query
 # An outage goes on for as long as each failed part starts where the last one ended. It is all one SELECT, since
@@ -74,10 +74,9 @@ def summed_page(database: Database, subjects: Subjects, asked: Question, limit: 
     if (end := min(asked.end, asked.now)) <= asked.start:
         return found
     steps = -((asked.start - end) // asked.step)
+    verdicts = Verdicts(database, subjects.selection, asked.probes, asked.now, subjects.retired)
     for streams in batches(database, subjects, asked.first[0], limit, min(MAX_BATCH, _MAX_GROUPS // steps)):
-        pieces, parameters = verdict_pieces(
-            database.catalog, subjects.selection, asked.probes, asked.start, end, asked.now, streams, subjects.retired
-        )
+        pieces, parameters = verdicts.pieces(streams, asked.start, end)
         # The first stream may have a probe that comes before `asked.first`.
         most = (limit - len(found) + 1) * steps
         query = _SUMS.format(pieces=pieces, limit=most, **_cut_at_steps(asked, steps))

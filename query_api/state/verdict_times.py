@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 
 from history.read.past import points_at
 from history.read.streams import heads_of
-from history.read.verdicts import last_changes
+from history.read.verdicts import Verdicts
 from lifecycles.builtin.heartbeats import SOURCE, Contact
 from lifecycles.builtin.retirement import Retirements, lineage
 from lifecycles.engine.fold import Point
 from lifecycles.engine.head import END_OF_TIME
 from lifecycles.engine.model import Lifecycle
+from lifecycles.engine.selection import Selection
 from lifecycles.verdicts.judge import Judge
 from lifecycles.verdicts.outlook import PASSED
 from lifecycles.verdicts.policy import PROBES, Probe
@@ -104,15 +105,13 @@ async def _times(reader: Reader, states: Mapping[str, Any], probe: Probe) -> tup
         times[stream] = Times(since.time, max(point.time, owner.last_heard))
         is_sure &= since.is_sure
         if not since.is_sure and are_sources_folded and not view.refolds.why_stale(stream, of_verdicts=True):
-            unsure[stream] = (point.position, losses.spans, view.retirement_changes)
+            unsure[stream] = (point.position, point.time, losses.spans, view.retirement_changes)
     if not unsure:
         return times, is_sure
 
-    kind, retired = judge.terms.kind, list(view.retirements)
-
-    def ask(asked: Collection[str]) -> dict[str, int]:
-        return last_changes(reader.database, kind, asked, probe, reader.at, now, retired)
-
+    kind = judge.terms.kind
+    verdicts = Verdicts(reader.database, Selection(*view.catalog.kinds[kind]), [probe], now, list(view.retirements))
+    ask = partial(verdicts.last_changes, at=reader.at)
     changes = await (
         reader.recalled.get((kind, probe), unsure, ask) if reader.at is None else from_history(ask, unsure)
     )

@@ -6,7 +6,8 @@ from typing import Annotated, Any, TypedDict
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from msgspec import Meta
 
-from history.read.verdict_pages import Question, Stood, verdict_page
+from history.read.verdict_pages import Question, verdict_page
+from history.read.verdicts import Stood
 from lifecycles.engine.head import END_OF_TIME
 from lifecycles.verdicts.policy import PROBES, Probe
 from query_api.event_loop import from_history

@@ -12,7 +12,7 @@ import pytest
 from prometheus_client import CollectorRegistry
 
 from history.outages import record_outage, stored_outages
-from history.read.verdicts import select_verdicts
+from history.read.verdicts import Verdicts
 from history.schema.views.verdicts import HORIZON
 from lifecycles.catalog import Catalog
 from lifecycles.engine.head import END_OF_TIME, Head
@@ -148,12 +148,11 @@ def test_at_any_instant_the_interval_is_the_probes_answer(database, with_policie
         agrees_in_the_past(Reader(keeper.view, database), stays, random.sample(sorted(edges), min(4, len(edges))))
     )
 
-    start, end = sorted(random.sample(times, 2))
-    selection, retired = Selection(*database.catalog.kinds["pipeline"]), list(keeper.view.retirements)
-    read = select_verdicts(database, selection, PROBES, start, end, START + HOUR, list(STREAMS), retired)
-    assert [(each.stream, each.probe, each.start, each.end or END_OF_TIME, each[4:7]) for each in read] == [
-        (*key, *stay) for key in sorted(stays) for stay in stays[key] if stay[0] < end and stay[1] > start
-    ]
+    selection, time = Selection(*database.catalog.kinds["pipeline"]), random.choice(times)
+    read = Verdicts(database, selection, PROBES, START + HOUR, list(keeper.view.retirements)).covering(STREAMS, time)
+    assert {key: (each.start, each.end, each[4:]) for key, each in read.items()} == {
+        key: stay for key, own in stays.items() for stay in own if stay[0] <= time < stay[1]
+    }
     assert keeper.differences() == []
 
 
@@ -301,6 +300,16 @@ def test_erasing_a_source_or_a_pipeline_takes_it_out_of_the_history(database):
     assert readiness(database)[-1] == (20, "failed", "QuorumNotMet")
     erase(keeper, STREAM)
     assert not intervals(database)
+
+
+def test_an_interval_is_whole_however_far_it_goes_beyond_the_range(database):
+    day = 24 * 3600
+    Keeper(database).commit(*ready_then_failed()[:2], core_event(90 * day, "RuntimeError"))
+    verdicts = Verdicts(database, Selection(*database.catalog.kinds["pipeline"]), PROBES, time_ns(), [])
+    assert [each[1:4] for _, each in sorted(verdicts.covering([STREAM], START + 45 * day * SECOND).items())] == [
+        ("livez", START, END_OF_TIME),
+        ("readyz", START + SECOND, START + 90 * day * SECOND),
+    ]
 
 
 @pytest.mark.parametrize("role", ["spell", "last_spell"])
