@@ -47,7 +47,7 @@ def _after(value: object) -> int:
 def _match(catalog: Catalog, value: object) -> dict[str, list[str]]:
     table = {"rule": value} if isinstance(value, str | list) else value
     if not isinstance(table, Mapping):
-        raise ValueError("`match`: write a rule, or a table such as {rule: crash_loop, namespace: shop}")
+        raise ValueError("`match`: write a rule, or a table such as {rule: stuck, NAME: VALUE}")
     choices = {"rule": [*PROBES, *catalog.rules, CANNOT_SEE], "kind": catalog.finding_kinds}
     known, match = [*choices, *sorted(catalog.naming.every_name)], {}
     for name, given in table.items():
