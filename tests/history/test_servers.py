@@ -14,6 +14,9 @@ from history.maintenance import deletes
 from history.maintenance.backup import restore
 from history.maintenance.backup_file import BackupFile
 from history.maintenance.topic_bindings import Binding, binding_of, record_binding
+from history.outages import record_outage
+from history.read import availability, verdict_pages
+from history.read.subjects import Subjects
 from history.replicas import Topology, fitted
 from history.schema.lock import tables_locked
 from history.schema.migrate import _MIGRATIONS, migrate
@@ -21,12 +24,16 @@ from history.schema.views import views_script
 from history.user_sql.parser import Parser
 from history.user_sql.runner import Query, QueryRunner
 from history.user_sql.settings import Limits
+from lifecycles.engine.selection import Selection
 from lifecycles.shipped import SHIPPED
+from lifecycles.verdicts.policy import PROBES
 from processors.maintenance.after_migration import fold_migrated
 from schemas.errors import Unavailable, UserError
+from schemas.times import HOUR, SECOND
 from tests.processors.test_erasing import LEAK, SECRET, erase, holds, letter
 from tests.released import stored
-from tests.support.inputs.events import core_event, plugin_event
+from tests.support.inputs.events import START, core_event, plugin_event
+from tests.support.inputs.verdicts import drawn_events, drawn_outages
 from tests.support.running.in_process import Keeper, shown
 from tests.support.services.clickhouse_replicas import simulated_cluster
 from tests.support.services.infrastructure import running_front
@@ -55,6 +62,22 @@ def opened(url):
     return database
 
 
+def verdicts_of(database, keeper):
+    """The view, a page of intervals and sums by the step, of events that bear on verdicts in every way."""
+    keeper.commit(*drawn_events(1))
+    for outage in drawn_outages(1):
+        record_outage(database, *outage)
+    subjects = Subjects(Selection(*SHIPPED.kinds["pipeline"]), None, list(keeper.view.retirements))
+    start, end = START + 10 * SECOND, START + 30 * SECOND
+    intervals = verdict_pages.Question(PROBES, [True, False], start, end, START + HOUR, ("", "", 0))
+    sums = availability.Question(PROBES, start, end, 7 * SECOND, START + HOUR, ("", ""))
+    return {
+        **shown(database, "verdict_intervals"),
+        "page": verdict_pages.verdict_page(database, subjects, intervals, 500),
+        "sums": availability.summed_page(database, subjects, sums, 500),
+    }
+
+
 def a_working_life(database):
     """Restore format 1, fold, refold, erase and delete. Gives what the views show before and after the deletions."""
     restore(database, BackupFile(stored.HERE / "format-1.backup"), replace=True)
@@ -67,7 +90,7 @@ def a_working_life(database):
     erase(keeper)
     keeper.commit(LEAK, letters=[bad])
     assert not holds(database, SECRET)
-    whole = shown(database)
+    whole = shown(database) | verdicts_of(database, keeper)
     keeper.catch_up(retention=1)
     assert keeper.differences() == []
     return whole, shown(database)
@@ -77,6 +100,7 @@ def a_working_life(database):
 def embedded_life(reused_history):
     whole, cut = a_working_life(reused_history.emptied())
     assert len(whole["events"]) > 300 > len(cut["events"])
+    assert all(whole[each] for each in ("verdict_intervals", "page", "sums"))
     return whole, cut
 
 

@@ -18,7 +18,7 @@ _RECOUNT = """
                 left = 0 AND whole > 0, 3,
                 retired = 0, 0,
                 active = 0, 3,
-                1 + (matching >= multiIf(rule[2] = 'All', active, rule[2] = 'AtLeast', amount, active * amount / 100))
+                1 + (100 * matching >= if(rule[2] = 'AtLeast', 100 * amount, active * if(rule[2] = 'All', 100, amount)))
             ),
             [arraySum(by_state) + toInt64OrZero(rule[4])],
             [arraySum((n, digit) -> n * (digit = '1'), by_state, arrayResize(ngrams(rule[1], 1), length(by_state)))
