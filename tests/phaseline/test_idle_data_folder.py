@@ -19,5 +19,5 @@ def test_a_source_is_not_blamed_for_the_time_since_the_server_stopped(database, 
         os.utime(stamp, ns=(START + second * SECOND,) * 2)
         return [finding["rule"] for finding in cli("status", "--json", *flags).json["findings"]]
 
-    assert rules_if_stopped_at(30) == []
     assert rules_if_stopped_at(90) == ["silent_source"]
+    assert rules_if_stopped_at(30) == []
