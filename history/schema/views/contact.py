@@ -15,7 +15,7 @@ CONTACTS = (
     *(Standing(contact, False) for contact in ("good", "good", "unreachable", "silent")),
     *(Standing(contact, True) for contact in ("good", "unreachable")),
 )
-_OUTAGES = "(SELECT arraySort(groupArray((start, end))) FROM phaseline.private_outages)"
+_OUTAGES = "(SELECT arraySort(each -> each.2, groupArray((start, end))) FROM phaseline.private_outages FINAL)"
 
 
 def _retired_spans(where: str, scope: Scope) -> str:
@@ -49,11 +49,15 @@ def _source_edges(where: str, scope: Scope) -> str:
     return f"""
         WITH
             due + 1 AS silent_from,
-            -- As `excused_until`.
+            {_OUTAGES} AS outages,
+            arrayPushFront(outages.2, 0) AS restarts,
+            indexOf(restarts, roundDown(heard, restarts)) AS first_outage,
+            indexOf(restarts, roundDown(ended, restarts)) AS last_outage,
+            -- As `excused_until`. With all outages for each spell, memory would grow as their product.
             arrayFold(
                 (excused, outage) ->
                     if(outage.1 < excused AND outage.2 > heard, greatest(excused, outage.2 + due - heard), excused),
-                {_OUTAGES}, due
+                arraySlice(outages, first_outage, last_outage - first_outage + 1), due
             ) + 1 AS blamed_from,
             arrayConcat([silent_from, blamed_from], {spans}.1, {spans}.2) AS turns,
             arrayPushBack(arrayFilter(turn -> turn > began AND turn < ended AND turn <= {scope.now}, turns), began)
