@@ -82,8 +82,9 @@ def demo(tmp_path_factory):
         counts = {view: server.sql(counting(view.replace("state_at", "entities")))[0][0] for view in views}
         within = {"from": CYCLES[1] * CYCLE_SECONDS * 1000, "to": CYCLES[-1] * CYCLE_SECONDS * 1000}
         stats = server.items("stats/states", kind="core", **within)
+        availability, metrics = server.items("availability", **within), Scrape(server.http.get("/metrics")).shapes()
         return SimpleNamespace(
-            folder=server.folder, counts=counts, stats=stats, metrics=Scrape(server.http.get("/metrics")).shapes()
+            folder=server.folder, counts=counts, stats=stats, availability=availability, metrics=metrics
         )
     finally:
         server.stop()
@@ -140,15 +141,27 @@ def test_the_phases_fill_the_range_from_edge_to_edge(answers):
         assert [row["until"] for row in rows[:-1]] == [row["time"] for row in rows[1:]]
 
 
+def in_seconds(rows, key, sums):
+    """A panel's row has `time_s` where a route's has `time_ns`."""
+    return {
+        (row[key], name): row[f"{name}_s"] if f"{name}_s" in row else row[f"{name}_ns"] and row[f"{name}_ns"] / SECOND
+        for row in rows
+        for name in sums
+    }
+
+
 def test_time_in_state_is_what_the_route_gives(demo, answers):
-    shown = {row["state"]: row["time_s"] for row in answers[expanded(PANELS["Time in state"])] if row["kind"] == "core"}
-    asked = {row["state"]: row["time_ns"] / SECOND for row in demo.stats if row["time_ns"]}
-    assert len(asked) > 2 and {state: seconds for state, seconds in shown.items() if seconds} == pytest.approx(asked)
+    shown = [row for row in answers[expanded(PANELS["Time in state"])] if row["kind"] == "core" and row["time_s"]]
+    asked, sums = [row for row in demo.stats if row["time_ns"]], ("time", "p50", "p95")
+    assert len(asked) > 2
+    assert in_seconds(shown, "state", sums) == pytest.approx(in_seconds(asked, "state", sums))
+    assert {row["state"]: row["entered"] for row in shown} == {row["state"]: row["entered"] for row in asked}
 
 
-def test_availability_accounts_for_the_whole_range(answers):
-    rows = [row for row in answers[expanded(PANELS["Availability"])] if row["kind"] == "pipeline"]
-    assert [row["passed_s"] + row["failed_s"] + row["unknown_s"] for row in rows] == pytest.approx([240] * 8)
+def test_availability_is_what_the_route_gives(demo, answers):
+    rows, sums = answers[expanded(PANELS["Availability"])], ("passed", "failed", "unknown")
+    assert len(rows) >= 8
+    assert in_seconds(rows, "id", sums) == pytest.approx(in_seconds(demo.availability, "id", sums))
     assert rows[0]["percent"] < rows[-1]["percent"] <= 100
 
 
