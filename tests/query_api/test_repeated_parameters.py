@@ -136,7 +136,7 @@ def test_status_takes_the_filters_of_the_lists(server):
     def status(*options):
         return client_command("status", *options, "--url", server.url)
 
-    shown = json.loads(status("--node", "a", "--match", "node=ab", "--kind", "plugin_run", "--json").stdout)
+    shown = json.loads(status("--node", "a", "--match", "node=ab", "--kind", "Plugin_Run,core", "--json").stdout)
     assert shown["items"] == server.items("plugin-runs", node=["a", "ab"], order="-since")
     assert shown["total"] == len(shown["items"]) == 2
     lines = status("-q", "E / G / P", "--state", "failed,queued").stdout.splitlines()
@@ -148,6 +148,7 @@ def test_status_takes_the_filters_of_the_lists(server):
     assert status("--open", "--not-interrupted").returncode == status("--closed").returncode == 0
     for wrong in (["--state", "asleep"], ["--kind", "cat"], ["--engine", "e", "--label", "a=b"], ["p", "--open"]):
         assert status(*wrong).returncode == 2
+    assert "an option of its own" in status("--match", "from=yesterday").stderr
 
 
 def test_no_route_takes_two_values_where_it_declares_one(server):

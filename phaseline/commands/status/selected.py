@@ -15,6 +15,10 @@ _DEFAULT_LIMIT = 20
 _OF_EVERY_LIST = {"id", "state", "reason", "closed", INTERRUPTED, "q", "from", "to", "order", "limit"}
 
 
+def _names_in(values: Sequence[str]) -> list[str]:
+    return [name.strip().lower() for value in values for name in value.split(",")]
+
+
 def _lists_with(kinds: Sequence[str], names: set[str]) -> Iterator[Kind]:
     if unknown := [each for each in kinds if each not in SHIPPED.kinds]:
         raise WrongCall(f"--kind: {unknown[0][:40]!r} is not one of {', '.join(SHIPPED.kinds)}")
@@ -43,7 +47,7 @@ class Filters:
         own = self.parameters.keys() - _OF_EVERY_LIST
         if not (kinds := list(_lists_with(self.kinds, own))):
             raise WrongCall(f"no kind that was asked for has all of the filters {', '.join(sorted(own))}")
-        states = [name.strip().lower() for value in self.parameters.get("state", ()) for name in value.split(",")]
+        states = _names_in(self.parameters.get("state", ()))
         known = {kind.name: [state.lower() for state in kind.states] for kind in kinds}
         if unknown := [each for each in states if not any(each in own for own in known.values())]:
             choices = ", ".join(dict.fromkeys(state for kind in kinds for state in kind.states))
@@ -64,8 +68,10 @@ def read_filters(kinds: Sequence[str], options: Mapping[str, Any], pairs: Sequen
         name, equals, value = pair.partition("=")
         if not (name and equals):
             raise WrongCall(f"--match: {pair[:40]!r} is not FIELD=VALUE")
+        if name in _OF_EVERY_LIST:
+            raise WrongCall(f"--match takes a naming field, and {name!r} has an option of its own")
         parameters[name].append(value)
-    return Filters(kinds, dict(parameters))
+    return Filters(_names_in(kinds), dict(parameters))
 
 
 async def selected(fetcher: Fetcher, filters: Filters) -> dict[str, Item]:
