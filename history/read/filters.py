@@ -8,6 +8,8 @@ from history.read.alternatives import key_parts_of, values_of
 from history.rows import SEARCHED
 from lifecycles.engine.selection import Narrowing, Selection
 
+_MOST_PREFIXES = 32  # The engine takes longer to plan more of them than to read the streams that they would spare.
+
 
 @dataclass
 class Filter:
@@ -46,7 +48,7 @@ def of_streams(selection: Selection) -> Filter:
         where.add("stream IN {}", sorted(named))
     for place, parts in key_parts_of(selection).items():
         where.add(f"splitByChar('.', stream)[{place + 1}] IN {{}}", sorted(parts))
-        if len(parts) > 1 and place == selection.prefix.count("."):  # The table's key can narrow the read by these.
+        if 1 < len(parts) <= _MOST_PREFIXES and place == selection.prefix.count("."):  # The table's key serves these.
             prefixes = [selection.prefix + part for part in sorted(parts)]
             where.add(f"({' OR '.join(['startsWith(stream, {})'] * len(parts))})", *prefixes)
     return where

@@ -23,6 +23,7 @@ _TIMES = {None: "toInt64(0)", "since": "toUnixTimestamp64Nano(since)", "opened":
 _GROWTH = 4
 _MAX_CANDIDATES = 20_000
 _WINDOW_DAYS = (1, 2, 8, 64)
+_BY_STREAM = "{window}"  # which `in_stream_order` fills in
 
 
 @dataclass(frozen=True)
@@ -66,8 +67,11 @@ class StoredForms:
 
     def _windows(self, order: Order, after: Place | None) -> Iterator[str]:
         """Terms that cut the order into ever longer parts, so that the first pages read only their own days."""
+        if not order.by and self.selection.start is None:  # With a start, the table's key spares the older days.
+            yield _BY_STREAM
+            return
         if not order.by or (order.by == "opened" and not order.descending):
-            yield "true" if order.by else "{window}"  # which `in_stream_order` fills in
+            yield "true"
             return
         sign, way = (-1, "DESC") if order.descending else (1, "ASC")
         edges = [after] if after else self.database.rows(
@@ -98,7 +102,7 @@ class StoredForms:
             f"SELECT {place}, toInt32(toDate32(since)) FROM phaseline.private_history"
             f" WHERE {where.sql} AND {self._final} AND {window} ORDER BY rank {way}, stream {way}, id {way}"
         )
-        if order.by:
+        if window != _BY_STREAM:
             return self.database.rows(f"{query} LIMIT {limit}", where.parameters)
         rest = replace(self.selection, after=after[1:]) if after else self.selection
         return in_stream_order(self.database, rest, query, where.parameters, limit)

@@ -56,10 +56,12 @@ class StateStats(NamedTuple):
     percentiles: Sequence[int]  # the 50th, 95th and 99th, if any stay ended
 
 
-def _stays_of(joined: Sequence[JoinedMove]) -> str:
-    """As JSON, the stay that each join ends, and the one that it begins."""
+def _stays_of(joined: Sequence[JoinedMove], start: int) -> str:
+    """As JSON, the stay that each join ends, and the one that it begins, unless the life ended before `start`."""
     stays = []
     for stream, stored, entity in joined:
+        if entity.closed and entity.since < start:
+            continue
         for each, end in ((stored, entity.since), (entity, None)):
             fields = msgspec.json.encode(each.fields).decode()
             stays.append([stream, each.kind, each.id, each.state, each.reason, fields, each.closed, each.since, end])
@@ -94,7 +96,7 @@ def _stays(asked: Question) -> tuple[str, Filter]:
         f"{columns}, {lasts_until}, false FROM ({last})",
     ]
     if asked.is_joined_in_views or asked.joined:
-        stored.parameters["joined"] = _stays_of(asked.joined)
+        stored.parameters["joined"] = _stays_of(asked.joined, asked.start)
         parts.append(
             f"{columns}, ifNull(end, {lasts_until}), end IS NOT NULL"
             f" FROM ({_GIVEN_STAYS if asked.joined else JOINED_STAYS}) AS stay WHERE {stored.sql} AND start < {end}"

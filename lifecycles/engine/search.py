@@ -13,7 +13,7 @@ _SPACED_SLASH = re.compile(r"(?<=\S) / (?=\S)")
 
 def read_search(text: str) -> Search:
     """`a / b` is one word, which may also be spelt `a/b`."""
-    words = _SPACED_SLASH.sub("\n", " ".join(text.lower().split())).split(" ")
+    words = _SPACED_SLASH.sub("\n", " ".join(text.casefold().split())).split(" ")
     return [sorted({word.replace("\n", "/"), word.replace("\n", " / ")}) for word in words if word]
 
 
@@ -23,11 +23,11 @@ def is_found(searches: Iterable[Search], text: str) -> bool:
 
 
 def searched_text(lifecycle: Lifecycle[Any, Any], kind: Kind, entity: Form, detail: dict[str, Any]) -> str:
-    """Its names joined by slashes, its state, its reason and its errors, in lower case."""
+    """Its names joined by slashes, its state, its reason and its errors, with case folded."""
     fields = entity.fields
     names = [str(value) for name in (*lifecycle.names, *kind.fields) if type(value := fields.get(name)) in (str, int)]
     lines = ["/".join(names), entity.state, entity.reason or ""]
     if short := kind.shown_as or kind.called_by:
         lines.append("/".join([str(value) for name in short if (value := fields[name])]))
     lines += filter(None, kind.errors(fields, detail))
-    return "\n".join(lines).lower()
+    return "\n".join(lines).casefold()

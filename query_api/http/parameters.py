@@ -43,6 +43,11 @@ def given(request: Request, names: Collection[str]) -> dict[str, list[str]]:
     return {name: list(dict.fromkeys(asked.getlist(name))) for name in asked if name in names}
 
 
+def split(values: Iterable[str] | None) -> list[str]:
+    """The names in values that may hold several, joined by commas."""
+    return [name for value in values or () for part in value.split(",") if (name := part.strip())]
+
+
 def choose(parameter: str, values: Iterable[str], known: Collection[str]) -> list[str]:
     """Those of `known` that the values name, in any case."""
     asked = [name.strip().lower() for value in values for name in value.split(",")]
@@ -57,6 +62,15 @@ def read_time(name: str, text: str | None, now: int | None = None) -> int | None
         return None if text is None else max(0, min(END_OF_TIME, parse_query_time(text, now or time.time_ns())))
     except ValueError as error:
         raise HTTPException(400, f"`{name}`: {error}; it takes {TIME_HELP}") from None
+
+
+def read_range(start: str | None, end: str | None, now: int | None = None) -> tuple[int | None, int | None]:
+    """Read `from` and `to`, by one clock."""
+    now = now or time.time_ns()
+    first, last = read_time("from", start, now), read_time("to", end, now)
+    if first is not None and last is not None and first > last:
+        raise HTTPException(400, "`from` is later than `to`")
+    return first, last
 
 
 def write_cursor(resume_after: object) -> str:

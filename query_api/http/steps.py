@@ -5,7 +5,7 @@ from typing import Annotated, NamedTuple
 
 from fastapi import Depends, HTTPException, Query, Request
 
-from query_api.http.parameters import read_time
+from query_api.http.parameters import read_range
 from schemas.times import UNITS
 
 MAX_STEPS = 10_000
@@ -52,11 +52,11 @@ def _length(step: str) -> int:
 
 def read_steps(start: str | None, end: str | None, step: str | None, now: int, default_range: int) -> Steps:
     """Read `from`, `to` and `step`. `to` defaults to now, `from` to so long before `to`, and `step` to the range."""
-    first, last = read_time("from", start, now), read_time("to", end, now)
+    first, last = read_range(start, end, now)
     last = now if last is None else last
     first = max(0, last - default_range) if first is None else first
     if first > last:
-        raise HTTPException(400, "`from` is later than `to`" if end else "`from` is in the future")
+        raise HTTPException(400, "`from` is in the future")
     whole = max(1, last - first)
     steps = Steps(first, last, whole if step is None else min(whole, _length(step)))
     if steps.total > MAX_STEPS:

@@ -23,7 +23,7 @@ from query_api.http.parameters import (
     choose,
     given,
     read_cursor,
-    read_time,
+    read_range,
 )
 from query_api.http.responses import page, with_fields
 from query_api.state.joins import joined
@@ -113,7 +113,7 @@ def interval_routes(reader: Reader, filters: KindFilters) -> APIRouter:
         kinds = filters.selections(kind or [], given(request, filters.every_field))
         states = choose("state", state or [], [name for each in kinds for name in each.kind.states])
         after = read_cursor(cursor, tuple[str, str, int, int]) if cursor else ("", "", 0, 0)
-        since, until = read_time("from", start), read_time("to", end)
+        since, until = read_range(start, end)
         selections = [replace(each, states=states, start=since, end=until, after=after[:2]) for each in kinds]
         if ids:
             selections = _narrowed(selections, set(filter(None, map(reader.view.catalog.stream_of, ids))))

@@ -28,7 +28,8 @@ from query_api.http.parameters import (
     described,
     given,
     read_cursor,
-    read_time,
+    read_range,
+    split,
 )
 from query_api.http.responses import page, with_fields
 from query_api.routes.timeline import show_step
@@ -58,9 +59,9 @@ class LatestTransition(TypedDict):
 
 
 def _reach(start: str | None, end: str | None, cursor: str | None) -> Reach:
-    last = read_time("to", end)
+    first, last = read_range(start, end)
     before = Place(*read_cursor(cursor, tuple[int, str, int, int, int, int])) if cursor else None
-    return Reach(read_time("from", start) or 0, END_OF_TIME if last is None else last, before)
+    return Reach(first or 0, END_OF_TIME if last is None else last, before)
 
 
 def _freshness(reader: Reader, prefixes: Sequence[str]) -> Freshness:
@@ -144,10 +145,9 @@ def latest_routes(reader: Reader, filters: KindFilters) -> APIRouter:
         asked = choose("topic", topic or [], catalog.schemas) or catalog.schemas
         if not (topics := [each for each in asked if names.keys() <= names_by_topic[each]]):
             raise HTTPException(400, f"no topic that was asked for has all of the fields {', '.join(names)}")
-        types = [name for value in event_types or () if value for name in value.split(",")]
         prefixes = [f"{name}." for name, each in catalog.lifecycles.items() if each.topic in (*topics, None)]
         reach, freshness = _reach(start, end, cursor), _freshness(reader, prefixes)
-        found = await from_history(latest_events, reader.database, topics, names, types, reach, limit + 1)
+        found = await from_history(latest_events, reader.database, topics, names, split(event_types), reach, limit + 1)
         items = [show_step(step) for _, step in found[:limit]]
         return page(items, found[limit - 1][0] if len(found) > limit else None, freshness)
 

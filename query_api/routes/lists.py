@@ -19,6 +19,7 @@ from query_api.http.parameters import (
     check_parameters,
     described,
     read_cursor,
+    read_range,
     read_time,
 )
 from query_api.http.responses import page, show_with_retirement
@@ -54,7 +55,8 @@ def _add_list(router: APIRouter, present: Reader, filters: EntityFilters) -> Non
         cursor: str | None = None,
     ) -> Response:
         check_parameters(request, {*filters.described, "from", "to", "at", "order", "total", "limit", "cursor"})
-        selection = replace(filters.selection(request), start=read_time("from", start), end=read_time("to", end))
+        since, until = read_range(start, end)
+        selection = replace(filters.selection(request), start=since, end=until)
         after = _read_place(cursor, order) if cursor else None
         asked = Asked(selection, limit + 1, ORDERS[order] if order else BY_STREAM, after, total)
         reader = await present.as_at(read_time("at", at))

@@ -20,7 +20,8 @@ from query_api.http.parameters import (
     Limit,
     check_parameters,
     read_cursor,
-    read_time,
+    read_range,
+    split,
 )
 from query_api.http.responses import page, show_with_retirement
 from query_api.state.joins import joined
@@ -145,12 +146,10 @@ def timeline_routes(reader: Reader) -> APIRouter:
     ) -> Response:
         """The events about an entity, or several, and those linked to them, each with its effects."""
         check_parameters(request, {"id", "from", "to", "type", "order", "limit", "cursor"})
-        last = read_time("to", end)
-        span = Span(
-            (read_time("from", start) or 0, "", 0), (END_OF_TIME if last is None else last, "", 0), order == "desc"
-        )
+        first, last = read_range(start, end)
+        span = Span((first or 0, "", 0), (END_OF_TIME if last is None else last, "", 0), order == "desc")
         after = read_cursor(cursor, tuple[int, str, str]) if cursor else None
-        types = [name for value in event_types or () if value for name in value.split(",")]
+        types = split(event_types)
         freshness, stories = reader.view.freshness(), [await _story(reader, each) for each in dict.fromkeys(ids)]
         story = list({entity.id: (stream, entity) for each in stories for stream, entity in each}.values())
         streams = {entity.id: stream for stream, entity in story}

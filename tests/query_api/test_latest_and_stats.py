@@ -153,6 +153,7 @@ def test_events_are_filtered(watcher):
     assert found(engine="b") == ["Heartbeat", "RuntimeError", "Ready", "Admitted"]
     assert found(engine="b", generation=0, core=0) == ["RuntimeError", "Ready", "Admitted"]
     assert found(engine=["a/1", "c"], type=["Ready", "Heartbeat"]) == ["Ready", "Ready"]
+    assert found(engine="b", type="Heartbeat, Ready") == ["Heartbeat", "Ready"]
     assert found(topic="plugin") == found(run="r") == found(node="N1") == ["running"]
     assert found(**between(2, 12)) == ["Admitted", "RuntimeError", "Ready"]
     assert items(watcher, "events", engine="c") == items(watcher, "timeline", id="pipeline.c.g.p", order="desc")
@@ -201,6 +202,8 @@ def test_states_that_a_join_gives_are_counted(database):
     assert sums("plugin_run") == [("cancelled", 1, 0, 0, None), ("running", 1, 1, 6 * SECOND, 6 * SECOND)]
     assert sums("emulator") == [("ready", 1, 1, 7 * SECOND, 7 * SECOND), ("vanished", 1, 0, 0, None)]
     assert sums("emulator", state="ready", name="it's", group_by="name") == sums("emulator")[:1]
+    assert picked(items(watcher, "stats/states", kind="emulator", **between(9, 60)), "ended") == [(1,), (0,)]
+    assert not items(watcher, "stats/states", kind="emulator", **between(10, 60))
 
 
 def test_percentiles_are_the_nearest_rank_and_sums_do_not_overflow(database):

@@ -193,6 +193,29 @@ def test_a_search_finds_full_names_and_errors(database):
     ]
 
 
+@pytest.mark.parametrize(("name", "search"), [("ΟΔΟΣΑ", "ΟΔΟΣ"), ("Straße", "STRASSE"), ("STRASSE", "straße")])
+def test_a_search_finds_letters_whose_cases_do_not_pair_up(database, name, search):
+    watcher = Watcher(database)
+    watcher.send(plugin_event(0, "queued", "open", name), plugin_event(1, "failed", "stored", name))
+    assert found(watcher, "plugin-runs", "run", q=search) == ["open", "stored"]
+
+
+def test_a_filter_may_have_many_values(database):
+    watcher = Watcher(database)
+    watcher.send(*(plugin_event(0, "failed", "r", node) for node in ("n1", "n1x", "n499", "o")))
+    for route, more in (("plugin-runs", {"order": "since"}), ("transitions", {"kind": "plugin_run"}), ("events", {})):
+        assert sorted(found(watcher, route, "node", node=[f"n{n}" for n in range(500)], **more)) == ["n1", "n499"]
+
+
+@pytest.mark.parametrize("route", ["cores", "intervals", "timeline", "transitions", "events"])
+def test_a_range_that_ends_before_it_starts_is_refused(database, route):
+    watcher, named = Watcher(database), {"id": "pipeline.e.g.p"} if route == "timeline" else {}
+    watcher.send(core_event(0, "Admitted"))
+    response = watcher.get(route, **named, **{"from": "-1m", "to": "-1h"})
+    assert (response.status_code, response.json()["detail"]) == (400, "`from` is later than `to`")
+    answer(watcher, route, **named, **{"from": "-1m", "to": "-1m"})
+
+
 def test_a_cursor_holds_its_place_while_events_arrive(database):
     watcher = Watcher(database)
     watcher.send(*(plugin_event(second, "queued", f"r{second}", f"x{second}") for second in range(4)))
