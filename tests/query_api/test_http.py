@@ -42,7 +42,7 @@ def document(server):
 def check(document, schema, value):
     """Stricter than the document, which must let later releases add fields: here each field must be in it."""
     schemas = {
-        name: {"additionalProperties": name == "TimelineEvent", **shape}
+        name: {"additionalProperties": name in ("TimelineEvent", "LatestEvent"), **shape}
         for name, shape in document["components"]["schemas"].items()
     }
     Draft202012Validator({**schema, "components": {"schemas": schemas}}).validate(value)
@@ -65,6 +65,9 @@ def test_real_answers_of_every_route_fit_the_document(server, document):
         ("pods/{cluster}/{namespace}/{name}", "pods/a/a/a"),
         ("timeline", "timeline?id=pipeline.e.g.p"),
         ("intervals", "intervals"),
+        ("transitions", "transitions"),
+        ("events", "events"),
+        ("stats/states", f"stats/states?kind=core&group_by=engine,reason&from={at(0)}"),
         ("verdicts", "verdicts"),
         ("availability", "availability"),
         ("refolds", "refolds"),
