@@ -14,6 +14,7 @@ R = TypeVar("R")
 
 ILLEGAL = "illegal_transition"
 OF_SPELLS = "+"  # in a head's rules, it starts the part that only spells depend on
+MIXED = "mixed"  # a head's rules, once several have made its rows
 INTERRUPTED = "interrupted"  # the flag of an entity that was cut short from outside, which is no failure of its own
 
 
@@ -219,7 +220,10 @@ class Lifecycle(Generic[S, R]):
 
     def rules_after_folding(self, rules: str) -> str:
         """What a head records once these rules have added rows to those of others. Old settings may come back."""
-        return rules if rules == self.rules or OF_SPELLS not in rules else rules.partition(OF_SPELLS)[0]
+        if rules == self.rules:
+            return rules
+        of_states = rules.partition(OF_SPELLS)[0]
+        return of_states + OF_SPELLS + MIXED if of_states == self.rules.partition(OF_SPELLS)[0] else MIXED
 
     @cached_property
     def _kinds(self) -> Mapping[str, Kind]:
