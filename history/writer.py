@@ -42,14 +42,37 @@ def _gates(database: Database) -> dict[str, str]:
     return {row[0]: row[1] for row in rows}
 
 
-def close_gates(database: Database, owned: Collection[int] = (0,), partitions: int = 1, sparing: str = "") -> None:
-    """Shut out whoever may be writing the streams of these partitions, which by default are all."""
-    gates = _gates(database)
+class Holder(msgspec.Struct, frozen=True, array_like=True):
+    """What a gate's comment says of its writer."""
+
+    owned: list[int]
+    partitions: int
+    revision: int = 0  # of the declarations by which it folds
+    configured: list[str] = []  # the digests of the declarations in its own config
+
+
+def _holders(database: Database) -> dict[str, Holder]:
+    return {name: msgspec.json.decode(comment, type=Holder) for name, comment in _gates(database).items()}
+
+
+def holders(database: Database) -> list[Holder]:
+    """The writers that nobody has shut out. One that has died stays among them until its streams are taken over."""
+    return list(_holders(database).values())
+
+
+def close_gates(
+    database: Database, owned: Collection[int] = (0,), partitions: int = 1, sparing: str = "", revision: int = 0
+) -> None:
+    """Shut out whoever may be writing the streams of these partitions, which by default are all.
+
+    So too whoever folds any stream by declarations from before `revision`.
+    """
+    gates = _holders(database)
     if sparing and sparing not in gates:  # A list that lacks the newest gate may lack others.
         raise Unavailable(f"another writer has taken over in {database.place}, or its replica is behind")
-    for name, comment in gates.items():
-        theirs, out_of = msgspec.json.decode(comment, type=tuple[set[int], int])
-        if name != sparing and (out_of != partitions or not theirs.isdisjoint(owned)):
+    for name, other in gates.items():
+        overlaps = other.partitions != partitions or not set(other.owned).isdisjoint(owned)
+        if name != sparing and (overlaps or other.revision < revision):
             database.command(f"DROP VIEW IF EXISTS phaseline.{name} SYNC")
 
 
@@ -77,16 +100,24 @@ def _without_quorum(database: Database) -> set[str]:
 class Writer:
     """The one writer of some partitions' streams. What it reads of them once it exists, only it can change."""
 
-    def __init__(self, database: Database, owned: Collection[int], partitions: int) -> None:
+    def __init__(
+        self,
+        database: Database,
+        owned: Collection[int],
+        partitions: int,
+        revision: int = 0,
+        configured: Collection[str] = (),
+    ) -> None:
         self._database, self._gate = database, f"{GATES}_{uuid4().hex}"
+        holder = msgspec.json.encode(Holder(sorted(owned), partitions, revision, sorted(configured))).decode()
         database.command(f"CREATE TABLE IF NOT EXISTS phaseline.{GATES} AS phaseline.private_history ENGINE = Null")
         self._check_columns()
         # Its own comes first, so of two that start together at least one is shut out.
         database.command(
             f"CREATE MATERIALIZED VIEW phaseline.{self._gate} TO phaseline.private_history"
-            f" AS (SELECT {', '.join(COLUMNS)} FROM phaseline.{GATES}) COMMENT '[{sorted(owned)}, {partitions}]'"
+            f" AS (SELECT {', '.join(COLUMNS)} FROM phaseline.{GATES}) COMMENT '{holder}'"
         )
-        close_gates(database, owned, partitions, sparing=self._gate)
+        close_gates(database, owned, partitions, sparing=self._gate, revision=revision)
         _await_quorum(database)
 
     def write(self, rows: Rows) -> None:
