@@ -8,6 +8,7 @@ from aiokafka.partitioner import murmur2
 
 from schemas.versions import NEWEST, TRANSITIONS
 
+DECLARED = "declared"  # the topic of all declared lifecycles
 # In the changelog, a key with this mark holds how far a source topic's same-numbered partition is folded.
 CHECKPOINT_MARK = "#"
 # In the changelog, this value stands for a head that is too large for Kafka. Readers take that head from history.
@@ -37,6 +38,7 @@ class Topics:
 
     prefix: str
     partitions: int
+    has_declared: bool = True  # A deployment that declares no lifecycle can do without that topic.
 
     def source(self, topic: str) -> str:
         return f"{self.prefix}.{topic}"
@@ -44,7 +46,11 @@ class Topics:
     @cached_property
     def sources(self) -> dict[str, str]:
         """Kafka's name to the short name, such as `phaseline.plugin` to `plugin`."""
-        return {self.source(topic): topic for topic in NEWEST}
+        return {self.source(topic): topic for topic in NEWEST if self.has_declared or topic != DECLARED}
+
+    @property
+    def declared(self) -> str:
+        return self.source(DECLARED)
 
     @property
     def changelog(self) -> str:

@@ -12,7 +12,7 @@ from history.database import Database
 from history.maintenance.backup import NOTICE_SECONDS
 from history.maintenance.topic_bindings import Binding, binding_of, record_binding
 from phaseline.kafka.brokers import Brokers
-from phaseline.kafka.topics import connected_admin, create_missing_topics, durable_producer
+from phaseline.kafka.topics import connected_admin, create_missing_topics, durable_producer, topics_found
 from processors.kafka.changelog import send_all
 from schemas.errors import Unavailable, UserError
 from schemas.topics import CHECKPOINT_MARK, REPARTITION, REWIND, Topics, changelog_key
@@ -97,7 +97,7 @@ async def _grown(brokers: Brokers, wanted: Topics, partitions: int | None) -> To
         async with asyncio.timeout(_KAFKA_SECONDS):
             while set((await create_missing_topics(brokers, wanted)).values()) != {target}:  # noqa: ASYNC110
                 await asyncio.sleep(0.1)
-    return Topics(wanted.prefix, target)
+    return topics_found(wanted, counts, target)
 
 
 async def _clear_changelog(brokers: Brokers, topics: Topics) -> None:
@@ -128,7 +128,8 @@ async def rebind(
     brokers: Brokers, wanted: Topics, database: Database, rewind: bool, partitions: int | None = None
 ) -> Topics:
     """History is told last, so after a crash the servers go on refusing until this has been run again."""
-    existing = Topics(wanted.prefix, min((await create_missing_topics(brokers, wanted)).values()))
+    counts = await create_missing_topics(brokers, wanted)
+    existing = topics_found(wanted, counts, min(counts.values()))
     await _refuse_running_workers(brokers, existing)
     before = await asyncio.to_thread(binding_of, database, wanted.prefix)
     if not rewind:  # This must not pass off a restored history as up to date.

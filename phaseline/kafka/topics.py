@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Collection, Coroutine, Mapping
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from aiokafka import AIOKafkaProducer
@@ -22,6 +22,7 @@ _TIMEOUT_MS = 10_000
 _SETTLE_SECONDS = 30
 _DELIVERY_MS = 30_000
 _STOP_SECONDS = 10
+_WATCH_SECONDS = 5
 
 
 @asynccontextmanager
@@ -37,17 +38,26 @@ async def connected_admin(brokers: Brokers) -> AsyncIterator[AIOKafkaAdminClient
 
 
 async def _counts_once_ready(
-    admin: AIOKafkaAdminClient, wanted: Topics, configs: Mapping[str, Config], created: set[str]
+    admin: AIOKafkaAdminClient, wanted: Topics, configs: dict[str, Config], created: set[str], optional: Collection[str]
 ) -> dict[str, int]:
-    """Creates what is missing, and adds it to `created`. Raises Unavailable until every partition has a leader."""
+    """Creates what is missing, and adds it to `created`. Raises Unavailable until every partition has a leader.
+
+    An `optional` topic that Kafka refuses is taken out of `configs`.
+    """
     # Asking for a topic by name would make some brokers create it with their own defaults.
     found = {each["topic"]: each["partitions"] for each in await admin.describe_topics() if each["topic"] in configs}
     counts = {name: len(partitions) for name, partitions in found.items() if partitions}
     if missing := sorted(configs.keys() - counts):
         for name in missing:
-            if name not in created:
+            if name in created:
+                continue
+            try:
                 await create_topic(admin, name, next(iter(counts.values()), wanted.partitions), configs[name])
                 created.add(name)
+            except UserError as refusal:
+                if name not in optional or isinstance(refusal, Unavailable):
+                    raise
+                del configs[name]
         raise Unavailable(f"Kafka does not list {missing[0]}, although it has been created")
     if lacking := [(name, each["partition"]) for name in found for each in found[name] if each["leader"] < 0]:
         raise Unavailable(f"in Kafka, {leaderless(lacking)}; start the brokers that are down")
@@ -56,14 +66,16 @@ async def _counts_once_ready(
     return counts
 
 
-async def _create_missing(brokers: Brokers, wanted: Topics, configs: Mapping[str, Config]) -> dict[str, int]:
+async def _create_missing(
+    brokers: Brokers, wanted: Topics, configs: dict[str, Config], optional: Collection[str] = ()
+) -> dict[str, int]:
     """Topics that exist decide the partition count. Returns that of each."""
     clock, created = asyncio.get_running_loop().time, set[str]()
     async with connected_admin(brokers) as admin:
         deadline = clock() + _SETTLE_SECONDS
         while True:
             try:
-                return await _counts_once_ready(admin, wanted, configs, created)
+                return await _counts_once_ready(admin, wanted, configs, created, optional)
             except (Unavailable, KafkaError, TimeoutError) as error:
                 # For some seconds after its death, a broker is still listed, and so it may be the one that is asked.
                 if clock() > deadline or (isinstance(error, KafkaError) and not error.retriable):
@@ -71,9 +83,26 @@ async def _create_missing(brokers: Brokers, wanted: Topics, configs: Mapping[str
             await asyncio.sleep(0.1)
 
 
-async def create_missing_topics(brokers: Brokers, wanted: Topics) -> dict[str, int]:
+async def create_missing_topics(brokers: Brokers, wanted: Topics, needs_declared: bool = False) -> dict[str, int]:
+    """Where topics are made by hand, an upgrade must not wait for one that nothing uses yet."""
     configs = {**dict.fromkeys(wanted.sources, EVENTS), wanted.changelog: CHANGELOG}
-    return await _create_missing(brokers, wanted, configs)
+    return await _create_missing(brokers, wanted, configs, () if needs_declared else [wanted.declared])
+
+
+def topics_found(wanted: Topics, counts: Mapping[str, int], partitions: int) -> Topics:
+    return Topics(wanted.prefix, partitions, has_declared=wanted.declared in counts)
+
+
+async def watch_for_declared(brokers: Brokers, topics: Topics) -> None:
+    """End a server that runs without that topic, once it is there. All workers must read the same topics."""
+    _log.warning("running without %s, which Kafka refuses to create; declared lifecycles need it", topics.declared)
+    while True:
+        await asyncio.sleep(_WATCH_SECONDS)
+        with suppress(Unavailable, TimeoutError):
+            async with connected_admin(brokers) as admin:
+                found = await admin.describe_topics()
+            if any(each["topic"] == topics.declared for each in found):
+                raise UserError(f"the topic {topics.declared} has been created; start this again, so that it reads it")
 
 
 async def ensure_transitions_topic(brokers: Brokers, wanted: Topics) -> Topics:
@@ -82,12 +111,12 @@ async def ensure_transitions_topic(brokers: Brokers, wanted: Topics) -> Topics:
     return Topics(wanted.prefix, counts[wanted.transitions])
 
 
-async def ensure_topics(brokers: Brokers, wanted: Topics) -> Topics:
-    counts = await create_missing_topics(brokers, wanted)
+async def ensure_topics(brokers: Brokers, wanted: Topics, needs_declared: bool = False) -> Topics:
+    counts = await create_missing_topics(brokers, wanted, needs_declared)
     if len(set(counts.values())) > 1:
         found = ", ".join(f"{name} has {count}" for name, count in sorted(counts.items()))
         raise UserError(f"the topics must have equal partition counts, but {found}; {REPARTITION}")
-    return Topics(wanted.prefix, counts[wanted.changelog])
+    return topics_found(wanted, counts, counts[wanted.changelog])
 
 
 def _log_failure(stopping: "asyncio.Task[None]") -> None:
