@@ -10,6 +10,7 @@ from typing import IO, Literal, NamedTuple, Self
 from ingest.files.bundles import Bundles, is_hidden
 from ingest.files.lines import READ_ERRORS, Source
 from schemas.errors import BadRecord
+from schemas.masking import mask
 
 _CUT = "the archive is cut or corrupt"
 _FAULTS = (tarfile.TarError, ValueError, OverflowError, RecursionError)  # The last three come from odd headers.
@@ -39,6 +40,11 @@ class _Header(tarfile.TarInfo):
         if self.type in _EXTENSIONS and self.size > _MAX_EXTENSION:
             raise tarfile.ReadError
         return super()._proc_member(archive)  # type: ignore[misc, no-any-return]
+
+
+def shown(name: str) -> str:
+    """A member's name, as a message may quote it."""
+    return mask(ascii(name[-300:])[1:-1])
 
 
 def is_tar(start: bytes) -> bool:

@@ -1,4 +1,4 @@
-"""Waggle's tables as pandas writes them, and as spreadsheets save them again."""
+"""Rows of CSV, and Waggle's tables as pandas writes them and as spreadsheets save them again."""
 
 import csv
 import re
@@ -10,9 +10,9 @@ from ingest.json_values import NOT_UTF8
 from ingest.sources.waggle.table_rows import is_header
 from schemas.errors import BadRecord
 
-_DELIMITERS = ",;\t|"
-_MAX_TITLE_LINES = 50
-_MAX_COLUMNS = 16_384  # as in Excel
+DELIMITERS = ",;\t|"
+MAX_TITLE_LINES = 50
+MAX_COLUMNS = 16_384  # as in Excel
 _MAX_ROW_LINES = 1_100  # A row's `error_log` has at most 1,024 bytes.
 
 csv.field_size_limit(MAX_RECORD)
@@ -24,7 +24,7 @@ def _column(cell: str) -> str:
 
 def _delimiter(line: str) -> str | None:
     """Find the delimiter that makes a header of this line."""
-    for delimiter in _DELIMITERS:
+    for delimiter in DELIMITERS:
         with suppress(csv.Error):
             cells = next(csv.reader([line[: 1 << 16]], delimiter=delimiter, skipinitialspace=True))
             if is_header({_column(cell) for cell in cells}):
@@ -33,7 +33,7 @@ def _delimiter(line: str) -> str | None:
 
 
 def is_csv(head: str) -> bool:
-    return any(map(_delimiter, head.split("\n")[:_MAX_TITLE_LINES]))
+    return any(map(_delimiter, head.split("\n")[:MAX_TITLE_LINES]))
 
 
 def _row_lines(lines: Lines, taken: list[str]) -> Iterator[str]:
@@ -50,7 +50,7 @@ def _row_lines(lines: Lines, taken: list[str]) -> Iterator[str]:
             line = ""
 
 
-def _row(lines: Lines, delimiter: str, padded: bool) -> list[str] | BadRecord:
+def next_row(lines: Lines, delimiter: str, padded: bool) -> list[str] | BadRecord:
     taken: list[str] = []
     try:
         return next(csv.reader(_row_lines(lines, taken), delimiter=delimiter, skipinitialspace=padded, strict=True))
@@ -61,12 +61,14 @@ def _row(lines: Lines, delimiter: str, padded: bool) -> list[str] | BadRecord:
         return BadRecord("not valid CSV: a quote is unpaired")
 
 
-def _record(columns: list[str], cells: list[str], ended: bool) -> dict[str, str] | BadRecord:
+def row_fault(columns: list[str], cells: list[str], ended: bool) -> BadRecord | None:
     # Spreadsheets add and drop empty cells at the end of a row, but they do end the row.
     if any(map(str.strip, cells[len(columns) :])) or (len(cells) < len(columns) and not ended):
         return BadRecord(f"the row has {len(cells)} cells and the header {len(columns)}; is it cut, or a quote lost?")
-    if any(BAD_BYTE in cell for cell in cells):
-        return BadRecord(NOT_UTF8)
+    return BadRecord(NOT_UTF8) if BAD_BYTE in "".join(cells) else None
+
+
+def _record(columns: list[str], cells: list[str]) -> dict[str, str] | BadRecord:
     record = dict.fromkeys(columns, "")
     for column, cell in zip(columns, cells, strict=False):
         if column and cell:
@@ -76,7 +78,7 @@ def _record(columns: list[str], cells: list[str], ended: bool) -> dict[str, str]
     return record
 
 
-def _is_remark(cells: list[str]) -> bool:
+def is_remark(cells: list[str]) -> bool:
     # A row may start with a spreadsheet's #N/A.
     return cells[0].startswith(("# ", FENCE)) or (cells[0].startswith("#") and not any(cells[1:]))
 
@@ -87,14 +89,14 @@ def read_csv(lines: Lines) -> Iterator[Found]:
             return
     columns, padded = list[str](), f"{delimiter} " in lines.peek()
     while lines.peek():
-        number, cells = lines.number + 1, _row(lines, delimiter, padded)
+        number, cells = lines.number + 1, next_row(lines, delimiter, padded)
         if isinstance(cells, BadRecord):
             yield f"line {number}", cells
-        elif len(cells) > _MAX_COLUMNS:
-            yield f"line {number}", BadRecord(f"the row has over {_MAX_COLUMNS:,} cells")
+        elif len(cells) > MAX_COLUMNS:
+            yield f"line {number}", BadRecord(f"the row has over {MAX_COLUMNS:,} cells")
             if not columns:
                 return
         elif not columns or is_header({cell.strip().lower() for cell in cells}):  # Joined files have a header each.
             columns = [_column(cell) for cell in cells]
-        elif any(map(str.strip, cells)) and not _is_remark(cells):
-            yield f"line {number}", _record(columns, cells, lines.last.endswith("\n"))
+        elif any(map(str.strip, cells)) and not is_remark(cells):
+            yield f"line {number}", row_fault(columns, cells, lines.last.endswith("\n")) or _record(columns, cells)

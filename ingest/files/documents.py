@@ -236,3 +236,13 @@ class Documents:
                 yield from self._object()
             elif token[1] is not None:
                 yield f"line {self.record_line}", token[1]
+
+
+class WholeDocuments(Documents):
+    """For records of any shape: an object is one record, whatever its keys, and so is each item of an array."""
+
+    def _array(self) -> Iterator[Found]:
+        return self._items("[")
+
+    def _object(self) -> Iterator[Found]:
+        yield f"line {self.record_line}", self._checked(self._value(("start_map", None)))

@@ -108,7 +108,7 @@ def _find_next_record(lines: Lines, documents: Documents) -> str:
     return documents.list_opening if in_list and (indent or lines.peek().rstrip() != "{") else ""
 
 
-def read_json(lines: Lines) -> Iterator[Found]:
+def read_json(lines: Lines, cutter: type[Documents] = Documents) -> Iterator[Found]:
     reopening, item = "", 0
     while piece := lines.take():
         piece = piece.removeprefix(_DATA)
@@ -118,7 +118,7 @@ def read_json(lines: Lines) -> Iterator[Found]:
         if not reopening and (record := _one_line_record(text)) is not None:
             yield f"line {lines.number}", record
             continue
-        documents = Documents(lines)
+        documents = cutter(lines)
         documents.record_line, documents.item = lines.number, item
         try:
             if not text.startswith(("{", "[", "/*")):

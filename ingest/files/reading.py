@@ -1,7 +1,5 @@
 """From a file's bytes to its events: decompress, tell the syntax, cut out the records, translate each."""
 
-import io
-import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -10,8 +8,8 @@ from typing import IO, Any
 
 from ingest.files import archives, avdctl_text, avro_container, csv_text, json_text, yaml_text
 from ingest.files.detection import Names, Wrapped, translate
-from ingest.files.gunzip import gunzip
-from ingest.files.lines import READ_ERRORS, Found, Lines, Source
+from ingest.files.lines import Found, Lines, Source
+from ingest.files.opening import EMPTY, opened
 from ingest.files.wrappers import Lacking
 from ingest.files.wrappers.audit import Step
 from ingest.files.wrappers.audit_replay import Replay
@@ -47,15 +45,6 @@ _UNKNOWN = (
     "not JSON, YAML of Kubernetes objects, an Avro container, or CSV with the columns"
     " `timestamp`, `name` and `value` (or `timestamp`, `event` and `plugin_name`)"
 )
-_UNSUPPORTED = {
-    b"PK\x03\x04": "a zip archive or an Excel workbook; unpack it, or save it as CSV",
-    b"PAR1": "a Parquet file; save it as CSV or JSON",
-    rb"\x28\xb5\x2f\xfd": "compressed with zstd; decompress it first",
-    b"\xfd7zXZ": "compressed with xz; decompress it first",
-    b"BZh": "compressed with bzip2; decompress it first",
-    # The Collector puts a length before each message that is compressed or is Protobuf.
-    rb"(?s)\0...(\x28\xb5\x2f\xfd|\n)": "binary OTLP; give the file exporter `format: json` and no `compression`",
-}
 
 
 @dataclass(frozen=True)
@@ -76,7 +65,7 @@ def _of_text(lines: Lines, names: Names) -> Iterator[_Result]:
     elif lines.has_logs:
         yield "the file", None
     elif not lines.fault:
-        yield "the file", BadRecord("is empty; did the export fail, or match nothing?")
+        yield "the file", BadRecord(EMPTY)
     if lines.fault:
         yield f"line {lines.number + 1}", BadRecord(f"cannot read further: {lines.fault}")
 
@@ -125,7 +114,7 @@ def _of_values(values: Iterator[Found], names: Names) -> Iterator[_Result]:
 def _of_archive(source: Source, names: Names) -> Iterator[_Result]:
     try:
         for name, modified, file in archives.members(source):
-            shown = mask(ascii(name[-300:])[1:-1])
+            shown = archives.shown(name)
             if file is None:
                 yield shown, None
                 continue
@@ -136,22 +125,15 @@ def _of_archive(source: Source, names: Names) -> Iterator[_Result]:
 
 
 def _of_bytes(file: IO[bytes], names: Names, in_archive: bool) -> Iterator[_Result]:
-    source: Source = io.BufferedReader(file)  # type: ignore[arg-type]
     try:
-        if source.peek(2).startswith(b"\x1f\x8b"):
-            source = gunzip(source)
-        start = source.peek(512)
-    except READ_ERRORS as error:
-        yield "the file", BadRecord(f"cannot read further: {error}")
+        source, start = opened(file, in_archive)
+    except BadRecord as bad:
+        yield "the file", bad
         return
     if start.startswith(avro_container.MAGIC):
         yield from _of_values(avro_container.read_avro(source), names)
-    elif archives.is_tar(start) and in_archive:
-        yield "the file", BadRecord("an archive within an archive; unpack the outer one and import the folder")
     elif archives.is_tar(start):
         yield from _of_archive(source, names)
-    elif cause := next((cause for magic, cause in _UNSUPPORTED.items() if re.match(magic, start)), None):
-        yield "the file", BadRecord(cause)
     else:
         yield from _of_text(Lines(source), names)
 

@@ -1,0 +1,1 @@
+"""Read other systems' records, from files and requests, as events of a declared lifecycle."""
