@@ -10,6 +10,7 @@ import msgspec
 from lifecycles.builtin.heartbeats import SOURCE
 from lifecycles.builtin.retirement import RETIREMENT
 from lifecycles.builtin.silences import SILENCES
+from lifecycles.declared.declaration import Declaration
 from lifecycles.engine import fold
 from lifecycles.engine.model import Entity, Lifecycle
 from lifecycles.engine.selection import Selection
@@ -62,6 +63,7 @@ class Domain:
     name_columns: Sequence[Column] = ()  # fields of its entities, for the views of entities and their states
     views: Traversable | None = None  # a script that creates views of its own
     joins: Traversable | None = None  # its kinds' joins as a query, if the views are to show them too
+    declarations: Sequence[Declaration] = ()  # those that its lifecycles were compiled from
 
 
 def _with_verdicts(lifecycle: Lifecycle[Any, Any], judges: Mapping[str, Judge[Any]]) -> Lifecycle[Any, Any]:
@@ -76,6 +78,7 @@ class Catalog:
     def __init__(self, domains: Sequence[Domain]) -> None:
         self.domains = domains
         self.schemas = {domain.schema.topic: domain.schema for domain in domains}
+        self.declarations = {each.name: each for domain in domains for each in domain.declarations}
         lifecycles: list[Lifecycle[Any, Any]] = [
             _with_verdicts(each, domain.judges) for domain in domains for each in domain.lifecycles
         ]

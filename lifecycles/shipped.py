@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 
 from lifecycles.catalog import Catalog, Domain
+from lifecycles.declared.declaration import Declaration
+from lifecycles.declared.domain import declared
 from lifecycles.emulator.domain import EMULATORS
 from lifecycles.kubernetes.domain import KUBERNETES
 from lifecycles.pipeline.domain import pipelines
@@ -10,9 +12,9 @@ from lifecycles.plugin.domain import PLUGINS
 from lifecycles.verdicts.policy import Policy
 
 
-def shipped_domains(policies: Sequence[Policy] = ()) -> list[Domain]:
+def shipped_domains(policies: Sequence[Policy] = (), declarations: Sequence[Declaration] = ()) -> list[Domain]:
     """In the order of their columns in the SQL views."""
-    return [pipelines(policies), PLUGINS, KUBERNETES, EMULATORS]
+    return [pipelines(policies), PLUGINS, KUBERNETES, EMULATORS, declared(declarations)]
 
 
-SHIPPED = Catalog(shipped_domains())  # with no configured policies, which only verdicts depend on
+SHIPPED = Catalog(shipped_domains())  # with no configured policies, and nothing declared

@@ -14,6 +14,7 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _RFC3339 = re.compile(r"(\d{4}-\d\d-\d\d)[Tt ](\d\d:\d\d:\d\d)(?:\.(\d{1,9})\d{0,21})?([Zz]|[+-]\d\d:?\d\d)?", re.ASCII)
 _NOT_A_TIME = "is not an RFC 3339 time such as 2026-01-31T12:00:00.5Z"
 _AGO = re.compile(r"-(\d{1,9})([smhd])", re.ASCII)
+_DURATION_PART = re.compile(r"(\d{1,9})([smhd])", re.ASCII)
 UNITS = {"s": SECOND, "m": MINUTE, "h": HOUR, "d": 24 * HOUR}
 
 
@@ -59,6 +60,22 @@ def parse_query_time(text: str, now: int) -> int:
     if not _RFC3339.fullmatch(text):
         raise ValueError(f"{text[:40]!r} {_NOT_A_TIME}")  # The caller typed it, so it is no secret from them.
     return parse_time(text)
+
+
+def parse_duration(text: str) -> int:
+    """In nanoseconds. Raises ValueError."""
+    if text != "0" and (not text or _DURATION_PART.sub("", text)):
+        raise ValueError(f"{text[:40]!r} is not a duration such as 90s, 2m, 1h30m or 7d")
+    return sum(int(number) * UNITS[unit] for number, unit in _DURATION_PART.findall(text))
+
+
+def format_duration(length: int) -> str:
+    """Whole seconds, as `parse_duration` reads them."""
+    text = ""
+    for unit, size in reversed(UNITS.items()):
+        count, length = divmod(length, size)
+        text += f"{count}{unit}" if count else ""
+    return text or "0"
 
 
 @lru_cache(maxsize=1 << 14)

@@ -10,6 +10,7 @@ import fastavro
 from fastavro.schema import to_parsing_canonical_form
 
 from schemas.records.base import Record
+from schemas.records.declared import DeclaredRecord
 from schemas.records.emulator import EmulatorRecord
 from schemas.records.kubernetes import KubernetesRecord
 from schemas.records.pipeline import PipelineRecord
@@ -64,6 +65,7 @@ SCHEMAS = {
         _load(301, KubernetesRecord, 1),
         _load(302, KubernetesRecord, 2),
         _load(401, EmulatorRecord, 1),
+        _load(501, DeclaredRecord, 1),
     )
 }
 NEWEST = {schema.topic: schema for schema in SCHEMAS.values()}

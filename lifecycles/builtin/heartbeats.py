@@ -82,7 +82,7 @@ def last_word(source: Source, contact: Contact) -> Contact:
 
 def subjects_for(lifecycle: Lifecycle[Any, Any], owner: str) -> tuple[str, ...]:
     """The subjects whose sources speak for the owner of some streams, nearest first."""
-    return (lifecycle.subject_prefix + owner,) if lifecycle.subject_prefix else (owner, EVERY_SUBJECT)
+    return (lifecycle.subject_prefix + owner, lifecycle.subject_prefix + EVERY_SUBJECT)
 
 
 def next_word_due(entity: Entity) -> int | None:
@@ -118,7 +118,7 @@ def _heard(before: Source, record: Record) -> Source:
         last_heard=record.time,
         ttl=record.ttl or DEFAULT_TTL,
         last_reached=record.time if record.reachable else before.last_reached,
-        speaks_for_itself=record.source in ("", record.names()[0]),
+        speaks_for_itself=record.source in ("", record.heartbeat_subject()),
         message=clipped(record.message),
         in_touch_since=before.in_touch_since if before.contact(record.time) == "good" else record.time,
     )

@@ -146,8 +146,8 @@ class Kind:
     """One sort of entity that a lifecycle reports."""
 
     name: str
-    route: str  # its list is at /api/v1/ROUTE
-    states: Sequence[str]
+    route: str  # its list is at /api/v1/ROUTE, unless this is empty. Every kind's is at /api/v1/entities too
+    states: Sequence[str]  # With none, its entities may have any
     fields: Sequence[str] = ()  # beyond the stream's names
     field_types: Mapping[str, Any] = field(default_factory=dict)  # of those that are not text or null
     listed_from_history: bool = False  # closed ones pile up, and memory does not have them all
@@ -201,7 +201,7 @@ class Lifecycle(Generic[S, R]):
     pinned: Collection[str] = ()  # types that leave their usual place among tied events only to make an order legal
     may_be_large: Callable[[S], bool] = lambda _: True  # If not, the fold need not measure the state at each event
     in_background: bool = False  # joins, verdicts and freshness look into its streams, which never leave memory
-    subject_prefix: str = ""  # goes before an owner's name in heartbeats, where a topic has two sorts of owner
+    subject_prefix: str = ""  # goes before an owner's name in heartbeats, where a topic has several sorts of owner
     # Raise it whenever the same events would give another result. Every stream is then folded again.
     version: int = 1
     # By version, how to make the next version's state of a stored one. Both are plain lists, dicts and values.

@@ -1,14 +1,11 @@
 """Read the `findings` setting."""
 
-import re
 from collections.abc import Mapping
 
 from lifecycles.catalog import Catalog
 from lifecycles.findings.generic import STUCK
 from lifecycles.findings.model import Enabled, Limits, Rule
-from schemas.times import UNITS
-
-_PART = re.compile(r"(\d{1,9})([smhd])", re.ASCII)
+from schemas.times import parse_duration
 
 
 def _is_off(value: object) -> bool:
@@ -17,10 +14,10 @@ def _is_off(value: object) -> bool:
 
 def read_duration(place: str, value: object) -> int:
     """In nanoseconds. Raises ValueError, which names the place."""
-    text = str(value)
-    if text != "0" and (not text or _PART.sub("", text)):
-        raise ValueError(f"`{place}`: {text[:40]!r} is not a duration such as 90s, 2m, 1h30m or 7d")
-    return sum(int(number) * UNITS[unit] for number, unit in _PART.findall(text))
+    try:
+        return parse_duration(str(value))
+    except ValueError as error:
+        raise ValueError(f"`{place}`: {error}") from None
 
 
 def _count(place: str, value: object) -> int:
@@ -43,6 +40,8 @@ def _stuck_limits(catalog: Catalog, defaults: Limits, value: object) -> Limits:
     limits = dict(defaults)
     for kind, states in _table("stuck", value, list(kinds), "kind").items():
         known = list(dict.fromkeys([*kinds[kind].states, *kinds[kind].stuck_after]))
+        if not known and isinstance(states, Mapping):  # The kind takes any state.
+            known = list(states)
         given = dict.fromkeys(known, False) if _is_off(states) else _table(f"stuck.{kind}", states, known, "state")
         for state, limit in given.items():
             limits.pop(f"{kind}.{state}", None)

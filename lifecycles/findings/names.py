@@ -41,6 +41,7 @@ class Naming:
     def owner(self, topic: str, subject: str) -> dict[str, str]:
         """The name of the system that a source speaks for."""
         for each in self._owned:
-            if each.topic == topic and subject != EVERY_SUBJECT and subject.startswith(each.subject_prefix):
-                return {each.names[0]: subject.removeprefix(each.subject_prefix)}
+            if each.topic == topic and subject.startswith(each.subject_prefix):
+                name = subject.removeprefix(each.subject_prefix)
+                return {} if name == EVERY_SUBJECT else {each.names[0]: name}
         return {}

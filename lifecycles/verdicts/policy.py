@@ -35,6 +35,7 @@ class Terms:
     member: str  # what a quorum counts
     states: tuple[str, ...]  # of a member
     state_word: str = "state"
+    member_kind: str = field(default="", repr=False)  # if that is not the word for a member
 
     @property
     def expected_setting(self) -> str:
@@ -56,7 +57,9 @@ class Terms:
     def _parse_states(self, value: object) -> tuple[str, ...]:
         """Read a list of states, or the same joined by commas."""
         word, by_lower_case = self.state_word, {state.lower(): state for state in self.states}
-        names = [name for name in value.split(",") if name.strip()] if isinstance(value, str) else value
+        names = value
+        if isinstance(value, str):
+            names = [value] if value.lower() in by_lower_case else [name for name in value.split(",") if name.strip()]
         if not isinstance(names, list):
             raise ValueError(f"{value!r} is not a list of {word}s")
         try:

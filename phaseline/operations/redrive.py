@@ -65,7 +65,7 @@ class Redriver:
         if self._registry and (schema_id := framing.id_in(value)) is not None:
             writer = await self._registry.writer(schema_id, topic)
             writers = {framing.prefix(schema_id): writer} if writer else {}
-        return framing.decode(value, topic, time.time_ns(), writers)
+        return framing.decode(value, topic, time.time_ns(), writers, self._database.catalog.schemas)
 
     async def _event(self, letter: DeadLetter, body: bytes | None) -> Event:
         catalog = self._database.catalog

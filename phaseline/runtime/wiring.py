@@ -102,7 +102,7 @@ async def _start_on_kafka(
     if role != "api":
         from processors.kafka.driver import FaustWorker  # Faust takes a second to import
 
-        decoder = Decoder(topics, health, user_registry(settings, topics))
+        decoder = Decoder(topics, health, user_registry(settings, topics), view.catalog.schemas)
         transitions = await _transition_topic(settings, brokers, topics) if settings.publish_transitions else None
         worker = FaustWorker(
             brokers.client_options(), topics, producer, database, settings.evict_after, health, decoder, transitions
@@ -141,7 +141,7 @@ async def start(
     lock_folder(supervisor, settings)
     if role == "client":  # Only a server deletes.
         settings = settings.model_copy(update={"retention": None})
-    catalog = Catalog([*shipped_domains(settings.policies), *more])
+    catalog = Catalog([*shipped_domains(settings.policies, settings.lifecycles), *more])
     view, health, metrics = LiveView(catalog), Health(settings.stall_after), CollectorRegistry()
     if settings.kafka:
         database, sink = await _start_on_kafka(supervisor, settings, view, role, health, metrics)

@@ -1,6 +1,6 @@
 """Gather the settings. A flag beats a PHASELINE_* variable, which beats the config file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_args
@@ -8,6 +8,8 @@ from typing import Any, get_args
 from pydantic import SecretStr, ValidationError
 from pydantic_settings import SettingsError
 
+from lifecycles.declared.faults import BadDeclaration, Fault
+from phaseline.settings.lines import lines_of
 from phaseline.settings.model import ADDRESSES, Settings
 from phaseline.settings.sources import PREFIX, Variables, read_config, read_secret
 from schemas.errors import WrongCall
@@ -19,6 +21,8 @@ SECRETS = [
 ]
 _FILES = {f"{name}_file": name for name in SECRETS}
 _NAMES = [*Settings.model_fields, *_FILES]
+
+_MOST_FAULTS = 20
 
 _Spelling = Callable[[str], str]
 
@@ -40,6 +44,8 @@ def _variables() -> dict[str, Any]:
             raise WrongCall('PHASELINE_NOTIFY must be a JSON array of routes, such as [{"to": "ADDRESS"}]') from None
         if "findings" in str(error):
             raise WrongCall("PHASELINE_FINDINGS must be a JSON object by rule") from None
+        if "lifecycles" in str(error):
+            raise WrongCall("PHASELINE_LIFECYCLES must be a JSON array of declarations") from None
         raise WrongCall("PHASELINE_POLICIES must be a JSON array of policies") from None
 
 
@@ -58,10 +64,10 @@ def _check_names(values: dict[str, Any], spell: _Spelling, where: str) -> None:
 def _gather(config: Path | None, flags: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
     """Each setting's value, and the place that it came from."""
     variables = _variables()
-    named_config = variables.pop("config", None)
-    path = config or named_config
+    variables.pop("config", None)
+    path = config_path(config)
     sources: list[tuple[dict[str, Any], _Spelling, str]] = [
-        (read_config(Path(path)) if path else {}, "`{}`".format, f" in {path}"),
+        (read_config(path) if path else {}, "`{}`".format, f" in {path}"),
         (variables, _variable, ""),
         (flags, _flag, ""),
     ]
@@ -77,6 +83,26 @@ def _gather(config: Path | None, flags: dict[str, Any]) -> tuple[dict[str, Any],
     }, places
 
 
+def _placed(faults: Sequence[Fault], place: str, config: Path | None) -> str:
+    """One line for each fault in the declarations, in the order of the file."""
+    shown = faults[:_MOST_FAULTS]
+    if config and place.endswith(f" in {config}") and config.is_file():  # A pipe cannot be read again.
+        numbers = lines_of(config, [("lifecycles", *fault.path) for fault in shown])
+        placed = sorted(zip(numbers, shown, strict=True), key=lambda pair: pair[0])
+        lines = [f"{config}, line {number}: {fault.text}" for number, fault in placed]
+    else:
+        lines = [f"{place}: {fault.text}" for fault in shown]
+    if len(faults) > 1:
+        first = f"; these are the first {len(shown)}" if len(shown) < len(faults) else ""
+        lines.insert(0, f"the declarations have {len(faults)} faults{first}")
+    return "\n".join(lines)
+
+
+def config_path(given: Path | None) -> Path | None:
+    named = given or Variables(Settings).env_vars.get(f"{PREFIX}config")
+    return Path(named) if named else None
+
+
 def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     """A flag that is None was not given."""
     try:
@@ -87,6 +113,8 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
         return Settings(**values)
     except ValidationError as error:
         fault = error.errors()[0]
+        if isinstance(bad := fault.get("ctx", {}).get("error"), BadDeclaration):
+            raise WrongCall(_placed(bad.faults, places["lifecycles"], config_path(config))) from None
         cause = fault["msg"].removeprefix("Value error, ")
         if not fault["loc"]:  # Several settings disagree, and the cause names them.
             raise WrongCall(cause) from None

@@ -8,12 +8,16 @@ from typing import Annotated, Any, Literal
 from urllib.parse import quote, urlsplit
 
 from platformdirs import user_cache_path, user_data_path
-from pydantic import BeforeValidator, Field, PlainValidator, SecretStr, field_validator
+from pydantic import BeforeValidator, Field, PlainValidator, SecretStr, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
 
+from lifecycles.catalog import Catalog
+from lifecycles.declared.declaration import Declaration
+from lifecycles.declared.reading import read_declarations
+from lifecycles.declared.reserved import names_in_use
 from lifecycles.findings.config import read_findings
 from lifecycles.pipeline.policy import DEFAULT_POLICY
-from lifecycles.shipped import SHIPPED
+from lifecycles.shipped import SHIPPED, shipped_domains
 from lifecycles.verdicts.policy import Policy
 from phaseline.notify.routes import Route, read_route
 from phaseline.process.logs import LogFormat
@@ -32,8 +36,18 @@ def _policy(values: Any) -> Policy:
     return DEFAULT_POLICY.overridden(values)
 
 
-def _findings(value: Any) -> Any:
-    read_findings(SHIPPED, value)  # only to refuse it here, where the error can say which file or variable it is from
+def _lifecycles(value: Any) -> list[Declaration]:
+    plain = (
+        [each.to_plain() if isinstance(each, Declaration) else each for each in value]
+        if isinstance(value, list)
+        else value
+    )
+    return list(read_declarations(plain, names_in_use(SHIPPED)))
+
+
+def _findings(value: Any, known: ValidationInfo) -> Any:
+    if value not in (None, {}):  # This only refuses it here, where the error can say which file or variable it is from.
+        read_findings(Catalog(shipped_domains(declarations=known.data.get("lifecycles", ()))), value)
     return value or {}
 
 
@@ -115,6 +129,7 @@ class Settings(BaseSettings):
     demo: bool = False
     seed: int = 1
     policies: list[Annotated[Policy, PlainValidator(_policy)]] = Field([])
+    lifecycles: Annotated[list[Declaration], PlainValidator(_lifecycles)] = Field([])
     findings: Annotated[dict[str, Any], PlainValidator(_findings)] = Field({})
     notify: list[Annotated[Route, PlainValidator(_route)]] = Field([])
     public_url: str | None = None

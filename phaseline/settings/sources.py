@@ -10,6 +10,7 @@ import yaml
 from pydantic_settings import EnvSettingsSource
 
 PREFIX = "phaseline_"
+_STANDARD = "tag:yaml.org,2002:"
 _MAX_SECRET_BYTES = 1 << 16
 _OF_THE_TESTS = re.compile(rf"{PREFIX}(conformance_dir|require_servers|fuzz|test_\w+)")
 # Kubernetes gives a pod these for each Service in its namespace, such as `phaseline` or `phaseline-kafka`.
@@ -31,7 +32,39 @@ class Variables(EnvSettingsSource):
 
 
 class _EngineYaml(yaml.SafeLoader):
-    """Reads the dataflow engine's spelling of a quorum, such as `!Percent 80`."""
+    """Reads the dataflow engine's spelling of a quorum, such as `!Percent 80`, and a declaration as it is written."""
+
+    def construct_document(self, node: yaml.Node) -> Any:
+        for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
+            if key.value in ("lifecycles", "findings") and value.tag != f"{_STANDARD}null":
+                _keep_as_written(value, with_values=key.value == "lifecycles", seen=set())
+        return super().construct_document(node)  # type: ignore[no-untyped-call]
+
+
+def _keep_as_written(node: yaml.Node, with_values: bool, seen: set[yaml.Node]) -> None:
+    """YAML would take the key `on` for true, and states such as `off`, `no` or `010` for false or a number.
+
+    It would also drop the first of two equal keys without a word.
+    """
+    if node in seen:
+        return
+    seen.add(node)
+    if isinstance(node, yaml.MappingNode):
+        keys = set()
+        for key, value in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.tag != f"{_STANDARD}merge":
+                if with_values and key.value in keys:
+                    problem = f"`{key.value[:80]}` is given twice; join the two, or rename one"
+                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                keys.add(key.value)
+                key.tag = f"{_STANDARD}str"
+            if value.tag != f"{_STANDARD}null":
+                _keep_as_written(value, with_values, seen)
+    elif isinstance(node, yaml.SequenceNode):
+        for item in node.value:
+            _keep_as_written(item, with_values, seen)
+    elif with_values and node.tag.startswith(_STANDARD) and node.value:
+        node.tag = f"{_STANDARD}str"
 
 
 _EngineYaml.add_multi_constructor("!", lambda _, tag, node: f"{tag}({node.value})" if node.value else tag)

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Protocol, TypeVar
@@ -16,7 +16,7 @@ from schemas.errors import BadRecord, Unavailable
 from schemas.events import Event
 from schemas.masking.undecoded import mask_bytes
 from schemas.topics import Topics
-from schemas.versions import NEWEST, Schema
+from schemas.versions import NEWEST, EventSchema, Schema
 from schemas.wire import diagnosis, framing
 
 _log = logging.getLogger(__name__)
@@ -54,8 +54,14 @@ def _arrival(record: Any) -> int:
 
 
 class Decoder:
-    def __init__(self, topics: Topics, health: Health, registry: SchemaRegistry | None = None) -> None:
-        self._topics, self._health, self._registry = topics, health, registry
+    def __init__(
+        self,
+        topics: Topics,
+        health: Health,
+        registry: SchemaRegistry | None = None,
+        schemas: Mapping[str, EventSchema] = NEWEST,
+    ) -> None:
+        self._topics, self._health, self._registry, self._schemas = topics, health, registry, schemas
         self._answering = asyncio.Event()
         self._answering.set()
 
@@ -108,7 +114,7 @@ class Decoder:
             arrival = _arrival(record)
             writers = None if registered is None or framing.FIXED_IDS in record.headers else registered
             try:
-                event = framing.decode(record.value, topic, arrival, writers)
+                event = framing.decode(record.value, topic, arrival, writers, self._schemas)
             except BadRecord as bad:
                 origin = f"{kafka_topic} partition {partition} offset {record.offset}"
                 raw = b"" if bad.masked_content else mask_bytes(record.value or b"")

@@ -8,10 +8,10 @@ from pydantic import TypeAdapter, ValidationError
 
 from history.read.alternatives import Values, selection_of
 from lifecycles.catalog import Catalog
-from lifecycles.engine.model import INTERRUPTED
+from lifecycles.engine.model import INTERRUPTED, Kind
 from lifecycles.engine.search import Search, read_search
 from lifecycles.engine.selection import Narrowing, Selection
-from query_api.http.parameters import NAMING_FIELD, SEVERAL_HELP, choose, given
+from query_api.http.parameters import NAMING_FIELD, SEVERAL_HELP, choose_states, given
 
 _MAX_WORDS = 32
 _VERDICTS = ("live", "ready")
@@ -63,8 +63,8 @@ class EntityFilters:
             **dict.fromkeys(self._names, NAMING_FIELD),
         }
 
-    def selection(self, request: Request, known_states: Sequence[str] = ()) -> Selection:
-        """`known_states` are those that may be asked for, if they are more than the kind's own."""
+    def selection(self, request: Request, beside: Sequence[Kind] = ()) -> Selection:
+        """The states of the kinds `beside` it may be asked for too."""
         asked, kind = given(request, self.described), self.kind
         fields = {name: asked.pop(name) for name in self._names if name in asked}
         for name in self._verdicts:
@@ -79,7 +79,7 @@ class EntityFilters:
         )
         return replace(
             selection_of(self._lifecycle, kind, fields),
-            states=choose("state", asked.get("state", ()), known_states or kind.states),
+            states=choose_states("state", asked.get("state", ()), [kind, *beside]),
             closed=_boolean("closed", asked),
             narrowing=narrowing,
         )
@@ -98,5 +98,4 @@ class FleetFilters:
         fitting = [each for kind in kinds or self._by_kind if asked <= (each := self._by_kind[kind]).described.keys()]
         if not fitting:
             raise HTTPException(400, f"no kind that was asked for has all of the fields {', '.join(asked)}")
-        states = [state for each in fitting for state in each.kind.states]
-        return [each.selection(request, states) for each in fitting]
+        return [each.selection(request, [other.kind for other in fitting]) for each in fitting]

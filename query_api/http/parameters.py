@@ -2,7 +2,7 @@
 
 import base64
 import time
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Annotated, Any, TypeVar, get_args, get_origin
 
@@ -11,6 +11,7 @@ from fastapi import HTTPException, Query, Request
 from fastapi.routing import APIRoute
 
 from lifecycles.engine.head import END_OF_TIME
+from lifecycles.engine.model import Kind
 from schemas.times import parse_query_time
 
 T = TypeVar("T", bound=tuple[int | str, ...])
@@ -49,11 +50,22 @@ def split(values: Iterable[str] | None) -> list[str]:
 
 
 def choose(parameter: str, values: Iterable[str], known: Collection[str]) -> list[str]:
-    """Those of `known` that the values name, in any case."""
-    asked = [name.strip().lower() for value in values for name in value.split(",")]
-    if unknown := [name for name in asked if name not in map(str.lower, known)]:
+    """Those of `known` that the values name, in any case. A comma parts two, unless it is part of a known one."""
+    folded = set(map(str.lower, known))
+    names = (name for value in values for name in ([value] if value.lower() in folded else value.split(",")))
+    asked = [name.strip().lower() for name in names]
+    if unknown := [name for name in asked if name not in folded]:
         raise HTTPException(400, f"`{parameter}`: {unknown[0]!r} is not one of {', '.join(dict.fromkeys(known))}")
     return [name for name in dict.fromkeys(known) if name.lower() in asked]
+
+
+def choose_states(parameter: str, values: Sequence[str], kinds: Sequence[Kind]) -> list[str]:
+    """A kind that lists no states may have any, so for that each value counts as it is spelt."""
+    known = [state for kind in kinds for state in kind.states]
+    if all(kind.states for kind in kinds):
+        return choose(parameter, values, known)
+    spelt = [name.strip() for value in values for name in (value, *value.split(","))]
+    return [*dict.fromkeys([*(state for state in known if state.lower() in map(str.lower, spelt)), *values, *spelt])]
 
 
 def read_time(name: str, text: str | None, now: int | None = None) -> int | None:

@@ -61,11 +61,18 @@ class Answers:
             read: dict[str, Any] = {"retired": Retired | None}
             if judge := catalog.judges.get(name):
                 read |= {"live": bool, "ready": bool, "stale": bool, **judge.further_fields}
-            fields = {"kind": _one_of([name]), "state": _one_of(kind.states), **dict.fromkeys(lifecycle.names, str)}
-            self.entities[name] = _body(name.title().replace("_", ""), EntityBody, **fields, **own, **read)
-            naming, added = {**dict.fromkeys(lifecycle.names, str | None), **naming, **own}, added | read
+            fields = {"kind": _one_of([name]), "state": _one_of(kind.states) if kind.states else str}
+            # No other type has an underscore, so a user's name for a kind takes none of theirs.
+            title = f"Declared_{name}" if lifecycle.name in catalog.declarations else name.title().replace("_", "")
+            self.entities[name] = _body(
+                title, EntityBody, **fields, **dict.fromkeys(lifecycle.names, str), **own, **read
+            )
+            for field, hint in {**dict.fromkeys(lifecycle.names, str | None), **own}.items():
+                naming[field] = naming.get(field, hint) | hint
+            added |= read
         any_kind = {"kind": _one_of(catalog.kinds), **_optional(naming)}
-        entities = _list_of(_body("Entity", EntityBody, **any_kind, **_optional(added)))
+        entity = _body("Entity", EntityBody, **any_kind, **_optional(added))
+        entities = _list_of(entity)
         of_findings = _optional(dict.fromkeys(sorted(catalog.naming.every_name), str) | naming)
         finding = _body("Finding", FindingBody, rule=_one_of(catalog.rules), **of_findings)
 
@@ -79,8 +86,13 @@ class Answers:
             **{f"{PIPELINE}/{probe}": [self.verdict] for probe in ("livez", "readyz")},
             **{probe: [self.verdict, rolled_up] for probe in ("livez", "readyz")},
         }
+        routes = {name: kind.route for name, (_, kind) in catalog.kinds.items()}
         self.by_route: dict[str, list[Any]] = {
-            **{kind.route: [_page_of(self.entities[name], Totals)] for name, (_, kind) in catalog.kinds.items()},
+            **{route: [_page_of(self.entities[name], Totals)] for name, route in routes.items() if route},
+            "entities": [
+                _page_of(each, Totals)
+                for each in (entity, *(self.entities[name] for name, route in routes.items() if not route))
+            ],
             **self.probes,
             PIPELINE: [self.pipeline],
             INTAKE: [Receipt],

@@ -16,6 +16,7 @@ from query_api.state.live_view import LiveView
 from query_api.verdicts.answers import Answers as ProbeAnswers
 from schemas.bodies import Time
 from schemas.events import from_json_object
+from schemas.records.declared import DeclaredRecord
 from schemas.times import format_time
 from schemas.versions import Schema
 
@@ -42,7 +43,8 @@ def _example_answers(catalog: Catalog, answers: Answers) -> Iterator[tuple[Any, 
     """What the fold makes of the example events, so these cannot go out of date."""
     view = LiveView(catalog)
     for topic, schema in catalog.schemas.items():
-        if events := [from_json_object(event, topic, 2**62, catalog.schemas) for event in _example_events(schema)]:
+        examples = [] if topic == DeclaredRecord.topic else _example_events(schema)  # Those fit no declaration here.
+        if events := [from_json_object(event, topic, 2**62, catalog.schemas) for event in examples]:
             stream, point = events[0].stream, catalog.fold_stream(events[0].stream, events)[-1].point
             view.apply({stream: view.head_of(stream, point.state)})
             for entity in catalog.lifecycle_of(stream).entities(stream, point.state):

@@ -20,7 +20,7 @@ from query_api.http.parameters import (
     Limit,
     Several,
     check_parameters,
-    choose,
+    choose_states,
     given,
     read_cursor,
     read_range,
@@ -111,7 +111,7 @@ def interval_routes(reader: Reader, filters: KindFilters) -> APIRouter:
         """Each stay of an entity in a state that overlaps the range, by entity and then by time."""
         check_parameters(request, {*filters.every_field, "id", "kind", "state", "from", "to", "limit", "cursor"})
         kinds = filters.selections(kind or [], given(request, filters.every_field))
-        states = choose("state", state or [], [name for each in kinds for name in each.kind.states])
+        states = choose_states("state", state or [], [each.kind for each in kinds])
         after = read_cursor(cursor, tuple[str, str, int, int]) if cursor else ("", "", 0, 0)
         since, until = read_range(start, end)
         selections = [replace(each, states=states, start=since, end=until, after=after[:2]) for each in kinds]

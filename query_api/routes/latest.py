@@ -25,6 +25,7 @@ from query_api.http.parameters import (
     Several,
     check_parameters,
     choose,
+    choose_states,
     described,
     given,
     read_cursor,
@@ -116,13 +117,13 @@ def latest_routes(reader: Reader, filters: KindFilters) -> APIRouter:
     ) -> Response:
         """The changes of state of all entities, newest first."""
         check_parameters(request, {*filters.every_field, "id", "kind", "state", "previous", "reason", *_SHARED})
-        kinds = filters.selections(kind or [], given(request, filters.every_field))
-        selections = [replace(each, narrowing=Narrowing(ids or ())) for each in kinds]
-        states = [name for each in selections for name in each.kind.states]
+        selected = filters.selections(kind or [], given(request, filters.every_field))
+        selections = [replace(each, narrowing=Narrowing(ids or ())) for each in selected]
+        kinds = [each.kind for each in selections]
         values = {
             "id": ids or [],
-            "previous": choose("previous", previous or [], states),
-            "state": choose("state", state or [], states),
+            "previous": choose_states("previous", previous or [], kinds),
+            "state": choose_states("state", state or [], kinds),
             "reason": reason or [],
         }
         reach, freshness = _reach(start, end, cursor), _freshness(reader, [each.prefix for each in selections])

@@ -1,7 +1,8 @@
 """A list route for every kind of entity, and one for dead letters."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Annotated, TypedDict
+from typing import Annotated, Any, TypedDict
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from msgspec import Meta
@@ -17,6 +18,7 @@ from query_api.http.parameters import (
     At,
     Limit,
     check_parameters,
+    choose,
     described,
     read_cursor,
     read_range,
@@ -41,8 +43,8 @@ def _read_place(cursor: str, order: str | None) -> Place:
     return time, stream, entity_id
 
 
-def _add_list(router: APIRouter, present: Reader, filters: EntityFilters) -> None:
-    kind = filters.kind
+def _lister(present: Reader, filters_for: Callable[[Request], EntityFilters], *own: str) -> Callable[..., Any]:
+    """`own` are the parameters that `filters_for` reads."""
 
     async def list_entities(
         request: Request,
@@ -54,7 +56,8 @@ def _add_list(router: APIRouter, present: Reader, filters: EntityFilters) -> Non
         limit: Limit = DEFAULT_LIMIT,
         cursor: str | None = None,
     ) -> Response:
-        check_parameters(request, {*filters.described, "from", "to", "at", "order", "total", "limit", "cursor"})
+        filters = filters_for(request)
+        check_parameters(request, {*filters.described, *own, "from", "to", "at", "order", "total", "limit", "cursor"})
         since, until = read_range(start, end)
         selection = replace(filters.selection(request), start=since, end=until)
         after = _read_place(cursor, order) if cursor else None
@@ -63,18 +66,41 @@ def _add_list(router: APIRouter, present: Reader, filters: EntityFilters) -> Non
         listing = await list_of(reader, asked)
         items = [show_with_retirement(entity, reader.view) for _, entity in listing.found[:limit]]
         last = asked.order.place(*listing.found[limit - 1]) if len(listing.found) > limit else None
-        totals = {state: count for state in kind.states if (count := listing.totals[state])}
+        states = dict.fromkeys([*filters.kind.states, *sorted(listing.totals)])
+        totals = {state: count for state in states if (count := listing.totals[state])}
         counted = Totals(total=sum(totals.values()), totals=totals) if total else Totals()
         return page(items, last and ((order, *last) if order else last[1:]), listing.freshness, **counted)
 
-    name = f"list_{kind.route.replace('-', '_')}"
-    router.add_api_route(f"/{kind.route}", list_entities, name=name, openapi_extra=described(filters.described))
+    return list_entities
+
+
+def _add_list(router: APIRouter, present: Reader, filters: EntityFilters) -> None:
+    route, documented = filters.kind.route, described(filters.described)
+    name = f"list_{route.replace('-', '_')}"
+    router.add_api_route(f"/{route}", _lister(present, lambda _: filters), name=name, openapi_extra=documented)
+
+
+def _add_list_of_any_kind(router: APIRouter, present: Reader, by_kind: Mapping[str, EntityFilters]) -> None:
+    def filters_for(request: Request) -> EntityFilters:
+        if len(kinds := choose("kind", request.query_params.getlist("kind"), by_kind)) != 1:
+            raise HTTPException(400, f"`kind` takes exactly one of {', '.join(by_kind)}")
+        return by_kind[kinds[0]]
+
+    documented = described({name: text for each in by_kind.values() for name, text in each.described.items()})
+    kind = {"name": "kind", "in": "query", "required": True, "schema": {"type": "string", "enum": list(by_kind)}}
+    documented["parameters"].insert(0, kind)
+    meaning = "The list of any one kind. It takes the filters of that kind."
+    lister = _lister(present, filters_for, "kind")
+    router.add_api_route("/entities", lister, name="list_entities", description=meaning, openapi_extra=documented)
 
 
 def list_routes(reader: Reader) -> APIRouter:
     router = APIRouter(prefix="/api/v1", tags=["lists"])
-    for kind in reader.view.catalog.kinds:
-        _add_list(router, reader, EntityFilters(reader.view.catalog, kind))
+    by_kind = {kind: EntityFilters(reader.view.catalog, kind) for kind in reader.view.catalog.kinds}
+    for filters in by_kind.values():
+        if filters.kind.route:
+            _add_list(router, reader, filters)
+    _add_list_of_any_kind(router, reader, by_kind)
 
     @router.get("/dead-letters")
     async def list_dead_letters(request: Request, limit: Limit = DEFAULT_LIMIT, cursor: str | None = None) -> Response:

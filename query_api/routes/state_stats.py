@@ -19,6 +19,7 @@ from query_api.http.parameters import (
     Several,
     check_parameters,
     choose,
+    choose_states,
     described,
     given,
     read_cursor,
@@ -93,7 +94,7 @@ def state_stats_routes(reader: Reader, filters: KindFilters) -> APIRouter:
         if len(choose("kind", request.query_params.getlist("kind"), reader.view.catalog.kinds)) > 1:
             raise HTTPException(400, "`kind` takes only one value here, since each kind has its own states")
         [selection] = filters.selections([kind], given(request, names))
-        states = choose("state", state or [], selection.kind.states)
+        states = choose_states("state", state or [], [selection.kind])
         selection = replace(selection, states=states, narrowing=Narrowing(ids or ()))
         groups = choose("group_by", group_by or [], [*selection.lifecycle.names, *selection.kind.fields, "reason"])
         # Later pages keep the first one's clock, or the steps of `from=-1d` would move between pages.

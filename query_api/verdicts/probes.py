@@ -10,12 +10,13 @@ from history.read.alternatives import Values, key_parts_of, selection_of
 from lifecycles.engine.selection import Selection
 from lifecycles.verdicts.judge import Judge
 from lifecycles.verdicts.policy import PROBES, Probe
-from query_api.http.parameters import TIME_HELP, check_parameters, choose, described, given, read_time
+from query_api.http.parameters import TIME_HELP, check_parameters, described, given, read_time
 from query_api.http.responses import json_response
 from query_api.state.reader import Reader
 from query_api.state.verdict_times import times_of, times_of_one
 from query_api.verdicts.answers import Answers
 from query_api.verdicts.bodies import RolledUpVerdict, Verdict
+from query_api.verdicts.subjects import judged_kinds
 from schemas.errors import Unavailable
 from schemas.keys import stream_key
 
@@ -123,11 +124,11 @@ def _add_by_path(app: FastAPI, present: Reader, kind: str, probe: Probe) -> None
 
 
 def _add_by_query(app: FastAPI, present: Reader, default_kind: str, probe: Probe) -> None:
-    judges = present.view.catalog.judges
+    catalog, judges = present.view.catalog, present.view.catalog.judges
     known = {kind: {"kind", *judge.terms.names, *_PARAMETERS} for kind, judge in judges.items()}
 
     async def by_query(request: Request) -> Response:
-        kind, *others = choose("kind", request.query_params.getlist("kind"), judges) or [default_kind]
+        kind, *others = judged_kinds(catalog, request.query_params.getlist("kind")) or [default_kind]
         if others:
             raise HTTPException(400, "`kind` takes only one value here")
         check_parameters(request, known[kind])

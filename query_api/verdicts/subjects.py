@@ -7,6 +7,7 @@ from fastapi import HTTPException, Query, Request
 
 from history.read.alternatives import selection_of
 from history.read.subjects import Subjects
+from lifecycles.catalog import Catalog
 from query_api.http.parameters import NAMING_FIELD, check_parameters, choose, described, given
 from query_api.state.freshness import Freshness
 from query_api.state.live_view import LiveView
@@ -14,6 +15,14 @@ from schemas.keys import stream_names
 
 Ids = Annotated[list[str] | None, Query(alias="id")]
 _SHARED = ("kind", "id", "probe", "from", "to", "limit", "cursor")
+
+
+def judged_kinds(catalog: Catalog, values: Sequence[str]) -> list[str]:
+    """Those that the parameter `kind` names."""
+    for name in values:
+        if name in catalog.declarations and name not in catalog.judges:
+            raise HTTPException(400, f"`kind`: {name} has no verdicts; add `probes` to its declaration")
+    return choose("kind", values, catalog.judges)
 
 
 class SubjectFilters:
@@ -27,7 +36,7 @@ class SubjectFilters:
         """For each kind that fits, in the order of their keys. `further` are the route's own parameters."""
         check_parameters(request, {*self._every_name, *_SHARED, *further})
         names = given(request, self._every_name)
-        asked = choose("kind", kinds, self._names) or self._names
+        asked = judged_kinds(self._catalog, kinds) or self._names
         fitting = [kind for kind in asked if names.keys() <= set(self._names[kind])]
         if not fitting:
             raise HTTPException(400, f"no kind that was asked for has all of the fields {', '.join(names)}")

@@ -43,21 +43,25 @@ class Record(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tru
     ttl: Count = 0
     reachable: bool = True
 
-    def lifecycle(self) -> str:
+    def lifecycle_name(self) -> str:
         return self.topic
 
-    def names(self) -> tuple[str, ...]:
-        """What names this record's stream. The first is the system that a heartbeat speaks for."""
+    def stream_names(self) -> tuple[str, ...]:
+        """What names this record's stream."""
         raise NotImplementedError
+
+    def heartbeat_subject(self) -> str:
+        """The system that a heartbeat speaks for."""
+        return self.stream_names()[0]
 
     def stream(self) -> str:
         if self.type in _ABOUT_THE_SOURCE:
-            return stream_key(SOURCE_LIFECYCLE, self.topic, self.names()[0], self.source)
+            return stream_key(SOURCE_LIFECYCLE, self.topic, self.heartbeat_subject(), self.source)
         if self.type in _ABOUT_A_RETIREMENT and self.retires():
             return stream_key(RETIREMENT_LIFECYCLE, self.attributes["id"])
         if self.type in _ABOUT_A_SILENCE and self._is_whole_silence():
             return SILENCE_STREAM
-        return stream_key(self.lifecycle(), *self.names())
+        return stream_key(self.lifecycle_name(), *self.stream_names())
 
     def content(self) -> tuple[object, ...]:
         """What a derived id hashes. Frozen: a later field may join only where it is not at its default."""

@@ -71,20 +71,22 @@ class EmulatorRecord(Record, kw_only=True):
     devices: Annotated[list[Device], Meta(max_length=1024)] = []  # noqa: RUF012
 
     def __post_init__(self) -> None:
-        if not self.names()[0]:
-            raise ValueError(f"`{'host' if self.lifecycle() == HOST_LIFECYCLE else 'namespace'}` is missing or empty")
-        if self.lifecycle() != HOST_LIFECYCLE and not self.workflow_id:
+        if not self.stream_names()[0]:
+            raise ValueError(
+                f"`{'host' if self.lifecycle_name() == HOST_LIFECYCLE else 'namespace'}` is missing or empty"
+            )
+        if self.lifecycle_name() != HOST_LIFECYCLE and not self.workflow_id:
             self._require("workflow_id")
 
-    def lifecycle(self) -> str:
+    def lifecycle_name(self) -> str:
         otherwise = HOST_LIFECYCLE if self.host and not self.namespace else "workflow"
         return _LIFECYCLES.get(self.type.partition(".")[0], otherwise)
 
-    def names(self) -> tuple[str, ...]:
-        return (self.host,) if self.lifecycle() == HOST_LIFECYCLE else (self.namespace, self.workflow_id)
+    def stream_names(self) -> tuple[str, ...]:
+        return (self.host,) if self.lifecycle_name() == HOST_LIFECYCLE else (self.namespace, self.workflow_id)
 
     def stream(self) -> str:
-        if self.type in (HEARTBEAT, WATCH_GAP) and self.lifecycle() == HOST_LIFECYCLE:
+        if self.type in (HEARTBEAT, WATCH_GAP) and self.lifecycle_name() == HOST_LIFECYCLE:
             return stream_key(SOURCE_LIFECYCLE, self.topic, HOST_SUBJECT + self.host, self.source)
         return Record.stream(self)
 

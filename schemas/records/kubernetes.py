@@ -100,10 +100,10 @@ class KubernetesRecord(Record, kw_only=True):
     def _is_by_name(self) -> bool:
         return not self.uid and self.type == "Event" and bool(self.name)
 
-    def lifecycle(self) -> str:
+    def lifecycle_name(self) -> str:
         return NAME_LIFECYCLE if self._is_by_name() else "pod"
 
-    def names(self) -> tuple[str, ...]:
+    def stream_names(self) -> tuple[str, ...]:
         return (self.cluster, self.namespace, self.name) if self._is_by_name() else (self.cluster, self.uid)
 
     def content(self) -> tuple[object, ...]:

@@ -37,7 +37,7 @@ class PipelineRecord(Record, kw_only=True):
         if not (self.group and self.pipeline):
             self._require("pipeline" if self.group else "group")
 
-    def names(self) -> tuple[str, ...]:
+    def stream_names(self) -> tuple[str, ...]:
         return (self.engine, self.group, self.pipeline)
 
     def content(self) -> tuple[object, ...]:

@@ -41,10 +41,10 @@ class PluginRecord(Record, kw_only=True):
     def is_of_goal(self) -> bool:
         return not self.plugin and self.type in GOAL_TYPES
 
-    def lifecycle(self) -> str:
+    def lifecycle_name(self) -> str:
         return SCHEDULER_LIFECYCLE if self.is_of_goal else self.topic
 
-    def names(self) -> tuple[str, ...]:
+    def stream_names(self) -> tuple[str, ...]:
         return (self.node,) if self.is_of_goal else (self.node, self.goal, self.plugin)
 
     def content(self) -> tuple[object, ...]:

@@ -10,7 +10,7 @@ from fastavro import schemaless_writer
 from schemas.errors import BadRecord
 from schemas.events import MAX_EVENT_BYTES, Event, admit
 from schemas.records.base import Record
-from schemas.versions import NEWEST, SCHEMAS, Schema, versions_of
+from schemas.versions import NEWEST, SCHEMAS, EventSchema, Schema, versions_of
 from schemas.wire import avro_schema, diagnosis
 from schemas.wire.bounded_avro import Reader, reader_for
 from schemas.wire.repeats import remembering_reader
@@ -91,7 +91,13 @@ def _why_unreadable(value: bytes | None, topic: str, fixed_ids: bool) -> str:
     return f"{cause}; it looks like {look_alike}" if look_alike else cause
 
 
-def decode(value: bytes | None, topic: str, arrival: int, writers: Writers | None = None) -> Event:
+def decode(
+    value: bytes | None,
+    topic: str,
+    arrival: int,
+    writers: Writers | None = None,
+    schemas: Mapping[str, EventSchema] = NEWEST,
+) -> Event:
     """Turn a Kafka value into an event, or raise BadRecord and nothing else. `writers` replace the fixed ids."""
     known = FIXED_WRITERS[topic] if writers is None else writers
     if not value or len(value) > MAX_EVENT_BYTES or not (writer := known.get(value[:PREFIX_BYTES])):
@@ -102,7 +108,7 @@ def decode(value: bytes | None, topic: str, arrival: int, writers: Writers | Non
         raise BadRecord(f"schema id {id_in(value)}: {bad.cause}") from None
     if trailing := len(value) - end:
         raise BadRecord(f"{trailing} trailing bytes after the record; was it written with schema id {id_in(value)}?")
-    record_type = NEWEST[topic].record_type
+    record_type = schemas[topic].record_type
     try:
         return admit(fields, record_type, writer.schema_version, arrival)
     except BadRecord:  # The same refusal, with shorter content for the dead letter. Sound records skip this work.

@@ -186,7 +186,7 @@ def test_the_example_of_a_new_lifecycle(launch, tmp_path):
             "schemas/versions.py",
             "schemas.records.backup import BackupRecord",
             "_load(101",
-            "_load(501, BackupRecord, 1)",
+            "_load(801, BackupRecord, 1)",
         ),
         ("lifecycles/shipped.py", "lifecycles.backup import BACKUPS", "pipelines(policies),", "BACKUPS"),
     ):

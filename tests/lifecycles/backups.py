@@ -17,7 +17,7 @@ class BackupRecord(Record, kw_only=True):
 
     database: RequiredName
 
-    def names(self):
+    def stream_names(self):
         return (self.database,)
 
     def content(self):
@@ -60,7 +60,7 @@ def avro_schema():
 
 
 BACKUPS = Domain(
-    EventSchema(501, "backup", 1, avro_schema(), BackupRecord),
+    EventSchema(801, "backup", 1, avro_schema(), BackupRecord),
     [BACKUP],
     name_columns=[Column("database", "String", "Backups: what is backed up")],
 )

@@ -23,7 +23,7 @@ class StoreRecord(Record, kw_only=True):
     store: str = ""
     till: str = ""
 
-    def names(self):
+    def stream_names(self):
         return (self.region, self.store)
 
     def content(self):
@@ -35,7 +35,7 @@ class GateRecord(Record, kw_only=True):
 
     gate: RequiredName
 
-    def names(self):
+    def stream_names(self):
         return (self.gate,)
 
     def content(self):

@@ -14,7 +14,9 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lifecycles.shipped import SHIPPED
+from lifecycles.catalog import Catalog
+from lifecycles.declared.reading import read_declaration
+from lifecycles.shipped import SHIPPED, shipped_domains
 from schemas.errors import BadRecord
 from schemas.events import from_json_object
 from schemas.keys import stream_key, stream_names
@@ -54,11 +56,14 @@ def test_the_typed_record_has_the_newest_schemas_fields_and_defaults(schema):
 def test_each_versions_examples_fold_to_an_end(schema):
     name = schema.name
     lines = (files("schemas") / "examples" / f"{name}.jsonl").read_text().splitlines()
-    events = [framing.decode(avro(json.loads(line), name), schema.topic, 2**62) for line in lines]
-    folded = SHIPPED.fold_stream(events[0].stream, events)
+    catalog = Catalog(shipped_domains(declarations=[read_declaration({"name": "ci_job", "names": ["repo", "job_id"]})]))
+    events = [
+        framing.decode(avro(json.loads(line), name), schema.topic, 2**62, None, catalog.schemas) for line in lines
+    ]
+    folded = catalog.fold_stream(events[0].stream, events)
     assert {event.schema_version for event in events} == {schema.version}
     assert not anomalies(folded)
-    assert folded[-1].effects.transitions[0].state in ("Failed", "failed", "completed", "closed")
+    assert folded[-1].effects.transitions[0].state in ("Failed", "failed", "failure", "completed", "closed")
 
 
 @pytest.mark.parametrize("schema", NEWEST.values(), ids=lambda schema: schema.topic)
@@ -69,12 +74,14 @@ def test_every_field_but_the_source_changes_the_derived_id(schema):
         "plugin": plugin_event(0, "queued"),
         "kubernetes": pod,
         "emulator": emulator_event(0, "run.started"),
+        "declared": {"time": format_time(START), "type": "queued", "lifecycle": "job", "names": {"job_id": "1"}},
     }[schema.topic]
     other = {"ttl": 5, "reachable": False, "delete_pending": True, "attributes": {"a": "b"}, "error": {"node": "n"}}
     other |= dict.fromkeys(["sequence", "core", "generation", "expected_cores", "return_code", "epoch", "count"], 7)
     other |= dict.fromkeys(["attempts", "retry_count", "capacity", "max_queue", "timeout_ms"], 7)
     other |= dict.fromkeys(["active_deadline", "deletion_grace"], 7)
     other |= {"has_finalizers": True, "inferred": True, "ok": False, "urls": ["u"], "leases": ["l"], "devices": [{}]}
+    other |= {"names": {"job_id": "2"}, "fields": {"a": "b"}}
     other |= {"labels": {"a": "b"}, "conditions": [{"type": "Ready", "holds": True}], "containers": [{"name": "c"}]}
     other |= dict.fromkeys(["time", "created", "started", "deletion_requested", "first_seen"], format_time(START + 1))
     unchanged = {

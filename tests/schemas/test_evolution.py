@@ -19,6 +19,7 @@ RELEASED = {
     "kubernetes.v1": (301, "53132750966e50ae"),
     "kubernetes.v2": (302, "894c6784e115a3ce"),
     "emulator.v1": (401, "11c333f099b1a08f"),
+    "declared.v1": (501, "f394cabc12fa2e3d"),
 }
 
 

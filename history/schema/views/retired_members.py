@@ -63,7 +63,7 @@ def _changes(lifecycle: Lifecycle[Any, Any], terms: Terms, scope: Scope) -> str:
                     ) AS spans
                 FROM
                 (
-                    SELECT *, kind = {format_str(terms.member)} AS is_member,
+                    SELECT *, kind = {format_str(terms.member_kind or terms.member)} AS is_member,
                         if(is_member AND NOT closed, toString(state), '') AS counted_state
                     FROM ({stays(touched, scope, with_spells=True)})
                 ) AS stay

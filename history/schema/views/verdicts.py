@@ -63,7 +63,7 @@ class VerdictQuery:
         """Each has one more than a code in the column of its own series, and 0 in the others."""
         (lifecycle, _), scope, probes = self.catalog.kinds[self.kind], self.scope, list(self.probes)
         owner = f"concat({format_str(escape(lifecycle.subject_prefix))}, splitByChar('.', stream)[2])"
-        subjects = f"[{owner}]" if lifecycle.subject_prefix else f"[{owner}, '{escape(EVERY_SUBJECT)}']"
+        subjects = f"[{owner}, '{escape(lifecycle.subject_prefix + EVERY_SUBJECT)}']"
         recounts = f"""
             UNION ALL
             SELECT stream, probe, (edge, 0, '', 0, 0, toUInt8(code + 1)), 0, ''

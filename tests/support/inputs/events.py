@@ -60,7 +60,7 @@ def host_snapshot(seconds, *names, host="h", **fields):
 
 
 def topic_of(fields):
-    marks = {"engine": "pipeline", "cluster": "kubernetes", "node": "plugin"}
+    marks = {"engine": "pipeline", "cluster": "kubernetes", "node": "plugin", "lifecycle": "declared"}
     return next((topic for name, topic in marks.items() if name in fields), "emulator")
 
 

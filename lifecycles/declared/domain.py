@@ -1,0 +1,67 @@
+"""Compile declarations to a domain like any other."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from lifecycles.catalog import Domain
+from lifecycles.declared.declaration import Declaration
+from lifecycles.declared.judge import DeclaredJudge
+from lifecycles.declared.moves import digest_of
+from lifecycles.declared.rules import Rules
+from lifecycles.declared.state import Stream, with_beginnings
+from lifecycles.engine.model import Kind, Lifecycle
+from schemas.records.declared import DeclaredRecord, record_type_for, subject_prefix
+from schemas.versions import NEWEST
+
+_SURELY_SMALL = 12  # members, whose texts are clipped to some 650 KiB each
+
+
+def _kinds(declaration: Declaration) -> Iterator[Kind]:
+    states, member = declaration.states, declaration.member
+    whole = Kind(
+        declaration.name,
+        route="",
+        states=list(states),
+        fields=declaration.fields,
+        listed_from_history=declaration.probes is None,  # Rows have no verdicts.
+        routed_by=declaration.naming_fields[:-1][:1],  # A sole name is an id.
+    )
+    stuck_after = {name: state.stuck for name, state in states.items() if state.stuck}
+    if not member:
+        yield replace(whole, stuck_after=stuck_after)
+        return
+    yield whole
+    fields = (member, *declaration.fields)
+    yield replace(whole, name=declaration.member_kind, fields=fields, listed_from_history=True, stuck_after=stuck_after)
+
+
+def _lifecycle(declaration: Declaration, rules: Rules) -> Lifecycle[Stream, DeclaredRecord]:
+    member = declaration.member
+    return Lifecycle(
+        name=declaration.name,
+        names=declaration.names,
+        topic=DeclaredRecord.topic,
+        kinds=list(_kinds(declaration)),
+        initial=Stream(),
+        ranks=rules.moves.ranks,
+        apply=rules.apply_to_member if member else rules.apply_alone,
+        entities=rules.entities,
+        closed=rules.has_ended,
+        lane=lambda record: record.names[member] if member else None,
+        may_be_large=lambda state: len(state.members) > _SURELY_SMALL,
+        subject_prefix=subject_prefix(declaration.name),
+        settings=digest_of(declaration, rules.moves),
+        with_beginnings=with_beginnings,
+    )
+
+
+def declared(declarations: Sequence[Declaration]) -> Domain:
+    """They all share one topic. With none, it still takes records, and each becomes a dead letter."""
+    compiled = [(each, Rules(each)) for each in declarations]
+    record_type = record_type_for({each.name: each.shape for each in declarations})
+    return Domain(
+        replace(NEWEST[DeclaredRecord.topic], record_type=record_type),
+        [_lifecycle(*each) for each in compiled],
+        {each.name: DeclaredJudge(each, rules) for each, rules in compiled if each.probes is not None},
+        declarations=declarations,
+    )
