@@ -154,7 +154,12 @@ def from_json_object(fields: Any, topic: str, arrival: int, schemas: Mapping[str
     if not 0 <= time < 2**63:
         raise BadRecord(f"`time` {fields['time'][:40]} is before 2000 or far ahead; check the producer's clock")
     check_text(fields)
-    event = admit({**_without_nulls(fields), "time": time}, schemas[topic].record_type, schemas[topic].version, arrival)
+    return from_fields({**_without_nulls(fields), "time": time}, schemas[topic], arrival)
+
+
+def from_fields(fields: dict[str, Any], schema: EventSchema, arrival: int) -> Event:
+    """Admit fields that did not come through Kafka, and have passed `check_text`. Raises BadRecord."""
+    event = admit(fields, schema.record_type, schema.version, arrival)
     # Avro also spells out the defaults that JSON leaves out, and Kafka must be able to carry it.
     if len(_to_json(event.to_send())) > MAX_EVENT_BYTES - 64:
         raise BadRecord(EVENT_TOO_LARGE)

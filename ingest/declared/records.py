@@ -13,10 +13,15 @@ from schemas.errors import BadRecord
 _UNKNOWN = "not JSON, JSON Lines, or CSV with a header and with commas, semicolons, tabs or bars between its columns"
 _ALL = Wanted()
 
+Part = tuple[str, Iterator[Found]]  # what goes before its positions, and its records
 
-def _is_frame(value: dict[str, Any]) -> bool:
-    return len(value) > 1 and all(
-        isinstance(column, dict) and column and all(map(str.isdecimal, column)) for column in value.values()
+
+def is_frame(value: Any) -> bool:
+    """Whether this is pandas' default JSON: an object of columns, each keyed by row."""
+    return (
+        isinstance(value, dict)
+        and len(value) > 1
+        and all(isinstance(column, dict) and column and all(map(str.isdecimal, column)) for column in value.values())
     )
 
 
@@ -24,7 +29,7 @@ def records_within(value: Any) -> list[Any] | None:
     """For a value that is no record itself: those that it holds as an API's page does, or as pandas' columns."""
     if not isinstance(value, dict):
         return value if isinstance(value, list) else None
-    if _is_frame(value):
+    if is_frame(value):
         rows = dict.fromkeys(row for column in value.values() for row in column)
         records: dict[str, dict[str, Any]] = {row: {} for row in rows}
         for name, column in value.items():
@@ -49,28 +54,39 @@ def _of_text(lines: Lines, wanted: Wanted) -> Iterator[Found]:
         yield f"line {lines.number + 1}", BadRecord(f"cannot read further: {lines.fault}")
 
 
-def _of_archive(source: Source, wanted: Wanted) -> Iterator[Found]:
+def _refused(position: str, bad: BadRecord) -> Part:
+    return "", iter([(position, bad)])
+
+
+def _of_archive(source: Source, wanted: Wanted) -> Iterator[Part]:
     try:
         for name, _, file in archives.members(source):
-            for position, value in read_file(file, wanted, in_archive=True) if file else ():
-                yield f"{archives.shown(name)}: {position}", value
+            for _, found in read_parts(file, wanted, in_archive=True) if file else ():
+                yield f"{archives.shown(name)}: ", found
     except BadRecord as bad:
-        yield "the archive", bad
+        yield _refused("the archive", bad)
 
 
-def read_file(file: IO[bytes], wanted: Wanted = _ALL, in_archive: bool = False) -> Iterator[Found]:
+def read_parts(file: IO[bytes], wanted: Wanted, in_archive: bool = False) -> Iterator[Part]:
+    """Yield the records of a file as one part, or those of a tar archive as a part for each file in it."""
+    try:
+        source, start = opened(file, in_archive)
+    except BadRecord as bad:
+        yield _refused("the file", bad)
+        return
+    if start.startswith(avro_container.MAGIC):
+        yield "", avro_container.read_avro(source)
+    elif archives.is_tar(start):
+        yield from _of_archive(source, wanted)
+    else:
+        yield "", _of_text(Lines(source), wanted)
+
+
+def read_file(file: IO[bytes], wanted: Wanted = _ALL) -> Iterator[Found]:
     """Yield each record's position, such as `line 7`, with the record or a BadRecord. The file may be gzipped.
 
     A row of CSV is keyed by its header's names, or by the paths in `wanted`. Other values come as they are.
     """
-    try:
-        source, start = opened(file, in_archive)
-    except BadRecord as bad:
-        yield "the file", bad
-        return
-    if start.startswith(avro_container.MAGIC):
-        yield from avro_container.read_avro(source)
-    elif archives.is_tar(start):
-        yield from _of_archive(source, wanted)
-    else:
-        yield from _of_text(Lines(source), wanted)
+    for prefix, found in read_parts(file, wanted):
+        for position, value in found:
+            yield prefix + position, value

@@ -73,20 +73,22 @@ def _places(columns: list[str], wanted: Wanted) -> dict[KeyPath, list[int]]:
         if column:
             exact.setdefault(column, []).append(index)
             alike.setdefault(plain_name(column), []).append(index)
-    if not wanted.paths:
-        return {(column,): indexes for column, indexes in exact.items()}
-    places = {path: exact.get(".".join(path)) or alike.get(plain_name(".".join(path)), []) for path in wanted.paths}
-    if (_ATTRIBUTES,) in places:
-        for column, indexes in exact.items():
-            whole, _, key = column.partition(".")
-            if whole.lower() == _ATTRIBUTES and key:
-                places[_ATTRIBUTES, key] = indexes
-    return {path: indexes for path, indexes in places.items() if indexes}
+    whole = not wanted.paths or () in wanted.paths
+    places: dict[KeyPath, list[int]] = {(column,): indexes for column, indexes in exact.items() if whole}
+    for path in filter(None, wanted.paths):
+        name = ".".join(path)
+        if own := exact.get(name) or alike.get(plain_name(name)):
+            places[path] = own
+        if not own or name == _ATTRIBUTES:  # A table that was made of nested records has a column for each key.
+            for column, indexes in exact.items():
+                if column.lower().startswith(f"{name.lower()}."):
+                    places[*path, column[len(name) + 1 :]] = indexes
+    return places
 
 
 def _lack(columns: list[str], places: Collection[KeyPath], wanted: Wanted) -> BadRecord | None:
     for value, paths in wanted.required.items():
-        if paths and not any(path in places for path in paths):
+        if paths and not any(place[: len(path)] == path for path in paths for place in places):
             sought = " or ".join(f"`{'.'.join(path)}`" for path in paths)
             found = ", ".join(f"`{column[:40]}`" for column in columns[:20] if column)
             return BadRecord(f"no column is named {sought}; the header has {found}. Set `{value}` under `read`")
@@ -117,9 +119,8 @@ def read_table(lines: Lines, header: Header, wanted: Wanted) -> Iterator[Found]:
         lines.take()
         lines.finish_line()
     columns, names, places = list[str](), set[str](), dict[KeyPath, list[int]]()
-    padded = f"{header.delimiter} " in lines.peek() or header.delimiter != "\t"
     while lines.peek():
-        position, row = f"line {lines.number + 1}", next_row(lines, header.delimiter, padded)
+        position, row = f"line {lines.number + 1}", next_row(lines, header.delimiter, padded=True)
         if not isinstance(row, BadRecord) and len(row) > MAX_COLUMNS:
             row = BadRecord(f"the row has over {MAX_COLUMNS:,} cells")
         if isinstance(row, BadRecord):

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -17,7 +18,7 @@ from rich.progress import Progress, TextColumn
 from ingest.files.bundles import Bundles, is_hidden
 from ingest.files.detection import Names
 from ingest.files.disk_sort import Sorted, SortedEvents
-from ingest.files.reading import Rejected, read_records
+from ingest.files.reading import Read, Rejected, read_records
 from schemas.errors import UserError
 from schemas.events import Event
 
@@ -27,6 +28,7 @@ _RECORDS_A_STEP = 500
 _STANDARD_INPUT = Path("-")
 
 PostEvents = Callable[[str, bytes], Awaitable[dict[str, Any]]]  # a topic and JSON Lines, to intake's answer
+ReadFile = Callable[[str, BinaryIO], Iterator[Read]]  # given the file's name too
 
 
 @dataclass
@@ -52,10 +54,10 @@ def _files_in(folder: Path, reject: Callable[[Rejected], None]) -> list[Path]:
     return files
 
 
-def _dated(names: Names, file: BinaryIO) -> Names:
+def _read_detected(names: Names, name: str, file: BinaryIO) -> Iterator[Read]:
     """Date a listing, which has no time of its own, by its file. What comes through a pipe is of now."""
     status = os.fstat(file.fileno())
-    return replace(names, saved=status.st_mtime_ns) if stat.S_ISREG(status.st_mode) else names
+    return read_records(name, file, replace(names, saved=status.st_mtime_ns) if stat.S_ISREG(status.st_mode) else names)
 
 
 def _batches(events: Iterable[Sorted]) -> Iterator[list[Sorted]]:
@@ -101,28 +103,29 @@ class _Import:
         if self.outcome.rejected <= _KEPT_REJECTIONS:
             self.outcome.rejections.append(rejected)
 
-    def _sort_file(self, number: int, path: Path, names: Names, events: SortedEvents) -> Iterator[int]:
+    def _sort_file(self, number: int, path: Path, read_file: ReadFile, events: SortedEvents) -> Iterator[int]:
         """Add a file's events to `events`, and now and then yield how many bytes have been read."""
         try:
             with nullcontext(sys.stdin.buffer) if path == _STANDARD_INPUT else path.open("rb") as file:
-                for count, (position, result) in enumerate(read_records(str(path), file, _dated(names, file))):
+                for count, (position, result) in enumerate(read_file(str(path), file)):
                     if isinstance(result, Event):
                         events.add(result, number, position)
                         self._events += 1
-                    elif result:
+                    elif isinstance(result, Rejected):
                         self._reject(result)
-                    else:
+                    elif result is None:
                         self.outcome.ignored += 1
                     if count % _RECORDS_A_STEP == 0:
-                        yield file.tell() if self._sizes[path] else 0
+                        size = self._sizes[path] or 0
+                        yield file.tell() if size and not file.closed else size
         except OSError as error:
             self._reject(_unreadable(path, error))
 
-    async def read(self, names: Names, events: SortedEvents) -> None:
+    async def read(self, read_file: ReadFile, events: SortedEvents) -> None:
         sizes, done = self._sizes.values(), 0
         task = self._progress.add_task("Reading", total=None if None in sizes else sum(filter(None, sizes)), events=0)
         for number, (path, size) in enumerate(self._sizes.items()):
-            for read in self._sort_file(number, path, names, events):
+            for read in self._sort_file(number, path, read_file, events):
                 self._progress.update(task, completed=done + read, events=self._events)
                 await asyncio.sleep(0)  # Ctrl-C takes effect only here.
             done += size or 0
@@ -140,9 +143,13 @@ class _Import:
 
 
 async def import_files(
-    post: PostEvents, paths: Sequence[Path], report: Callable[[Rejected], None], names: Names
+    post: PostEvents, paths: Sequence[Path], report: Callable[[Rejected], None], reading: Names | ReadFile
 ) -> Outcome:
-    """Read the files, send their events in order, and return once the accepted ones are visible."""
+    """Read the files, send their events in order, and return once the accepted ones are visible.
+
+    With Names, each record's format is detected.
+    """
+    read_file = partial(_read_detected, reading) if isinstance(reading, Names) else reading
     console = Console(stderr=True, soft_wrap=True)
     columns = (*Progress.get_default_columns(), TextColumn("{task.fields[events]:,} events"))
     try:
@@ -151,7 +158,7 @@ async def import_files(
             Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress,
         ):
             work = _Import(paths, report, progress)
-            await work.read(names, events)
+            await work.read(read_file, events)
             await work.send(post, events)
     except sqlite3.OperationalError as error:
         raise UserError(f"cannot sort on disk ({error}); set TMPDIR to a folder with more room") from error

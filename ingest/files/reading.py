@@ -54,6 +54,13 @@ class Rejected:
     cause: str
 
 
+class Pending:
+    """Stands for a record whose result comes later, so that progress shows meanwhile."""
+
+
+Read = tuple[str, Event | Rejected | Pending | None]  # a position, and its result: None if it is of no concern
+
+
 def _of_text(lines: Lines, names: Names) -> Iterator[_Result]:
     head = lines.head()
     if avdctl_text.is_bare_listing(head, bool(names.emulator_host)):

@@ -2,12 +2,13 @@
 
 import codecs
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
 
 import msgspec
 
 from ingest.json_values import decode_json, parse_json
+from schemas.bodies import Rejection
 from schemas.errors import BadRecord, UserError
 from schemas.events import EVENT_TOO_LARGE, MAX_EVENT_BYTES, Event, from_json_object
 from schemas.versions import NEWEST, EventSchema
@@ -17,6 +18,8 @@ _MAX_COMMAS = 1 << 23  # one in eight bytes of the largest body, which is denser
 _LINE = re.compile(rb"\S.*")
 _UNPARSED = msgspec.json.Decoder(msgspec.Raw)
 _UNPARSED_ITEMS = msgspec.json.Decoder(list[msgspec.Raw])
+
+Item = bytes | msgspec.Raw
 
 
 def _lines(body: bytes) -> Iterator[bytes]:
@@ -30,7 +33,7 @@ def _is_object(line: bytes) -> bool:
         return False
 
 
-def _items(body: bytes) -> Iterable[bytes | msgspec.Raw]:
+def _items(body: bytes) -> Iterable[Item]:
     """Split a body into items, left as text, which may take a thirtieth of the memory that values would."""
     is_array = body.startswith(b"[")
     if is_array and body.count(b",") > _MAX_COMMAS:
@@ -43,22 +46,41 @@ def _items(body: bytes) -> Iterable[bytes | msgspec.Raw]:
     return _lines(body)
 
 
-def read_events(
-    body: bytes, topic: str, arrival: int, schemas: Mapping[str, EventSchema] = NEWEST
-) -> tuple[list[Event], dict[int, str]]:
-    """The events, and the cause for each other item by its index. Raises UserError if the whole body is refused."""
+def read_items(
+    body: bytes, results_of: Callable[[Item], Iterator[Event | BadRecord]]
+) -> tuple[list[Event], list[Rejection]]:
+    """The events that a body's items give, and the causes for the rest. Raises UserError if it is refused whole."""
     body = body.removeprefix(codecs.BOM_UTF8).strip()
     if not body:
         raise UserError("the body is empty; send a JSON array, one object or JSON Lines")
-    events, causes = [], {}
+    events, rejected = list[Event](), list[Rejection]()
+
+    def reject(index: int, bad: BadRecord) -> None:
+        rejected.append(Rejection(index=index, cause=bad.cause))
+        if len(rejected) > MAX_REJECTIONS:
+            first = f"item {rejected[0]['index']}: {rejected[0]['cause']}"
+            raise UserError(f"over {MAX_REJECTIONS:,} items are bad, so none was taken; {first}")
+
     for index, item in enumerate(_items(body)):
         try:
-            if len(item) > MAX_EVENT_BYTES:
-                raise BadRecord(EVENT_TOO_LARGE)
-            events.append(from_json_object(parse_json(item), topic, arrival, schemas))
+            for result in results_of(item):
+                if isinstance(result, Event):
+                    events.append(result)
+                else:
+                    reject(index, result)
         except BadRecord as bad:
-            causes[index] = bad.cause
-        if len(causes) > MAX_REJECTIONS:
-            first = min(causes)
-            raise UserError(f"over {MAX_REJECTIONS:,} items are bad, so none was taken; item {first}: {causes[first]}")
-    return events, causes
+            reject(index, bad)
+    return events, rejected
+
+
+def read_events(
+    body: bytes, topic: str, arrival: int, schemas: Mapping[str, EventSchema] = NEWEST
+) -> tuple[list[Event], list[Rejection]]:
+    """Read events in their topic's own form."""
+
+    def results(item: Item) -> Iterator[Event]:
+        if len(item) > MAX_EVENT_BYTES:
+            raise BadRecord(EVENT_TOO_LARGE)
+        yield from_json_object(parse_json(item), topic, arrival, schemas)
+
+    return read_items(body, results)

@@ -163,7 +163,7 @@ async def start(
     reader, sink, stopping = Reader(view, database), _UntilFolded(sink, view), _when_stopping()
     app = query_app(reader, read_findings(catalog, settings.findings), stopping, metrics)
     allow_origins(app, settings.cors_origins)
-    app.include_router(intake_routes(sink, catalog.schemas))
+    app.include_router(intake_routes(sink, catalog.schemas, catalog.declarations.values()))
     topics = Topics(settings.topic_prefix, settings.partitions)
     registry = user_registry(settings, topics)
     app.include_router(private_routes(reader, Redriver(database, sink, registry), stopping))

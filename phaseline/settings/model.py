@@ -23,6 +23,7 @@ from phaseline.notify.routes import Route, read_route
 from phaseline.process.logs import LogFormat
 from phaseline.settings.sources import PREFIX, Variables
 from query_api.access.settings import AccessSettings
+from query_api.access.signatures import secrets_by_lifecycle
 from schemas.times import SECOND, UNITS
 
 LOCAL = "local"
@@ -130,6 +131,7 @@ class Settings(BaseSettings):
     seed: int = 1
     policies: list[Annotated[Policy, PlainValidator(_policy)]] = Field([])
     lifecycles: Annotated[list[Declaration], PlainValidator(_lifecycles)] = Field([])
+    webhook_secrets: SecretStr | None = None
     findings: Annotated[dict[str, Any], PlainValidator(_findings)] = Field({})
     notify: list[Annotated[Route, PlainValidator(_route)]] = Field([])
     public_url: str | None = None
@@ -181,6 +183,15 @@ class Settings(BaseSettings):
     def _token(cls, value: SecretStr | None) -> SecretStr | None:
         if value is not None and not _TOKEN.fullmatch(value.get_secret_value()):
             raise ValueError("write one token, of ASCII without spaces or commas")
+        return value
+
+    @field_validator("webhook_secrets")
+    @classmethod
+    def _webhook_secrets(cls, value: SecretStr | None, known: ValidationInfo) -> SecretStr | None:
+        declared = [each.name for each in known.data.get("lifecycles", ())]
+        for number, name in enumerate(secrets_by_lifecycle(value), start=1):  # A name may be a piece of a secret.
+            if name in SHIPPED.schemas or (declared and name not in declared):
+                raise ValueError(f"name {number} is not that of a declared lifecycle; write LIFECYCLE=SECRET")
         return value
 
     @field_validator("allowed_hosts")

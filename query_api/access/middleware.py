@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from ipaddress import ip_address
+from tempfile import SpooledTemporaryFile
 
 from fastapi import Response
 from fastapi.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from query_api.access import signatures
 from query_api.access.browsers import UNKNOWN_HOST, is_from_another_site, is_own_host, own_names
 from query_api.access.requirements import PUBLIC, RAW, REGISTRY, Requirement, requirement_of
 from query_api.access.settings import AccessSettings
@@ -16,6 +18,7 @@ from schemas.errors import WrongCall
 from schemas.versions import REGISTRY_MEDIA_TYPE
 
 _RIGHTS = "phaseline.rights"
+_SIGNATURE = signatures.HEADER.lower().encode()
 
 
 def may_read_raw(scope: Scope) -> bool:
@@ -38,11 +41,32 @@ class AccessControl:
         self._names = own_names(settings)
         self._origins = {origin.encode() for origin in settings.cors_origins}
         self._open_routes = set(settings.open_routes)
+        self._webhook_secrets = signatures.secrets_by_lifecycle(settings.webhook_secrets)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         required, headers = requirement_of(scope["method"], scope["raw_path"]), dict(scope["headers"])
+        secrets = self._webhook_secrets.get(signatures.lifecycle_posted_to(scope["method"], scope["raw_path"]))
+        if secrets and not (self._tokens and b"authorization" in headers and _SIGNATURE not in headers):
+            await self._if_signed(scope, receive, send, secrets, required)
+            return
         refusal = None if required is PUBLIC else self._refusal(scope, headers, required)
         await (self._answer(*refusal, headers, required) if refusal else self._app)(scope, receive, send)
+
+    async def _if_signed(
+        self, scope: Scope, receive: Receive, send: Send, secrets: list[bytes], required: Requirement
+    ) -> None:
+        """A signature stands in for a token and for a known host name, for this one request."""
+        headers = dict(scope["headers"])
+        with SpooledTemporaryFile(1 << 20) as body:  # Anyone may send one, so it is not held in memory.
+            refusal: tuple[int, str] | None
+            if _SIGNATURE not in headers:
+                refusal = 401, f"this lifecycle is in `webhook_secrets`, so the body needs its {signatures.HEADER}"
+            elif int(headers.get(b"content-length", 0)) > signatures.MAX_SIGNED_BYTES:
+                refusal = 413, signatures.TOO_LARGE
+            else:
+                refusal = await signatures.signature_fault(headers[_SIGNATURE], secrets, receive, body)
+            app = self._answer(*refusal, headers, required) if refusal else self._app
+            await app(scope, signatures.replayed(body, receive), send)
 
     def _refusal(self, scope: Scope, headers: Mapping[bytes, bytes], required: Requirement) -> tuple[int, str] | None:
         if is_from_another_site(scope["method"], headers, self._origins):

@@ -26,6 +26,7 @@ _UNLISTED = Requirement((Right.OPERATOR,))
 _LISTED = {
     rb"(GET|HEAD) /(livez|readyz|page/.*)?": PUBLIC,
     rb"(GET|HEAD) /api/v1/(pipelines(/[^/]+){3}/)?(livez|readyz)": Requirement((Right.READ,), "probes"),
+    rb"(GET|HEAD) /api/v1/events/[^/]+/declaration": Requirement((Right.READ, Right.WRITE)),  # `import` reads by it
     rb"(GET|HEAD) /metrics": Requirement((Right.READ,), "metrics"),
     rb"(GET|HEAD) /(api/v1/.*|openapi\.json)|POST /private/(verify|dead-letters/list)": Requirement((Right.READ,)),
     rb"POST /api/v1/events/[^/]+": Requirement((Right.WRITE,)),

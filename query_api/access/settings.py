@@ -15,6 +15,7 @@ class AccessSettings:
     write_token: SecretStr | None
     sql_token: SecretStr | None
     operator_token: SecretStr | None
+    webhook_secrets: SecretStr | None
     open_routes: Sequence[str]
     allow_unauthenticated: bool
     allowed_hosts: Sequence[str]

@@ -52,6 +52,16 @@ def _page_of(item: Any, *bases: Any, **more: Any) -> Any:
     return _body(f"{item.__name__}Page", Page, *bases, items=_list_of(item), **more)
 
 
+_DeclarationBody = _body(
+    "Declaration",
+    name=str,
+    names=list[str],
+    **_optional(
+        {"fields": list[str], "member": str, "states": dict[str, Any], "read": dict[str, str], "time_zone": str}
+    ),
+)
+
+
 class Answers:
     def __init__(self, catalog: Catalog) -> None:
         self.entities = {}  # by kind
@@ -96,6 +106,7 @@ class Answers:
             **self.probes,
             PIPELINE: [self.pipeline],
             INTAKE: [Receipt],
+            "events/{lifecycle}/declaration": [_DeclarationBody],
             "pods/{cluster}/{namespace}/{name}": [_body("PodByName", self.entities["pod"], BesideThePod)],
             "timeline": [_page_of(TimelineEvent, entities=entities)],
             "events": [_page_of(_body("LatestEvent", TimelineEvent))],

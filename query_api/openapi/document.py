@@ -80,11 +80,24 @@ def _components(catalog: Catalog, answers: Answers) -> dict[str, Any]:
 def _intake_body(catalog: Catalog) -> dict[str, Any]:
     event = _any_of([schema.record_type for schema in catalog.schemas.values()])
     examples = {topic: {"value": _example_events(schema)} for topic, schema in catalog.schemas.items()}
-    content = {
-        _JSON: {"schema": {"anyOf": [{"type": "array", "items": event}, event]}, "examples": examples},
+    choices = [{"type": "array", "items": event}, event]
+    content: dict[str, Any] = {
+        _JSON: {"schema": {"anyOf": choices}, "examples": examples},
         "application/x-ndjson": {"schema": {"type": "string"}},
     }
-    return {"description": "Events of the topic's own type", "required": True, "content": content}
+    description = "Events of the topic's own type"
+    if catalog.declarations:
+        description += ", or for a declared lifecycle, the records that its `read` describes"
+        record = {"type": "object", "title": "A declared lifecycle's record"}
+        records = {"type": "array", "items": record}
+        choices += [record, records]
+        form = {"type": "object", "properties": {"payload": {"type": "string"}}, "required": ["payload"]}
+        content |= {
+            "application/cloudevents+json": {"schema": record},
+            "application/cloudevents-batch+json": {"schema": records},
+            "application/x-www-form-urlencoded": {"schema": form},
+        }
+    return {"description": description, "required": True, "content": content}
 
 
 def _feed(answers: Answers) -> dict[str, Any]:
@@ -104,7 +117,7 @@ def _describe(route: str, operation: dict[str, Any], catalog: Catalog, answers: 
         refusal = {PROBLEM: {"schema": _reference(answers.refusal)}}
         responses["422"] = {"description": "Every event was rejected", "content": refusal}
         topic = next(each for each in operation["parameters"] if each["name"] == "topic")
-        topic["schema"]["enum"] = list(catalog.schemas)
+        topic["schema"]["enum"] = [*catalog.schemas, *catalog.declarations]
     operation["responses"] = dict(sorted(responses.items()))
 
 

@@ -88,6 +88,7 @@ def test_openapi_names_the_token_of_each_operation(server):
     assert paths["/api/v1/events/{topic}"]["post"]["security"] == [
         {"token": ["write_token"]},
         {"token": ["operator_token"]},
+        {"signature": []},
     ]
     assert "security" not in paths["/livez"]["get"]
 

@@ -29,10 +29,12 @@ IdleDataDir = Annotated[Path | None, typer.Option(help="Work on this data folder
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
-def client_settings(url: str | None, data_dir: Path | None, creates: bool = False) -> Settings:
+def client_settings(
+    url: str | None, data_dir: Path | None, creates: bool = False, config: Path | None = None
+) -> Settings:
     if url and data_dir:
         raise WrongCall("give --url or --data-dir, not both")
-    settings = load_settings(url=url, data_dir=data_dir)
+    settings = load_settings(config, url=url, data_dir=data_dir)
     if data_dir:
         settings.url = None
     if settings.data_dir and not settings.url and not creates:
