@@ -60,6 +60,7 @@ COMMANDS = {
     ),
     "simulate": Listed("simulate:simulate", "Send a simulated fleet's events to a running Phaseline until Ctrl-C."),
     "schemas": Listed("schemas:schemas", "List, print or export the Avro schemas."),
+    "lifecycles": Listed("lifecycles.group:lifecycles", "Check, draw or draft the lifecycles that you declare."),
     "collect": Listed("collect.group:collect", "Watch a running system, and publish its events."),
     "dead-letters": Listed("dead_letters:dead_letters", "Records that were acknowledged and could not be folded."),
     "topics": Listed("topics:topics", "Make Kafka's topics fit history again, with every server stopped."),

@@ -24,6 +24,7 @@ from query_api.openapi.document import with_types
 from query_api.routes.findings import finding_routes
 from query_api.routes.intervals import interval_routes
 from query_api.routes.latest import latest_routes
+from query_api.routes.lifecycles import lifecycle_routes
 from query_api.routes.lists import list_routes
 from query_api.routes.pipelines import pipeline_routes
 from query_api.routes.pods import pod_routes
@@ -88,6 +89,7 @@ def query_app(reader: Reader, findings: Enabled, stopping: asyncio.Event, metric
     app.include_router(state_stats_routes(reader, filters))
     app.include_router(finding_routes(reader, findings))
     app.include_router(refold_routes(reader.view))
+    app.include_router(lifecycle_routes(reader.view, findings))
     app.include_router(list_routes(reader))
     app.include_router(change_routes(feeds, Rounds(reader, findings), stopping))
     app.include_router(web_page_routes())

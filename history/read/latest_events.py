@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from functools import cache
+from typing import Any
 
 import msgspec
 
@@ -12,7 +13,7 @@ from history.read.latest import Place, Reach, Timed, select_latest
 from history.read.timeline import STEP, Step, step_of
 from lifecycles.catalog import Catalog
 from lifecycles.engine.head import END_OF_TIME
-from lifecycles.engine.model import Kind
+from lifecycles.engine.model import Kind, Lifecycle
 from schemas.times import HOUR
 
 _ANY_KIND = Kind("", "", ())  # Only the streams of a selection matter here, and some streams have no entities.
@@ -26,12 +27,16 @@ def _defaults(record_type: type[msgspec.Struct]) -> dict[str, str]:
     return {each.name: str(each.default).lower() if isinstance(each.default, int) else "" for each in fields}
 
 
+def _in_maps(lifecycle: Lifecycle[Any, Any]) -> dict[str, str]:
+    return {field: holder for kind in lifecycle.kinds for field, holder in kind.in_maps.items()}
+
+
 def event_names(catalog: Catalog, topic: str) -> set[str]:
     """What a topic's events can be filtered by: the names of their streams, and the naming fields that they have."""
     lifecycles = [each for each in catalog.lifecycles.values() if each.topic in (topic, None)]
     in_records = _defaults(catalog.schemas[topic].record_type).keys()
-    fields = {field for each in lifecycles for kind in each.kinds for field in kind.fields if field in in_records}
-    return fields.union(*(each.names for each in lifecycles)) - {"topic", "type"}
+    fields = {"lifecycle", *(field for each in lifecycles for kind in each.kinds for field in kind.fields)} & in_records
+    return fields.union(*(each.names for each in lifecycles), *map(_in_maps, lifecycles)) - {"topic", "type"}
 
 
 def _named(catalog: Catalog, topic: str, names: Values) -> Iterator[Filter]:
@@ -40,12 +45,16 @@ def _named(catalog: Catalog, topic: str, names: Values) -> Iterator[Filter]:
     for lifecycle in catalog.lifecycles.values():
         in_key = {name: values for name, values in names.items() if name in lifecycle.names}
         others = {name: values for name, values in names.items() if name not in in_key}
-        if lifecycle.topic in (topic, None) and others.keys() <= defaults.keys():
+        in_maps = _in_maps(lifecycle)
+        if lifecycle.topic in (topic, None) and others.keys() <= defaults.keys() | in_maps.keys():
             where = of_streams(selection_of(lifecycle, _ANY_KIND, in_key))
             where.add("topic = {}", topic)
             for name, values in others.items():
-                term = "if(JSONHas(record, {}), JSONExtractString(record, {}), {}) IN {}"
-                where.add(term, name, name, defaults[name], list(values))
+                if name in in_maps:
+                    where.add("JSONExtractString(record, {}, {}) IN {}", in_maps[name], name, list(values))
+                else:
+                    term = "if(JSONHas(record, {}), JSONExtractString(record, {}), {}) IN {}"
+                    where.add(term, name, name, defaults[name], list(values))
             yield where
 
 

@@ -75,7 +75,7 @@ RETIREMENT = Lifecycle(
     name=RETIREMENT_LIFECYCLE,
     names=("entity",),
     topic=None,
-    kinds=[Kind("retirement", "retirements", [IN_FORCE, LIFTED])],
+    kinds=[Kind("retirement", "retirements", [IN_FORCE, LIFTED], ends=[LIFTED])],
     initial=Retirement(),
     ranks=ranked([RETIRED, RETIREMENT_LIFTED]),
     apply=_apply,

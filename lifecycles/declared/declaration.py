@@ -2,13 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, get_args
+from typing import Any
 
+from lifecycles.engine.tones import Tone
 from schemas.records.declared import Shape
 from schemas.times import format_duration
-
-Tone = Literal["bad", "warning", "busy", "none", "good"]
-TONES: tuple[Tone, ...] = get_args(Tone)  # the worst first
 
 MAX_LIFECYCLES = 32
 MAX_STATES = 256

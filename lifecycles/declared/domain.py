@@ -1,12 +1,12 @@
 """Compile declarations to a domain like any other."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from lifecycles.catalog import Domain
 from lifecycles.declared.declaration import Declaration
 from lifecycles.declared.judge import DeclaredJudge
-from lifecycles.declared.moves import digest_of
+from lifecycles.declared.moves import digest_of, followers
 from lifecycles.declared.rules import Rules
 from lifecycles.declared.state import Stream, with_beginnings
 from lifecycles.engine.model import Kind, Lifecycle
@@ -16,23 +16,25 @@ from schemas.versions import NEWEST
 _SURELY_SMALL = 12  # members, whose texts are clipped to some 650 KiB each
 
 
-def _kinds(declaration: Declaration) -> Iterator[Kind]:
-    states, member = declaration.states, declaration.member
-    whole = Kind(
-        declaration.name,
+def _kinds(declaration: Declaration) -> list[Kind]:
+    states, member, has_probes = declaration.states, declaration.member, declaration.probes is not None
+    moved = Kind(
+        declaration.member_kind,
         route="",
         states=list(states),
-        fields=declaration.fields,
-        listed_from_history=declaration.probes is None,  # Rows have no verdicts.
+        fields=(member, *declaration.fields) if member else declaration.fields,
+        in_maps=dict.fromkeys(declaration.fields, "fields") | ({member: "names"} if member else {}),
+        moves={name: followers(states, name) for name in states} or None,
+        ends=[name for name, state in states.items() if state.end],
+        tones={name: state.tone for name, state in states.items()},
+        listed_from_history=bool(member) or not has_probes,  # Rows have no verdicts.
+        stuck_after={name: state.stuck for name, state in states.items() if state.stuck},
         routed_by=declaration.naming_fields[:-1][:1],  # A sole name is an id.
     )
-    stuck_after = {name: state.stuck for name, state in states.items() if state.stuck}
     if not member:
-        yield replace(whole, stuck_after=stuck_after)
-        return
-    yield whole
-    fields = (member, *declaration.fields)
-    yield replace(whole, name=declaration.member_kind, fields=fields, listed_from_history=True, stuck_after=stuck_after)
+        return [moved]
+    whole = replace(moved, name=declaration.name, fields=declaration.fields, moves=None, stuck_after={})
+    return [replace(whole, listed_from_history=not has_probes), moved]
 
 
 def _lifecycle(declaration: Declaration, rules: Rules) -> Lifecycle[Stream, DeclaredRecord]:
@@ -41,7 +43,7 @@ def _lifecycle(declaration: Declaration, rules: Rules) -> Lifecycle[Stream, Decl
         name=declaration.name,
         names=declaration.names,
         topic=DeclaredRecord.topic,
-        kinds=list(_kinds(declaration)),
+        kinds=_kinds(declaration),
         initial=Stream(),
         ranks=rules.moves.ranks,
         apply=rules.apply_to_member if member else rules.apply_alone,

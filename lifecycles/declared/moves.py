@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from hashlib import sha256
 
-from lifecycles.declared.declaration import TONES, Declaration, State
+from lifecycles.declared.declaration import Declaration, State
+from lifecycles.engine.tones import TONES
 
 
 def followers(states: Mapping[str, State], name: str) -> tuple[str, ...]:

@@ -4,8 +4,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from lifecycles.declared import reserved
-from lifecycles.declared.declaration import MAX_STATES, MAX_TYPES, TONES, State, Tone
+from lifecycles.declared.declaration import MAX_STATES, MAX_TYPES, State
 from lifecycles.declared.faults import Place, quoted, way_out
+from lifecycles.engine.tones import TONES, Tone
 from schemas.times import parse_duration
 
 _KEYS = ("next", "on", "end", "tone", "stuck")

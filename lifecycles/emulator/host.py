@@ -6,7 +6,7 @@ from typing import Any
 from lifecycles.builtin.heartbeats import is_overdue
 from lifecycles.emulator.machines import HOST
 from lifecycles.engine.model import Effects, Entity, Kind, Lifecycle, SelfReporting
-from lifecycles.engine.state_machine import Draft, Entities, all_entities, stated
+from lifecycles.engine.state_machine import Draft, Entities, all_entities, rules_of, stated
 from schemas.records.emulator import HOST_LIFECYCLE, HOST_SUBJECT, PLATFORMS, EmulatorRecord, platform_of
 from schemas.times import format_time, parse_time
 
@@ -86,6 +86,7 @@ HOSTS = Lifecycle(
             [*HOST.sources],
             routed_by=["host"],
             self_reporting=SelfReporting(_known_until, _snapshot_fault),
+            **rules_of(HOST),
         )
     ],
     initial=Entities(),

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from lifecycles.emulator.machines import LEASE, POOL
 from lifecycles.engine.model import Effects, Entity, Kind, Lifecycle, Surroundings, ranked
-from lifecycles.engine.state_machine import Draft, Entities, all_entities, stated
+from lifecycles.engine.state_machine import Draft, Entities, all_entities, rules_of, stated
 from schemas.keys import entity_id
 from schemas.records.emulator import EmulatorRecord
 from schemas.times import MILLISECOND, format_time, parse_time
@@ -176,7 +176,14 @@ POOLS = Lifecycle(
     names=("namespace", "workflow_id"),
     topic="emulator",
     kinds=[
-        Kind(POOL.kind, "pools", [*POOL.sources], routed_by=["namespace", "pool"], synonyms={"pool": "workflow_id"}),
+        Kind(
+            POOL.kind,
+            "pools",
+            [*POOL.sources],
+            routed_by=["namespace", "pool"],
+            synonyms={"pool": "workflow_id"},
+            **rules_of(POOL),
+        ),
         Kind(
             LEASE.kind,
             "leases",
@@ -187,6 +194,7 @@ POOLS = Lifecycle(
             synonyms={"pool": "workflow_id"},
             found_by=["holder_workflow_id", "holder_run_id"],
             join=_with_overdue,
+            **rules_of(LEASE),
         ),
     ],
     initial=Entities(),

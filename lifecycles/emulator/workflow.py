@@ -6,7 +6,7 @@ from lifecycles.emulator import cleanups, devices
 from lifecycles.emulator.machines import AVD, LETTER, OUTCOMES, RECORDING, RUN, STEP
 from lifecycles.emulator.placement import as_seen_on_host
 from lifecycles.engine.model import Effects, Entity, Kind, Lifecycle, ranked
-from lifecycles.engine.state_machine import Draft, Entities, all_entities, stated
+from lifecycles.engine.state_machine import Draft, Entities, Machine, all_entities, rules_of, stated
 from schemas.keys import entity_id
 from schemas.records.emulator import EmulatorRecord
 from schemas.times import MILLISECOND, MINUTE, format_time
@@ -169,22 +169,22 @@ def _apply(stream: str, before: Entities, record: EmulatorRecord) -> tuple[Entit
     return draft.finish(_forgettable(draft) if event == "run.closed" else ())
 
 
-def _kind(name: str, route: str, states: list[str], fields: list[str], **more: Any) -> Kind:
+def _kind(machines: list[Machine], route: str, fields: list[str], **more: Any) -> Kind:
+    name, states, more = (
+        machines[0].kind,
+        [state for each in machines for state in each.sources],
+        more | rules_of(*machines),
+    )
     routed_by = ["namespace", *(each for each in fields if each in ("pipeline", "host"))]
     return Kind(name, route, states, ["run_id", *fields], listed_from_history=True, routed_by=routed_by, **more)
 
 
 _RUNS = _kind(
-    RUN.kind,
-    "emulator-runs",
-    [*RUN.sources],
-    ["pipeline", "outcome"],
-    stuck_after={"booting": 60 * MINUTE, "cleanup": 120 * MINUTE},
+    [RUN], "emulator-runs", ["pipeline", "outcome"], stuck_after={"booting": 60 * MINUTE, "cleanup": 120 * MINUTE}
 )
 _AVDS = _kind(
-    AVD.kind,
+    [AVD],
     "emulators",
-    [*AVD.sources],
     ["avd", "host", "serial", "name"],
     stuck_after={"cloned": 15 * MINUTE, "booting": 60 * MINUTE, "stopping": 15 * MINUTE},
     found_by=["name", "serial"],
@@ -192,18 +192,16 @@ _AVDS = _kind(
     join=as_seen_on_host,
 )
 _RECORDINGS = _kind(
-    RECORDING.kind,
+    [RECORDING],
     "recordings",
-    [*RECORDING.sources],
     ["avd", "serial", "video_path"],
     shown_as=["workflow_id", "serial"],
     stuck_after={"starting": 40 * MINUTE, "stopping": 40 * MINUTE},
     unsettled_states=["abandoned"],
 )
 _CLEANUPS = _kind(
-    STEP.kind,
+    [STEP, LETTER],
     "cleanups",
-    [*STEP.sources, *LETTER.sources],
     ["type", "step", "serial", "record_id"],
     shown_as=["workflow_id", "step"],
     field_types={"record_id": NotRequired[str | None]},  # A step has none.

@@ -8,6 +8,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 from msgspec import Struct
 
 from lifecycles.engine.spells import NextSpells
+from lifecycles.engine.tones import USUAL_TONES, Tone
 
 S = TypeVar("S")
 R = TypeVar("R")
@@ -150,6 +151,11 @@ class Kind:
     states: Sequence[str]  # With none, its entities may have any
     fields: Sequence[str] = ()  # beyond the stream's names
     field_types: Mapping[str, Any] = field(default_factory=dict)  # of those that are not text or null
+    in_maps: Mapping[str, str] = field(default_factory=dict)  # by field, the map in which records have it, if any
+    # These three only describe its rules to readers. `moves` has the states that may come next, if a table can say.
+    moves: Mapping[str, Sequence[str]] | None = None
+    ends: Sequence[str] = ()
+    tones: Mapping[str, Tone] = field(default_factory=lambda: USUAL_TONES)
     listed_from_history: bool = False  # closed ones pile up, and memory does not have them all
     open_while_evicted: bool = False  # it never closes, and its stream leaves memory all the same
     unsettled_states: Sequence[str] = ()  # closed, and still waiting for someone

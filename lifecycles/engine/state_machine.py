@@ -27,6 +27,13 @@ class Machine:
     closed: Collection[str]
 
 
+def rules_of(*machines: Machine) -> dict[str, Any]:
+    """The `moves` and `ends` of the kind that follows these."""
+    sources = {state: before for machine in machines for state, before in machine.sources.items()}
+    moves = {state: [each for each in sources if state in sources[each] and each != state] for state in sources}
+    return {"moves": moves, "ends": [state for machine in machines for state in machine.closed]}
+
+
 def stated(**values: Any) -> dict[str, Any]:
     """Those that a record gave: an empty one must not wipe what is known."""
     return {

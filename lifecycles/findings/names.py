@@ -38,10 +38,13 @@ class Naming:
         own = self._kinds[kind].routed_by if kind in self._kinds and kind != SOURCE.name else self.routing
         return tuple(as_text(names.get(name)) if name in own else "" for name in self.routing)
 
+    def spoken_for(self, topic: str, subject: str) -> Lifecycle[Any, Any] | None:
+        """A lifecycle whose owners a source with this subject speaks for."""
+        return next((it for it in self._owned if it.topic == topic and subject.startswith(it.subject_prefix)), None)
+
     def owner(self, topic: str, subject: str) -> dict[str, str]:
         """The name of the system that a source speaks for."""
-        for each in self._owned:
-            if each.topic == topic and subject.startswith(each.subject_prefix):
-                name = subject.removeprefix(each.subject_prefix)
-                return {} if name == EVERY_SUBJECT else {each.names[0]: name}
-        return {}
+        if not (lifecycle := self.spoken_for(topic, subject)):
+            return {}
+        name = subject.removeprefix(lifecycle.subject_prefix)
+        return {} if name == EVERY_SUBJECT else {lifecycle.names[0]: name}

@@ -193,6 +193,8 @@ POD = Lifecycle(
             "pods",
             [*LIVE_STATES, *ENDS],
             fields=["namespace", "name", "node", "owner", *_WAGGLE_LABELS],
+            moves={state: [*LIVE_STATES[place:], *ENDS] for place, state in enumerate(LIVE_STATES, 1)},
+            ends=ENDS,
             listed_from_history=True,
             stuck_after={"scheduled": 30 * MINUTE, "initializing": 60 * MINUTE, "terminating": 10 * MINUTE},
             waiting=waiting,

@@ -132,13 +132,22 @@ PIPELINE = Lifecycle(
     names=NAMES,
     topic="pipeline",
     kinds=[
-        Kind("pipeline", "pipelines", AGGREGATED_PHASES, routed_by=["engine", "pipeline"], errors=errors_of),
+        Kind(
+            "pipeline",
+            "pipelines",
+            AGGREGATED_PHASES,
+            ends=["Deleted"],
+            routed_by=["engine", "pipeline"],
+            errors=errors_of,
+        ),
         Kind(
             "core",
             "cores",
             machine.PHASES,
             fields=[*_CORE_FIELDS],
             field_types=_CORE_FIELDS,
+            moves={phase: machine.next_phases(phase) for phase in machine.PHASES},
+            ends=["Deleted"],
             stuck_after=_STUCK_AFTER,
             routed_by=["engine", "pipeline"],
             errors=errors_of,

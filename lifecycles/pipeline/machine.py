@@ -85,6 +85,11 @@ def step(status: Status, event: str) -> Status | None:
     return Status(target, reason, status.delete_pending or event == "DeleteRequested")
 
 
+def next_phases(phase: str) -> list[str]:
+    statuses = [step(Status(phase), event) for event in EVENT_TYPES]
+    return [each for each in PHASES if each != phase and any(status and status.phase == each for status in statuses)]
+
+
 def observed(phase: str, reason: str, delete_pending: bool) -> Status | None:
     """The status that a source states outright, or None if there is no such status."""
     if phase == "Failed" and reason in REASONS["Rejected"]:

@@ -93,6 +93,7 @@ SCHEDULER = Lifecycle(
             "goals",
             [ACTIVE, REMOVED, REPLACED],
             ["goal", "name"],
+            ends=[REMOVED, REPLACED],
             unsettled_states=[REMOVED, REPLACED],
             routed_by=["node"],
             shown_as=["node", "name", "goal"],

@@ -235,6 +235,9 @@ PLUGIN = Lifecycle(
             "plugin-runs",
             [*ORDER, "unknown", CANCELLED],
             fields=["run", "job"],
+            moves={state: [*ORDER, "unknown", CANCELLED][ORDER[state] + 1 :] for state in OPEN_STATES}
+            | {"unknown": END_STATES},
+            ends=[*END_STATES, "unknown", CANCELLED],
             listed_from_history=True,
             routed_by=["node", "plugin"],
             found_by=["run"],

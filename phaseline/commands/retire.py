@@ -9,8 +9,7 @@ from typing import Annotated
 import typer
 
 from lifecycles.builtin.retirement import IN_FORCE, lineage
-from lifecycles.emulator.host import HOSTS
-from lifecycles.shipped import SHIPPED
+from lifecycles.catalog import Catalog
 from phaseline.client import Client, with_client
 from phaseline.commands.shared.fetcher import Fetcher, Item
 from phaseline.commands.shared.options import IdleDataDir, Json, Url, client_settings
@@ -29,19 +28,26 @@ def _after(overruled: Iterable[str]) -> int:
     return max([time.time_ns(), *map(parse_time, overruled)])
 
 
-def _event(entity: Item, event_type: str, entity_id: str, when: int, reason: str) -> tuple[str, Item]:
-    """With its topic, which is that of an entity that it is about. A source goes on the topic of its heartbeats."""
-    lifecycle = SHIPPED.lifecycle_of(entity["id"])
-    names = dict(zip(lifecycle.names, stream_names(entity["id"]), strict=False))
+def _addressed(catalog: Catalog, entity: Item) -> tuple[str, Item]:
+    """The topic and the naming fields of an event about it. A source goes on the topic of its heartbeats."""
+    lifecycle = catalog.lifecycles.get(lifecycle_name(entity["id"]))
+    values = stream_names(entity["id"])
     if entity["kind"] == "source":
-        lifecycle = next(each for each in SHIPPED.lifecycles.values() if each.topic == entity["topic"])
-        names = {lifecycle.names[0]: entity["subject"]}
-        if lifecycle.topic == HOSTS.topic and entity["subject"].startswith(HOST_SUBJECT):
-            names = {"host": entity["subject"].removeprefix(HOST_SUBJECT)}
-    if lifecycle.topic is None:
+        lifecycle = catalog.naming.spoken_for(entity["topic"], entity["subject"])
+        values = [entity["subject"].removeprefix(lifecycle.subject_prefix)] if lifecycle else []
+    if not (lifecycle and lifecycle.topic):
         raise UserError(f"a {entity['kind']} cannot be retired")
+    names = dict(zip(lifecycle.names, values, strict=False))
+    if lifecycle.name in catalog.declarations:
+        return lifecycle.topic, {"lifecycle": lifecycle.name, "names": names}
+    return lifecycle.topic, names
+
+
+def _event(catalog: Catalog, entity: Item, event_type: str, when: int, reason: str) -> tuple[str, Item]:
+    """With its topic."""
+    topic, names = _addressed(catalog, entity)
     event = {"time": format_time(when), "type": event_type, "source": "phaseline retire", "message": reason}
-    return lifecycle.topic, {**event, **names, "attributes": {"id": entity_id}}
+    return topic, {**event, **names, "attributes": {"id": entity["id"]}}
 
 
 async def _all_of(fetcher: Fetcher, route: str, topic: str, field: str, name: str) -> list[Item]:
@@ -78,9 +84,10 @@ async def _send(client: Client, events: list[tuple[str, Item]]) -> list[str]:
 
 
 async def _retire(client: Client, ids: list[str], engines: list[str], nodes: list[str], reason: str) -> list[str]:
-    named = await _named(Fetcher(client), ids, engines, nodes)
+    fetcher = Fetcher(client)
+    named, catalog = await _named(fetcher, ids, engines, nodes), await fetcher.catalog()
     when = _after(entity["detail"].get("last_heard") or entity["since"] for entity in named.values())
-    return await _send(client, [_event(entity, RETIRED, key, when, reason) for key, entity in named.items()])
+    return await _send(client, [_event(catalog, entity, RETIRED, when, reason) for entity in named.values()])
 
 
 def _stand_in(entity_id: str) -> Item:
@@ -104,8 +111,8 @@ async def _lift(client: Client, ids: list[str], engines: list[str], nodes: list[
         raise UserError(f"{missing[0]} is not retired, so nothing was changed")
     if not lifted:
         raise UserError(f"nothing of {', '.join([*engines, *nodes])} is retired")
-    when = _after(in_force[key] for key in lifted)
-    return await _send(client, [_event(entity, RETIREMENT_LIFTED, key, when, reason) for key, entity in lifted.items()])
+    catalog, when = await fetcher.catalog(), _after(in_force[key] for key in lifted)
+    return await _send(client, [_event(catalog, entity, RETIREMENT_LIFTED, when, reason) for entity in lifted.values()])
 
 
 def retire(

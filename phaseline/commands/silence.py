@@ -11,6 +11,7 @@ import typer
 
 from lifecycles.builtin.heartbeats import EVERY_SUBJECT
 from lifecycles.builtin.silences import Match, covers, silence_id
+from lifecycles.catalog import Catalog
 from lifecycles.findings.config import read_duration
 from lifecycles.shipped import SHIPPED
 from phaseline.client import Client, with_client
@@ -45,20 +46,28 @@ def _matches(given: dict[str, list[str] | None], pairs: list[str]) -> list[Match
     """One for each way to choose among the values that were given."""
     terms = defaultdict(list, {name: values for name, values in given.items() if values})
     for pair in pairs:
-        name, _, value = pair.partition("=")
-        if name not in (known := ["kind", *sorted(SHIPPED.naming.every_name)]):
-            raise WrongCall(f"--match takes FIELD=VALUE, and {name[:40]!r} is not one of {', '.join(known)}")
+        name, equals, value = pair.partition("=")
+        if name in ("id", "rule") or not (name and equals):
+            raise WrongCall(f"--match takes FIELD=VALUE with a naming field, and not {pair[:40]!r}")
         terms[name].append(value)
     if not terms:
         raise WrongCall("give an ID, a name such as --engine, or --rule")
     if empty := [name for name, values in terms.items() if "" in values]:
         raise WrongCall(f"the {empty[0]} is empty")
-    for name, choices in (("rule", SHIPPED.rules), ("kind", SHIPPED.finding_kinds)):
-        if unknown := [each for each in terms.get(name, ()) if each not in choices]:
-            raise WrongCall(f"{unknown[0][:40]!r} is no {name}; there are {', '.join(choices)}")
+    if unknown := [each for each in terms.get("rule", ()) if each not in SHIPPED.rules]:
+        raise WrongCall(f"{unknown[0][:40]!r} is no rule; there are {', '.join(SHIPPED.rules)}")
     if prod(map(len, terms.values())) > _MOST_AT_ONCE:
         raise WrongCall(f"that would make over {_MOST_AT_ONCE} silences; give a name that they share")
     return [dict(zip(terms, values, strict=True)) for values in product(*map(dict.fromkeys, terms.values()))]
+
+
+def _check_names(catalog: Catalog, match: Match) -> None:
+    """Only the server knows the kinds and the fields that are declared."""
+    known = ["kind", *sorted(catalog.naming.every_name)]
+    if unknown := [name for name in match if name not in ("id", "rule", *known)]:
+        raise WrongCall(f"--match takes FIELD=VALUE, and {unknown[0][:40]!r} is not one of {', '.join(known)}")
+    if "kind" in match and match["kind"] not in catalog.finding_kinds:
+        raise WrongCall(f"{match['kind'][:40]!r} is no kind; there are {', '.join(catalog.finding_kinds)}")
 
 
 def _described(match: Match) -> str:
@@ -81,6 +90,8 @@ def _check(event: Item, now: int) -> None:
 
 async def _set(client: Client, matches: list[Match], seconds: int, reason: str) -> list[Item]:
     fetcher = Fetcher(client)
+    for match in matches:
+        _check_names(await fetcher.catalog(), match)
     findings, standing = await fetcher.items("findings"), await fetcher.items("silences")
     for entity_id in dict.fromkeys(match["id"] for match in matches if "id" in match):
         if not any(covers({"id": entity_id}, each) for each in findings) and not await fetcher.entity(entity_id):

@@ -9,6 +9,7 @@ from query_api.change_feed.routes import EVENT_ENDINGS, FreshnessEvent
 from query_api.http.responses import EntityBody, Page, Problem
 from query_api.routes.intervals import IntervalBody
 from query_api.routes.latest import LatestTransition
+from query_api.routes.lifecycles import KindBody
 from query_api.routes.lists import Totals
 from query_api.routes.pipelines import BesideThePipeline
 from query_api.routes.pods import BesideThePod
@@ -117,6 +118,7 @@ class Answers:
             "silences": [_page_of(_body("Silence", SilenceBody))],
             "verdicts": [_page_of(_body("VerdictInterval", VerdictIntervalBody, **subject))],
             "availability": [_page_of(_body("Availability", AvailabilityBody, **subject))],
+            "lifecycles": [_page_of(_body("Kind", KindBody))],
             "refolds": [_page_of(Refold)],
             "dead-letters": [_page_of(DeadLetterBody)],
         }

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from lifecycles.catalog import Catalog
+from lifecycles.declared.declaration import Declaration
 from query_api.http.responses import PROBLEM, Problem, show_with_retirement
 from query_api.openapi.answers import INTAKE, Answers
 from query_api.routes.pipelines import in_full
@@ -33,7 +34,16 @@ def _any_of(choices: list[Any]) -> dict[str, Any]:
     return {"anyOf": list(map(_reference, choices))} if len(choices) > 1 else _reference(choices[0])
 
 
-def _example_events(schema: Schema) -> list[dict[str, Any]]:
+def _declared_example(declaration: Declaration) -> dict[str, Any]:
+    names = dict.fromkeys(declaration.naming_fields, "example")
+    state = next(iter(declaration.states), "started")
+    return {"time": "2026-01-01T00:00:00Z", "type": state, "lifecycle": declaration.name, "names": names}
+
+
+def _example_events(catalog: Catalog, schema: Schema) -> list[dict[str, Any]]:
+    """Those of one stream."""
+    if schema.topic == DeclaredRecord.topic:
+        return list(map(_declared_example, catalog.declarations.values()))[:1]
     file = files("schemas") / "examples" / f"{schema.name}.jsonl"
     events = map(json.loads, file.read_text("utf-8").splitlines() if file.is_file() else ())
     return [{**event, "time": format_time(event["time"])} for event in events]
@@ -43,7 +53,7 @@ def _example_answers(catalog: Catalog, answers: Answers) -> Iterator[tuple[Any, 
     """What the fold makes of the example events, so these cannot go out of date."""
     view = LiveView(catalog)
     for topic, schema in catalog.schemas.items():
-        examples = [] if topic == DeclaredRecord.topic else _example_events(schema)  # Those fit no declaration here.
+        examples = _example_events(catalog, schema)
         if events := [from_json_object(event, topic, 2**62, catalog.schemas) for event in examples]:
             stream, point = events[0].stream, catalog.fold_stream(events[0].stream, events)[-1].point
             view.apply({stream: view.head_of(stream, point.state)})
@@ -79,7 +89,11 @@ def _components(catalog: Catalog, answers: Answers) -> dict[str, Any]:
 
 def _intake_body(catalog: Catalog) -> dict[str, Any]:
     event = _any_of([schema.record_type for schema in catalog.schemas.values()])
-    examples = {topic: {"value": _example_events(schema)} for topic, schema in catalog.schemas.items()}
+    examples = {
+        topic: {"value": events}
+        for topic, schema in catalog.schemas.items()
+        if (events := _example_events(catalog, schema))
+    }
     choices = [{"type": "array", "items": event}, event]
     content: dict[str, Any] = {
         _JSON: {"schema": {"anyOf": choices}, "examples": examples},

@@ -71,6 +71,8 @@ def test_real_answers_of_every_route_fit_the_document(server, document):
         ("verdicts", "verdicts"),
         ("availability", "availability"),
         ("refolds", "refolds"),
+        ("lifecycles", "lifecycles"),
+        *(("entities", f"entities?kind={kind}") for kind in SHIPPED.kinds),
         ("silences", "silences"),
         ("pipelines", f"pipelines?limit=1&at={at(1)}"),
         ("cores", "cores?limit=0"),

@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from lifecycles.shipped import SHIPPED
+from lifecycles.catalog import Catalog
+from lifecycles.declared.reading import read_declaration
+from lifecycles.shipped import SHIPPED, shipped_domains
 from phaseline.client import Client, NotFound
 from schemas.times import format_time, parse_time
 
@@ -13,6 +15,15 @@ class Fetcher:
     def __init__(self, client: Client, at: str | None = None) -> None:
         self._client, self._at = client, at
         self.freshness: Item = {}  # of the first answer, or else of the first stale one
+        self._catalog: Catalog | None = None
+
+    async def catalog(self) -> Catalog:
+        """With the lifecycles that the server has declared."""
+        if not self._catalog:
+            kinds = (await self._client.page("lifecycles", {}))["items"]
+            declarations = [read_declaration(each["declaration"]) for each in kinds if each["declaration"]]
+            self._catalog = Catalog(shipped_domains(declarations=declarations)) if declarations else SHIPPED
+        return self._catalog
 
     async def _get(self, route: str, parameters: Item) -> Item:
         body = await self._client.page(route, parameters)
@@ -20,7 +31,7 @@ class Fetcher:
             self.freshness = body["freshness"]
         return body
 
-    async def items(self, route: str, **filters: str) -> list[Item]:
+    async def items(self, route: str, /, **filters: str) -> list[Item]:
         """Of every page."""
         items: list[Item] = []
         parameters = {**filters, "limit": 10_000, **({"at": self._at} if self._at else {})}
@@ -34,7 +45,7 @@ class Fetcher:
     async def page(self, route: str, parameters: Item) -> Item:
         return await self._get(route, {**parameters, **({"at": self._at} if self._at else {})})
 
-    async def verdict(self, probe: str, **names: str) -> Item:
+    async def verdict(self, probe: str, /, **names: str) -> Item:
         return await self.page(probe, names)
 
     async def last_events(self, entity_id: str, limit: int, **filters: str) -> Item:
@@ -48,6 +59,6 @@ class Fetcher:
             [entity, *_] = (await self._client.page("timeline", {"id": entity_id, "limit": 1}))["entities"]
         except NotFound:
             return None
-        lifecycle = SHIPPED.lifecycle_of(entity_id)
-        listed = await self.items(lifecycle.kind(entity["kind"]).route, **{key: entity[key] for key in lifecycle.names})
+        names = (await self.catalog()).lifecycle_of(entity_id).names
+        listed = await self.items("entities", kind=entity["kind"], **{name: entity[name] for name in names})
         return next((each for each in listed if each["id"] == entity_id), None)

@@ -1,11 +1,13 @@
 """Find what a user means by a name."""
 
 from lifecycles.pipeline.state import NAMES as PIPELINE_NAMES
-from lifecycles.shipped import SHIPPED
 from phaseline.commands.shared.fetcher import Fetcher, Item
 from schemas.errors import UserError
 
-NAME_HELP = "An id, or a pipeline (or ENGINE/GROUP/PIPELINE), plugin, pod, workflow, run, ticket, emulator or host."
+NAME_HELP = (
+    "An id, or a pipeline (or ENGINE/GROUP/PIPELINE), plugin, pod, workflow, run, ticket, emulator or host,"
+    " or the name of something that you have declared."
+)
 _NAMED_BY = {
     "pipelines": ["pipeline"],
     "plugins": ["plugin"],
@@ -24,14 +26,25 @@ def no_such_name(name: str, at: str | None = None) -> UserError:
     return UserError(f"{cause}, or had not begun by --at {at}" if at else cause)
 
 
+async def _declared(fetcher: Fetcher, name: str) -> list[Item]:
+    """Those whose last name it is, or all of whose names it joins with slashes. The first may hold slashes itself."""
+    found = []
+    for declaration in (await fetcher.catalog()).declarations.values():
+        for kind, names in zip(declaration.kinds, (declaration.names, declaration.naming_fields), strict=False):
+            found += await fetcher.items("entities", kind=kind, **{names[-1]: name})
+            if 1 < len(names) == len(parts := name.rsplit("/", len(names) - 1)):
+                found += await fetcher.items("entities", kind=kind, **dict(zip(names, parts, strict=True)))
+    return found
+
+
 async def named(fetcher: Fetcher, name: str) -> list[Item]:
-    if SHIPPED.stream_of(name) and (entity := await fetcher.entity(name)):
+    if (await fetcher.catalog()).stream_of(name) and (entity := await fetcher.entity(name)):
         return [entity]
     parts = name.split("/")
     names = dict(zip(PIPELINE_NAMES, parts, strict=False))
     if len(parts) == len(PIPELINE_NAMES) and (found := await fetcher.items("pipelines", **names)):
         return found
-    return [
+    return await _declared(fetcher, name) + [
         each
         for route, fields in _NAMED_BY.items()
         for field in fields

@@ -17,6 +17,7 @@ from schemas.times import SECOND, format_time, parse_time
 
 START = parse_time("2024-05-01T10:00:00Z")
 SCHEMA_IDS = {
+    "declared.v1": 501,
     "pipeline.v1": 101,
     "plugin.v1": 201,
     "plugin.v2": 202,

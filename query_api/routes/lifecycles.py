@@ -1,0 +1,115 @@
+"""What kinds of entity there are, and the rules of each."""
+
+from typing import Annotated, Any, TypedDict
+
+from fastapi import APIRouter, Request, Response
+from msgspec import Meta
+
+from lifecycles.catalog import Catalog
+from lifecycles.engine.tones import Tone
+from lifecycles.findings.generic import STUCK
+from lifecycles.findings.model import Enabled
+from lifecycles.verdicts.judge import Judge
+from lifecycles.verdicts.policy import Policy
+from query_api.http.parameters import Several, check_parameters, choose
+from query_api.http.responses import page
+from query_api.state.live_view import LiveView
+from schemas.bodies import published_as
+from schemas.times import SECOND
+
+
+@published_as("Policy")
+class PolicyBody(TypedDict):
+    live_if: list[str]
+    ready_if: list[str]
+    live_quorum: str
+    ready_quorum: str
+    expected: Annotated[int, Meta(description="How many members it should have")]
+    objective: float | None
+    patterns: Annotated[dict[str, str], Meta(description="By name, which entities it covers")]
+
+
+@published_as("Probes")
+class ProbesBody(PolicyBody):
+    """The policy of an entity that none of `policies` covers."""
+
+    member_kind: Annotated[str, Meta(description="The kind that a quorum counts")]
+    policies: Annotated[list[PolicyBody], Meta(description="Those that cover only some. The first that fits applies")]
+
+
+class KindBody(TypedDict):
+    kind: str
+    lifecycle: Annotated[str, Meta(description="What its ids start with")]
+    declared: bool
+    topic: str | None
+    route: Annotated[str, Meta(description="Its list, under /api/v1/", examples=["entities?kind=ci_job"])]
+    names: Annotated[list[str], Meta(description="What names its stream")]
+    fields: Annotated[list[str], Meta(description="What else its list can be filtered by")]
+    states: Annotated[list[str], Meta(description="Empty if it may have any")]
+    ends: list[str]
+    moves: Annotated[
+        dict[str, list[str]] | None,
+        Meta(description="By state, those that may come next. Null if any may, or if its state is worked out"),
+    ]
+    tones: dict[str, Tone]
+    stuck_seconds: Annotated[dict[str, int], Meta(description="By state, the limits of the finding `stuck`")]
+    probes: Annotated[ProbesBody | None, Meta(description="Null if it has no verdicts")]
+    declaration: Annotated[
+        dict[str, Any] | None, Meta(description="As the config file has it, for the kind that has its `name`")
+    ]
+
+
+def _policy(policy: Policy) -> PolicyBody:
+    return PolicyBody(
+        live_if=list(policy.live_if),
+        ready_if=list(policy.ready_if),
+        live_quorum=str(policy.live_quorum),
+        ready_quorum=str(policy.ready_quorum),
+        expected=policy.expected,
+        objective=policy.objective,
+        patterns=dict(policy.patterns),
+    )
+
+
+def _probes(judge: Judge[Any]) -> ProbesBody:
+    policies = [*judge.policies, judge.default]
+    general = next(place for place, each in enumerate(policies) if not each.patterns)
+    return ProbesBody(
+        **_policy(policies[general]),
+        member_kind=judge.terms.member_kind or judge.terms.member,
+        policies=list(map(_policy, policies[:general])),
+    )
+
+
+def _show(catalog: Catalog, name: str, findings: Enabled) -> KindBody:
+    (lifecycle, kind), judge = catalog.kinds[name], catalog.judges.get(name)
+    declaration, limits = catalog.declarations.get(name), findings.get(STUCK, {}).items()
+    return KindBody(
+        kind=name,
+        lifecycle=lifecycle.name,
+        declared=lifecycle.name in catalog.declarations,
+        topic=lifecycle.topic,
+        route=kind.route or f"entities?kind={name}",
+        names=list(lifecycle.names),
+        fields=list(kind.fields),
+        states=list(dict.fromkeys(kind.states)),
+        ends=list(kind.ends),
+        moves=None if kind.moves is None else {state: list(kind.moves.get(state, ())) for state in kind.states},
+        tones={state: kind.tones.get(state, "none") for state in kind.states},
+        stuck_seconds={key.partition(".")[2]: limit // SECOND for key, limit in limits if key.startswith(f"{name}.")},
+        probes=_probes(judge) if judge else None,
+        declaration=declaration.to_plain() if declaration else None,
+    )
+
+
+def lifecycle_routes(view: LiveView, findings: Enabled) -> APIRouter:
+    router, catalog = APIRouter(prefix="/api/v1", tags=["lists"]), view.catalog
+
+    @router.get("/lifecycles")
+    async def list_lifecycles(request: Request, kind: Several = None) -> Response:
+        """Every kind of entity, built in or declared, on one page."""
+        check_parameters(request, {"kind"})
+        asked = choose("kind", kind or [], catalog.kinds) or catalog.kinds
+        return page([_show(catalog, name, findings) for name in asked], None, view.freshness())
+
+    return router
