@@ -13,8 +13,8 @@ from ingest.files.lines import Found, Lines
 from schemas.errors import BadRecord
 
 KeyPath = tuple[str, ...]  # the keys that lead to a value in a nested record
+_MAX_HEADER_LINES = 10  # A spreadsheet's heading may have line breaks.
 _ATTRIBUTES = "attributes"
-_NAME = re.compile(r"[^{}]*[^\W\d_][^{}]*")  # It has a letter, and is no piece of JSON.
 
 
 class Wanted(NamedTuple):
@@ -36,10 +36,10 @@ def plain_name(name: str) -> str:
 
 def _rows(head: list[str], delimiter: str) -> dict[int, list[str]]:
     rows = {}
-    for number, line in enumerate(head):
+    for number in range(len(head)):
+        reader = csv.reader(head[number : number + _MAX_HEADER_LINES], delimiter=delimiter, skipinitialspace=True)
         with suppress(csv.Error):
-            cells = [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
-            if any(cells) and not is_remark(cells):
+            if any(cells := [cell.strip() for cell in next(reader)]):
                 rows[number] = cells
     return rows
 
@@ -55,12 +55,13 @@ def find_header(head: str, wanted: Wanted) -> Header | None:
     scores = {}
     for delimiter in DELIMITERS:
         rows = _rows(lines, delimiter)
-        usual = median_high([_filled(cells) for cells in rows.values()] or [0])
+        usual = median_high([_filled(cells) for cells in rows.values() if not is_remark(cells)] or [0])
         for number, cells in rows.items():
             if number < MAX_TITLE_LINES and _filled(cells) > 1:
                 known = len(names.intersection(map(plain_name, cells)))
-                named = sum(bool(_NAME.fullmatch(cell[:300])) for cell in cells)
-                if known > 1 or (_filled(cells) >= usual > 1 and named > 1 and not set("{}") & set(lines[number])):
+                named = sum(any(map(str.isalpha, cell)) for cell in cells)
+                is_other = is_remark(cells) or "{" in lines[number] or "}" in lines[number]  # which would be JSON
+                if known > 1 or (_filled(cells) >= usual > 1 and named > 1 and not is_other):
                     scores[Header(number, delimiter)] = (known if known > 1 else 0, usual, -number)
     return max(scores, key=scores.__getitem__, default=None)
 

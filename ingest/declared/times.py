@@ -22,6 +22,7 @@ _ISO = re.compile(r"(\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d:\d\d)(?:[.,](\d{1,30}))?([Zz]
 _COMPACT = re.compile(r"(20\d\d)(\d\d)(\d\d)[T _]?(\d\d)(\d\d)(\d\d)?(?:\.(\d{1,30}))?(Z|[+-]\d\d:?\d\d)?", re.ASCII)
 _SERIAL = re.compile(r"[3-7]\d{4}([.,]\d+)?", re.ASCII)
 _EXPONENT = re.compile(r"\d([.,]\d+)?E\+?\d\d?", re.ASCII | re.IGNORECASE)
+_CLOCK = re.compile(r"\d\d?:\d\d[\d:.,]*( ?[AP]M)?", re.ASCII)
 _ZONE_WORD = re.compile(r".{8,40}:\d\d(?: ?[AP]M)? ([A-Z]{3,5})", re.ASCII)
 _ONE_SECOND = timedelta(seconds=1)
 
@@ -40,6 +41,8 @@ def _why_not(text: str) -> str:
         return f"{text[:20]} looks like a spreadsheet's day number; format the column as a date and time, and save it"
     if _EXPONENT.fullmatch(text):
         return f"{text[:30]} has lost digits to a spreadsheet; format the column as a whole number, and save it"
+    if _CLOCK.fullmatch(text):
+        return "has no date; if another column has it, read both, as in `time: join(' ', [date, time])`"
     if word := _ZONE_WORD.fullmatch(text):
         return f"the zone {word[1]} may mean several offsets; write an offset such as +01:00, or use `time_zone`"
     return f"not a real date or an epoch time; {ADVICE}"

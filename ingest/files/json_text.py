@@ -22,6 +22,14 @@ _NO_RECORD = ("event:", "id:", "retry:", ":", "#", "//", FENCE)
 _START = re.compile(r"\s*+(?:(?://|```).*+\s*+)*+(\{|\[\s*+[\[\]{]|data: ?\{|event: ?\w+\n(id|data):)")
 _PYTHON = re.compile(r"\s*+\[?\{'\w+': ")
 _LATER_LINE = re.compile(r'^(data: ?)?(\{"|[\[{]$)', re.MULTILINE)
+_HINTS = [  # the parser's words, a sign in the text, and the likely cause
+    (("invalid char", "malformed number"), re.compile(r"[:,\[] ?-?(NaN|Infinity)\b"), "write null for NaN or Infinity"),
+    (
+        ("unallowed token", "invalid object key"),
+        re.compile(r"(^\s*|, ?)[\]}]"),
+        "is there a comma after the last item?",
+    ),
+]
 
 
 def starts_as_json(head: str) -> bool:
@@ -48,10 +56,12 @@ def _one_line_record(text: str) -> dict[str, Any] | None:
     return None
 
 
-def _fault(error: Exception) -> str:
+def _fault(error: Exception, piece: str) -> str:
     # The lines after the first quote the input.
     text = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
-    return text.partition("\n")[0].rpartition("error: ")[2].rstrip(".")
+    fault = text.partition("\n")[0].rpartition("error: ")[2].rstrip(".")
+    hints = (hint for start, sign, hint in _HINTS if fault.startswith(start) and sign.search(piece))
+    return "; ".join([fault, *hints])
 
 
 def _tokens(lines: Lines, documents: Documents, piece: str) -> Iterator[Token]:
@@ -65,7 +75,7 @@ def _tokens(lines: Lines, documents: Documents, piece: str) -> Iterator[Token]:
             try:
                 parser.send((_DIGITS.sub(r"\1", piece) if len(piece) > _MOST_DIGITS else piece).encode())
             except (ijson.JSONError, UnicodeError) as error:
-                fault = _fault(error)
+                fault = _fault(error, piece)
             except ArithmeticError:
                 fault = "a number is out of range"
             for token in tokens:

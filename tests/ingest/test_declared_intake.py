@@ -207,6 +207,15 @@ def test_columns_need_not_be_identifiers_and_a_bad_row_names_its_line_and_column
     assert orders.seen == [("007", "paid", NOON), ("9", "sent", NOON)]
 
 
+@pytest.mark.parametrize(
+    "header", ['"Order\nID",type,date,time', "# order_id,type,date,time", "orderId,Type,Date,Time"]
+)
+def test_a_header_may_be_wrapped_or_a_comment_and_a_time_may_have_two_columns(tmp_path, header):
+    orders = Intake(ORDER | {"read": {"time": "join(' ', [date, time])"}}, tmp_path)
+    assert orders.load(f"{header}\n42,paid,2026-01-31,12:00\n") == []
+    assert orders.seen == [("42", "paid", NOON)]
+
+
 def test_a_missing_column_or_zone_is_told_once(orders, tmp_path):
     assert orders.load("order_id,type,when\n" + f"1,paid,{NOON}\n" * 3) == [
         "line 1: no column is named `time`; the header has `order_id`, `type`, `when`. Set `time` under `read`"

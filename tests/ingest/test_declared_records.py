@@ -47,6 +47,14 @@ def test_a_file_gives_its_records_however_it_was_saved(content):
     assert lowered(records(content)) == lowered(RECORDS)
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"), [('{"n": NaN}', "null for NaN"), ('{"n": -Infinity}', "Infinity"), ('{"n": 1,}', "comma after")]
+)
+def test_what_python_allows_and_json_does_not_is_named(text, cause):
+    bad, good = records(f'{text}\n{{"n": 2}}\n')
+    assert (cause in bad.cause, good) == (True, {"n": 2})
+
+
 def test_a_record_stays_whole_though_its_keys_are_those_of_a_built_in_format():
     order = {"timestamp": {"seconds": 5}, "items": [{"sku": "a"}], "events": [1]}
     assert records(json.dumps(order, indent=1)) == records(json.dumps(order)) == [order]
@@ -90,6 +98,7 @@ def test_a_fraction_of_a_second_is_exact():
         ("46053.5", "spreadsheet's day number"),
         ("1.76986E+12", "lost digits"),
         ("2026-01-31 12:00:00 CST", "CST may mean several"),
+        ("12:00:00", "has no date"),
         ("202611", "not a real date"),
         (True, "not a real date"),
     ],
