@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
 from functools import partial
 from io import BytesIO
 from pathlib import Path
@@ -77,6 +78,12 @@ class Database:
             **credentials,
         )
         return cls(connect, address.netloc.rpartition("@")[2], is_shared=True, catalog=catalog)
+
+    def with_catalog(self, catalog: Catalog) -> "Database":
+        """The same connections, for a user whose catalog must stay as it is."""
+        other = copy(self)
+        other.catalog = catalog
+        return other
 
     @contextmanager
     def _client(self) -> Iterator[Client]:

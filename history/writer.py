@@ -60,6 +60,10 @@ def holders(database: Database) -> list[Holder]:
     return list(_holders(database).values())
 
 
+def has_had_writers(database: Database) -> bool:
+    return bool(database.rows(f"SELECT 1 FROM system.tables WHERE database = 'phaseline' AND name = '{GATES}'"))
+
+
 def close_gates(
     database: Database, owned: Collection[int] = (0,), partitions: int = 1, sparing: str = "", revision: int = 0
 ) -> None:

@@ -22,6 +22,7 @@ from lifecycles.verdicts.judge import Judge
 from schemas.arrival import arrived
 from schemas.events import Event, from_stored
 from schemas.keys import lifecycle_name, stream_key
+from schemas.records.base import Record
 from schemas.versions import EventSchema
 
 
@@ -64,6 +65,8 @@ class Domain:
     views: Traversable | None = None  # a script that creates views of its own
     joins: Traversable | None = None  # its kinds' joins as a query, if the views are to show them too
     declarations: Sequence[Declaration] = ()  # those that its lifecycles were compiled from
+    removed: Sequence[Lifecycle[Any, Any]] = ()  # those that history may still hold, and that nothing folds
+    stored_type: type[Record] | None = None  # reads their events too, which the schema's record refuses
 
 
 def _with_verdicts(lifecycle: Lifecycle[Any, Any], judges: Mapping[str, Judge[Any]]) -> Lifecycle[Any, Any]:
@@ -79,6 +82,8 @@ class Catalog:
         self.domains = domains
         self.schemas = {domain.schema.topic: domain.schema for domain in domains}
         self.declarations = {each.name: each for domain in domains for each in domain.declarations}
+        self.stored_types = {each.schema.topic: each.stored_type or each.schema.record_type for each in domains}
+        self.removed = {each.name: each for domain in domains for each in domain.removed}
         lifecycles: list[Lifecycle[Any, Any]] = [
             _with_verdicts(each, domain.judges) for domain in domains for each in domain.lifecycles
         ]
@@ -99,6 +104,10 @@ class Catalog:
         """Raises KeyError if the catalog has none for this key or id."""
         return self.lifecycles[lifecycle_name(stream)]
 
+    def is_removed(self, stream: str) -> bool:
+        """Whether its lifecycle was once declared. Its rows are left as they are until that is declared again."""
+        return bool(self.removed) and lifecycle_name(stream) in self.removed
+
     def stream_of(self, entity_id: str) -> str | None:
         """The key of an entity's stream, or None if no entity could have this id."""
         lifecycle = self.lifecycles.get(lifecycle_name(entity_id))
@@ -112,11 +121,11 @@ class Catalog:
 
     def stored_event(self, topic: str, schema_version: int, stored: bytes | str, received: int = 0) -> Event:
         """Read an event as history holds it. Raises KeyError or ValueError."""
-        return arrived(from_stored(self.schemas[topic].record_type, schema_version, stored), received)
+        return arrived(from_stored(self.stored_types[topic], schema_version, stored), received)
 
     def check_stored(self, topic: str, stored: bytes) -> None:
         """Raises what `stored_event` would, at half its cost."""
-        msgspec.json.decode(stored, type=self.schemas[topic].record_type)
+        msgspec.json.decode(stored, type=self.stored_types[topic])
 
     def decode_point(self, stream: str, encoded: bytes) -> fold.Point:
         """Read a stream's stored state. Raises KeyError or ValueError."""

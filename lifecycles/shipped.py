@@ -12,9 +12,11 @@ from lifecycles.plugin.domain import PLUGINS
 from lifecycles.verdicts.policy import Policy
 
 
-def shipped_domains(policies: Sequence[Policy] = (), declarations: Sequence[Declaration] = ()) -> list[Domain]:
+def shipped_domains(
+    policies: Sequence[Policy] = (), declarations: Sequence[Declaration] = (), removed: Sequence[Declaration] = ()
+) -> list[Domain]:
     """In the order of their columns in the SQL views."""
-    return [pipelines(policies), PLUGINS, KUBERNETES, EMULATORS, declared(declarations)]
+    return [pipelines(policies), PLUGINS, KUBERNETES, EMULATORS, declared(declarations, removed)]
 
 
 SHIPPED = Catalog(shipped_domains())  # with no configured policies, and nothing declared

@@ -5,7 +5,9 @@ from unittest.mock import AsyncMock, patch
 
 from fastapi import FastAPI, Response
 
+from phaseline.process.supervisor import Supervisor
 from phaseline.runtime import wiring
+from phaseline.runtime.renewable import RenewableApp
 from phaseline.runtime.server import serve
 from phaseline.settings.model import Settings
 
@@ -17,6 +19,12 @@ async def empty() -> Response:
     return Response()
 
 
+async def start(supervisor: Supervisor, *_: object) -> tuple[RenewableApp, None]:
+    served = RenewableApp(supervisor)
+    await served.renew(AsyncMock(return_value=app))
+    return served, None  # It has no history.
+
+
 if __name__ == "__main__":
-    with patch.object(wiring, "start", AsyncMock(return_value=(app, None))):  # It has no history.
+    with patch.object(wiring, "start", start):
         serve(Settings(port=int(sys.argv[2])), "api")

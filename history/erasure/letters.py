@@ -14,8 +14,9 @@ from history.erasure.marks import letter_marks, mark_in_sql, stored_among
 from history.maintenance.deletes import purge
 from lifecycles.catalog import Catalog
 from schemas.dead_letters import FROM_HISTORY, DeadLetter
-from schemas.keys import stream_names
+from schemas.keys import lifecycle_name, stream_names
 from schemas.records.base import Record
+from schemas.topics import DECLARED
 
 _LETTERS_PER_READ = 100  # each may hold 1 MiB
 
@@ -46,10 +47,12 @@ def _belongs(catalog: Catalog, letter: DeadLetter, stream: str) -> bool:
         return True
     with suppress(ValueError, KeyError, RecursionError):
         fields = msgspec.json.decode(letter.content or letter.raw, type=dict[str, Any])
-        return _stream_named_in(fields, catalog.schemas[letter.topic].record_type) == stream
-    names = [name.encode() for name in stream_names(stream) if name]
+        return _stream_named_in(fields, catalog.stored_types[letter.topic]) == stream
+    lifecycle = catalog.removed.get(lifecycle_name(stream)) or catalog.lifecycle_of(stream)
+    own = [lifecycle.name] if lifecycle.topic == DECLARED else []  # They all share that topic.
+    names = [name.encode() for name in (*own, *stream_names(stream)) if name]
     body = letter.content.encode() or letter.raw
-    return letter.topic == catalog.lifecycle_of(stream).topic and all(
+    return letter.topic == lifecycle.topic and all(
         _as_avro(name) in body or msgspec.json.encode(name.decode()) in body for name in names
     )
 

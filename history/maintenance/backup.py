@@ -41,10 +41,11 @@ def _sections(database: Database, tables: dict[str, list[str]]) -> Iterator[tupl
 
     What says that something is in the log (a redriven letter, a finished rebuild) is read before the log. A letter is
     written before its event leaves the log, so the waiting ones are read again after it. Erasures come last, so that
-    whatever the log has lost to one is known to be erased.
+    whatever the log has lost to one is known to be erased. So do declarations, so that every stream has its own.
     """
-    before = [(table, "true") for table in tables if table not in (*_NOT_COPIED, "history", *erasures.TABLES)]
-    after = [("dead_letters", "fate = 0"), *((table, "true") for table in erasures.TABLES)]
+    last = ("declarations", *erasures.TABLES)
+    before = [(table, "true") for table in tables if table not in (*_NOT_COPIED, "history", *last)]
+    after = [("dead_letters", "fate = 0"), *((table, "true") for table in last)]
     for table, where in [*before, ("history", "true"), *after]:
         query = f"SELECT {', '.join(tables[table])} FROM phaseline.{PRIVATE}{table} FINAL WHERE {where}"
         yield Title(table, tables[table]), database.stream_encoded(query, ROW_FORMAT)

@@ -64,7 +64,9 @@ def progress_of(database: Database, number: int) -> Progress:
                 max(role = 'head' AND NOT flagged AND bitShiftRight(version, {REBUILDS_SHIFT}) >= {number}) AS rebuilt
             FROM phaseline.private_history WHERE role IN ('head', 'base') GROUP BY stream
         )
-        """
+        WHERE NOT has(%(removed)s, splitByChar('.', stream)[1])
+        """,
+        {"removed": list(database.catalog.removed)},
     )
     [(set_aside,)] = database.rows(
         "SELECT count() FROM phaseline.dead_letters WHERE startsWith(origin, %(origin)s)", {"origin": FROM_HISTORY}

@@ -32,10 +32,12 @@ _AFTER_BASE = "position > transform(stream, %(streams)s, CAST(%(expired)s, 'Arra
 
 
 def stream_groups(database: Database) -> Iterator[list[str]]:
-    """Every stream that has a row, in groups of about a chunk."""
+    """Every stream that has a row and whose lifecycle has not been removed, in groups of about a chunk."""
     after = ""
     while sizes := stream_sizes(database, after):
-        yield from grouped(sizes, 2 * chunks.CHUNK_EVENTS)
+        yield from grouped(
+            (each for each in sizes if not database.catalog.is_removed(each[0])), 2 * chunks.CHUNK_EVENTS
+        )
         after = sizes[-1][0]
 
 

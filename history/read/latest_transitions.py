@@ -57,7 +57,7 @@ def _of_kind(selection: Selection) -> Filter:
 def _wanted(database: Database, selections: Sequence[Selection], values: Wanted, is_joined: bool) -> Filter:
     is_narrowed = any(values_of(each) or each.narrowing for each in selections)
     is_whole_fleet = len(selections) == len(database.catalog.kinds) and not is_narrowed
-    where = Filter() if is_whole_fleet else either(map(_of_kind, selections))
+    where = Filter() if is_whole_fleet and not database.catalog.removed else either(map(_of_kind, selections))
     for name, wanted in values.items():
         if wanted:
             where.add(f"{_COLUMNS[name][is_joined]} IN {{}}", list(wanted))

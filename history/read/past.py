@@ -70,7 +70,7 @@ def _point(catalog: Catalog, stream: str, start: Point | None, records: Sequence
     lifecycle, point = catalog.lifecycle_of(stream), start
     for time, topic, schema_version, event_id, stored in records:
         if time > after:
-            record = msgspec.json.decode(stored, type=catalog.schemas[topic].record_type)
+            record = msgspec.json.decode(stored, type=catalog.stored_types[topic])
             # The digest only settles which of two bodies is stored, so it is not worked out again.
             point = fold.advance(lifecycle, point, Event(stream, time, event_id, "", schema_version, record)).point
     return point

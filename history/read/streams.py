@@ -43,7 +43,7 @@ def _heads(
     """Those that can be read, and the streams of the others."""
     rows = database.rows(_NEWEST.format(where=f"role = 'head' AND {where}", having=having), parameters)
     heads = {stream: head for stream, *stored in rows if (head := readable_head(database.catalog, stream, *stored))}
-    return heads, [stream for stream, *_ in rows if stream not in heads]
+    return heads, [stream for stream, *_ in rows if not (stream in heads or database.catalog.is_removed(stream))]
 
 
 def _all_or_none(heads: dict[str, Head], damaged: list[str]) -> dict[str, Head]:

@@ -3,10 +3,11 @@
 from importlib.resources import files
 
 from history.database import Database
+from history.declarations import stored_declarations
 from history.replicas import Topology, fitted
 from history.schema import format_2
 from history.schema.lock import tables_locked
-from history.schema.views import views_script
+from history.schema.views import declared, views_script
 from schemas.errors import UserError
 
 PRIVATE = "private_"
@@ -101,10 +102,38 @@ def migrate(database: Database) -> None:
             database.command(f"INSERT INTO phaseline.private_migrations (number) VALUES ({number})")
 
 
+def _views_by_comment(database: Database) -> dict[str, str]:
+    rows = database.rows("SELECT name, comment FROM system.tables WHERE database = 'phaseline' AND engine = 'View'")
+    return {row[0]: row[1] for row in rows}
+
+
+def _remake_views(database: Database) -> None:
+    _stored_format(database)  # A newer process may have migrated since this one started.
+    wanted = declared.view_names(database.catalog)
+    database.command(f"DROP VIEW IF EXISTS phaseline.{declared.MADE_FOR} SYNC")
+    for name, comment in _views_by_comment(database).items():
+        if comment == declared.COMMENT and name not in wanted:
+            database.command(f"DROP VIEW IF EXISTS phaseline.`{name}` SYNC")
+    _run(database, views_script(database.catalog))
+
+
 def remake_views(database: Database) -> None:
     with tables_locked(database):
-        _stored_format(database)  # A newer process may have migrated since this one started.
-        _run(database, views_script(database.catalog))
+        _remake_views(database)
+
+
+def fit_views(database: Database) -> None:
+    """Remake them if they were made for other declarations, unless the catalog's are no longer in force themselves."""
+    ours = declared.made_for(database.catalog.declarations)
+
+    def is_due() -> bool:
+        is_made = _views_by_comment(database).get(declared.MADE_FOR) == ours
+        return not is_made and declared.made_for(stored_declarations(database).in_force) == ours
+
+    if is_due():
+        with tables_locked(database):
+            if is_due():
+                _remake_views(database)
 
 
 def refuse_half_restored(database: Database) -> None:

@@ -57,7 +57,7 @@ def _lifecycle(declaration: Declaration, rules: Rules) -> Lifecycle[Stream, Decl
     )
 
 
-def declared(declarations: Sequence[Declaration]) -> Domain:
+def declared(declarations: Sequence[Declaration], removed: Sequence[Declaration] = ()) -> Domain:
     """They all share one topic. With none, it still takes records, and each becomes a dead letter."""
     compiled = [(each, Rules(each)) for each in declarations]
     record_type = record_type_for({each.name: each.shape for each in declarations})
@@ -66,4 +66,6 @@ def declared(declarations: Sequence[Declaration]) -> Domain:
         [_lifecycle(*each) for each in compiled],
         {each.name: DeclaredJudge(each, rules) for each, rules in compiled if each.probes is not None},
         declarations=declarations,
+        removed=[_lifecycle(each, Rules(each)) for each in removed],
+        stored_type=record_type_for({each.name: each.shape for each in (*removed, *declarations)}) if removed else None,
     )

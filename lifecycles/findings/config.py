@@ -1,6 +1,7 @@
 """Read the `findings` setting."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from lifecycles.catalog import Catalog
 from lifecycles.findings.generic import STUCK
@@ -61,6 +62,18 @@ def _limits(catalog: Catalog, rule: Rule, value: object) -> Limits:
     for name, given in _table(rule.name, value, list(limits), "limit").items():
         limits[name] = (_count if name == "failures" else read_duration)(f"{rule.name}.{name}", given)
     return limits
+
+
+def within(catalog: Catalog, setting: Mapping[str, Any]) -> dict[str, Any]:
+    """A valid setting, less its limits for kinds and states whose declarations are not the ones in force."""
+    if not isinstance(stuck := setting.get(STUCK), Mapping):
+        return dict(setting)
+    kept = {name: states for name, states in stuck.items() if name in catalog.kinds}
+    for name, states in kept.items():
+        kind = catalog.kinds[name][1]
+        if isinstance(states, Mapping) and kind.states:
+            kept[name] = {each: limit for each, limit in states.items() if each in (*kind.states, *kind.stuck_after)}
+    return {**setting, STUCK: kept}
 
 
 def read_findings(catalog: Catalog, setting: object) -> Enabled:

@@ -58,7 +58,7 @@ def _fetch(settings: Settings, query: str, engine_format: str) -> bytes:
     embedded = settings.model_copy(update={"kafka": None, "clickhouse": None})
 
     async def ask(supervisor: Supervisor) -> bytes:
-        runner = open_query_runner(supervisor, embedded, await open_history(supervisor, embedded))
+        runner = open_query_runner(supervisor, embedded, await open_history(supervisor, embedded, "client"))
         return (await runner.run(Query(query, engine_format, from_command_line=True, may_read_private=True))).content
 
     return without_server(embedded, ask)

@@ -85,7 +85,7 @@ async def _create_missing(
 
 async def create_missing_topics(brokers: Brokers, wanted: Topics, needs_declared: bool = False) -> dict[str, int]:
     """Where topics are made by hand, an upgrade must not wait for one that nothing uses yet."""
-    configs = {**dict.fromkeys(wanted.sources, EVENTS), wanted.changelog: CHANGELOG}
+    configs: dict[str, Config] = {**dict.fromkeys(wanted.sources, EVENTS), wanted.changelog: CHANGELOG}
     return await _create_missing(brokers, wanted, configs, () if needs_declared else [wanted.declared])
 
 

@@ -14,7 +14,7 @@ from history.outages import record_outage
 from phaseline.client import PROBLEM, Client, with_client
 from phaseline.process.supervisor import Supervisor
 from phaseline.runtime.data_folder import last_served, set_last_served
-from phaseline.runtime.services import open_history, without_server
+from phaseline.runtime.services import adopt_stored, open_history, without_server
 from phaseline.settings.model import Settings
 from processors.maintenance.after_migration import fold_migrated
 from processors.maintenance.erasing import erase_now
@@ -91,10 +91,11 @@ def restore_backup(settings: Settings, path: Path, replace: bool) -> tuple[str, 
     backup.check_whole()  # before even a data folder is made
 
     async def work(supervisor: Supervisor) -> tuple[Holdings, list[str]]:
-        database = await open_history(supervisor, settings, to_restore=True)
+        database = await open_history(supervisor, settings, "restore")
         restore(database, backup, replace)
         if created and not database.is_shared:  # Later heartbeats are gone, which is no fault of their sources.
             set_last_served(settings.data_folder, parse_time(created))
+        adopt_stored(database, settings)
         fold_migrated(database)
         erased = erase_now(database)
         return holdings_of(database), erased

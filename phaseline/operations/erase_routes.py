@@ -19,7 +19,7 @@ from query_api.state.annexes import annexes_of
 from query_api.state.live_view import LiveView
 from query_api.state.reader import Reader
 from schemas.errors import Unavailable, UserError
-from schemas.keys import stream_key, stream_names
+from schemas.keys import lifecycle_name, stream_key, stream_names
 from schemas.times import format_time
 
 _CATCH_UP_SECONDS = 60.0
@@ -53,8 +53,8 @@ class Contents:
 
 
 def _stream(catalog: Catalog, name: str) -> str:
-    stream = catalog.stream_of(name)
-    if not stream or len(stream_names(stream)) < len(catalog.lifecycle_of(stream).names):
+    lifecycle = (catalog.lifecycles | catalog.removed).get(lifecycle_name(name))
+    if not lifecycle or len(stream_names(stream := lifecycle.stream_of(name))) < len(lifecycle.names):
         raise UserError(f"{name!r} is not a stream's id, such as plugin.NODE.GOAL.PLUGIN; `phaseline status` finds ids")
     if stream != name:
         raise UserError(f"{name!r} is only a part of a stream, which is erased whole; for that, give {stream!r}")

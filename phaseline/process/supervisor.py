@@ -13,8 +13,10 @@ _STRAY_ROUNDS = 20
 
 
 class Supervisor(AsyncExitStack):
-    def __init__(self) -> None:
+    def __init__(self, parent: "Supervisor | None" = None) -> None:
+        """One with a `parent` holds parts that may be stopped earlier. If one of them fails, the parent stops."""
         super().__init__()
+        self._parent = parent
         self._stopping = asyncio.Event()
         self._failure: BaseException | None = None
 
@@ -41,7 +43,9 @@ class Supervisor(AsyncExitStack):
         return None if task.cancelled() else task.result()
 
     def _note_failure(self, task: "asyncio.Task[Any]") -> None:
-        if not task.cancelled() and (error := task.exception()):
+        if self._parent:
+            self._parent._note_failure(task)
+        elif not task.cancelled() and (error := task.exception()):
             self._failure = self._failure or error
             self._stopping.set()
 

@@ -20,6 +20,7 @@ from phaseline.process.logs import announce, start_logging
 from phaseline.process.ports import bind
 from phaseline.process.supervisor import Supervisor, cancel_strays
 from phaseline.runtime import wiring
+from phaseline.runtime.backends import Role
 from phaseline.runtime.services import open_query_runner
 from phaseline.settings.model import LOCAL, Settings
 from query_api.access.browsers import ANSWER_HEADERS
@@ -66,7 +67,7 @@ def _url(settings: Settings, listener: socket.socket) -> str:
     return f"http://{host}:{listener.getsockname()[1]}"
 
 
-def _greeting(settings: Settings, role: wiring.Role, url: str, sql_listener: socket.socket | None) -> str:
+def _greeting(settings: Settings, role: Role, url: str, sql_listener: socket.socket | None) -> str:
     lines = [f"Phaseline {'' if role == 'up' else role + ' '}is ready at {url}"]
     if settings.kafka:
         lines.append(f"  Kafka      {settings.kafka_addresses}, topics {settings.topic_prefix}.*")
@@ -97,7 +98,7 @@ def _bind_sql_port(supervisor: Supervisor, settings: Settings) -> socket.socket 
     return supervisor.enter_context(bind(settings.host, settings.sql_port, "--sql-port"))
 
 
-async def _start(settings: Settings, role: wiring.Role, more: Sequence[Domain], supervisor: Supervisor) -> None:
+async def _start(settings: Settings, role: Role, more: Sequence[Domain], supervisor: Supervisor) -> None:
     listener = supervisor.enter_context(bind(settings.host, settings.port, "--port"))
     refuse_exposure(settings.access, listener.getsockname()[0])
     sql_listener = _bind_sql_port(supervisor, settings)
@@ -107,12 +108,12 @@ async def _start(settings: Settings, role: wiring.Role, more: Sequence[Domain], 
         settings = notifier.prepare(settings)
     supervisor.spawn(keep_trimming())
     app, database = await wiring.start(supervisor, settings, role, more)
-    describe_tokens(app)
+    app.add(describe_tokens)
     if role == "worker":
         await _listen(supervisor, AccessControl(app, settings.access), listener)
     else:
         runner = open_query_runner(supervisor, settings, database)
-        app.include_router(sql_routes(runner))
+        app.add(lambda each: each.include_router(sql_routes(runner)))
         await _listen(supervisor, AccessControl(app, settings.access), listener)
         if sql_listener:
             await _listen(supervisor, sql_port_app(runner, Admission(settings.access)), sql_listener)
@@ -128,7 +129,7 @@ async def _start(settings: Settings, role: wiring.Role, more: Sequence[Domain], 
     await asyncio.Future()
 
 
-def serve(settings: Settings, role: wiring.Role, more: Sequence[Domain] = ()) -> None:
+def serve(settings: Settings, role: Role, more: Sequence[Domain] = ()) -> None:
     """Run the shipped domains and `more`."""
 
     async def main() -> None:

@@ -1,26 +1,32 @@
 """Open what the settings name: the data folder, history, the runner of users' SQL, and the brokers."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import closing
-from typing import TypeVar, cast
+from typing import Literal, TypeVar, cast
 
 from history.database import Database
-from history.schema.migrate import migrate, refuse_half_restored
+from history.declarations import Stored, stored_declarations
+from history.schema.migrate import fit_views, migrate, refuse_half_restored
 from history.user_sql.runner import QueryRunner
 from history.user_sql.settings import Limits
-from lifecycles.catalog import Catalog
-from lifecycles.shipped import SHIPPED
+from history.writer import has_had_writers
+from lifecycles.catalog import Catalog, Domain
+from lifecycles.shipped import shipped_domains
 from phaseline.kafka.brokers import Brokers
 from phaseline.process.logs import start_logging
 from phaseline.process.supervisor import Supervisor
 from phaseline.runtime.data_folder import locked_data_folder, mark_format
 from phaseline.settings.connections import brokers_of, clickhouse_of
 from phaseline.settings.model import LOCAL, Settings
+from processors.declarations.at_once import fold_outdated
+from processors.declarations.changes import ANYTHING, NO_REMOVAL, put_in_force, refuse_misfits
 from processors.maintenance.after_migration import fold_migrated
 from schemas.errors import Unavailable
 
 T = TypeVar("T")
+# A client answers from a data folder. A tool only copies history, or looks after it, and leaves the declarations alone.
+Opener = Literal["server", "client", "tool", "restore"]
 
 
 def _has_folder(settings: Settings) -> bool:
@@ -32,9 +38,31 @@ def lock_folder(supervisor: Supervisor, settings: Settings) -> None:
         supervisor.enter_context(locked_data_folder(settings.data_folder))
 
 
+def catalog_of(settings: Settings, more: Sequence[Domain], stored: Stored) -> Catalog:
+    """Lifecycles that the config has too are in its order."""
+    places = {each.name: place for place, each in enumerate(settings.lifecycles)}
+    declarations = sorted(stored.in_force.values(), key=lambda each: places.get(each.name, len(places)))
+    return Catalog([*shipped_domains(settings.policies, declarations, [*stored.removed.values()]), *more])
+
+
+def adopt_stored(database: Database, settings: Settings, more: Sequence[Domain] = ()) -> None:
+    """Give the database the catalog and the views of the declarations in force."""
+    database.catalog = catalog_of(settings, more, stored_declarations(database))
+    fit_views(database)
+
+
+def _declare(database: Database, settings: Settings, opener: Opener) -> None:
+    refuse_misfits(database, settings.lifecycles)
+    # Where workers have run, they decide, each time that they take over. A command's config may be any, or none.
+    if not (database.is_shared and has_had_writers(database)):
+        put_in_force(database, settings.lifecycles, lambda _: ANYTHING if opener == "server" else NO_REMOVAL)
+
+
 async def open_history(
-    supervisor: Supervisor, settings: Settings, catalog: Catalog = SHIPPED, to_restore: bool = False
+    supervisor: Supervisor, settings: Settings, opener: Opener = "tool", more: Sequence[Domain] = ()
 ) -> Database:
+    # Until the stored ones can be read, so that a new history gets its views only once.
+    catalog = catalog_of(settings, more, Stored({each.name: each for each in settings.lifecycles}))
     if server := clickhouse_of(settings):
         database = Database.remote(catalog, server.url, server.login, server.ca_file)
     else:
@@ -44,9 +72,14 @@ async def open_history(
         await asyncio.to_thread(migrate, database)
         if _has_folder(settings):
             mark_format(settings.data_folder)
-        if not to_restore:
+        if opener != "restore":
             await asyncio.to_thread(refuse_half_restored, database)
+            if opener != "tool":
+                await asyncio.to_thread(_declare, database, settings, opener)
+            await asyncio.to_thread(adopt_stored, database, settings, more)
             await asyncio.to_thread(fold_migrated, database)
+        if opener == "client":
+            await asyncio.to_thread(fold_outdated, database)
     except Unavailable as error:
         raise Unavailable(f"{error}; check {'--clickhouse' if settings.clickhouse else '--data-dir'}") from error
     return database

@@ -1,50 +1,47 @@
 """Join the parts into one of the three ways to run."""
 
 import asyncio
+import gc
+import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Literal
+from functools import partial
+from typing import Any
 
 from fastapi import FastAPI
 from prometheus_client import CollectorRegistry
 
 from history.database import Database
 from history.outages import record_outage, stored_outages
+from history.schema.migrate import fit_views
 from ingest.http.intake import intake_routes
 from ingest.http.schema_registry_routes import closed_registry, registry_app
-from ingest.publisher import KafkaPublisher, Sink
+from ingest.publisher import Sink
 from lifecycles.catalog import Catalog, Domain
-from lifecycles.findings.config import read_findings
-from lifecycles.shipped import shipped_domains
-from phaseline.kafka.binding import bind_topics, watch_binding
-from phaseline.kafka.brokers import Brokers
-from phaseline.kafka.topics import durable_producer, ensure_topics, ensure_transitions_topic, stop_in_time
+from lifecycles.findings.config import read_findings, within
 from phaseline.operations.private_routes import private_routes
 from phaseline.operations.redrive import Redriver
 from phaseline.process.supervisor import Supervisor
+from phaseline.runtime.backends import Backend, Role, start_embedded, start_on_kafka
 from phaseline.runtime.data_folder import forget_last_served, keep_stamping, last_served
-from phaseline.runtime.services import find_brokers, lock_folder, open_history
+from phaseline.runtime.renewable import RenewableApp
+from phaseline.runtime.services import lock_folder
 from phaseline.settings.connections import user_registry
 from phaseline.settings.model import LOCAL, Settings
-from processors.commit import Committer
-from processors.embedded_driver import EmbeddedDriver
-from processors.health import Health
-from processors.kafka.decoding import Decoder
-from processors.kafka.transitions_topic import TransitionTopic
-from processors.maintenance.erasing import Eraser
-from processors.maintenance.scheduler import Scheduler
+from processors.declarations.changes import differing
+from processors.declarations.following import InForce
 from query_api.app import allow_origins, bare_app, query_app, with_service_probes
 from query_api.metrics.endpoint import serve_metrics
-from query_api.state.follower import ChangelogFollower
 from query_api.state.live_view import LiveView
 from query_api.state.reader import Reader
-from schemas.errors import WrongCall
+from schemas.errors import Unavailable, WrongCall
 from schemas.events import Event
 from schemas.topics import Topics
-from schemas.versions import TRANSITIONS
 
-Role = Literal["up", "worker", "api", "client"]
+_log = logging.getLogger(__name__)
+_POLL_SECONDS = 1.0
 
 
 @dataclass
@@ -60,93 +57,61 @@ class _UntilFolded:
             await self.view.refolds.until_folded({event.stream for event in events})
 
 
-def _run_committer(
-    supervisor: Supervisor, committer: Committer[Any], metrics: CollectorRegistry
-) -> "asyncio.Task[None]":
-    metrics.register(committer.metrics.registry)
-    running = supervisor.spawn(committer.run())
-    supervisor.push_async_callback(stop_in_time, lambda: committer.finish(running))
-    return running
-
-
-async def _start_embedded(
-    supervisor: Supervisor, settings: Settings, view: LiveView, metrics: CollectorRegistry
-) -> tuple[Database, Sink]:
-    database = await open_history(supervisor, settings, view.catalog)
-    driver = EmbeddedDriver(database, settings.evict_after, view.apply)
-    await driver.start()
-    _run_committer(supervisor, driver.committer, metrics)
-    supervisor.spawn(Scheduler(database, driver.committer, settings.retention).run())
-    supervisor.spawn(Eraser(database, driver.committer).run())
-    return database, driver
-
-
-async def _transition_topic(settings: Settings, brokers: Brokers, topics: Topics) -> TransitionTopic:
+def _query_app(
+    settings: Settings, reader: Reader, sink: Sink, stopping: asyncio.Event, of_fold: CollectorRegistry
+) -> FastAPI:
+    catalog, database, metrics = reader.view.catalog, reader.database, CollectorRegistry()
+    metrics.register(of_fold)
+    app = query_app(reader, read_findings(catalog, within(catalog, settings.findings)), stopping, metrics)
+    allow_origins(app, settings.cors_origins)
+    app.include_router(intake_routes(sink, catalog.schemas, catalog.declarations.values()))
+    topics = Topics(settings.topic_prefix, settings.partitions)
     registry = user_registry(settings, topics)
-    schema_id = await registry.id_of(TRANSITIONS) if registry else TRANSITIONS.id
-    return TransitionTopic(await ensure_transitions_topic(brokers, topics), schema_id)
+    app.include_router(private_routes(reader, Redriver(database, sink, registry), stopping))
+    app.mount("/registry", closed_registry() if registry else registry_app(topics))
+    return app
 
 
-async def _start_on_kafka(
-    supervisor: Supervisor, settings: Settings, view: LiveView, role: Role, health: Health, metrics: CollectorRegistry
-) -> tuple[Database, Sink]:
-    brokers = await find_brokers(supervisor, settings)
-    topics = await ensure_topics(brokers, Topics(settings.topic_prefix, settings.partitions))
-    database = await open_history(supervisor, settings, view.catalog)
-    binding = await bind_topics(brokers, topics, database)
-    if database.is_shared:
-        supervisor.spawn(watch_binding(database, topics, binding))
-    producer = durable_producer(brokers)
-    supervisor.push_async_callback(stop_in_time, producer.stop)
-    await producer.start()
-    if role != "api":
-        from processors.kafka.driver import FaustWorker  # Faust takes a second to import
-
-        decoder = Decoder(topics, health, user_registry(settings, topics), view.catalog.schemas)
-        transitions = await _transition_topic(settings, brokers, topics) if settings.publish_transitions else None
-        worker = FaustWorker(
-            brokers.client_options(), topics, producer, database, settings.evict_after, health, decoder, transitions
-        )
-        committing = _run_committer(supervisor, worker.committer, metrics)
-        supervisor.push_async_callback(stop_in_time, lambda: worker.stop(committing=not committing.done()))
-        supervisor.spawn(worker.run())
-        await worker.ready.wait()
-        health.progressed()
-        supervisor.spawn(worker.check_progress())
-        supervisor.spawn(Scheduler(database, worker.committer, settings.retention).run())
-        supervisor.spawn(Eraser(database, worker.committer).run())
-    follower = ChangelogFollower(brokers.client_options(), topics, view, settings.stale_after)
-    supervisor.push_async_callback(stop_in_time, follower.stop)
-    if role != "worker":
-        await follower.start(database)
-        supervisor.spawn(follower.follow())
-        supervisor.spawn(follower.measure())
-    return database, KafkaPublisher(producer, topics, follower.until_visible, user_registry(settings, topics))
+async def _build(
+    settings: Settings, role: Role, backend: Backend, catalog: Catalog, parts: Supervisor, stopping: asyncio.Event
+) -> FastAPI:
+    database, health = backend.database.with_catalog(catalog), backend.health
+    if role == "worker":
+        serve_metrics(app := bare_app(catalog), backend.metrics)
+        return with_service_probes(app, health.not_live, health.not_ready)
+    await asyncio.to_thread(fit_views, database)
+    view, sink = await backend.open_view(parts, database)
+    view.outages = await asyncio.to_thread(stored_outages, database)
+    await view.refolds.count(database)
+    parts.spawn(view.refolds.keep_counting(database))
+    app = _query_app(settings, Reader(view, database), _UntilFolded(sink, view), stopping, backend.metrics)
+    # The API goes on answering through an outage, and says that it is stale.
+    return with_service_probes(app, health.not_live) if role == "up" and settings.kafka else with_service_probes(app)
 
 
-def _when_stopping() -> asyncio.Event:
-    """The supervisor ends the task that started the parts before it stops any. HTTP then waits for open requests."""
-    stopping, starter = asyncio.Event(), asyncio.current_task()
-    assert starter
-    starter.add_done_callback(lambda _: stopping.set())
-    return stopping
+async def _renew_on_change(app: RenewableApp, in_force: InForce, served: Catalog, build: Callable[..., Any]) -> None:
+    while True:
+        await asyncio.sleep(_POLL_SECONDS)
+        with suppress(Unavailable):
+            if (catalog := (await asyncio.to_thread(in_force.refresh))[1]) is not served:
+                await app.renew(partial(build, catalog))
+                served = catalog
+                gc.unfreeze()  # or the former app would stay in memory for good
+                gc.collect()
+                gc.freeze()
 
 
 async def start(
     supervisor: Supervisor, settings: Settings, role: Role, more: Sequence[Domain] = ()
-) -> tuple[FastAPI, Database]:
+) -> tuple[RenewableApp, Database]:
     """Start everything behind the HTTP port, for the shipped domains and `more`. Returns once it has caught up."""
     if settings.publish_transitions and not settings.kafka and role != "client":
         raise WrongCall("`publish_transitions` needs --kafka; without Kafka, read /api/v1/changes")
     lock_folder(supervisor, settings)
     if role == "client":  # Only a server deletes.
         settings = settings.model_copy(update={"retention": None})
-    catalog = Catalog([*shipped_domains(settings.policies, settings.lifecycles), *more])
-    view, health, metrics = LiveView(catalog), Health(settings.stall_after), CollectorRegistry()
-    if settings.kafka:
-        database, sink = await _start_on_kafka(supervisor, settings, view, role, health, metrics)
-    else:
-        database, sink = await _start_embedded(supervisor, settings, view, metrics)
+    backend = await (start_on_kafka if settings.kafka else start_embedded)(supervisor, settings, role, more)
+    database, in_force = backend.database, backend.in_force
     if role in ("up", "client") and settings.kafka in (None, LOCAL):
         if stopped := last_served(settings.data_folder):
             await asyncio.to_thread(record_outage, database, stopped, time.time_ns())
@@ -154,21 +119,11 @@ async def start(
             supervisor.spawn(keep_stamping(settings.data_folder))
     elif role == "up" and not database.is_shared:  # Kafka takes heartbeats while we are down.
         forget_last_served(settings.data_folder)
-    view.outages = await asyncio.to_thread(stored_outages, database)
-    if role == "worker":
-        serve_metrics(app := bare_app(catalog), metrics)
-        return with_service_probes(app, health.not_live, health.not_ready), database
-    await view.refolds.count(database)
-    supervisor.spawn(view.refolds.keep_counting(database))
-    reader, sink, stopping = Reader(view, database), _UntilFolded(sink, view), _when_stopping()
-    app = query_app(reader, read_findings(catalog, settings.findings), stopping, metrics)
-    allow_origins(app, settings.cors_origins)
-    app.include_router(intake_routes(sink, catalog.schemas, catalog.declarations.values()))
-    topics = Topics(settings.topic_prefix, settings.partitions)
-    registry = user_registry(settings, topics)
-    app.include_router(private_routes(reader, Redriver(database, sink, registry), stopping))
-    app.mount("/registry", closed_registry() if registry else registry_app(topics))
-    # The API goes on answering through an outage, and says that it is stale.
-    if role == "up" and settings.kafka:
-        return with_service_probes(app, health.not_live), database
-    return with_service_probes(app), database
+    app, build = RenewableApp(supervisor), partial(_build, settings, role, backend)
+    stored, catalog = in_force.known if in_force else (None, database.catalog)
+    await app.renew(partial(build, catalog))
+    if role == "api" and stored and (names := differing(stored, settings.lifecycles)):
+        _log.warning("the workers' declarations differ from this config in %s, and are served", ", ".join(names))
+    if in_force and database.is_shared and role != "worker":
+        supervisor.spawn(_renew_on_change(app, in_force, catalog, build))
+    return app, database

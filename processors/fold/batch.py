@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, MutableMapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, MutableMapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 
@@ -18,6 +18,8 @@ from history.read import chunks
 from history.read.streams import Counts, counts_of, readable_heads
 from history.writer import Writer, write_dead_letters
 from lifecycles.engine.head import UNSEEN, Head
+from processors.declarations.following import Follower
+from processors.declarations.readmission import read_otherwise, readmit
 from processors.fold.due_transitions import DueTransitions
 from processors.fold.erased import drop_erased, erase, take_over_erasures
 from processors.fold.eviction import Review, evict
@@ -29,6 +31,7 @@ from processors.fold.refolding import Refolded, from_the_start, refold_page, rul
 from processors.fold.share import EVERYTHING, Share
 from processors.fold.takeover import read_again, take_over
 from schemas.dead_letters import DeadLetter
+from schemas.errors import Unavailable
 from schemas.events import Event
 from schemas.records.base import RETIREMENT_LIFECYCLE, RETIREMENT_LIFTED
 
@@ -52,7 +55,10 @@ class BatchFold:
         table: MutableMapping[str, Head],
         evict_after: float,
         due: DueTransitions | None = None,
+        follower: Follower | None = None,
     ) -> None:
+        """Without a `follower`, no other process may change the declarations in force."""
+        self._follower = follower
         self._database, self._evict_after = database, evict_after
         self._share, self._review_at = EVERYTHING, 0.0
         self._review: Review | None = None
@@ -74,11 +80,13 @@ class BatchFold:
         if self._former_writer:
             self._former_writer.close()
         share, self._review, self.memory.lifts = self._share, None, set()
-        writer = self._former_writer = Writer(self._database, share.owned, share.partitions)
+        follower = self._follower
+        writer = follower.new_writer(share) if follower else Writer(self._database, share.owned, share.partitions)
+        self._former_writer, is_removed = writer, self._database.catalog.is_removed
         self.rebuild_at_takeover = latest_rebuild(self._database)
         self.memory.unseen = replace(UNSEEN, rebuilds=self.rebuild_at_takeover.number)
         self._changed |= take_over_erasures(self._database, self.memory, share.owns)
-        self._changed |= take_over(self._database, self.memory, share.owns, now)
+        self._changed |= take_over(self._database, self.memory, lambda it: share.owns(it) and not is_removed(it), now)
         return writer
 
     @contextmanager
@@ -139,6 +147,10 @@ class BatchFold:
     def _commit(
         self, writer: Writer, by_stream: dict[str, list[Event]], letters: Sequence[DeadLetter], now: float
     ) -> None:
+        if self._follower and (doubtful := read_otherwise(self._database.catalog, by_stream)):
+            if self._follower.is_behind():
+                raise Unavailable("the declarations have changed")  # The next try takes over by the new ones.
+            letters = [*letters, *readmit(self._database.catalog, by_stream, doubtful)]
         letters = [*letters, *drop_erased(self._database, self.memory, by_stream)]
         drop_former_repeats(self._database, self.memory.table, by_stream)
         memory, arrivals = self.memory, Arrivals(self._database, self.memory, by_stream)
@@ -235,6 +247,9 @@ class BatchFold:
         """
         with self.writing(now) as writer:
             database = self._database
+            waiting[:] = [stream for stream in waiting if not database.catalog.is_removed(stream)]
+            if not waiting:
+                return self._take_changed()
             stored, counts, heads = readable_heads(database, waiting), counts_of(database, waiting), {}
             for stream in waiting:
                 head, rules = stored.get(stream), rules_of(database.catalog, stream)
@@ -245,3 +260,13 @@ class BatchFold:
             done = page.begun.keys() | page.hopeless
             waiting[:] = [stream for stream in heads if stream not in done]
         return self._take_changed()
+
+    def fold_afresh(self, streams: Iterable[str], after_page: Callable[[], None] = lambda: None) -> None:
+        """Take all the pages of those that have other rules, in a history that no worker is using."""
+        waiting = list(streams)
+        while waiting:
+            self.restart(waiting, 0, 0)
+            after_page()
+        while page := self.next_page(0):
+            self.store_page(page, 0)
+            after_page()

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
+from processors.declarations.following import InForce
 from processors.health import Health
 from processors.kafka.changelog import Outgoing
 from schemas.arrival import arrived
@@ -21,6 +22,7 @@ from schemas.wire import diagnosis, framing
 
 _log = logging.getLogger(__name__)
 _REGISTRY = "the schema registry"
+_DECLARATIONS = "the stored declarations"
 _RETRY_SECONDS = 1
 _MILLISECOND = 10**6
 _FIRST_ARRIVAL = "phaseline-received"  # the header of a forwarded record
@@ -55,13 +57,9 @@ def _arrival(record: Any) -> int:
 
 class Decoder:
     def __init__(
-        self,
-        topics: Topics,
-        health: Health,
-        registry: SchemaRegistry | None = None,
-        schemas: Mapping[str, EventSchema] = NEWEST,
+        self, topics: Topics, health: Health, registry: SchemaRegistry | None = None, in_force: InForce | None = None
     ) -> None:
-        self._topics, self._health, self._registry, self._schemas = topics, health, registry, schemas
+        self._topics, self._health, self._registry, self._in_force = topics, health, registry, in_force
         self._answering = asyncio.Event()
         self._answering.set()
 
@@ -69,18 +67,18 @@ class Decoder:
         """Fetch nothing more until this returns, or fetches would pile up during an outage."""
         await self._answering.wait()
 
-    async def _patiently(self, ask: Callable[[], Awaitable[T]]) -> T:
-        """Only the registry can say whether a record is bad, so its outage makes no dead letters."""
+    async def _patiently(self, ask: Callable[[], Awaitable[T]], what: str = _REGISTRY) -> T:
+        """Only what is asked can say whether a record is bad, so its outage makes no dead letters."""
         while True:
             try:
                 answer = await ask()
             except Unavailable as error:
                 self._answering.clear()
-                self._health.waits_for(_REGISTRY, error)
+                self._health.waits_for(what, error)
                 await asyncio.sleep(_RETRY_SECONDS)
             else:
                 self._answering.set()
-                self._health.no_longer_waits_for(_REGISTRY)
+                self._health.no_longer_waits_for(what)
                 return answer
 
     async def _writers(self, registry: SchemaRegistry, topic: str, records: Sequence[Any]) -> framing.Writers:
@@ -101,6 +99,26 @@ class Decoder:
         owned: Collection[int] = (),
     ) -> Decoded:
         """An event of an `owned` partition is folded here, whichever partition it came on."""
+        decode, in_force = partial(self._decode, kafka_topic, partition, records, lost, owned), self._in_force
+        if not in_force:
+            return await decode(NEWEST)
+        _, catalog = in_force.known
+        decoded = await decode(catalog.schemas)
+        if decoded.letters and kafka_topic == self._topics.declared:  # Its lifecycle may have just been declared.
+            _, newest = await self._patiently(partial(asyncio.to_thread, in_force.refresh), _DECLARATIONS)
+            if newest is not catalog:
+                return await decode(newest.schemas)
+        return decoded
+
+    async def _decode(
+        self,
+        kafka_topic: str,
+        partition: int,
+        records: Sequence[Any],
+        lost: tuple[int, int] | None,
+        owned: Collection[int],
+        schemas: Mapping[str, EventSchema],
+    ) -> Decoded:
         topic, partition_of = self._topics.sources[kafka_topic], self._topics.partition
         decoded, registry = Decoded(), self._registry
         registered = await self._writers(registry, topic, records) if registry else None
@@ -114,7 +132,7 @@ class Decoder:
             arrival = _arrival(record)
             writers = None if registered is None or framing.FIXED_IDS in record.headers else registered
             try:
-                event = framing.decode(record.value, topic, arrival, writers, self._schemas)
+                event = framing.decode(record.value, topic, arrival, writers, schemas)
             except BadRecord as bad:
                 origin = f"{kafka_topic} partition {partition} offset {record.offset}"
                 raw = b"" if bad.masked_content else mask_bytes(record.value or b"")

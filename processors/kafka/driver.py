@@ -2,11 +2,13 @@
 
 import asyncio
 import logging
+import time
 import warnings
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Mapping, MutableMapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, cast
 
 import faust
@@ -16,7 +18,8 @@ from faust.types import TP, EventT
 
 from history.database import Database
 from lifecycles.engine.head import Head, decode_head
-from processors.commit import Committer, Delivery
+from processors.commit import Committer, Delivery, ShareEnded
+from processors.declarations.following import Follower
 from processors.fold.batch import BatchFold
 from processors.fold.share import Share
 from processors.health import Health
@@ -95,6 +98,7 @@ class FaustWorker:
         health: Health,
         decoder: Decoder,
         transitions: TransitionTopic | None = None,
+        follower: Follower | None = None,
     ) -> None:
         self._topics = topics
         self._writer = changelog.PatientWriter(producer, health)
@@ -124,7 +128,7 @@ class FaustWorker:
         app.agent(app.topic(*topics.sources, schema=WholeFetch()), name="fold")(self._agent)
         # The fold writes to the Table's store, and `publish` to its changelog, in the commit order.
         store = cast(MutableMapping[str, Head], self.table.data)
-        fold = BatchFold(database, store, evict_after, transitions.due if transitions else None)
+        fold = BatchFold(database, store, evict_after, transitions.due if transitions else None, follower)
         self.committer: Committer[_Receipt] = Committer(fold, self)
 
     async def run(self) -> None:
@@ -152,6 +156,16 @@ class FaustWorker:
                 self._health.no_longer_waits_for("Kafka")
                 if not has_work:
                     self._health.progressed()
+
+    async def follow(self, follower: Follower) -> None:
+        """Take over anew when another worker has changed the declarations, though no event may come to force that."""
+        committer = self.committer
+        while True:
+            await asyncio.sleep(_RETRY_SECONDS)
+            with suppress(Unavailable, ShareEnded):
+                is_behind = await asyncio.to_thread(follower.is_behind)
+                if is_behind and (share := committer.share):
+                    await committer.between_commits(share, partial(committer.fold.reconcile, share, time.monotonic()))
 
     async def stop(self, committing: bool) -> None:
         """While the committer runs, Faust waits for all that it has handed over, and commits the offsets."""

@@ -32,15 +32,10 @@ def _fold_all(database: Database) -> None:
     while sizes := chunks.stream_sizes(database, after):
         # A lifecycle that this catalog lacks keeps its events, and is folded by a worker that has it.
         by_stream = {stream: size for stream, size in sizes if lifecycle_name(stream) in database.catalog.lifecycles}
-        for waiting in chunks.grouped(by_stream.items(), chunks.CHUNK_EVENTS):
-            events = sum(map(by_stream.__getitem__, waiting))
-            while waiting:
-                report()
-                batch_fold.restart(waiting, 0, 0)
-            while page := batch_fold.next_page(0):
-                batch_fold.store_page(page, 0)
-                report()
-            done += events
+        for streams in chunks.grouped(by_stream.items(), chunks.CHUNK_EVENTS):
+            report()
+            batch_fold.fold_afresh(streams, report)
+            done += sum(map(by_stream.__getitem__, streams))
         after = sizes[-1][0]
 
 

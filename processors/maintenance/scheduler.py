@@ -15,6 +15,7 @@ from history.maintenance.deletes import delete_expired, delete_retractions, recl
 from history.maintenance.rebuild_requests import latest_rebuild, report_rebuilt
 from history.read import chunks
 from history.read.streams import outdated_streams
+from lifecycles.catalog import Catalog
 from lifecycles.engine.head import UNSEEN
 from processors.commit import Committer, ShareEnded
 from processors.fold.share import Share
@@ -51,7 +52,7 @@ class Scheduler:
         self._fold = committer.fold
         self._share: Share | None = None
         self._rebuilt = 0
-        self._is_up_to_date = False  # no stream of the share has other rules than ours
+        self._up_to_date_with: Catalog | None = None  # No stream of the share has other rules than this one's.
         self._sweep_at = self._reclaim_at = self._tidy_at = 0.0
 
     async def run(self) -> None:
@@ -69,15 +70,15 @@ class Scheduler:
             # A former owner that reports later may have missed what this one has folded since, so that does not count.
             asked = self._fold.rebuild_at_takeover
             self._share, self._rebuilt = share, asked.number if asked.covers(share.owned, share.partitions) else 0
-            self._is_up_to_date = False
+            self._up_to_date_with = None
         number = (await asyncio.to_thread(latest_rebuild, self._database)).number
         if number > self._rebuilt:
             await self._rebuild(share, number)
             self._rebuilt = number
-        if not self._is_up_to_date:
+        if (catalog := self._database.catalog) is not self._up_to_date_with:
             async for group in self._groups(share, outdated_streams):
                 await self._fold_afresh(share, group, 0)
-            self._is_up_to_date = True
+            self._up_to_date_with = catalog
         if self._retention and time.monotonic() >= self._sweep_at:
             await self._sweep(share, self._retention)
         if 0 in share.owned and time.monotonic() >= self._tidy_at:  # One worker does the whole table.
@@ -95,9 +96,9 @@ class Scheduler:
     ) -> AsyncIterator[list[str]]:
         after = ""
         while sizes := await self._in_history(sizes_after, after):
-            for group in chunks.grouped(
-                ((each, size) for each, size in sizes if share.owns(each)), chunks.CHUNK_EVENTS
-            ):
+            is_removed = self._database.catalog.is_removed
+            own = ((each, size) for each, size in sizes if share.owns(each) and not is_removed(each))
+            for group in chunks.grouped(own, chunks.CHUNK_EVENTS):
                 yield group
             after = sizes[-1][0]
 

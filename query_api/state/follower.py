@@ -16,6 +16,7 @@ from lifecycles.engine.head import Head, decode_head
 from query_api.state.freshness import Freshness
 from query_api.state.live_view import LiveView
 from schemas.errors import Unavailable
+from schemas.keys import lifecycle_name
 from schemas.times import SECOND
 from schemas.topics import CHECKPOINT_MARK, IN_HISTORY, Topics, changelog_key
 
@@ -116,7 +117,7 @@ class ChangelogFollower:
             # The second is a tombstone without the last head before it, which compaction took while Kafka was away.
             elif record.value == IN_HISTORY or key in self._view.heads:
                 left_out.add(key)
-        if left_out:
+        if left_out := {key for key in left_out if lifecycle_name(key) in self._view.catalog.lifecycles}:
             self._view.apply(await self._from_history(left_out))
         for source, offset in checkpoints.items():
             self._folded[source] = max(self._folded.get(source, 0), offset)

@@ -15,7 +15,7 @@ from lifecycles.engine.head import ERASED, Head
 from lifecycles.engine.model import Entity, Lifecycle
 from query_api.state.freshness import Freshness
 from query_api.state.refolds import Refolds
-from schemas.keys import stream_key, stream_names
+from schemas.keys import lifecycle_name, stream_key, stream_names
 from schemas.records.base import SOURCE_LIFECYCLE
 
 MAX_DECODED_BYTES = 32 << 20  # as heads hold them. As objects they take some ten times that
@@ -46,6 +46,8 @@ class LiveView:
     def apply(self, heads: Mapping[str, Head]) -> None:
         for stream, head in heads.items():
             known = self.heads.get(stream)
+            if not known and lifecycle_name(stream) not in self.catalog.lifecycles:
+                continue  # Its declaration is newer than this view, or has been removed.
             if known and known.version >= head.version:
                 continue  # a replay, or a former owner's late write
             if not known and self.erased and head.version <= self.erased.get(mark_of(stream), -1):

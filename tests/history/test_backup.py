@@ -98,7 +98,8 @@ def test_it_is_consistent_whatever_is_written_meanwhile(database, flags, tmp_pat
     keeper.commit(rivals[-1], letters=waiting)
 
     def busy(sql, data_format):
-        if "private_erasure" not in sql:  # These come last, so what is written by then is newer than the backup.
+        # These come last, so what is written by then is newer than the backup.
+        if "private_erasure" not in sql and "private_declarations" not in sql:
             turn = next(turns)
             keeper.commit(rivals[-2 - turn], core_event(turn, "Ready", message=f"letter {turn}"))
             settle(database, [f"letter {turn}"], Fate.REDRIVEN)

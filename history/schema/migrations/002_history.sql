@@ -99,3 +99,15 @@ CREATE TABLE IF NOT EXISTS phaseline.private_erasure_marks
 ENGINE = ReplacingMergeTree
 ORDER BY mark
 SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
+
+-- The lifecycles that users have declared. A removed one keeps its row, which says how to read its events.
+CREATE TABLE IF NOT EXISTS phaseline.private_declarations
+(
+    name String,
+    revision UInt64,
+    removed Bool,
+    declaration String
+)
+ENGINE = ReplacingMergeTree(revision)
+ORDER BY name
+SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from importlib.resources import files
 from string import Template
 
+from history.schema.views.declared import declared_views
 from history.schema.views.joins import joined_kinds, joined_view, stands_alone
 from history.schema.views.stays import JOINED_STAYS, ended_stays, last_lives, last_stays
 from history.schema.views.verdicts import all_intervals
@@ -52,4 +53,4 @@ def views_script(catalog: Catalog) -> str:
         name_values=_extracted(of_names, "fields"),
     )
     own = "".join(domain.views.read_text("utf-8") for domain in catalog.domains if domain.views)
-    return joined_view(catalog) + generic + own
+    return joined_view(catalog) + generic + own + declared_views(catalog)

@@ -20,7 +20,7 @@ def routes_of(app, prefix=""):
 
 
 def listing_guard(app, settings):
-    Path("routes.json").write_text(json.dumps(list(routes_of(app))))
+    Path("routes.json").write_text(json.dumps(list(routes_of(app.present))))
     return guard(app, settings)
 
 

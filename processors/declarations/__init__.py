@@ -1,0 +1,1 @@
+"""Which declarations are in force, and how a worker keeps to them."""
