@@ -4,7 +4,7 @@
 """
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from importlib.resources import files
 
@@ -41,12 +41,20 @@ def name_parts(identifier: Node) -> list[str]:
     return list(identifier.get("name_parts") or [identifier["name"]])
 
 
+def _may_pass_a_function(node: Node) -> bool:
+    """Only the functions of arrays and maps take another, and only as the first of several arguments."""
+    arguments = node.get("arguments", {}).get("children", ()) if node["type"] == "Function" else ()
+    is_first_bare = len(arguments) > 1 and arguments[0]["type"] == "Identifier"
+    return is_first_bare and node["name"].lower().startswith(("array", "map"))
+
+
 @dataclass(frozen=True)
 class AllowList:
     functions: Mapping[str, str]  # every name that the engine knows, to the main one
     databases: Collection[str]
     views: Collection[str]
     may_read_private: bool
+    declared_columns: Callable[[], Collection[str]] = tuple  # Users choose these, and may choose a function's name.
 
     def allows_function(self, name: str) -> bool:
         name = name.lower()
@@ -80,7 +88,7 @@ class AllowList:
         elif name.lower() not in _TABLE_FUNCTIONS:
             raise _refusal(f"the table function {name}")
 
-    def _check_identifier(self, parts: list[str]) -> None:
+    def _check_identifier(self, parts: list[str], may_be_called: bool) -> None:
         """Check a bare name. It can be a table, as in `x IN t`, or a function, as in `arrayMap(f, xs)`."""
         first, _, rest = ".".join(parts).partition(".")
         if rest and first in self.databases:
@@ -88,10 +96,13 @@ class AllowList:
         elif first.startswith(PRIVATE):
             self._check_table([first])
         elif not rest and first.lower() in self.functions and not self.allows_function(first):
-            raise _refusal(f"the name {first}, which is also a function's,")
+            is_column = not may_be_called and first in self.declared_columns()
+            if not is_column:
+                raise _refusal(f"the name {first}, which is also a function's,")
 
     def check(self, tree: Node) -> None:
         table_functions = {id(node.get("table_function")) for node in nodes(tree)}
+        may_be_called = any(map(_may_pass_a_function, nodes(tree)))
         for node in nodes(tree):
             kind = node["type"]
             if kind == "SetQuery":
@@ -104,7 +115,7 @@ class AllowList:
             elif kind == "TableIdentifier":
                 self._check_table(name_parts(node))
             elif kind == "Identifier":
-                self._check_identifier(name_parts(node))
+                self._check_identifier(name_parts(node), may_be_called)
             elif kind == "Function":
                 (self._check_table_function if id(node) in table_functions else self._check_function)(node["name"])
             elif node.get("func_name"):

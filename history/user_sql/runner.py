@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from functools import cache, partial
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -30,6 +31,7 @@ from schemas.errors import Unavailable
 
 CONCURRENT_QUERIES = 4
 _GRACE_SECONDS = 1  # for the engine to report its own timeout first
+_DECLARED_COLUMNS = f"SELECT name FROM system.columns WHERE database = '{DATABASE}' AND endsWith(table, '_entities')"
 _LIMIT_SETTINGS = {
     "TIMEOUT_EXCEEDED": "sql_max_seconds",
     "MEMORY_LIMIT_EXCEEDED": "sql_max_memory",
@@ -111,7 +113,8 @@ class QueryRunner:
                     else self._database
                 )
                 self._parser = Parser(engine.connect(settings={"max_query_size": 1 << 26}))
-            allow_list = AllowList(self._parser.functions, databases, views, query.may_read_private)
+            columns = cache(partial(_names, session, _DECLARED_COLUMNS))
+            allow_list = AllowList(self._parser.functions, databases, views, query.may_read_private, columns)
             filters = query.settings.get(TABLE_FILTERS)
             return checked_statement(query.text, query.parameters, filters, self._parser, allow_list)
 

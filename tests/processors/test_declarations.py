@@ -1,13 +1,18 @@
 """Which declarations are in force as workers come and go, and what a change or a removal does to stored data."""
 
+import asyncio
 import json
 import time
+from contextlib import closing
 from functools import partial
 
 import pytest
 
 from history.declarations import stored_declarations
 from history.schema.migrate import fit_views
+from history.user_sql.errors import QueryError
+from history.user_sql.runner import Query, QueryRunner
+from history.user_sql.settings import Limits
 from lifecycles.declared.reading import read_declarations
 from phaseline.runtime.services import adopt_stored, catalog_of
 from phaseline.settings.model import Settings
@@ -253,6 +258,20 @@ def test_names_cannot_change_under_stored_data(database, on_folder, change, even
     refusal = on_folder("verify", config=[JOB | change])
     assert refusal.is_refusal("`names: [repo, number]` and no `member`", "job_v2", status=2)
     assert in_force(database) == {}
+
+
+def test_a_field_may_have_the_name_of_a_function_that_sql_may_not_call(database, tmp_path):
+    Alone(database, JOB | {"fields": ["file", "hostname"]}).commit(job_event(0, "queued", file="a", hostname="h"))
+    (tmp_path / "own").write_text("text")
+
+    def ask(query):
+        with closing(QueryRunner(database, Limits(60, 1 << 30, 10))) as runner:
+            return asyncio.run(runner.run(Query(query))).content
+
+    assert ask("SELECT file, upper(hostname) FROM job_entities WHERE file = 'a'") == b"a\tH\n"
+    for use in ("file({})", "arrayMap(file, [{}])", "file AS f, arrayMap(f, [{}])"):
+        with pytest.raises(QueryError, match="not allowed"):
+            ask("SELECT " + use.format(repr(str(tmp_path / "own"))))
 
 
 def test_a_kind_that_removed_data_has_is_refused(database, on_folder):
