@@ -16,7 +16,7 @@ from schemas.dead_letters import DeadLetter, letter_id
 from schemas.errors import BadRecord, Unavailable
 from schemas.events import Event
 from schemas.masking.undecoded import mask_bytes
-from schemas.topics import Topics
+from schemas.topics import DECLARED, Topics
 from schemas.versions import NEWEST, EventSchema, Schema
 from schemas.wire import diagnosis, framing
 
@@ -53,6 +53,14 @@ def _arrival(record: Any) -> int:
         if name == _FIRST_ARRIVAL and value and value.isdigit():
             return min(stamp, int(value[:20]))
     return stamp
+
+
+def _as_sent(value: bytes | None, arrival: int, writers: framing.Writers | None) -> str:
+    """A record that only lacks its declaration, masked as a valid one is. More masks would redrive it as another."""
+    try:
+        return framing.decode(value, DECLARED, arrival, writers).to_json().decode()
+    except BadRecord:
+        return ""
 
 
 class Decoder:
@@ -138,7 +146,8 @@ class Decoder:
                 raw = b"" if bad.masked_content else mask_bytes(record.value or b"")
                 letter = letter_id(origin, record.timestamp)
                 cause = (None if bad.masked_content else diagnosis.in_headers(record.headers)) or bad.cause
-                decoded.letters.append(DeadLetter(letter, arrival, topic, origin, cause, bad.masked_content, raw))
+                content = (topic == DECLARED and _as_sent(record.value, arrival, writers)) or bad.masked_content
+                decoded.letters.append(DeadLetter(letter, arrival, topic, origin, cause, content, raw))
                 continue
             home = partition_of(event.stream)
             if home == partition or home in owned:

@@ -7,7 +7,7 @@ import pytest
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import PolicyViolationError
 
-from phaseline.kafka import creation
+from phaseline.kafka import creation, topics
 from phaseline.kafka.brokers import Brokers
 from phaseline.kafka.topics import ensure_topics
 from schemas.errors import UserError
@@ -60,6 +60,21 @@ def test_a_managed_service_gets_the_settings_that_it_allows(kafka, monkeypatch, 
 def test_only_the_setting_that_is_refused_is_left_out(kafka, monkeypatch):
     with_policy(monkeypatch, lambda key, _: key == "segment.bytes" and f"{key} is fixed")
     assert creation.CHANGELOG.keys() - create(kafka)["changelog"].keys() == {"segment.bytes"}
+
+
+def test_the_declared_topic_is_needed_only_once_something_is_declared(kafka, monkeypatch):
+    brokers, wanted = Brokers.plaintext(kafka.address), Topics(kafka.prefix, 8)
+    monkeypatch.setattr(topics, "_WATCH_SECONDS", 0)
+    asyncio.run(ensure_topics(brokers, Topics(kafka.prefix, 2, has_declared=False)))  # as the first release left them
+    with monkeypatch.context() as locked:
+        with_policy(locked, lambda *_: "Ask the platform team")
+        found = asyncio.run(ensure_topics(brokers, wanted))
+        assert (found.partitions, found.declared in found.sources) == (2, False)
+        with pytest.raises(UserError, match=r"create .*\.declared with 2 partitions.*Ask the platform team"):
+            asyncio.run(ensure_topics(brokers, wanted, needs_declared=True))
+    assert asyncio.run(ensure_topics(brokers, wanted)) == Topics(kafka.prefix, 2)
+    with pytest.raises(UserError, match="has been created; start this again"):
+        asyncio.run(asyncio.wait_for(topics.watch_for_declared(brokers, found), 60))
 
 
 def test_a_refusal_names_the_setting(kafka, monkeypatch):
