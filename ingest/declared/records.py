@@ -75,7 +75,9 @@ def read_parts(file: IO[bytes], wanted: Wanted, in_archive: bool = False) -> Ite
         yield _refused("the file", bad)
         return
     if start.startswith(avro_container.MAGIC):
-        yield "", avro_container.read_avro(source)
+        yield _refused(
+            "the file", BadRecord("an Avro container; if it holds Phaseline's events, leave out --lifecycle")
+        )
     elif archives.is_tar(start):
         yield from _of_archive(source, wanted)
     else:

@@ -5,6 +5,7 @@ import csv
 import gzip
 import io
 import json
+import random
 import tarfile
 from urllib.parse import urlencode
 
@@ -224,6 +225,22 @@ def test_a_missing_column_or_zone_is_told_once(orders, tmp_path):
     [rejection] = zoneless.load("order_id,type,time\n" + "1,paid,2026-01-31 12:00:00\n" * 3)
     assert "`time_zone`" in rejection
     assert "2 more" in rejection
+
+
+def test_damaged_files_give_events_or_rejections_and_never_an_exception(orders):
+    chance, reader = random.Random(16), LifecycleFiles(Mapper(orders.declaration, orders.schema))
+    record = PAID | {"shop": ["a"], "sequence": 1, "attributes": {"k": {"n": 1.5}}}
+    rows = table(*(PAID | {"time": f"{day}/02/2026 10:00"} for day in (1, 13)))
+    samples = [text.encode() for text in (rows, json.dumps([record], indent=1), json.dumps(record))]
+    pieces = [b"\\ud800", b"\xff", b"\0", b"9" * 5_000, b"e999", b"\n", *(bytes([each]) for each in b'"{}[],;:0-. ')]
+    kinds = set()
+    for _ in range(1_500):
+        content = bytearray(chance.choice(samples))
+        for _ in range(chance.randrange(1, 3)):
+            start = chance.randrange(len(content))
+            content[start : start + chance.randrange(3)] = chance.choice(pieces)
+        kinds |= {type(result).__name__ for _, result in reader.read("log", io.BytesIO(content))}
+    assert kinds >= {"Event", "Rejected", "Pending"}
 
 
 def dated(*days):
