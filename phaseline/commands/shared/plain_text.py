@@ -22,6 +22,10 @@ def span(seconds: float) -> str:
     return "".join(f"{number}{unit}" for number, unit in parts[first : first + 2])
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def printable(text: str) -> str:
     return "".join(char if char.isprintable() else "?" for char in text)
 

@@ -1,0 +1,1 @@
+"""Draft a lifecycle's declaration from an event log."""
