@@ -33,5 +33,9 @@ AS SELECT * FROM phaseline.pod_runs;
 CREATE OR REPLACE VIEW phaseline_public.emulator_runs DEFINER = phaseline SQL SECURITY DEFINER
 AS SELECT * FROM phaseline.emulator_runs;
 
+-- Add one like this for each declared kind that analysts may read. Run it again when that kind's fields change.
+-- CREATE OR REPLACE VIEW phaseline_public.ci_job_entities DEFINER = phaseline SQL SECURITY DEFINER
+-- AS SELECT * FROM phaseline.ci_job_entities;
+
 CREATE OR REPLACE VIEW phaseline_public.dead_letters DEFINER = phaseline SQL SECURITY DEFINER
 AS SELECT * FROM phaseline.dead_letters;

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from lifecycles.catalog import Domain
+from lifecycles.catalog import Column, Domain
 from lifecycles.declared.declaration import Declaration
 from lifecycles.declared.judge import DeclaredJudge
 from lifecycles.declared.moves import digest_of, followers
@@ -14,6 +14,11 @@ from schemas.records.declared import DeclaredRecord, record_type_for, subject_pr
 from schemas.versions import NEWEST
 
 _SURELY_SMALL = 12  # members, whose texts are clipped to some 650 KiB each
+_EVENT_COLUMNS = [
+    Column("lifecycle", "String", "Declared events: the name of the declaration"),
+    Column("names", "Map(String, String)", "Declared events: a value for each of its names, and for its member"),
+    Column("fields", "Map(String, String)", "Declared events: the fields that this event gave"),
+]
 
 
 def _kinds(declaration: Declaration) -> list[Kind]:
@@ -65,6 +70,7 @@ def declared(declarations: Sequence[Declaration], removed: Sequence[Declaration]
         replace(NEWEST[DeclaredRecord.topic], record_type=record_type),
         [_lifecycle(*each) for each in compiled],
         {each.name: DeclaredJudge(each, rules) for each, rules in compiled if each.probes is not None},
+        event_columns=_EVENT_COLUMNS,
         declarations=declarations,
         removed=[_lifecycle(each, Rules(each)) for each in removed],
         stored_type=record_type_for({each.name: each.shape for each in (*removed, *declarations)}) if removed else None,

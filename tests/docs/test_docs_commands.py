@@ -30,6 +30,8 @@ pytestmark = pytest.mark.system
 FIRST_GUIDES = [page for page in PAGES if page.startswith("docs/start/")]
 DEAD_LETTERS = "docs/operators/dead-letters.md"
 NOTIFYING = "docs/dashboards/notifications.md"
+DECLARATIONS = "docs/operators/declarations.md"
+TESTED_APART = {*FIRST_GUIDES, *COLLECTING, DEAD_LETTERS, DECLARATIONS, NOTIFYING}
 
 
 def all_commands():
@@ -91,13 +93,7 @@ def test_the_python_client_of_the_sql_port(reader):
     subprocess.run([sys.executable, "-c", reader.here(script) + "assert list(runs.state) == ['running']"], check=True)
 
 
-@pytest.mark.parametrize(
-    "page",
-    sorted(
-        {page for page, command in all_commands() if is_run(command)}
-        - {*FIRST_GUIDES, *COLLECTING, DEAD_LETTERS, NOTIFYING}
-    ),
-)
+@pytest.mark.parametrize("page", sorted({page for page, command in all_commands() if is_run(command)} - TESTED_APART))
 def test_a_pages_commands(reader, page):
     reader.follows(page)
 
@@ -110,6 +106,20 @@ def test_the_guide_to_notifications(reader):
         (reader.folder / "notify.yaml").write_text(yaml.safe_dump(config))
         reader.follows(NOTIFYING)
     assert len(hook.bodies) == 2
+
+
+def test_the_way_to_other_names(launch, tmp_path):
+    (tmp_path / "config.yaml").write_text("".join(examples(DECLARATIONS, "yaml")))
+    server = launch("up", "--data-dir", "data", "--config", "config.yaml")
+    job = {"repo": "r", "number": 7, "branch": "main", "attributes": {"try": "2"}}
+    events = [job | {"time": at(0.5), "type": "running"}, job | {"time": at(9), "type": "crashed", "reason": "OOM"}]
+    assert server.http.post("/api/v1/events/job", params={"wait": True}, json=events).json()["accepted"] == 2
+    Reader(tmp_path, server, {}).follows(DECLARATIONS)
+    old, new = (
+        server.sql(f"SELECT state, reason, repo, branch, number, opened, since, detail FROM {kind}_entities")
+        for kind in ("job", "job_v2")
+    )
+    assert new == old and new[0][:5] == ("failed", "OOM", "r", "main", "7")
 
 
 def test_the_commands_that_handle_dead_letters(reader):
