@@ -6,7 +6,6 @@ import httpx
 from prometheus_client import CollectorRegistry
 
 from lifecycles.findings.config import read_findings
-from lifecycles.shipped import SHIPPED
 from processors.fold.batch import BatchFold
 from query_api.app import query_app
 from query_api.state.freshness import Freshness
@@ -24,7 +23,7 @@ class Watcher:
         self.batch_fold, self.view = BatchFold(database, {}, evict_after=0), LiveView(database.catalog)
         self.stopping = asyncio.Event()
         self.app = query_app(
-            Reader(self.view, database), read_findings(SHIPPED, setting), self.stopping, CollectorRegistry()
+            Reader(self.view, database), read_findings(database.catalog, setting), self.stopping, CollectorRegistry()
         )
 
     def send(self, *events):
