@@ -20,9 +20,11 @@ FIELDS = {
     **_each("a key of a finding", "key rule raised silenced evidence"),
     **_each("a key of /stats/states", "entered ended time_ns p50_ns p95_ns p99_ns"),
     **_each("a key of intervals or transitions", "start end duration_ns estimated previous event_type"),
-    **_each("a parameter of lists", "from to at order total limit cursor q interrupted group_by step topic"),
+    **_each("a parameter of lists", "from to at order total limit cursor q interrupted label"),
+    **_each("a parameter of /events or /stats/states", "topic group_by step"),
     **_each("a field of every event", DeclaredRecord.__struct_fields__),
     **_each("a key of every entity", "kind id state reason since opened closed detail retired live ready stale"),
+    **_each("a key of a pipeline", "conditions"),
 }
 # Verdicts show a stream's names, and none of its fields.
 NAMES = {
@@ -33,8 +35,8 @@ NAMES = {
     **FIELDS,
 }
 _ROUTES = """
-    availability changes dead_letters entities events findings intervals lifecycles livez readyz refolds silences stats
-    timeline verdicts
+    availability changes dead_letters entities events finding findings intervals lifecycles livez readyz refolds
+    silences stats timeline verdicts
 """
 _VIEWS = "emulator_runs plugin_runs pod_runs private rollouts state_at verdict_intervals"
 

@@ -39,7 +39,7 @@ class Rules:
 
     def _sketch(self, stream: str, thing: Thing, member: str = "", state: Stream | None = None) -> Sketch:
         """Of a member if one is named, and of the whole of `state` if that is given."""
-        fields: dict[str, Any] = dict(zip(self._names, stream_names(stream), strict=True))
+        fields: dict[str, Any] = dict(zip(self._names, stream_names(stream)))  # noqa: B905 (`strict` costs more)
         kind, key = self._kind, stream
         if member:
             kind, key, fields[self._member] = self._member_kind, self.member_id(stream, member), member

@@ -18,7 +18,7 @@ from schemas.wire.repeats import remembering_reader
 PREFIX_BYTES = 5
 # A Kafka header. It says that the id is one of Phaseline's, even where a user's registry gives the others.
 FIXED_IDS = ("phaseline.schema-ids", b"fixed")
-_REPETITIVE_TOPICS = ("pipeline", "plugin")  # A pod or a workflow says something new in nearly every record.
+_REPETITIVE_TOPICS = ("pipeline", "plugin", "declared")  # A pod or a workflow says something new in most records.
 
 
 class Writer(NamedTuple):

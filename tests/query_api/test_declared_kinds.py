@@ -72,8 +72,8 @@ def test_states_stay_text_in_filters_and_metrics(asker):
         assert [each["state"] for each in asker.items(route, kind=kind, state=SHUT)] == [SHUT]
     assert asker.get("entities", kind="note", total=True).json()["totals"] == {"b": 1, SHUT: 1}
     scrape = Scrape(asker.get("/metrics"))
-    assert scrape.values("phaseline_gate_state", region="eu", state=SHUT) == [1]
-    assert scrape.values("phaseline_entities", kind="note", state=SHUT) == [1]
+    assert scrape.values("gate_state", region="eu", state=SHUT) == [1]
+    assert scrape.values("entities", kind="note", state=SHUT) == [1]
 
 
 def test_findings_name_the_member_and_its_owner(asker):
@@ -83,7 +83,7 @@ def test_findings_name_the_member_and_its_owner(asker):
     assert asker.rules(59) == []
     found = [(each["message"], each.get("till")) for each in asker.findings(2 * HOUR // SECOND)]
     assert found == [("ci_job acme/shop/1 is still in_progress", None), ("store_till eu/s/1 is still offline", "1")]
-    assert Scrape(asker.get("/metrics")).values("phaseline_finding_groups", rule="stuck", region="eu") == [1]
+    assert Scrape(asker.get("/metrics")).values("finding_groups", rule="stuck", region="eu") == [1]
 
 
 def test_verdicts_count_open_members_that_are_not_retired(asker):
@@ -170,7 +170,7 @@ def test_answers_fit_the_document_even_under_names_that_it_has(database, monkeyp
 
 def test_every_word_that_stands_beside_a_users_names_is_reserved(database, monkeypatch):
     asker = Declaring(database, monkeypatch, [])
-    document, of_kinds = asker.get("/openapi.json").json(), {*SHIPPED.naming.every_name, "label", "conditions"}
+    document, of_kinds = asker.get("/openapi.json").json(), {*SHIPPED.naming.every_name, "scope"}
 
     def words(bodies, routes):
         keys = {key for body in bodies.split() for key in document["components"]["schemas"][body]["properties"]}
