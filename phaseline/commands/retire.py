@@ -10,6 +10,7 @@ import typer
 
 from lifecycles.builtin.retirement import IN_FORCE, lineage
 from lifecycles.catalog import Catalog
+from lifecycles.pipeline.lifecycle import PIPELINE
 from phaseline.client import Client, with_client
 from phaseline.commands.shared.fetcher import Fetcher, Item
 from phaseline.commands.shared.options import IdleDataDir, Json, Url, client_settings
@@ -33,8 +34,9 @@ def _addressed(catalog: Catalog, entity: Item) -> tuple[str, Item]:
     lifecycle = catalog.lifecycles.get(lifecycle_name(entity["id"]))
     values = stream_names(entity["id"])
     if entity["kind"] == "source":
-        lifecycle = catalog.naming.spoken_for(entity["topic"], entity["subject"])
-        values = [entity["subject"].removeprefix(lifecycle.subject_prefix)] if lifecycle else []
+        # Its lifecycle may no longer be declared, and then any other topic can carry the event.
+        lifecycle = catalog.naming.spoken_for(entity["topic"], entity["subject"]) or PIPELINE
+        values = [entity["subject"].removeprefix(lifecycle.subject_prefix)[:256]]
     if not (lifecycle and lifecycle.topic):
         raise UserError(f"a {entity['kind']} cannot be retired")
     names = dict(zip(lifecycle.names, values, strict=False))

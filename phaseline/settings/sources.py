@@ -35,7 +35,10 @@ class _EngineYaml(yaml.SafeLoader):
     """Reads the dataflow engine's spelling of a quorum, such as `!Percent 80`, and a declaration as it is written."""
 
     def construct_document(self, node: yaml.Node) -> Any:
-        for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
+        settings = node.value if isinstance(node, yaml.MappingNode) else ()
+        for key in [key for key, _ in settings if key.value == "lifecycles"][1:]:
+            raise yaml.MarkedYAMLError(problem="`lifecycles` is given twice; join the two", problem_mark=key.start_mark)
+        for key, value in settings:
             if key.value in ("lifecycles", "findings") and value.tag != f"{_STANDARD}null":
                 _keep_as_written(value, with_values=key.value == "lifecycles", seen=set())
         return super().construct_document(node)  # type: ignore[no-untyped-call]

@@ -8,6 +8,7 @@ from random import Random
 
 import pytest
 
+from lifecycles.declared import rules
 from lifecycles.declared.reading import read_declaration
 from phaseline.operations.verify import verify
 from schemas.times import SECOND, parse_time
@@ -103,20 +104,24 @@ def test_history_and_the_api_match_the_model(database, monkeypatch, seed):
     assert asyncio.run(verify(database, asker.view)).differences == []
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("seed", range(FUZZ))
-def test_events_that_only_their_type_can_order_give_one_history(reused_history, monkeypatch, seed):
+def test_ties_and_forgotten_members_give_one_history_too(reused_history, monkeypatch, seed):
+    monkeypatch.setattr(rules, "MAX_MEMBERS", 2)
     random, histories = Random(seed), []
     declarations = [drawn_declaration(random, f"kind{number}") for number in range(8)]
-    events = [{**each, "sequence": 0} for one in declarations for each in drawn_events(random, one, 40)]
+    declarations.append(
+        {"name": "churn", "names": ["site"], "member": "part", "states": {"new": {}, "old": {"end": True}}}
+    )
+    events = [each for one in declarations for each in drawn_events(random, one, 40)]
+    events = [{**each, "sequence": 0, "second": each["second"] // 8} for each in events]
     for _ in range(2):
         database = reused_history.emptied()
-        deliver(
-            random,
-            Declaring(database, monkeypatch, declarations),
-            [{**it, "second": it["second"] // 8} for it in events],
-        )
+        deliver(random, asker := Declaring(database, monkeypatch, declarations), events)
         histories.append(shown(database))
-    assert histories[0] == histories[1] and histories[0]["transitions"]
+    assert histories[0] == histories[1]
+    assert database.rows("SELECT 1 FROM phaseline.private_history FINAL WHERE role = 'forgotten'")
+    assert asyncio.run(verify(database, asker.view)).differences == []
 
 
 def test_the_fold_matches_the_model_under_many_declarations():

@@ -88,6 +88,7 @@ def many(count):
         ("yes, 1.50", "OFF", 12, "`OFF` already leads to `off`"),
         ("yes, 1.50", "Heartbeat", 12, "Phaseline has its own use"),
         ("null:", "off:", 16, "`off` is given twice"),
+        ("findings:", "lifecycles: []\nfindings:", 27, "`lifecycles` is given twice"),
         ("ready_if: [on]", "ready_if: [onn]", 23, "did you mean `on`?"),
         ("ready_if: [on]", "ready_if: [010]", 23, "is an end"),
         ("ready_if:", "ready_iff:", 23, "did you mean `ready_if`?"),
