@@ -118,6 +118,10 @@ FILES = {
 
 def check_event(event):
     topic = event.record.topic
+    if topic == "declared":  # Only a server that has its lifecycle can store and fold it.
+        decoded = framing.decode(framing.encode(event.record), topic, time.time_ns())
+        assert (decoded.to_json(), decoded.digest) == (event.to_json(), event.digest)
+        return
     assert SHIPPED.stored_event(topic, event.schema_version, event.to_json()) == replace(event, former_digests=())
     assert framing.decode(framing.encode(event.record), topic, time.time_ns()).record == event.record
     [folded] = SHIPPED.fold_stream(event.stream, [event])
