@@ -76,7 +76,7 @@ def _check_calls(node: Any) -> None:
     if not isinstance(node, dict):
         return
     if node["type"] == "function_expression":
-        name, table = node["value"], Functions.FUNCTION_TABLE  # type: ignore[attr-defined]
+        name, table = node["value"], Functions.FUNCTION_TABLE
         if name not in table:
             raise JMESPathError(f"there is no function `{name}`")
         wanted, given = table[name]["signature"], len(node["children"])

@@ -41,7 +41,7 @@ class _EngineYaml(yaml.SafeLoader):
         for key, value in settings:
             if key.value in ("lifecycles", "findings") and value.tag != f"{_STANDARD}null":
                 _keep_as_written(value, with_values=key.value == "lifecycles", seen=set())
-        return super().construct_document(node)  # type: ignore[no-untyped-call]
+        return super().construct_document(node)
 
 
 def _keep_as_written(node: yaml.Node, with_values: bool, seen: set[yaml.Node]) -> None:
