@@ -13,10 +13,12 @@ from lifecycles.catalog import Catalog
 from lifecycles.pipeline.lifecycle import PIPELINE
 from phaseline.client import Client, with_client
 from phaseline.commands.shared.fetcher import Fetcher, Item
+from phaseline.commands.shared.names import id_advice
 from phaseline.commands.shared.options import IdleDataDir, Json, Url, client_settings
 from schemas.errors import UserError, WrongCall
 from schemas.keys import lifecycle_name, stream_names
 from schemas.records.base import RETIRED, RETIREMENT_LIFTED
+from schemas.records.declared import DeclaredRecord, subject_prefix
 from schemas.records.emulator import HOST_SUBJECT
 from schemas.times import format_time, parse_time
 
@@ -64,10 +66,15 @@ async def _named(fetcher: Fetcher, ids: list[str], engines: list[str], nodes: li
     entities = []
     for entity_id in ids:
         if not (entity := await fetcher.entity(entity_id)):
-            raise UserError(f"no entity has the id {entity_id!r}, so nothing was changed; `phaseline status` finds ids")
+            advice = await id_advice(fetcher, entity_id)
+            raise UserError(f"no entity has the id {entity_id!r}, so nothing was changed; {advice}")
         entities.append(entity)
         if entity["kind"] == "host":
             entities += await fetcher.items("sources", subject=HOST_SUBJECT + entity["host"])
+        elif (declaration := (await fetcher.catalog()).declarations.get(entity["kind"])) and not declaration.names[1:]:
+            # Heartbeats speak for the first name, so these were about it alone.
+            subject = subject_prefix(declaration.name) + entity[declaration.names[0]]
+            entities += await fetcher.items("sources", topic=DeclaredRecord.topic, subject=subject)
     for engine in engines:
         entities += await _all_of(fetcher, "pipelines", "pipeline", "engine", engine)
     for node in nodes:

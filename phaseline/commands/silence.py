@@ -16,6 +16,7 @@ from lifecycles.findings.config import read_duration
 from lifecycles.shipped import SHIPPED
 from phaseline.client import Client, with_client
 from phaseline.commands.shared.fetcher import Fetcher, Item
+from phaseline.commands.shared.names import id_advice
 from phaseline.commands.shared.options import IdleDataDir, Json, Url, client_settings
 from schemas.errors import BadRecord, UserError, WrongCall
 from schemas.events import from_json_object
@@ -95,7 +96,8 @@ async def _set(client: Client, matches: list[Match], seconds: int, reason: str) 
     findings, standing = await fetcher.items("findings"), await fetcher.items("silences")
     for entity_id in dict.fromkeys(match["id"] for match in matches if "id" in match):
         if not any(covers({"id": entity_id}, each) for each in findings) and not await fetcher.entity(entity_id):
-            raise UserError(f"nothing has the id {entity_id!r}, so nothing was silenced; `phaseline status` finds ids")
+            advice = await id_advice(fetcher, entity_id)
+            raise UserError(f"nothing has the id {entity_id!r}, so nothing was silenced; {advice}")
     # Our clock may be behind, and this must come after whatever last set or lifted the same silence.
     now = max(time.time_ns(), parse_time(fetcher.freshness["as_of"]))
     starts = {each["id"]: parse_time(each["start"]) + 1 for each in standing}
@@ -145,6 +147,7 @@ def silence(
     plugin: Values = None,
     pool: Values = None,
     host: Values = None,
+    kind: Annotated[list[str] | None, typer.Option(help="Only this kind, such as one that you have declared.")] = None,
     match: Annotated[list[str] | None, typer.Option(metavar="FIELD=VALUE", help="Any other naming field.")] = None,
     url: Url = None,
     data_dir: IdleDataDir = None,
@@ -153,7 +156,7 @@ def silence(
     """Keep findings and failed verdicts out of alerts and notifications for a while."""
     names = {"cluster": cluster, "namespace": namespace, "engine": engine, "group": group, "pipeline": pipeline}
     names |= {"node": node, "plugin": plugin, "pool": pool, "host": host}
-    matches = _matches({"id": ids, "rule": rule, **names}, match or [])
+    matches = _matches({"id": ids, "rule": rule, "kind": kind, **names}, match or [])
     if lift and duration is not None:
         raise WrongCall("give --for or --lift, not both")
     seconds = 0 if lift else _seconds(duration)

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from lifecycles.catalog import Catalog
 from phaseline.client import Client, with_client
 from phaseline.commands.shared.fetcher import Fetcher, Item
 from phaseline.commands.shared.names import NAME_HELP, named, no_such_name
@@ -41,7 +42,15 @@ def _move(move: Item, event: Item) -> str:
     return f"{subject}: {change}{reason}{when}{', estimated' if move['estimated'] else ''}"
 
 
-def _lines(page: Item, width: int) -> Iterator[str]:
+def _part(catalog: Catalog, event: Item) -> str:
+    """The core or the member that it is about, if any."""
+    declaration = catalog.declarations.get(event.get("lifecycle", ""))
+    if declaration and declaration.member in event.get("names", ()):
+        return f"{declaration.member} {event['names'][declaration.member]}"
+    return "" if event.get("core") is None else f"core {event['core']}"
+
+
+def _lines(catalog: Catalog, page: Item, width: int) -> Iterator[str]:
     if page["freshness"]["stale"]:
         yield from wrapped(f"Stale: {page['freshness']['reason']}", width, 0)
     for entity in page["entities"]:
@@ -55,10 +64,12 @@ def _lines(page: Item, width: int) -> Iterator[str]:
         if day != event["time"][:10]:
             day = event["time"][:10]
             yield from ("", f"{day}, UTC")
-        core = "" if event.get("core") is None else f"core {event['core']}"
-        headline = ", ".join(filter(None, [event["type"], core, event.get("step"), event.get("reason")]))
+        headline = ", ".join(
+            filter(None, [event["type"], _part(catalog, event), event.get("step"), event.get("reason")])
+        )
         yield from wrapped(headline, width, _INDENT, lead=event["time"][11:23])
-        notes = [*(_move(move, event) for move in event["transitions"]), error_of(event), event.get("error_log")]
+        facts = ", ".join(f"{name}={value}" for name, value in event.get("fields", {}).items())
+        notes = [*(_move(move, event) for move in event["transitions"]), facts, error_of(event), event.get("error_log")]
         for note in filter(None, [*notes, *(f"flagged: {anomaly}" for anomaly in event["anomalies"])]):
             yield from wrapped(note, width, _INDENT + 2)
     if not page["items"]:
@@ -76,14 +87,14 @@ def timeline(
 ) -> None:
     """Show the events about one thing, and what each did."""
 
-    async def read(client: Client) -> Item:
+    async def read(client: Client) -> tuple[Catalog, Item]:
         fetcher = Fetcher(client)
         bounds = {parameter: time for parameter, time in (("from", start), ("to", end)) if time}
-        return await fetcher.last_events(await _one(fetcher, name), limit, **bounds)
+        return await fetcher.catalog(), await fetcher.last_events(await _one(fetcher, name), limit, **bounds)
 
-    page = with_client(client_settings(url, data_dir), read)
+    catalog, page = with_client(client_settings(url, data_dir), read)
     page["items"].reverse()
     if as_json:
         print(json.dumps({**page, "next": None, "truncated": bool(page["next"])}))
     else:
-        print("\n".join(_lines(page, terminal_width())))
+        print("\n".join(_lines(catalog, page, terminal_width())))

@@ -13,7 +13,7 @@ Item = dict[str, Any]
 
 class Fetcher:
     def __init__(self, client: Client, at: str | None = None) -> None:
-        self._client, self._at = client, at
+        self._client, self.at = client, at
         self.freshness: Item = {}  # of the first answer, or else of the first stale one
         self._catalog: Catalog | None = None
 
@@ -33,8 +33,15 @@ class Fetcher:
 
     async def items(self, route: str, /, **filters: str) -> list[Item]:
         """Of every page."""
+        return await self._all(route, {**filters, **({"at": self.at} if self.at else {})})
+
+    async def stats(self, parameters: Item) -> list[Item]:
+        """The route takes a range, and no `at`."""
+        return await self._all("stats/states", parameters)
+
+    async def _all(self, route: str, filters: Item) -> list[Item]:
         items: list[Item] = []
-        parameters = {**filters, "limit": 10_000, **({"at": self._at} if self._at else {})}
+        parameters = {**filters, "limit": 10_000}
         while True:
             page = await self._get(route, parameters)
             items += page["items"]
@@ -43,14 +50,14 @@ class Fetcher:
             parameters["cursor"] = page["next"]
 
     async def page(self, route: str, parameters: Item) -> Item:
-        return await self._get(route, {**parameters, **({"at": self._at} if self._at else {})})
+        return await self._get(route, {**parameters, **({"at": self.at} if self.at else {})})
 
     async def verdict(self, probe: str, /, **names: str) -> Item:
         return await self.page(probe, names)
 
     async def last_events(self, entity_id: str, limit: int, **filters: str) -> Item:
         """A page of a timeline, newest first."""
-        until = {"to": format_time(parse_time(self._at) + 1)} if self._at else {}
+        until = {"to": format_time(parse_time(self.at) + 1)} if self.at else {}
         return await self._get("timeline", {"id": entity_id, "order": "desc", "limit": limit, **until, **filters})
 
     async def entity(self, entity_id: str) -> Item | None:

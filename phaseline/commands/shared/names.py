@@ -22,7 +22,7 @@ _NAMED_BY = {
 
 
 def no_such_name(name: str, at: str | None = None) -> UserError:
-    cause = f"{name!r} is no known id, pipeline, plugin, pod, workflow, run, ticket, emulator or host"
+    cause = f"{name!r} is no known id, pipeline, plugin, pod, workflow, run, ticket, emulator, host or declared name"
     return UserError(f"{cause}, or had not begun by --at {at}" if at else cause)
 
 
@@ -50,3 +50,9 @@ async def named(fetcher: Fetcher, name: str) -> list[Item]:
         for field in fields
         for each in await fetcher.items(route, **{field: name})
     ]
+
+
+async def id_advice(fetcher: Fetcher, text: str) -> str:
+    """For a command that takes only ids, and was given something else."""
+    ids = {each["id"] for each in await _declared(fetcher, text)}
+    return f"did you mean {ids.pop()}?" if len(ids) == 1 else "`phaseline status` finds ids"

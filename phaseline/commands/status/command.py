@@ -19,13 +19,20 @@ from phaseline.commands.shared.options import IdleDataDir, Json, Url, client_set
 from phaseline.commands.shared.plain_text import terminal_width
 from phaseline.commands.shared.times import checked_time, resolved
 from phaseline.commands.status.availability import add_availability
+from phaseline.commands.status.declared import (
+    MAX_EXPLAINED,
+    is_declared,
+    members_of,
+    not_ready,
+    open_by_state,
+    with_verdicts,
+)
 from phaseline.commands.status.rollouts import last_rollout
-from phaseline.commands.status.selected import Filters, read_filters, selected
+from phaseline.commands.status.selected import read_filters, selected
 from phaseline.commands.status.text import SECTION_OF, Sections, selected_lines, status_lines
 from schemas.errors import Unavailable, WrongCall
 
 _RUN_NAMES = ("namespace", "workflow_id", "run_id")
-_MAX_EXPLAINED = 20
 _WATCH_SECONDS = 2
 _CLEAR_SCREEN = "\x1b[H\x1b[2J"
 _MAX_RUNS = 5  # a serial or a pipeline has thousands
@@ -43,6 +50,7 @@ async def _overview(fetcher: Fetcher) -> Sections:
         "emulators": await fetcher.items("emulators", closed="false"),
         "cleanups": await fetcher.items("cleanups", state="retrying,failed,pending,abandoned"),
         "hosts": await fetcher.items("hosts"),
+        "declared": await not_ready(fetcher),
     }
     return {name: [each for each in items if not each["retired"]] for name, items in sections.items()}
 
@@ -71,10 +79,16 @@ async def _about(fetcher: Fetcher, matches: list[Item]) -> Sections:
     for pool in [each for each in matches if each["kind"] == "pool"]:
         names = {"namespace": pool["namespace"], "workflow_id": pool["workflow_id"]}
         found += await fetcher.items("leases", closed="false", **names)
-    sections: Sections = {name: [] for name in (*SECTION_OF.values(), "others")}
+    if len(matches) == 1:
+        found += await members_of(fetcher, matches[0])
+    catalog = await fetcher.catalog()
+    sections: Sections = {name: [] for name in (*SECTION_OF.values(), "declared", "others")}
     for entity in {each["id"]: each for each in found}.values():
-        sections[SECTION_OF.get(entity["kind"], "others")].append(entity)
-    if len(sections["pipelines"]) <= _MAX_EXPLAINED:
+        sections["declared" if is_declared(catalog, entity) else SECTION_OF.get(entity["kind"], "others")].append(
+            entity
+        )
+    sections["declared"] = await with_verdicts(fetcher, sections["declared"])
+    if len(sections["pipelines"]) <= MAX_EXPLAINED:
         sections["pipelines"] = [await _explained(fetcher, each) for each in sections["pipelines"]]
     return sections
 
@@ -87,22 +101,16 @@ def _concerns(finding: Item, ids: list[str], name: str) -> bool:
     )
 
 
-async def _status(client: Client, name: str | None, at: str | None) -> tuple[Sections, Item]:
-    fetcher = Fetcher(client, at and resolved(at))
+async def _status(fetcher: Fetcher, name: str | None, at: str | None) -> Sections:
     findings = await fetcher.items("findings")
     if not name:
-        return {"findings": findings, **await _overview(fetcher)}, fetcher.freshness
+        return {"findings": findings, **await _overview(fetcher), "kinds": await open_by_state(fetcher, findings)}
     sections = await _about(fetcher, await named(fetcher, name))
     ids = [each["id"] for items in sections.values() for each in items]
     findings = [each for each in findings if each["id"] == name or _concerns(each, ids, name)]
     if not ids and not findings:
         raise no_such_name(name, at)
-    return {"findings": findings, **sections}, fetcher.freshness
-
-
-async def _filtered(client: Client, filters: Filters, at: str | None) -> tuple[dict[str, Item], Item]:
-    fetcher = Fetcher(client, at and resolved(at))
-    return await selected(fetcher, filters), fetcher.freshness
+    return {"findings": findings, **sections}
 
 
 def status(
@@ -110,13 +118,13 @@ def status(
     at: Annotated[str | None, typer.Option(callback=checked_time, help="As it was at a time, or an age: -15m.")] = None,
     watch: Annotated[bool, typer.Option("--watch", help="Show it anew every 2 seconds, until Ctrl-C.")] = False,
     search: Annotated[list[str] | None, _filter("--search", "-q", help="Words in its names, state or error.")] = None,
-    kind: Annotated[list[str] | None, _filter(help="Such as core or plugin_run.")] = None,
+    kind: Annotated[list[str] | None, _filter(help="Such as core, or one that you have declared.")] = None,
     state: Annotated[list[str] | None, _filter(help="One, or several with commas.")] = None,
     reason: Annotated[list[str] | None, _filter(help="The whole reason for its state.")] = None,
     ids: Annotated[list[str] | None, _filter("--id", help="Only this entity.")] = None,
     closed: Annotated[bool | None, _filter("--closed/--open", help="Whether its life has ended.")] = None,
     interrupted: Annotated[bool | None, _filter("--interrupted/--not-interrupted", help="Cut short, or not.")] = None,
-    ready: Annotated[bool | None, _filter("--ready/--not-ready", help="For pipelines and pods.")] = None,
+    ready: Annotated[bool | None, _filter("--ready/--not-ready", help="For pods, and kinds with probes.")] = None,
     label: Annotated[list[str] | None, _filter(metavar="KEY=VALUE", help="Only pods with this label.")] = None,
     cluster: Names = None,
     namespace: Names = None,
@@ -137,7 +145,7 @@ def status(
 ) -> None:
     """Show findings, pipelines that are not ready, pools, runs and failed cleanups; or all about one NAME.
 
-    With filters, list the entities that fit them.
+    With filters, list the entities that fit them. A declared --kind also gets the time in each state.
     """
     names = {"cluster": cluster, "namespace": namespace, "engine": engine, "group": group, "pipeline": pipeline}
     names |= {"node": node, "plugin": plugin, "host": host, "id": ids}
@@ -151,20 +159,27 @@ def status(
         return "\n".join([*([f"As at {freshness['as_of'][:19]}Z", ""] if at or watch else []), *lines])
 
     async def text(client: Client) -> str:
+        fetcher = Fetcher(client, at and resolved(at))
+        catalog = await fetcher.catalog()
         if filters:
-            pages, freshness = await _filtered(client, filters, at)
+            pages = await selected(fetcher, filters)
+            freshness = fetcher.freshness
             await add_availability(client, [page["items"] for page in pages.values()], at)
             if not as_json:
-                return titled(selected_lines(pages, freshness, terminal_width()), freshness)
+                return titled(selected_lines(catalog, pages, freshness, terminal_width()), freshness)
             items = [item for page in pages.values() for item in page["items"]]
             totals = {kind: page["totals"] for kind, page in pages.items()}
             total = sum(page["total"] for page in pages.values())
-            return json.dumps({"items": items, "total": total, "totals": totals, "freshness": freshness})
-        sections, freshness = await _status(client, name, at)
+            kinds = [{"kind": kind, "states": page["states"]} for kind, page in pages.items() if "states" in page]
+            return json.dumps(
+                {"items": items, "total": total, "totals": totals, "kinds": kinds, "freshness": freshness}
+            )
+        sections = await _status(fetcher, name, at)
+        freshness = fetcher.freshness
         await add_availability(client, sections.values(), at)
         if as_json:
             return json.dumps({**sections, "freshness": freshness})
-        return titled(status_lines(sections, freshness, terminal_width(), in_full=bool(name)), freshness)
+        return titled(status_lines(catalog, sections, freshness, terminal_width(), in_full=bool(name)), freshness)
 
     async def keep_showing(client: Client) -> None:
         shown = await text(client)

@@ -1,30 +1,27 @@
 """`phaseline status` with filters: ask each list that has them."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from lifecycles.catalog import Catalog
 from lifecycles.engine.model import INTERRUPTED, Kind
-from lifecycles.shipped import SHIPPED
 from phaseline.commands.shared.fetcher import Fetcher, Item
 from phaseline.commands.shared.times import resolved
+from phaseline.commands.status.declared import time_in_states
 from schemas.errors import WrongCall
 
 _DEFAULT_LIMIT = 20
 _OF_EVERY_LIST = {"id", "state", "reason", "closed", INTERRUPTED, "q", "from", "to", "order", "limit"}
 
 
-def _names_in(values: Sequence[str]) -> list[str]:
-    return [name.strip().lower() for value in values for name in value.split(",")]
-
-
-def _lists_with(kinds: Sequence[str], names: set[str]) -> Iterator[Kind]:
-    if unknown := [each for each in kinds if each not in SHIPPED.kinds]:
-        raise WrongCall(f"--kind: {unknown[0][:40]!r} is not one of {', '.join(SHIPPED.kinds)}")
-    for name, (lifecycle, kind) in SHIPPED.kinds.items():
-        verdicts = ("live", "ready") if name in SHIPPED.judges else ()
-        if name in (kinds or SHIPPED.kinds) and names <= {
+def _lists_with(catalog: Catalog, kinds: Sequence[str], names: set[str]) -> Iterator[Kind]:
+    if unknown := [each for each in kinds if each not in catalog.kinds]:
+        raise WrongCall(f"--kind: {unknown[0][:40]!r} is not one of {', '.join(catalog.kinds)}")
+    for name, (lifecycle, kind) in catalog.kinds.items():
+        verdicts = ("live", "ready") if name in catalog.judges else ()
+        if name in (kinds or catalog.kinds) and names <= {
             *lifecycle.names,
             *kind.fields,
             *kind.flags,
@@ -32,6 +29,12 @@ def _lists_with(kinds: Sequence[str], names: set[str]) -> Iterator[Kind]:
             *verdicts,
         }:
             yield kind
+
+
+def _states_in(value: str, known: Iterable[Container[str]]) -> list[str]:
+    """Commas part them, unless a declared state has one in its name."""
+    is_one = any(value.strip().lower() in own for own in known)
+    return [name.strip() for name in ([value] if is_one else value.split(","))]
 
 
 @dataclass(frozen=True)
@@ -42,19 +45,25 @@ class Filters:
     def __bool__(self) -> bool:
         return bool(self.kinds or self.parameters)
 
-    def by_kind(self) -> dict[str, dict[str, Any]]:
+    def by_kind(self, catalog: Catalog) -> dict[str, dict[str, Any]]:
         """What to ask of each list that could have such an entity."""
         own = self.parameters.keys() - _OF_EVERY_LIST
-        if not (kinds := list(_lists_with(self.kinds, own))):
+        if not (kinds := list(_lists_with(catalog, self.kinds, own))):
             raise WrongCall(f"no kind that was asked for has all of the filters {', '.join(sorted(own))}")
-        states = _names_in(self.parameters.get("state", ()))
-        known = {kind.name: [state.lower() for state in kind.states] for kind in kinds}
-        if unknown := [each for each in states if not any(each in own for own in known.values())]:
+        known = {kind.name: {state.lower(): state for state in kind.states} for kind in kinds}
+        states = [name for value in self.parameters.get("state", ()) for name in _states_in(value, known.values())]
+        # A kind that lists no states may have any.
+        wanted = {
+            kind: [own.get(each.lower(), each) for each in states if each.lower() in own or not own]
+            for kind, own in known.items()
+        }
+        if all(known.values()) and (
+            unknown := [it for it in states if not any(it.lower() in own for own in known.values())]
+        ):
             choices = ", ".join(dict.fromkeys(state for kind in kinds for state in kind.states))
-            raise WrongCall(f"--state: {unknown[0][:40]!r} is not one of {choices}")
+            raise WrongCall(f"--state: {unknown[0][:40].lower()!r} is not one of {choices}")
         times = {name: resolved(self.parameters[name][0]) for name in ("from", "to") if name in self.parameters}
         asked = {"order": "-since", "limit": _DEFAULT_LIMIT, "total": True, **self.parameters, **times}
-        wanted = {kind: [each for each in states if each in own] for kind, own in known.items()}
         return {kind: {**asked, "state": own} for kind, own in wanted.items() if own or not states}
 
 
@@ -71,11 +80,14 @@ def read_filters(kinds: Sequence[str], options: Mapping[str, Any], pairs: Sequen
         if name in _OF_EVERY_LIST:
             raise WrongCall(f"--match takes a naming field, and {name!r} has an option of its own")
         parameters[name].append(value)
-    return Filters(_names_in(kinds), dict(parameters))
+    return Filters([name.strip().lower() for value in kinds for name in value.split(",")], dict(parameters))
 
 
 async def selected(fetcher: Fetcher, filters: Filters) -> dict[str, Item]:
-    """By kind, the first page of each list that has any such entity."""
-    asked = filters.by_kind().items()
-    pages = {kind: await fetcher.page(SHIPPED.kinds[kind][1].route, parameters) for kind, parameters in asked}
-    return {kind: page for kind, page in pages.items() if page["total"]}
+    """By kind, the first page of each list that has any such entity, with the times of a declared `--kind`."""
+    catalog, pages = await fetcher.catalog(), {}
+    for kind, parameters in filters.by_kind(catalog).items():
+        if (page := await fetcher.page("entities", {"kind": kind, **parameters}))["total"]:
+            has_times = kind in filters.kinds and catalog.kinds[kind][0].name in catalog.declarations
+            pages[kind] = page | (await time_in_states(fetcher, kind, parameters, page["totals"]) if has_times else {})
+    return pages

@@ -1,11 +1,16 @@
 """Put a status into plain lines."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import partial
 
+from lifecycles.catalog import Catalog
 from lifecycles.shipped import SHIPPED
 from phaseline.commands.shared.fetcher import Item
 from phaseline.commands.shared.plain_text import span, wrapped
 from phaseline.commands.status.availability import availability_note
+from phaseline.commands.status.declared import is_declared
+from phaseline.commands.status.declared_text import entity_notes, state_table
 from schemas.times import SECOND, parse_time
 
 Sections = dict[str, list[Item]]
@@ -118,6 +123,10 @@ def _by_name(item: Item, age: str) -> list[str]:
     return [f"{'/'.join(str(name) for name in names if name not in (None, ''))}: {_stay(item, age)}", said]
 
 
+def _declared(catalog: Catalog, item: Item, age: str) -> list[str]:
+    return entity_notes(catalog, item, _stay(item, age))
+
+
 # A title for the overview, one for the answer about a name, and how an item is told.
 _SECTIONS: dict[str, tuple[str, str, Callable[[Item, str], list[str]]]] = {
     "findings": ("Findings", "Findings", _finding),
@@ -145,7 +154,14 @@ def _item_lines(item: Item, tell: Callable[[Item, str], list[str]], now: int, wi
         yield from wrapped(note, width, 4)
 
 
-def selected_lines(pages: dict[str, Item], freshness: Item, width: int) -> Iterator[str]:
+def _times_lines(page: Item, width: int) -> Iterator[str]:
+    if "states" in page:
+        yield from ("", "Time in each state, of the stays that have ended", *state_table(page["states"], width))
+    elif "times_error" in page:
+        yield from ("", *wrapped(f"No times in each state: {page['times_error']}", width, 0))
+
+
+def selected_lines(catalog: Catalog, pages: dict[str, Item], freshness: Item, width: int) -> Iterator[str]:
     """It takes a page of a list for each kind."""
     yield from _warning(freshness, width)
     if not pages:
@@ -153,23 +169,42 @@ def selected_lines(pages: dict[str, Item], freshness: Item, width: int) -> Itera
     for number, (kind, page) in enumerate(pages.items()):
         if number:
             yield ""
-        title = SHIPPED.kinds[kind][1].route.replace("-", " ").capitalize()
+        title = catalog.kinds[kind][1].route.replace("-", " ").capitalize() or kind
         counts = ", ".join(f"{count} {state}" for state, count in page["totals"].items())
         yield from wrapped(f"{title} ({counts})", width, 0)
-        tell = _SECTIONS[SECTION_OF[kind]][2] if kind in SECTION_OF else _by_name
+        other = _by_name if kind in SHIPPED.kinds else partial(_declared, catalog)
+        tell = _SECTIONS[SECTION_OF[kind]][2] if kind in SECTION_OF else other
         for item in page["items"]:
             yield from _item_lines(item, tell, parse_time(freshness["as_of"]), width)
             yield f"    {item['id']}"
         if (more := page["total"] - len(page["items"])) > 0:
             yield f"  and {more} more; --limit shows them"
+        yield from _times_lines(page, width)
 
 
-def status_lines(sections: Sections, freshness: Item, width: int, in_full: bool) -> Iterator[str]:
+def _findings_shown(catalog: Catalog, findings: list[Item]) -> list[Item]:
+    """An imported log may have thousands that are stuck, so a declared kind shows the oldest of each rule."""
+    shown, counts = [each for each in findings if not is_declared(catalog, each)], Counter[tuple[str, str]]()
+    for finding in sorted(findings, key=lambda each: (each["kind"], each["rule"], each["since"])):
+        counts[group := (finding["kind"], finding["rule"])] += 1
+        if is_declared(catalog, finding) and counts[group] <= _MAX_SHOWN:
+            shown.append(finding)
+    return shown
+
+
+def _open_lines(table: Item, width: int) -> Iterator[str]:
+    kind, rows = table["kind"], table["states"]
+    yield from ("", f"{kind} ({sum(row['now'] or 0 for row in rows):,} open; --kind {kind} shows times)")
+    yield from state_table(rows, width) if rows else ()
+
+
+def status_lines(catalog: Catalog, sections: Sections, freshness: Item, width: int, in_full: bool) -> Iterator[str]:
     now = parse_time(freshness["as_of"])
     yield from _warning(freshness, width)
     if not sections["findings"]:
         yield "No findings."
-    for name, (*titles, tell) in _SECTIONS.items():
+    every = {**_SECTIONS, "declared": ("Not ready", "Entities", partial(_declared, catalog))}
+    for name, (*titles, tell) in every.items():
         if not (items := sections.get(name)):
             continue
         if name != "findings":
@@ -179,10 +214,12 @@ def status_lines(sections: Sections, freshness: Item, width: int, in_full: bool)
             items = sorted(items, key=lambda each: (_workflow(each), each["state"], each["since"]))
         elif name == "cleanups":
             items = sorted(items, key=lambda each: each["since"], reverse=True)
-        shown = items if name == "findings" else items[:_MAX_SHOWN]
+        shown = _findings_shown(catalog, items) if name == "findings" else items[:_MAX_SHOWN]
         for item in shown:
             yield from _item_lines(item, tell, now, width)
             if in_full:
                 yield f"    {item['id']}"  # never broken, so that it can be copied
         if len(items) > len(shown):
             yield f"  and {len(items) - len(shown)} more; --json lists all"
+    for table in sections.get("kinds", ()):
+        yield from _open_lines(table, width)
