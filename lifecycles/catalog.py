@@ -75,6 +75,11 @@ def _with_verdicts(lifecycle: Lifecycle[Any, Any], judges: Mapping[str, Judge[An
     return replace(lifecycle, spells=judge.spells, spell_settings=judge.digest) if judge else lifecycle
 
 
+def _starts_of_keys(lifecycle: Lifecycle[Any, Any]) -> tuple[str, str]:
+    """Those of its streams, and those of its sources, which would otherwise be reported as silent."""
+    return f"{lifecycle.name}.", stream_key(SOURCE.name, lifecycle.topic or "", lifecycle.subject_prefix)
+
+
 class Catalog:
     """Some domains, with the heartbeats, retirements, silences and generic findings that all domains get."""
 
@@ -84,6 +89,7 @@ class Catalog:
         self.declarations = {each.name: each for domain in domains for each in domain.declarations}
         self.stored_types = {each.schema.topic: each.stored_type or each.schema.record_type for each in domains}
         self.removed = {each.name: each for domain in domains for each in domain.removed}
+        self.removed_keys = tuple(start for each in self.removed.values() for start in _starts_of_keys(each))
         lifecycles: list[Lifecycle[Any, Any]] = [
             _with_verdicts(each, domain.judges) for domain in domains for each in domain.lifecycles
         ]
@@ -105,8 +111,8 @@ class Catalog:
         return self.lifecycles[lifecycle_name(stream)]
 
     def is_removed(self, stream: str) -> bool:
-        """Whether its lifecycle was once declared. Its rows are left as they are until that is declared again."""
-        return bool(self.removed) and lifecycle_name(stream) in self.removed
+        """Whether it is of a lifecycle that is no longer declared. Its rows are left as they are meanwhile."""
+        return stream.startswith(self.removed_keys)
 
     def stream_of(self, entity_id: str) -> str | None:
         """The key of an entity's stream, or None if no entity could have this id."""

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from history.database import Database
+from history.read.streams import OF_REMOVED
 from lifecycles.engine.head import MAX_REBUILDS, REBUILDS_SHIFT
 from schemas.dead_letters import FROM_HISTORY
 from schemas.errors import UserError
@@ -64,9 +65,9 @@ def progress_of(database: Database, number: int) -> Progress:
                 max(role = 'head' AND NOT flagged AND bitShiftRight(version, {REBUILDS_SHIFT}) >= {number}) AS rebuilt
             FROM phaseline.private_history WHERE role IN ('head', 'base') GROUP BY stream
         )
-        WHERE NOT has(%(removed)s, splitByChar('.', stream)[1])
+        WHERE NOT {OF_REMOVED}
         """,
-        {"removed": list(database.catalog.removed)},
+        {"removed": list(database.catalog.removed_keys)},
     )
     [(set_aside,)] = database.rows(
         "SELECT count() FROM phaseline.dead_letters WHERE startsWith(origin, %(origin)s)", {"origin": FROM_HISTORY}

@@ -74,8 +74,8 @@ def latest_events(
     elif len(topics) < len(database.catalog.schemas):
         where.add("topic IN {}", list(topics))
     where.add("role = 'event' AND position > 0")
-    if removed := list(database.catalog.removed):
-        where.add("splitByChar('.', stream)[1] NOT IN {}", removed)
+    for start in database.catalog.removed_keys:
+        where.add("NOT startsWith(stream, {})", start)
     if types:
         where.add("type IN {}", list(types))
     rows = Timed(where, time="time", within=_within, rank="time, position, 0", mark="event_id", columns=STEP)

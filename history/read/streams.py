@@ -20,6 +20,7 @@ _NEWEST = """
 """
 _KEY_BYTES_PER_QUERY = 4 << 20
 _PREFIXES_PER_QUERY = 200
+OF_REMOVED = "arrayExists(it -> startsWith(stream, it), CAST(%(removed)s, 'Array(String)'))"
 _EVICTED = "bitAnd(max(version), 1) = 1"
 
 
@@ -147,12 +148,13 @@ def counts_of(database: Database, streams: Collection[str]) -> dict[str, Counts]
 # A condition on the grouped rows of a head. A lifecycle that the catalog lacks has no rules to differ from.
 _RULES = "toString(argMax(type, version))"
 _OURS = f"transform(splitByChar('.', stream)[1], %(lifecycles)s, %(rules)s, {_RULES})"
-_OUTDATED = f"{_RULES} != {_OURS}"
+_OUTDATED = f"{_RULES} != {_OURS} AND NOT {OF_REMOVED}"
 _STATE_IS_OUTDATED = f"splitByChar('{OF_SPELLS}', {_RULES})[1] != splitByChar('{OF_SPELLS}', {_OURS})[1]"
 
 
 def _rules(catalog: Catalog) -> dict[str, list[str]]:
-    return {"lifecycles": list(catalog.lifecycles), "rules": [each.rules for each in catalog.lifecycles.values()]}
+    rules = [each.rules for each in catalog.lifecycles.values()]
+    return {"lifecycles": list(catalog.lifecycles), "rules": rules, "removed": list(catalog.removed_keys)}
 
 
 def outdated_streams(database: Database, after: str) -> list[tuple[str, int]]:

@@ -46,7 +46,7 @@ class LiveView:
     def apply(self, heads: Mapping[str, Head]) -> None:
         for stream, head in heads.items():
             known = self.heads.get(stream)
-            if not known and lifecycle_name(stream) not in self.catalog.lifecycles:
+            if not known and (lifecycle_name(stream) not in self.catalog.lifecycles or self.catalog.is_removed(stream)):
                 continue  # Its declaration is newer than this view, or has been removed.
             if known and known.version >= head.version:
                 continue  # a replay, or a former owner's late write

@@ -22,6 +22,7 @@ from processors.fold.batch import BatchFold
 from processors.fold.share import Share
 from schemas.errors import Unavailable
 from schemas.events import from_json_object
+from schemas.keys import lifecycle_name
 from schemas.times import SECOND, parse_time
 from schemas.topics import Topics
 from tests.support.inputs.declarations import CHANGED_JOB, JOB, STORE, job_event, job_events, till_event
@@ -136,6 +137,7 @@ def test_events_that_were_read_by_other_declarations_are_checked_again(database)
     assert "`job` is not declared" in cause
 
 
+@pytest.mark.system
 def test_a_change_gives_what_a_new_import_does_wherever_it_crashes(reused_history):
     events, views = job_events(range(12), 3), ("transitions", "intervals", "job_entities")
     Alone(database := reused_history.emptied(), CHANGED_JOB).commit(*events)
@@ -167,7 +169,8 @@ def test_going_back_undoes_what_the_other_declaration_folded_meanwhile(database)
 
 
 def test_a_removed_lifecycle_is_left_alone_and_comes_back(database, caplog):
-    Alone(database, JOB, STORE).commit(*job_events(range(9), 3), HEARTBEAT, till_event(0, "online"))
+    retired = job_event(20, "Retired") | {"attributes": {"id": "job.r.1"}}  # Its stream is still folded.
+    Alone(database, JOB, STORE).commit(*job_events(range(9), 3), HEARTBEAT, retired, till_event(0, "online"))
     rows, listed = rows_of(database, "job."), shown(database, "job_entities")
     keeper = Alone(database, STORE)
     progress = keeper.rebuild()
@@ -175,11 +178,12 @@ def test_a_removed_lifecycle_is_left_alone_and_comes_back(database, caplog):
     keeper.catch_up(retention=1)
     keeper.evict()
     assert rows_of(database, "job.") == rows
-    assert not [stream for stream in keeper.view.heads if stream.startswith("job.")]
+    assert {lifecycle_name(stream) for stream in keeper.view.heads} == {"store", "retirement"}
     assert not database.rows("SELECT 1 FROM system.tables WHERE name = 'job_entities'")
     assert "ERROR" not in caplog.text
     keeper = Alone(database, JOB, STORE)
     assert (shown(database, "job_entities"), keeper.differences()) == (listed, [])
+    assert "source" in map(lifecycle_name, keeper.view.heads)
 
 
 def test_a_base_outlives_the_states_that_it_was_made_with(database):
@@ -217,6 +221,7 @@ def on_folder(database, tmp_path, monkeypatch):
     return run
 
 
+@pytest.mark.system
 def test_commands_need_no_config_and_remove_nothing(database, on_folder, tmp_path):
     keeper = Alone(database, JOB, STORE)
     keeper.commit(
@@ -235,6 +240,7 @@ def test_commands_need_no_config_and_remove_nothing(database, on_folder, tmp_pat
     assert in_force(database) == plain(CHANGED_JOB, STORE)
 
 
+@pytest.mark.system
 def test_a_backup_keeps_declarations_and_removed_data_and_erasing_reaches_both(database, on_folder, tmp_path):
     Alone(database, JOB, STORE).commit(job_event(0, "queued", 1), job_event(0, "queued", 2), till_event(0, "online"))
     Alone(database, STORE)
