@@ -25,7 +25,7 @@ from schemas.errors import UserError
 
 _NAMES = """
     throughput keyless deep disk latency probes probe_latency more_streams restart more_events queries
-    late old_heartbeat backfill wide importing
+    late old_heartbeat backfill wide importing declared declared_import
 """
 _RELEASE = "80104e0"
 MEASURES = {name.replace("_", "-"): import_module(f"benchmarks.measures.{name}") for name in _NAMES.split()}
@@ -38,7 +38,7 @@ def _positive(text: str) -> int:
 
 
 def _options() -> argparse.Namespace:
-    listing = "\n".join(f"  {name:14} {str(module.__doc__).splitlines()[0]}" for name, module in MEASURES.items())
+    listing = "\n".join(f"  {name:16} {str(module.__doc__).splitlines()[0]}" for name, module in MEASURES.items())
     parser = argparse.ArgumentParser(
         "python -m benchmarks",
         description=__doc__,
@@ -53,7 +53,8 @@ def _options() -> argparse.Namespace:
         ("--runs", 3, "of each measurement"),
         ("--large-runs", 1, "of ten times the events, the backfills and the imports"),
         ("--seconds", 20, "in a latency run; a run of `probes`, and the rest after merges, take half"),
-        ("--import-records", 100_000, "in the smaller import"),
+        ("--import-records", 100_000, "in the smaller import, and in that of `declared-import`"),
+        ("--declared-events", 80_000, "in each workload of `declared`, with a stream for every 100"),
         ("--samples", 5, "of each question in `queries`"),
         ("--heartbeats", 525_600, "in the year of `old-heartbeat`"),
         ("--backfill-events", 100_000, "in each backfill"),

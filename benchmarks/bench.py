@@ -71,10 +71,10 @@ class Bench:
         return serving(log, "phaseline", "up", "--data-dir", data, *flags, **variables)
 
     def phaseline(
-        self, kafka: Kafka, prefix: str, data: Path, live: bool = False, worker: str = PHASELINE
+        self, kafka: Kafka, prefix: str, data: Path, live: bool = False, worker: str = PHASELINE, **settings: str
     ) -> AbstractAsyncContextManager[Server]:
         """A backlog is read far quicker than it happened, so closed streams must leave sooner than `live`."""
-        settings = {} if live else {"PHASELINE_EVICT_AFTER": str(self.options.evict_after)}
+        settings |= {} if live else {"PHASELINE_EVICT_AFTER": str(self.options.evict_after)}
         return self.up(worker, data, "--kafka", kafka.address, "--topic-prefix", prefix, **settings)
 
     async def command(self, worker: str, server: Server, name: str) -> Any:

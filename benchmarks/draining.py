@@ -81,7 +81,7 @@ async def drain_with_phaseline(bench: Bench, worker: str, load: Workload, data: 
     await kafka.rewind(topics)
     async with (
         kafka.gauge(topics, topics.group) as committed,
-        bench.phaseline(kafka, topics.prefix, data, worker=worker) as server,
+        bench.phaseline(kafka, topics.prefix, data, False, worker, **load.settings) as server,
     ):
         drained = await _watch(server.process, committed, messages.count, partial(kafka.held, topics))
         await server.until_ready()

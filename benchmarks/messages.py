@@ -11,7 +11,9 @@ import msgspec
 
 from benchmarks import workload
 from benchmarks.figures import progress
+from schemas.keys import stream_key
 from schemas.records.base import Record
+from schemas.records.declared import DeclaredRecord
 from schemas.topics import Topics
 from schemas.versions import SCHEMAS
 from schemas.wire import framing
@@ -20,8 +22,8 @@ ROOT = Path(__file__).parent.parent
 PARTITIONS = 8
 FRAMING_BYTES = 5
 _CHUNK = 1_000
-# The newest that release 0.1.0 reads, since it is given the same messages.
-_SCHEMAS = {SCHEMAS[number].topic: SCHEMAS[number] for number in (101, 202, 301, 401)}
+# The newest that release 0.1.0 reads, since it is given the same messages. It is given no declared ones.
+_SCHEMAS = {SCHEMAS[number].topic: SCHEMAS[number] for number in (101, 202, 301, 401, 501)}
 
 Message = tuple[str, int, str, bytes]  # topic, partition, key, value
 
@@ -32,10 +34,17 @@ def digest(*patterns: str) -> str:
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:8]
 
 
+def _key(record: Record) -> str:
+    """A declared record has its names in a map, and only its declaration knows their order."""
+    if isinstance(record, DeclaredRecord):
+        return stream_key(record.lifecycle, *(record.names[name] for name in workload.DECLARATION["names"]))
+    return record.stream()
+
+
 def encoded(records: Iterable[Record]) -> Iterator[Message]:
     topics = Topics("", PARTITIONS)
     for record in records:
-        stream = record.stream()
+        stream = _key(record)
         yield record.topic, topics.partition(stream), stream, framing.encode(record, schema=_SCHEMAS[record.topic])
 
 
@@ -44,14 +53,20 @@ class Workload:
     events: int
     streams: int
     deep: float = 0.1
+    mix: str = "mixed"  # or only `pipeline`, or only `declared`
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """What a server needs to take it."""
+        return {"PHASELINE_LIFECYCLES": json.dumps([workload.DECLARATION])} if self.mix == "declared" else {}
 
     @property
     def name(self) -> str:
         recipe = digest("benchmarks/workload.py", "benchmarks/messages.py", "schemas/avro/*")
-        return f"bench-{self.events}-{self.streams}-{round(self.deep * 100)}-{recipe}"
+        return f"bench-{self.mix}-{self.events}-{self.streams}-{round(self.deep * 100)}-{recipe}"
 
     def __str__(self) -> str:
-        return f"{self.events:,} events over {self.streams:,} streams, {self.deep:.0%} of the late ones deep"
+        return f"{self.events:,} {self.mix} events over {self.streams:,} streams, {self.deep:.0%} of the late ones deep"
 
 
 class Messages:
@@ -67,7 +82,7 @@ class Messages:
 
     def _write(self, load: Workload) -> tuple[int, int]:
         count = avro_bytes = 0
-        messages = encoded(workload.records(load.events, load.streams, deep=load.deep))
+        messages = encoded(workload.records(load.events, load.streams, deep=load.deep, mix=load.mix))
         with self._file.open("wb") as file:
             while chunk := list(islice(messages, _CHUNK)):
                 packed = msgspec.msgpack.encode(chunk)

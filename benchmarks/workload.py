@@ -12,6 +12,7 @@ from typing import Any
 from uuid import UUID
 
 from schemas.records.base import Record
+from schemas.records.declared import DeclaredRecord
 from schemas.records.emulator import EmulatorRecord
 from schemas.records.kubernetes import Attempt, Container, KubernetesRecord, PodCondition
 from schemas.records.pipeline import PipelineRecord
@@ -27,6 +28,21 @@ Story = Generator[Record, int, None]  # is sent the time of its next event
 _CORES = 4
 _RUN = ("queued", "selected", "scheduled", "event", "initializing", "event", "running")
 _LIFE = ("Admitted", "Ready", "UpdateAdmitted", "UpdateApplied", "ShutdownRequested", "Drained", "StartRequested")
+# A core's life as a user would declare it, with members and probes as a pipeline has.
+DECLARATION = {
+    "name": "twin",
+    "names": ["site", "team", "flow"],
+    "member": "part",
+    "states": {
+        "Starting": {"on": ["Admitted"], "next": ["Running"], "tone": "busy", "stuck": "5m"},
+        "Running": {"on": ["Ready", "UpdateApplied"], "next": ["Updating", "Draining"], "tone": "good"},
+        "Updating": {"on": ["UpdateAdmitted"], "next": ["Running"], "tone": "busy"},
+        "Draining": {"on": ["ShutdownRequested"], "next": ["Stopped"], "tone": "busy"},
+        "Stopped": {"on": ["Drained"], "next": ["Pending"]},
+        "Pending": {"on": ["StartRequested"], "next": ["Starting"], "tone": "busy"},
+    },
+    "probes": {"ready_if": ["Running", "Updating"]},
+}
 
 
 def _uuid(random: Random) -> str:
@@ -39,6 +55,18 @@ def _pipeline(number: int, random: Random, time: int) -> Story:
         for event_type in _LIFE:
             for core in range(_CORES):
                 time = yield PipelineRecord(time=time, type=event_type, source="simulated", core=core, **names)
+
+
+def _declared(number: int, random: Random, time: int) -> Story:
+    """Tells what `_pipeline` does, by `DECLARATION`."""
+    names = {"site": f"engine-{number % 50}", "team": "logs", "flow": f"pipeline-{number}"}
+    while True:
+        for event_type in _LIFE:
+            for core in range(_CORES):
+                named = {**names, "part": str(core)}
+                time = yield DeclaredRecord(
+                    time=time, type=event_type, source="simulated", lifecycle="twin", names=named
+                )
 
 
 def _plugin(number: int, random: Random, time: int) -> Story:
@@ -103,11 +131,12 @@ def _workflows(number: int, random: Random, time: int) -> Story:
 
 
 _TELLERS: list[Callable[[int, Random, int], Story]] = [*[_pipeline, _plugin] * 4, _pods, _workflows]
+_MIXES = {"mixed": _TELLERS, "pipeline": [_pipeline], "declared": [_declared]}
 
 
-def records(events: int, streams: int, seed: int = 1, deep: float = 0.1) -> Iterator[Record]:
+def records(events: int, streams: int, seed: int = 1, deep: float = 0.1, mix: str = "mixed") -> Iterator[Record]:
     """`events` distinct records, and the repeats. `deep` is the share of late and repeated ones that are far behind."""
-    random, stories = Random(seed), dict[int, Story]()
+    random, stories, tellers = Random(seed), dict[int, Story](), _MIXES[mix]
     told = [0] * streams
     held: list[dict[int, list[Record]]] = [defaultdict(list) for _ in range(streams)]
     for tick in range(events):
@@ -115,7 +144,7 @@ def records(events: int, streams: int, seed: int = 1, deep: float = 0.1) -> Iter
         if number in stories:
             record = stories[number].send(time)
         else:
-            stories[number] = _TELLERS[number % len(_TELLERS)](number, random, time)
+            stories[number] = tellers[number % len(tellers)](number, random, time)
             record = next(stories[number])
         told[number] += 1
         chance = random.random()

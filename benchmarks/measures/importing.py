@@ -8,7 +8,7 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -60,23 +60,29 @@ def _records(count: int, streams: int) -> Iterator[dict[str, Any]]:
             yield _record(run, step, streams)
 
 
-def _import(scratch: Path, count: int) -> Run:
-    export, phaseline = scratch / "export.ndjson", [sys.executable, "-m", "phaseline"]
-    options, variables = ["--json", "--data-dir", str(scratch / "data")], environment()
-    with export.open("w") as file:
-        file.writelines(json.dumps(record) + "\n" for record in _records(count, _STREAMS))
+def timed_import(scratch: Path, arguments: Sequence[str | Path], where: str, expected: int) -> Run:
+    """Raises Failed unless it leaves the `expected` number of entities that fit the condition `where`."""
+    phaseline, variables = [sys.executable, "-m", "phaseline"], environment()
+    options = ["--json", "--data-dir", str(scratch / "data")]
     started = time.monotonic()
-    process = subprocess.Popen([*phaseline, "import", export, *options], stdout=subprocess.DEVNULL, env=variables)
+    process = subprocess.Popen([*phaseline, "import", *arguments, *options], stdout=subprocess.DEVNULL, env=variables)
     _, status, usage = os.wait4(process.pid, 0)  # unlike getrusage, for this child alone
     seconds, process.returncode = time.monotonic() - started, os.waitstatus_to_exitcode(status)
     if process.returncode:
         raise Failed("the import failed")
-    query = "SELECT count() AS runs FROM entities WHERE kind = 'plugin_run' AND state = 'completed'"
-    runs = json.loads(subprocess.check_output([*phaseline, "sql", query, *options], env=variables))["runs"]
-    if int(runs) != count // len(_RUN):
-        raise Failed(f"{count} records gave {runs} completed runs")
+    query = f"SELECT count() AS found FROM entities WHERE {where}"
+    found = json.loads(subprocess.check_output([*phaseline, "sql", query, *options], env=variables))["found"]
+    if int(found) != expected:
+        raise Failed(f"the import left {found} entities with {where}, and should have left {expected}")
     peak = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
     return Run(seconds, usage.ru_utime + usage.ru_stime, peak)
+
+
+def _import(scratch: Path, count: int) -> Run:
+    export = scratch / "export.ndjson"
+    with export.open("w") as file:
+        file.writelines(json.dumps(record) + "\n" for record in _records(count, _STREAMS))
+    return timed_import(scratch, [export], "kind = 'plugin_run' AND state = 'completed'", count // len(_RUN))
 
 
 async def measure(bench: Bench) -> AsyncIterator[Line]:
