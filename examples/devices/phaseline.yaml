@@ -2,7 +2,7 @@
 lifecycles:
   - name: store
     names: [store]
-    member: till
+    member: till  # Their kind is store_till.
     states:
       online:  {tone: good}
       offline: {tone: bad, stuck: 5m}

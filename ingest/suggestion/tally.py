@@ -23,10 +23,11 @@ _PLACES = """
 
 
 class Lengths(Counter[int]):
-    """Lengths of time, kept to three digits so that there are few different ones."""
+    """Lengths of time, rounded up to three digits so that there are few different ones."""
 
     def add(self, length: int) -> None:
-        self[round(length, min(0, 3 - len(str(length))))] += 1
+        unit = 10 ** max(0, len(str(length)) - 3)
+        self[-(-length // unit) * unit] += 1
 
     def percentile(self, percent: int) -> int:
         lengths, rank = sorted(self), self.total() * percent / 100

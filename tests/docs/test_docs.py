@@ -78,6 +78,7 @@ def words_of_the_source():
         "phaseline",
         "deploy",
         "benchmarks",
+        "examples",
     )
     files = [
         file for folder in folders for file in (ROOT / folder).rglob("*") if file.is_file() and file.suffix != ".pyc"

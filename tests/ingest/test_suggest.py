@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import shlex
 from collections import defaultdict
 from functools import partial
 from random import Random
@@ -19,7 +20,7 @@ from schemas.events import Event
 from schemas.records.base import HEARTBEAT
 from schemas.times import HOUR, format_time
 from tests.support.inputs.events import START
-from tests.support.manual import ROOT
+from tests.support.manual import ROOT, examples, shell_commands
 from tests.support.running.in_process import cli
 
 ORDERS = ROOT / "examples/orders/orders.csv"
@@ -84,6 +85,19 @@ def test_the_ends_are_not_where_the_log_was_cut(suggested):
     assert (states["placed"].next, states["delivered"].next) == (("paid", "cancelled"), ("returned",))
     assert [state.stuck for state in states.values()] == [3 * HOUR, 48 * HOUR, 24 * HOUR, 144 * HOUR, None, None, None]
     assert b"# moves: 55 to packed, 2 to cancelled" in cli("lifecycles", "suggest", ORDERS).stdout
+
+
+def test_the_guide_shows_the_draft_that_its_log_gives(tmp_path):
+    guide = "docs/start/4-your-own-lifecycle.md"
+    (tmp_path / "orders.csv").write_text(shlex.split(shell_commands(guide)[0])[1] + "\n")
+    assert [cli("lifecycles", "suggest", tmp_path / "orders.csv").stdout.decode()] == examples(guide, "yaml")
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/lifecycles/declared.md"])
+def test_the_manuals_declarations_are_valid(tmp_path, page):
+    for text in examples(page, "yaml"):
+        (tmp_path / "config.yaml").write_text(text)
+        assert load_settings(tmp_path / "config.yaml").lifecycles
 
 
 def test_ends_are_found_without_a_word_that_says_so(suggested):

@@ -8,7 +8,7 @@ from phaseline.commands.shared.plain_text import printable, span
 from schemas.keys import lifecycle_name
 from schemas.times import SECOND
 
-_HEADINGS = {"now": "now", "stuck": "stuck", "ended": "left", "p50_ns": "median", "p95_ns": "p95", "p99_ns": "p99"}
+_HEADINGS = {"now": "now", "stuck": "stuck", "ended": "stays", "p50_ns": "median", "p95_ns": "p95", "p99_ns": "p99"}
 _MAX_ROWS = 256  # Without `states`, any type is one.
 _GAP = "  "
 
