@@ -83,7 +83,7 @@ def test_what_is_served_has_the_defaults_that_a_reader_needs(client):
 
 def test_browsing(client, server):
     assert client.get_subjects() == [
-        f"acme.ops.{name}-value" for name in ("pipeline", "plugin", "kubernetes", "emulator", "transitions")
+        f"acme.ops.{name}-value" for name in ("pipeline", "plugin", "kubernetes", "emulator", "declared", "transitions")
     ]
     assert client.get_versions(SUBJECT) == [1, 2]
     assert client.get_version(SUBJECT, 1).schema_id == 201
