@@ -29,7 +29,7 @@ from tests.support.running.servers import until, until_folded
 from tests.support.services.infrastructure import clickhouse_server, is_listening
 
 pytestmark = pytest.mark.system
-TOPICS = ("pipeline", "plugin", "kubernetes", "emulator", "changelog")
+TOPICS = ("pipeline", "plugin", "kubernetes", "emulator", "declared", "changelog")
 # Each adds a migration that must not run twice, and starts when its input closes.
 MIGRATING = """
 import sys
