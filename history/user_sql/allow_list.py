@@ -43,7 +43,7 @@ def name_parts(identifier: Node) -> list[str]:
 
 def _may_pass_a_function(node: Node) -> bool:
     """Only the functions of arrays and maps take another, and only as the first of several arguments."""
-    arguments = node.get("arguments", {}).get("children", ()) if node["type"] == "Function" else ()
+    arguments = node.get("arguments", {}).get("children", []) if node["type"] == "Function" else []
     is_first_bare = len(arguments) > 1 and arguments[0]["type"] == "Identifier"
     return is_first_bare and node["name"].lower().startswith(("array", "map"))
 
