@@ -17,10 +17,11 @@ from ingest.suggestion.tally import Tally
 from ingest.time_spellings import DateOrder
 from lifecycles.declared.declaration import Declaration
 from lifecycles.declared.domain import declared
+from lifecycles.declared.faults import quoted
 from lifecycles.declared.reading import read_declarations
 from lifecycles.declared.reserved import names_in_use
 from lifecycles.shipped import SHIPPED
-from schemas.errors import UserError
+from schemas.errors import UserError, WrongCall
 from schemas.events import Event
 from schemas.records.base import HEARTBEAT, WATCH_GAP
 
@@ -58,4 +59,9 @@ def draft(path: Path, title: str, wishes: Wishes, report: Callable[[Rejected], N
         raise UserError(f"cannot sort on disk ({error}); set TMPDIR to a folder with more room") from error
     if not tally.events:
         raise UserError("none of its records gives a state and a time")
+    if not any(seen.moves for seen in tally.states.values()) and not (wishes.columns.names and wishes.columns.state):
+        names, state = (quoted(str(each)) for each in (roles.names[-1], roles.state))
+        raise WrongCall(
+            f"no {names} ever changes its {state}, so these may be the wrong columns; give --name and --state"
+        )
     return _checked(with_renamed_types(replace(declaration, states=draft_states(tally)), tally.renamed)), tally

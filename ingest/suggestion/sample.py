@@ -119,7 +119,7 @@ def _records(values: Iterator[Any]) -> Iterator[dict[str, Any]]:
 
 def read_sample(file: IO[bytes], named: list[str]) -> Sample:
     """Columns that the user has `named` help to find a table's header. Raises UserError if there is no record."""
-    faults = []
+    faults: list[str] = []
 
     def values() -> Iterator[Any]:
         for position, value in read_file(file, Wanted([(), *((name,) for name in named)])):

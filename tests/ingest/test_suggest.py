@@ -213,7 +213,7 @@ def test_random_logs_with_tied_times(suggested, monkeypatch, seed):
             rows.append(f"{case},{random.choice([str.upper, str, str])('abcdef'[step])},2025-03-{10 + day}\n")
             step, day = max(1, step + random.choice([1, 1, 1, 1, 2, 0, -1])), min(18, day + random.choice([0, 0, 1]))
     random.shuffle(rows)
-    assert suggested("case,activity,date\n" + "".join(rows)).time_zone == "UTC"
+    assert suggested("case,activity,date\n" + "".join(rows), "--name=case", "--state=activity").time_zone == "UTC"
 
 
 def test_states_that_always_share_a_time_keep_the_files_order(suggested):
@@ -244,6 +244,7 @@ def test_refusals(refusal):
     assert refusal(good, "--time-zone", "Europe/Room").is_refusal("Europe/Rome", status=2)
     assert refusal(good, "--lifecycle", "pod").is_refusal("already", status=2)
     assert refusal("case,activity\n1,a\n").is_refusal("--time", "the columns are `case`, `activity`", status=2)
+    assert refusal(table("case,site,time", "{case},s{odd},{time}")).is_refusal("ever changes its `site`", status=2)
     assert refusal("").is_refusal("log.csv")
     assert refusal(table("case,activity,time", "{case},s{n},{time}", 90)).is_refusal("over 256", "--state")
     partly = refusal(good + "9,new,yesterday\n")

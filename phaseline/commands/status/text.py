@@ -203,7 +203,8 @@ def status_lines(catalog: Catalog, sections: Sections, freshness: Item, width: i
     yield from _warning(freshness, width)
     if not sections["findings"]:
         yield "No findings."
-    every = {**_SECTIONS, "declared": ("Not ready", "Entities", partial(_declared, catalog))}
+    every = dict(_SECTIONS)
+    every["declared"] = ("Not ready", "Entities", partial(_declared, catalog))
     for name, (*titles, tell) in every.items():
         if not (items := sections.get(name)):
             continue
