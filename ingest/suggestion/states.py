@@ -13,7 +13,9 @@ _ROUND_LIMITS = [
     *(minutes * MINUTE for minutes in (1, 2, 5, 10, 15, 30)),
     *(hours * HOUR for hours in (1, 2, 3, 4, 6, 8, 12, 18)),
 ]
-_WAITING = r"pending|\w*waiting|wait|queued|hold|progress|running|processing|started|new|open|blocked|review"
+_PASSING = (
+    r"online|offline|paused|pending|\w*waiting|wait|queued|hold|progress|running|processing|started|new|open|blocked"
+)
 _SUCCESS = r"done|completed?|finished|delivered|success(ful)?|succeeded|resolved|fulfilled"
 _FAILURE = r"fail(ed|ure)?|error|crashed|rejected|declined|denied|timeout|timed out|lost|offline"
 _OTHER_END = r"closed?|cancell?ed|aborted|expired|refunded|returned|archived|deleted|removed|withdrawn|skipped|end(ed)?"
@@ -27,7 +29,7 @@ def _says(seen: Seen, pattern: str) -> bool:
 def _is_end(seen: Seen, usual_stay: int, cases: int) -> bool:
     """Where a log is cut, cases lie in every state. In an end, most lie for longer than it takes to leave."""
     left, resting = seen.stays.total(), seen.rests.total()
-    if _says(seen, _WAITING):
+    if _says(seen, _PASSING):
         return False
     if _says(seen, f"{_SUCCESS}|{_FAILURE}|{_OTHER_END}"):
         return resting > left

@@ -107,6 +107,11 @@ def test_ends_are_found_without_a_word_that_says_so(suggested):
     assert {name for name, state in states.items() if state.end} == {"c", "d"}
 
 
+def test_a_device_that_is_offline_has_not_ended(suggested):
+    states = suggested((ROOT / "examples/devices/tills.jsonl").read_text(), "--name=store", "--name=till").states
+    assert (states["offline"].end, states["offline"].tone) == (False, "bad")
+
+
 def test_the_order_of_rows_does_not_matter(suggested):
     header, *rows = ORDERS.read_text().splitlines()
     Random(1).shuffle(rows)
