@@ -49,8 +49,8 @@ def sort_out(arrived: Iterable[Event], standing: dict[tuple[int, str], Event]) -
         rival = standing.get(identity)
         if rival is None or event.digest < rival.digest:
             standing[identity] = new[identity] = event
-        elif event.digest == rival.digest and event.record.supplement() > rival.record.supplement():
-            standing[identity] = new[identity] = replace(event, received=rival.received)
+        elif event.digest == rival.digest and (record := rival.record.joined(event.record)) is not rival.record:
+            standing[identity] = new[identity] = replace(event, record=record, received=rival.received)
         if rival is not None and event.digest != rival.digest:
             conflicts.append(refused(max(event, rival, key=lambda each: each.digest), CONFLICT))
     return list(new.values()), conflicts

@@ -71,6 +71,10 @@ class Record(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tru
         """What the rules read and `content` leaves out. Of two copies of an event, the one with the greater stands."""
         return ()
 
+    def joined(self, copy: Self) -> Self:
+        """What stands of this and another copy of it, whichever came first. It is `self` if the copy adds nothing."""
+        return copy if copy.supplement() > self.supplement() else self
+
     @property
     def reported(self) -> int:
         """The time by the producer's clock. It tells apart records that arrived together, and so share their `time`."""

@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping
 from difflib import get_close_matches
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 from msgspec import defstruct
+from msgspec.structs import replace
 
 from schemas.keys import lifecycle_name, stream_key
 from schemas.records.base import HEARTBEAT, SOURCE_LIFECYCLE, WATCH_GAP, Name, Record, RequiredName
+
+_JOINED_FIELDS, _JOINED_LENGTH = 64, 2048
 
 
 class Shape(NamedTuple):
@@ -76,7 +79,23 @@ class DeclaredRecord(Record, kw_only=True):
         return about in (self.lifecycle, SOURCE_LIFECYCLE) and Record.retires(self)
 
     def content(self) -> tuple[object, ...]:
-        return (Record.content(self), self.lifecycle, self.names, self.fields, self.reason)
+        """Without `fields`: which of them are read from a record changes with the declaration, and its id must not."""
+        return (Record.content(self), self.lifecycle, self.names, self.reason)
+
+    def joined(self, copy: Self) -> Self:
+        """It has the fields of both, and of two values the greater. Large copies are not joined, or it could grow."""
+        ours, theirs = self.fields, copy.fields
+        if ours == theirs:
+            return self
+        if _is_large(ours) or _is_large(theirs):
+            return max(self, copy, key=lambda it: (_is_large(it.fields), len(it.fields), sorted(it.fields.items())))
+        names = sorted(ours | theirs)[:_JOINED_FIELDS]
+        fields = {name: max(ours.get(name, ""), theirs.get(name, "")) for name in names}
+        return self if fields == ours else copy if fields == theirs else replace(self, fields=fields)
+
+
+def _is_large(fields: Mapping[str, str]) -> bool:
+    return len(fields) > _JOINED_FIELDS or any(len(value) > _JOINED_LENGTH for value in fields.values())
 
 
 def _not_declared(name: str, declared: list[str]) -> str:
