@@ -105,7 +105,8 @@ class _Kafka:
         settings, topics, database, health = self.settings, self.topics, backend.database, backend.health
         decoder = Decoder(topics, health, user_registry(settings, topics), in_force)
         transitions = await self._transition_topic() if settings.publish_transitions else None
-        follower = Follower(database, in_force, settings.lifecycles) if database.is_shared else None
+        configured = settings.lifecycles if settings.lists_lifecycles else None
+        follower = Follower(database, in_force, configured) if database.is_shared else None
         kafka = self.brokers.client_options()
         worker = FaustWorker(
             kafka, topics, self.producer, database, settings.evict_after, health, decoder, transitions, follower

@@ -55,7 +55,8 @@ def _declare(database: Database, settings: Settings, opener: Opener) -> None:
     refuse_misfits(database, settings.lifecycles)
     # Where workers have run, they decide, each time that they take over. A command's config may be any, or none.
     if not (database.is_shared and has_had_writers(database)):
-        put_in_force(database, settings.lifecycles, lambda _: ANYTHING if opener == "server" else NO_REMOVAL)
+        leeway = ANYTHING if opener == "server" and settings.lists_lifecycles else NO_REMOVAL
+        put_in_force(database, settings.lifecycles, lambda _: leeway)
 
 
 async def open_history(

@@ -122,7 +122,7 @@ async def start(
     app, build = RenewableApp(supervisor), partial(_build, settings, role, backend)
     stored, catalog = in_force.known if in_force else (None, database.catalog)
     await app.renew(partial(build, catalog))
-    if role == "api" and stored and (names := differing(stored, settings.lifecycles)):
+    if role == "api" and stored and settings.lists_lifecycles and (names := differing(stored, settings.lifecycles)):
         _log.warning("the workers' declarations differ from this config in %s, and are served", ", ".join(names))
     if in_force and database.is_shared and role != "worker":
         supervisor.spawn(_renew_on_change(app, in_force, catalog, build))

@@ -67,7 +67,7 @@ def _gather(config: Path | None, flags: dict[str, Any]) -> tuple[dict[str, Any],
     variables.pop("config", None)
     path = config_path(config)
     sources: list[tuple[dict[str, Any], _Spelling, str]] = [
-        (read_config(path) if path else {}, "`{}`".format, f" in {path}"),
+        ({"lifecycles": [], **read_config(path)} if path else {}, "`{}`".format, f" in {path}"),
         (variables, _variable, ""),
         (flags, _flag, ""),
     ]

@@ -213,6 +213,11 @@ class Settings(BaseSettings):
         return quote(self.public_url or re.sub(r"//[^/]*@", "//", url), safe=":/%[]").rstrip("/")
 
     @property
+    def lists_lifecycles(self) -> bool:
+        """Whether a config file or a variable says which there are. A forgotten --config must not remove them."""
+        return "lifecycles" in self.model_fields_set
+
+    @property
     def access(self) -> AccessSettings:
         return AccessSettings(**{each.name: getattr(self, each.name) for each in fields(AccessSettings)})
 

@@ -36,8 +36,10 @@ class InForce:
 class Follower:
     """Gives a worker its writers, and sets the catalog of its database to the one by which each must fold."""
 
-    def __init__(self, database: Database, in_force: InForce, configured: Sequence[Declaration]) -> None:
-        self._database, self._in_force, self._configured = database, in_force, configured
+    def __init__(self, database: Database, in_force: InForce, configured: Sequence[Declaration] | None) -> None:
+        """`configured` is None for a worker with no config, which asks for no change."""
+        self._database, self._in_force, self._configured = database, in_force, configured or ()
+        self._has_config = configured is not None
         self._revision = self._started_at = in_force.known[0].revision
         self._reported: list[str] = []
 
@@ -56,7 +58,7 @@ class Follower:
         def may_remove(declaration: Declaration) -> bool:
             # A config from before a lifecycle was added does not ask for its removal. Its worker may only be down.
             is_older = stored.changed_at[declaration.name] <= self._started_at
-            return is_known and is_older and declaration.name not in held
+            return self._has_config and is_known and is_older and declaration.name not in held
 
         return Leeway(may_change, may_remove)
 
@@ -75,7 +77,8 @@ class Follower:
             writer.close()
         database.catalog, self._revision = catalog, stored.revision
         fit_views(database)
-        if (names := differing(stored, self._configured)) and names != self._reported:
+        names = differing(stored, self._configured) if self._has_config else []
+        if names and names != self._reported:
             _log.warning("other workers' configs differ from this one in %s, and stay in force", ", ".join(names))
         self._reported = names
         return writer

@@ -47,3 +47,15 @@ def test_a_folder_and_then_its_server_take_a_log_once(tmp_path, launch):
     assert states == [("purchase.1", "paid"), ("purchase.2", "placed"), ("purchase.3", "paid")]
     assert [int(count) for (count,) in server.sql("SELECT count() FROM phaseline.events")] == [5]
     assert "hunter2" not in server.output + server.http.get("/openapi.json").text
+
+
+@pytest.mark.system
+def test_a_log_imported_again_fills_a_new_field_and_a_server_needs_no_config(tmp_path, launch):
+    (log := tmp_path / "log.csv").write_text(LOG.replace("Time\n", "Time;Shop\n").replace(":00\n", ":00;north\n"))
+    for more in ("", "    fields: [shop]\n"):
+        (config := tmp_path / "phaseline.yaml").write_text(CONFIG + more)
+        done = command("import", "--lifecycle", "purchase", log, "--data-dir", tmp_path / "data", "--config", config)
+        assert done.returncode == 0, done.stderr
+    server = launch("up", "--data-dir", "data")
+    assert [each["shop"] for each in server.items("entities", kind="purchase")] == ["north", "north"]
+    assert (len(server.items("events")), server.items("dead-letters"), server.differences()) == (3, [], [])
