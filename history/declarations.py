@@ -3,12 +3,13 @@
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from hashlib import sha256
 
 import pyarrow as pa
 
 from history.database import Database
-from lifecycles.declared.declaration import Declaration
+from lifecycles.declared.declaration import MAX_LIFECYCLES, Declaration
 from lifecycles.declared.reading import read_declaration
 from schemas.records.base import RETIREMENT_LIFECYCLE, SILENCE_LIFECYCLE, SOURCE_LIFECYCLE
 from schemas.topics import DECLARED
@@ -37,6 +38,11 @@ def _text(declaration: Declaration) -> str:
     return json.dumps(declaration.to_plain())
 
 
+@lru_cache(4 * MAX_LIFECYCLES)
+def _read(text: str) -> Declaration:
+    return read_declaration(json.loads(text))
+
+
 def fingerprint(*declarations: Declaration) -> str:
     """Unlike `==`, it tells two orders of the same states apart."""
     return sha256("\n".join(map(_text, declarations)).encode()).hexdigest()[:16]
@@ -46,7 +52,7 @@ def stored_declarations(database: Database) -> Stored:
     rows = database.rows(
         "SELECT name, revision, removed, declaration FROM phaseline.private_declarations FINAL ORDER BY name"
     )
-    read = {name: read_declaration(json.loads(text)) for name, *_, text in rows}
+    read = {name: _read(text) for name, *_, text in rows}
     return Stored(
         in_force={name: read[name] for name, _, removed, _ in rows if not removed},
         removed={name: read[name] for name, _, removed, _ in rows if removed},

@@ -1,10 +1,14 @@
 """A declaration's states as the tables that the fold looks moves up in."""
 
 from collections.abc import Mapping
+from functools import lru_cache, partial
 from hashlib import sha256
+from typing import Any, TypeVar
 
-from lifecycles.declared.declaration import Declaration, State
+from lifecycles.declared.declaration import MAX_STATES, Declaration, State
 from lifecycles.engine.tones import TONES
+
+T = TypeVar("T")
 
 
 def followers(states: Mapping[str, State], name: str) -> tuple[str, ...]:
@@ -14,14 +18,26 @@ def followers(states: Mapping[str, State], name: str) -> tuple[str, ...]:
     return tuple(each for each in allowed if each != name)
 
 
-def _skipped(following: Mapping[str, tuple[str, ...]], start: str) -> dict[str, int]:
-    """For each state that can be reached, the fewest that lie between."""
-    found, edge, between = {start: 0}, [start], 0
-    while edge and len(found) < len(following):
-        edge = sorted({each for name in edge for each in following[name]} - found.keys())
+def _skipped(states: Mapping[str, State], start: str) -> dict[str, int]:
+    """For each state that can be reached, the fewest that lie between. Empty if `start` is no state."""
+    if start not in states:
+        return {}
+    found, edge, between = {start: 0}, {start}, 0
+    while edge and len(found) < len(states):
+        edge = {each for name in edge for each in followers(states, name) if each not in found}
         found |= dict.fromkeys(edge, between)
         between += 1
     return found
+
+
+class _ByType(dict[str, T]):
+    """`get` also finds a type in another letter case, or with spaces around it."""
+
+    def __init__(self, values: Mapping[str, T]) -> None:
+        super().__init__({each.lower(): value for each, value in values.items()} | dict(values))
+
+    def get(self, event_type: str, default: Any = None, /) -> Any:
+        return self[event_type] if event_type in self else super().get(event_type.strip().lower(), default)
 
 
 class Moves:
@@ -29,26 +45,22 @@ class Moves:
 
     def __init__(self, declaration: Declaration) -> None:
         states = declaration.states
-        following = {name: followers(states, name) for name in states}
-        self.leads_to = {each: name for name, state in states.items() for each in (name, *state.on)}  # by type
-        self._in_any_case = {each.lower(): name for each, name in self.leads_to.items()}
-        self.skipped = {name: _skipped(following, name) for name in states}  # from one state to another
+        leads_to = {each: name for name, state in states.items() for each in (name, *state.on)}
+        self._leads_to = _ByType(leads_to)
+        self.skipped_from = lru_cache(MAX_STATES)(partial(_skipped, states))
         self.ends = {name: state.end for name, state in states.items()}
         places = {name: place for place, name in enumerate(states)}
-        self.ranks = {each: places[name] for each, name in self.leads_to.items()}
+        self.ranks = _ByType({each: places[name] for each, name in leads_to.items()})
         worst_first = sorted(states, key=lambda name: TONES.index(states[name].tone)) if declaration.member else []
         self.severity = {name: place for place, name in enumerate(worst_first)}
 
     def state_after(self, event_type: str) -> str | None:
         """None if the type is unknown."""
-        if not self.leads_to:
-            return event_type
-        return self.leads_to.get(event_type) or self._in_any_case.get(event_type.strip().lower())
+        return self._leads_to.get(event_type) if self._leads_to else event_type
 
 
 def digest_of(declaration: Declaration, moves: Moves) -> str:
     """Stands for all that the fold's result depends on. Limits, `read` and most tones are no part of that."""
-    skipped = [(name, sorted(reached.items())) for name, reached in moves.skipped.items()]
+    states = [(it.name, it.next and sorted(it.next), sorted(it.on), it.end) for it in declaration.states.values()]
     named = (declaration.names, declaration.member, declaration.fields)
-    tables = (sorted(moves.leads_to.items()), skipped, moves.ends, moves.severity)
-    return sha256(ascii((named, tables)).encode()).hexdigest()[:16]
+    return sha256(ascii((named, states, moves.severity)).encode()).hexdigest()[:16]

@@ -83,7 +83,7 @@ class Rules:
             return Thing(state, time, time, closed, reason, self._with_fields({}, record.fields), message, attributes)
         if state == was.state:
             time, reason, message = was.since, reason or was.reason, message or was.message
-        elif reachable := self.moves.skipped.get(was.state):
+        elif reachable := self.moves.skipped_from(was.state):
             if state not in reachable:
                 effects.illegal(f"{self._member_kind} cannot go from {was.state} to {state}")
                 return None

@@ -1,6 +1,8 @@
 """The rules of a declared lifecycle, case by case."""
 
 from copy import deepcopy
+from functools import reduce
+from itertools import permutations
 
 import msgspec
 import pytest
@@ -162,3 +164,28 @@ def test_a_record_that_names_no_stream_is_refused(sent, cause):
 
 def test_retired_may_be_a_state():
     assert read(CATALOG, event(0, "Retired", "gate", {"region": "eu"}, attributes={"id": "1.2"})).stream == "gate.eu"
+
+
+def test_tied_events_follow_the_order_of_the_states_in_any_letter_case():
+    catalog = catalog_of([{"name": "note", "names": ["n"], "states": list("abcdef")}])
+    steps = folded(*(event(0, each, "note", {"n": "1"}) for each in "FEdCBa"), catalog=catalog)
+    assert states(steps) == list("abcdef")
+
+
+@pytest.mark.parametrize(
+    ("copies", "standing"),
+    [
+        ([{"a": "1"}, {"a": "2", "b": ""}, {"b": "3"}, {}], {"a": "2", "b": "3"}),
+        ([{"a": "1", "c": "1"}, {"b": "x" * 3000}, {"d": "1"}], {"b": "x" * 3000}),
+        (
+            [{f"{a}{b}": "1" for b in range(10, 42)} for a in "abc"],
+            {f"{a}{b}": "1" for b in range(10, 42) for a in "ab"},
+        ),
+    ],
+)
+def test_copies_of_an_event_join_their_fields_in_any_order(copies, standing):
+    events = [read(CATALOG, job(0, "queued", fields=each)) for each in copies]
+    assert len({each.event_id for each in events}) == 1
+    for order in permutations(each.record for each in events):
+        joined = reduce(lambda one, other: one.joined(other), order)
+        assert joined.fields == standing and all(joined.joined(each) is joined for each in order)
