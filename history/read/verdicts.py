@@ -70,7 +70,7 @@ class Verdicts:
             for prefixes in ([f"{each}." for each in own], sources)
         )
         scope = Scope(where.sql, max(start, 0), min(end, END_OF_TIME), str(self.now), of_sources.sql, *has_retired)
-        return VerdictQuery(self.database.catalog, self.selection.kind.name, scope, self.probes), where.parameters
+        return VerdictQuery(self.database.catalog, [self.selection.kind.name], scope, self.probes), where.parameters
 
     def pieces(self, streams: Collection[str], start: int, end: int) -> Query:
         """Cut to a range. Neighbours may be equal."""

@@ -19,7 +19,7 @@ from history.read import availability, verdict_pages
 from history.read.subjects import Subjects
 from history.replicas import Topology, fitted
 from history.schema.lock import tables_locked
-from history.schema.migrate import _MIGRATIONS, migrate
+from history.schema.migrate import _MIGRATIONS, fit_views, migrate
 from history.schema.views import views_script
 from history.user_sql.parser import Parser
 from history.user_sql.runner import Query, QueryRunner
@@ -27,6 +27,7 @@ from history.user_sql.settings import Limits
 from lifecycles.engine.selection import Selection
 from lifecycles.shipped import SHIPPED
 from lifecycles.verdicts.policy import PROBES
+from processors.declarations.changes import ANYTHING, put_in_force
 from processors.maintenance.after_migration import fold_migrated
 from schemas.errors import Unavailable, UserError
 from schemas.times import HOUR, SECOND
@@ -34,7 +35,8 @@ from tests.processors.test_erasing import LEAK, SECRET, erase, holds, letter
 from tests.released import stored
 from tests.support.inputs.events import START, core_event, plugin_event
 from tests.support.inputs.verdicts import drawn_events, drawn_outages
-from tests.support.running.in_process import Keeper, shown
+from tests.support.running.declaring import JUDGED, Declaring, of_every_judged_kind
+from tests.support.running.in_process import VIEWS, Keeper, shown
 from tests.support.services.clickhouse_replicas import simulated_cluster
 from tests.support.services.infrastructure import running_front
 from tests.support.services.programs import lts_engine
@@ -170,6 +172,18 @@ def test_the_lts_release_gives_what_the_embedded_engine_does(tmp_path, embedded_
         lts = opened(f"http://127.0.0.1:{port}")
         assert lts.rows("SELECT version()")[0][0].startswith("25.8.")
         assert a_working_life(lts) == embedded_life
+
+
+def test_the_lts_release_shows_declared_kinds_as_the_embedded_engine_does(tmp_path, database, monkeypatch):
+    def views_of(history):
+        Declaring(history, monkeypatch, JUDGED).send(*of_every_judged_kind())
+        put_in_force(history, list(history.catalog.declarations.values()), lambda _: ANYTHING)
+        fit_views(history)
+        return shown(history, *VIEWS, "verdict_intervals", "store_entities", "rack_fan_entities")
+
+    with running_front(tmp_path, engine=lts_engine()) as port:
+        found = views_of(opened(f"http://127.0.0.1:{port}"))
+    assert found == views_of(database) and found["verdict_intervals"] and found["rack_fan_entities"]
 
 
 def test_every_table_is_replicated(replicated_tables):

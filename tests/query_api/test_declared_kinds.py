@@ -7,14 +7,15 @@ from pathlib import Path
 import pytest
 import yaml
 
+from history.schema.migrate import remake_views
 from lifecycles.declared import reserved
 from lifecycles.engine.tones import USUAL_TONES
 from lifecycles.shipped import SHIPPED
-from schemas.times import HOUR, SECOND
+from schemas.times import HOUR, SECOND, parse_time
 from tests.query_api.test_http import check
 from tests.support import diagrams
 from tests.support.inputs.events import at
-from tests.support.running.declaring import DECLARED, Declaring, event, job, till
+from tests.support.running.declaring import DECLARED, JUDGED, Declaring, event, job, of_every_judged_kind, till
 from tests.support.running.feeds import Dashboard
 from tests.support.running.in_process import client_command
 from tests.support.running.metrics import Scrape
@@ -121,6 +122,22 @@ def test_a_heartbeat_speaks_only_for_its_own_lifecycle(asker, subject, reachable
         assert now["passed"] == (kind == "gate")
         assert expected in [each["reason"] for each in asker.items("verdicts", kind=kind, probe="readyz")]
     assert [each.get("region") for each in asker.findings(rule="silent_source")] == ["eu" if subject == "eu" else None]
+
+
+def test_the_view_of_verdicts_has_what_the_api_says_of_each_kind(database, monkeypatch):
+    asker = Declaring(database, monkeypatch, JUDGED)
+    asker.send(*of_every_judged_kind())
+    remake_views(database)
+    in_view = database.rows(
+        "SELECT kind, id, probe, reason, toUnixTimestamp64Nano(start) FROM phaseline.verdict_intervals"
+    )
+    listed = [
+        (kind, each["id"], each["probe"], each["reason"], parse_time(each["start"]))
+        for kind in ("store", "gate", "rack")
+        for each in asker.items("verdicts", 0, 100, kind=kind)
+    ]
+    assert sorted(in_view) == sorted(listed)
+    assert {"RegionSilent", "HallSilent", "Retired"} <= {each[3] for each in listed}
 
 
 def test_every_kind_is_described(asker):

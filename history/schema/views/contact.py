@@ -1,11 +1,8 @@
 """How each subject of heartbeats was heard of over time, as SQL. It follows `lifecycles.builtin.heartbeats`."""
 
-from typing import Any
-
 from history.schema.views.spells import Scope, retirements_of, spells
 from lifecycles.builtin.heartbeats import SOURCE, Standing
 from lifecycles.engine.head import END_OF_TIME
-from lifecycles.engine.model import Lifecycle
 from schemas.keys import stream_key
 from schemas.records.base import HEARTBEAT
 
@@ -21,7 +18,7 @@ _OUTAGES = "(SELECT arraySort(each -> each.2, groupArray((start, end))) FROM pha
 def _retired_spans(where: str, scope: Scope) -> str:
     """For each source that was retired, from when to when. Its next heartbeat brings it back."""
     retired = f"""
-        SELECT * FROM ({retirements_of(SOURCE.name, len(SOURCE.names), where, scope)})
+        SELECT * FROM ({retirements_of([SOURCE], where, scope)})
         WHERE startsWith(concat(stream, '.'), concat(target, '.'))
     """
     return f"""
@@ -76,9 +73,9 @@ def _source_edges(where: str, scope: Scope) -> str:
     """
 
 
-def contact_edges(lifecycle: Lifecycle[Any, Any], scope: Scope) -> str:
-    """For each `subject` on a lifecycle's topic, as it is in keys: from `edge` on, its contact has this `code`."""
-    where = f"startsWith(stream, '{stream_key(SOURCE.name, lifecycle.topic or '')}.') AND {scope.sources}"
+def contact_edges(topic: str, scope: Scope) -> str:
+    """For each `subject` on a topic, as it is in keys: from `edge` on, its contact has this `code`."""
+    where = f"startsWith(stream, '{stream_key(SOURCE.name, topic)}.') AND {scope.sources}"
     return f"""
         SELECT subject, edge, arrayMax(arrayMap(each -> (each.2, each.3), latest.2)).2 AS code
         FROM

@@ -1,14 +1,16 @@
 """Verdicts counted again without retired members, as SQL, for the few streams that a retirement bears on."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from clickhouse_connect.driver.binding import format_str
+from clickhouse_connect.driver.binding import format_query_value
 
 from history.schema.views.spells import Scope, retirements_of, stays
 from lifecycles.engine.head import END_OF_TIME
 from lifecycles.engine.model import Lifecycle
 from lifecycles.verdicts.policy import Probe, Terms
+
+Judged = Mapping[Lifecycle[Any, Any], Terms]
 
 # From a spell's rule, which `Outlook` describes, and the running counts. The lambdas only give things names.
 _RECOUNT = """
@@ -30,14 +32,17 @@ _RECOUNT = """
 """
 
 
-def _changes(lifecycle: Lifecycle[Any, Any], terms: Terms, scope: Scope) -> str:
+def _changes(judged: Judged, scope: Scope) -> str:
     """What each stay adds to the counts from `edge` on, and each spell's rule.
 
     The counts are of members that are left, of those that are retired, of the subject if it is retired, and then for
     each state, of the members in it that are left and not gone. A retirement covers only the stay in which it was made.
     """
-    retirements = retirements_of(lifecycle.name, len(lifecycle.names), scope.streams, scope)
-    states = ", ".join(map(format_str, terms.states))
+    retirements = retirements_of(list(judged), scope.streams, scope)
+    members = {terms.member_kind or terms.member: terms.states for terms in judged.values()}
+    places = {f"{kind}.{state}": place for kind, own in members.items() for place, state in enumerate(own, 1)}
+    place = f"transform(concat(kind, '.', state), {format_query_value(['', *places])}, {[0, *places.values()]}, 0)"
+    all_places = list(range(1, max(map(len, members.values())) + 1))
     touched = f"stream IN (SELECT stream FROM ({retirements}))"
     return f"""
         SELECT stream, aspect, detail, edge,
@@ -45,7 +50,7 @@ def _changes(lifecycle: Lifecycle[Any, Any], terms: Terms, scope: Scope) -> str:
                 share -> toInt64(share) * sign,
                 arrayConcat(
                     [is_member AND NOT is_retired, is_member AND is_retired, is_subject AND is_retired],
-                    arrayMap(each -> each = counted_state AND NOT is_retired, [{states}])
+                    arrayMap(each -> each = counted_state AND NOT is_retired, {all_places})
                 )
             ) AS change
         FROM
@@ -63,8 +68,7 @@ def _changes(lifecycle: Lifecycle[Any, Any], terms: Terms, scope: Scope) -> str:
                     ) AS spans
                 FROM
                 (
-                    SELECT *, kind = {format_str(terms.member_kind or terms.member)} AS is_member,
-                        if(is_member AND NOT closed, toString(state), '') AS counted_state
+                    SELECT *, kind IN {list(members)} AS is_member, if(closed, 0, {place}) AS counted_state
                     FROM ({stays(touched, scope, with_spells=True)})
                 ) AS stay
                 JOIN
@@ -80,7 +84,7 @@ def _changes(lifecycle: Lifecycle[Any, Any], terms: Terms, scope: Scope) -> str:
     """
 
 
-def recount_edges(lifecycle: Lifecycle[Any, Any], terms: Terms, probes: Sequence[Probe], scope: Scope) -> str:
+def recount_edges(judged: Judged, probes: Sequence[Probe], scope: Scope) -> str:
     """From `edge` on, `code` is 0 if no member is retired, 1 if the quorum is not met, 2 if it is, and 3 if all is."""
     rules = ", ".join(f"anyLastIf(detail, aspect = '{probe}') OVER so_far" for probe in probes)
     return f"""
@@ -88,7 +92,7 @@ def recount_edges(lifecycle: Lifecycle[Any, Any], terms: Terms, probes: Sequence
         FROM
         (
             SELECT stream, edge, sumForEach(change) OVER so_far AS counts, [{rules}] AS rules
-            FROM ({_changes(lifecycle, terms, scope)})
+            FROM ({_changes(judged, scope)})
             WINDOW so_far AS (PARTITION BY stream ORDER BY edge)
         )
         ARRAY JOIN {list(probes)} AS probe, rules AS spell_rule

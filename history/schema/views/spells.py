@@ -1,10 +1,15 @@
 """What the SQL of verdicts reads: spells, and the retirements that bear on a stream. All times are nanoseconds."""
 
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
+
+from clickhouse_connect.driver.binding import format_query_value
 
 from history.read.filters import instant
 from lifecycles.builtin.retirement import IN_FORCE, RETIREMENT
 from lifecycles.engine.head import END_OF_TIME
+from lifecycles.engine.model import Lifecycle
 from schemas.keys import stream_key
 
 
@@ -50,21 +55,36 @@ def stays(where: str, scope: Scope, with_spells: bool = False) -> str:
     """
 
 
-def retirements_of(lifecycle: str, names: int, where: str, scope: Scope) -> str:
-    """For each of a lifecycle's streams, each time that it or an id above or under it, the `target`, was retired."""
-    of_lifecycle = f"startsWith(stream, '{stream_key(RETIREMENT.name, f'{lifecycle}.')}')"
+def starting_with(starts: Iterable[str]) -> str:
+    """A condition on `stream`."""
+    return "(" + " OR ".join(f"startsWith(stream, '{each}')" for each in starts) + ")"
+
+
+def by_lifecycle(values: Mapping[str, str] | Mapping[str, int], key: str = "stream") -> str:
+    """An expression for the value of the lifecycle that a key or an id is of."""
+    first, *others = (str(format_query_value(each)) for each in values.values())
+    if set(others) <= {first}:
+        return first
+    return f"transform(splitByChar('.', {key})[1], {list(values)}, [{', '.join([first, *others])}], {first})"
+
+
+def retirements_of(lifecycles: Sequence[Lifecycle[Any, Any]], where: str, scope: Scope) -> str:
+    """For each of their streams, each time that it or an id above or under it, the `target`, was retired."""
+    of_lifecycle = starting_with(stream_key(RETIREMENT.name, f"{each.name}.") for each in lifecycles)
+    parts = {each.name: len(each.names) + 1 for each in lifecycles}
+    of_target = by_lifecycle(parts, "target")
     return f"""
         SELECT stream, target, retired_at, retired_until
         FROM
         (
             SELECT DISTINCT stream, arrayStringConcat(arraySlice(splitByChar('.', stream), 1, parts), '.') AS above
-            FROM phaseline.private_history ARRAY JOIN range(2, {names + 2}) AS parts
+            FROM phaseline.private_history ARRAY JOIN range(2, {max(parts.values()) + 1}) AS parts
             WHERE role = 'last_spell' AND {where}
         ) AS streams
         JOIN
         (
             SELECT JSONExtractString(fields, 'entity') AS target, began AS retired_at, ended AS retired_until,
-                arrayStringConcat(arraySlice(splitByChar('.', target), 1, {names + 1}), '.') AS above
+                arrayStringConcat(arraySlice(splitByChar('.', target), 1, {of_target}), '.') AS above
             FROM ({stays(f"{of_lifecycle} AND state = '{IN_FORCE}'", scope)})
         ) AS retired USING (above)
     """

@@ -5,16 +5,17 @@ retirements over them, by the rules of `lifecycles.verdicts.verdict`. Each of th
 at which it changes. Between two edges of a stream, all three hold still.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
 
-from clickhouse_connect.driver.binding import format_query_value, format_str
+from clickhouse_connect.driver.binding import format_query_value
 
 from history.schema.views.contact import CONTACTS, NO_SOURCE, contact_edges
-from history.schema.views.retired_members import recount_edges
-from history.schema.views.spells import Scope, spells
+from history.schema.views.retired_members import Judged, recount_edges
+from history.schema.views.spells import Scope, by_lifecycle, spells, starting_with
 from lifecycles.builtin.heartbeats import EVERY_SUBJECT, Standing
 from lifecycles.catalog import Catalog
 from lifecycles.engine.head import END_OF_TIME
@@ -24,6 +25,7 @@ from lifecycles.verdicts.verdict import LOST_CONTACT, RETIRED, titled
 from schemas.keys import escape
 
 HORIZON = "(SELECT max(touched) FROM phaseline.private_history WHERE role = 'base')"
+_OWNER = "@"  # in a reason, it stands for the first of the lifecycle's names
 
 
 class _Count(NamedTuple):
@@ -41,11 +43,11 @@ def _counts(probe: Probe) -> list[_Count]:
     return [*stored, *recounted, _Count(probe == "livez", False, RETIRED)]
 
 
-def _answer(owner: str, probe: Probe, count: _Count, standing: Standing) -> tuple[bool, str, str, bool]:
+def _answer(probe: Probe, count: _Count, standing: Standing) -> tuple[bool, str, str, bool]:
     """Passed, status, reason and active."""
     passed, reason = count.is_met, count.reason
     if probe == "readyz" and standing.contact in LOST_CONTACT and (count.is_active or count.is_met):
-        passed, reason = False, titled(owner) + LOST_CONTACT[standing.contact][0]
+        passed, reason = False, _OWNER + LOST_CONTACT[standing.contact][0]
     is_unknown = standing.stale or (probe == "livez" and standing.contact != "good")
     return passed, "unknown" if is_unknown else "ok" if passed else "failed", reason, count.is_active
 
@@ -55,19 +57,24 @@ class VerdictQuery:
     """The engine takes long to plan an expression on a large subquery, so the outer ones only look answers up."""
 
     catalog: Catalog
-    kind: str
+    kinds: Sequence[str]  # of one topic
     scope: Scope
     probes: Sequence[Probe] = PROBES
 
+    @property
+    def _judged(self) -> Judged:
+        return {self.catalog.kinds[kind][0]: self.catalog.judges[kind].terms for kind in self.kinds}
+
     def _edges(self) -> str:
         """Each has one more than a code in the column of its own series, and 0 in the others."""
-        (lifecycle, _), scope, probes = self.catalog.kinds[self.kind], self.scope, list(self.probes)
-        owner = f"concat({format_str(escape(lifecycle.subject_prefix))}, splitByChar('.', stream)[2])"
-        subjects = f"[{owner}, '{escape(lifecycle.subject_prefix + EVERY_SUBJECT)}']"
+        judged, scope, probes = self._judged, self.scope, list(self.probes)
+        [topic] = {each.topic or "" for each in judged}
+        prefix = by_lifecycle({each.name: escape(each.subject_prefix) for each in judged})
+        subjects = f"[concat({prefix}, splitByChar('.', stream)[2]), concat({prefix}, '{escape(EVERY_SUBJECT)}')]"
         recounts = f"""
             UNION ALL
             SELECT stream, probe, (edge, 0, '', 0, 0, toUInt8(code + 1)), 0, ''
-            FROM ({recount_edges(lifecycle, self.catalog.judges[self.kind].terms, self.probes, scope)})
+            FROM ({recount_edges(judged, self.probes, scope)})
         """
         return f"""
             SELECT stream, aspect AS probe,
@@ -83,7 +90,7 @@ class VerdictQuery:
                 ARRAY JOIN {subjects} AS subject, arrayEnumerate({subjects}) AS place
                 WHERE role = 'form' AND event_id = '' AND {scope.streams}
             ) AS judged
-            LEFT JOIN ({contact_edges(lifecycle, scope)}) AS contact USING (subject)
+            LEFT JOIN ({contact_edges(topic, scope)}) AS contact USING (subject)
             {recounts if scope.has_retired else ""}
         """
 
@@ -116,13 +123,15 @@ class VerdictQuery:
 
     def pieces(self) -> str:
         """Neighbours may be equal. `active` is false while the subject is deleted or retired."""
-        owner = self.catalog.judges[self.kind].terms.names[0]
-        answers = [_answer(owner, probe, *case) for probe in PROBES for case in product(_counts(probe), CONTACTS)]
+        kind = by_lifecycle({self.catalog.kinds[each][0].name: each for each in self.kinds})
+        owner = by_lifecycle({each.name: titled(terms.names[0]) for each, terms in self._judged.items()})
+        answers = [_answer(probe, *case) for probe in PROBES for case in product(_counts(probe), CONTACTS)]
         passed, status, reason, active = (format_query_value(list(column)) for column in zip(*answers, strict=True))
         return f"""
             WITH answer + {len(answers) // 2} * (probe = '{PROBES[1]}') AS place
-            SELECT stream, {format_str(self.kind)} AS kind, fields, probe, {passed}[place] AS passed,
-                {status}[place] AS status, coalesce(nullIf({reason}[place], ''), stored_reason) AS reason,
+            SELECT stream, {kind} AS kind, fields, probe, {passed}[place] AS passed,
+                {status}[place] AS status,
+                coalesce(nullIf(replaceOne({reason}[place], '{_OWNER}', {owner}), ''), stored_reason) AS reason,
                 start, end, {active}[place] AS active
             FROM ({self._stretches()})
         """
@@ -151,5 +160,11 @@ def all_intervals(catalog: Catalog) -> str:
         SELECT '' AS stream, '' AS kind, '' AS fields, '' AS probe, false AS passed, '' AS status, '' AS reason,
             toInt64(0) AS start, toInt64(0) AS end WHERE false
     """
-    scopes = {kind: Scope(f"startsWith(stream, '{catalog.kinds[kind][0].name}.')") for kind in catalog.judges}
-    return " UNION ALL ".join(VerdictQuery(catalog, *each).intervals() for each in scopes.items()) or nothing
+    by_topic = defaultdict[str | None, list[str]](list)  # One query for each, since each takes long to plan.
+    for kind in catalog.judges:
+        by_topic[catalog.kinds[kind][0].topic].append(kind)
+    queries = [
+        VerdictQuery(catalog, kinds, Scope(starting_with(f"{catalog.kinds[kind][0].name}." for kind in kinds)))
+        for kinds in by_topic.values()
+    ]
+    return " UNION ALL ".join(each.intervals() for each in queries) or nothing

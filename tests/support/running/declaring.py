@@ -35,6 +35,9 @@ DECLARED = yaml.safe_load("""
   names: [note_id]
 """)
 
+RACK = {"name": "rack", "names": ["hall", "row", "rack"], "member": "fan", "states": ["offline", "online"]}
+JUDGED = [*DECLARED, RACK | {"probes": {"ready_if": ["online"]}}]
+
 
 def catalog_of(plain):
     return Catalog(shipped_domains(declarations=read_declarations(plain)))
@@ -50,6 +53,20 @@ def job(second, event_type, job_id="1", **more):
 
 def till(second, event_type, name, store="s", **more):
     return event(second, event_type, "store", {"till": name, "store": store, "region": "eu"}, **more)
+
+
+def of_every_judged_kind():
+    """For JUDGED: members that fail and are retired, and sources that fall silent."""
+    fans = [{"hall": "h", "row": "1", "rack": "a", "fan": fan} for fan in "12"]
+    retired = ["store.eu.s.till.2", "gate.eu", "rack.h.1.a.fan.2"]
+    return [
+        *(till(0, "offline", name) for name in "23"),
+        *(till(0, "online", "1"), event(0, "open", "gate", {"region": "eu"})),
+        *(event(0, "online", "rack", fans[0]), event(0, "offline", "rack", fans[1])),
+        *(event(10, "Retired", each.partition(".")[0], {}, attributes={"id": each}) for each in retired),
+        event(1, "Heartbeat", "store", {"region": "eu"}, ttl=20),
+        event(1, "Heartbeat", "rack", {"hall": "*"}, ttl=30),
+    ]
 
 
 def read(catalog, fields):
