@@ -17,6 +17,7 @@ FUNCTIONS = frozenset(re.sub("#.*", "", (files(__package__) / "functions.txt").r
 
 _SUFFIXES = ("ornull", "orzero", "ordefault", "utf8", "caseinsensitive")
 _COMBINATORS = ("if", "distinct", "array", "map", "foreach", "argmin", "argmax", "resample")
+_CALLED_BARE = ("current", "localtime")  # how the functions begin that need no parentheses
 _TABLE_FUNCTIONS = {"numbers", "zeros", "generate_series", "generateseries"}
 _CATALOGUES = {
     "system": {"databases", "tables", "columns", "functions", "settings", "time_zones", "numbers", "one"},
@@ -45,7 +46,7 @@ def _may_pass_a_function(node: Node) -> bool:
     """Only the functions of arrays and maps take another, and only as the first of several arguments."""
     arguments = node.get("arguments", {}).get("children", []) if node["type"] == "Function" else []
     is_first_bare = len(arguments) > 1 and arguments[0]["type"] == "Identifier"
-    return is_first_bare and node["name"].lower().startswith(("array", "map"))
+    return is_first_bare and node["name"] != "arrayElement" and node["name"].lower().startswith(("array", "map"))
 
 
 @dataclass(frozen=True)
@@ -96,8 +97,8 @@ class AllowList:
         elif first.startswith(PRIVATE):
             self._check_table([first])
         elif not rest and first.lower() in self.functions and not self.allows_function(first):
-            is_column = not may_be_called and first in self.declared_columns()
-            if not is_column:
+            may_be_called = may_be_called or first.lower().startswith(_CALLED_BARE)
+            if may_be_called or first not in self.declared_columns():
                 raise _refusal(f"the name {first}, which is also a function's,")
 
     def check(self, tree: Node) -> None:
