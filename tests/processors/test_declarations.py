@@ -2,32 +2,39 @@
 
 import asyncio
 import json
+import os
 import time
 from contextlib import closing
 from functools import partial
+from random import Random
 
 import pytest
 
 from history.declarations import stored_declarations
 from history.schema.migrate import fit_views
+from history.user_sql.allow_list import AllowList
 from history.user_sql.errors import QueryError
+from history.user_sql.parser import Parser
 from history.user_sql.runner import Query, QueryRunner
 from history.user_sql.settings import Limits
+from history.user_sql.statement import checked_statement
 from lifecycles.declared.reading import read_declarations
 from phaseline.runtime.services import adopt_stored, catalog_of
 from phaseline.settings.model import Settings
 from processors.declarations.changes import ANYTHING, put_in_force
 from processors.declarations.following import Follower, InForce
+from processors.fold import pages
 from processors.fold.batch import BatchFold
 from processors.fold.share import Share
-from schemas.errors import Unavailable
+from schemas.errors import Unavailable, UserError
 from schemas.events import from_json_object
 from schemas.keys import lifecycle_name
 from schemas.times import SECOND, parse_time
 from schemas.topics import Topics
+from tests.lifecycles.declared_model import drawn_declaration, drawn_events
 from tests.support.inputs.declarations import CHANGED_JOB, JOB, STORE, job_event, job_events, till_event
 from tests.support.inputs.events import at, core_event, topic_of
-from tests.support.running.in_process import Keeper, cli, crashing, folder_of, shown
+from tests.support.running.in_process import VIEWS, Keeper, cli, crashing, folder_of, shown
 
 PARTITION_OF = Topics("t", 2).partition
 HEARTBEAT = {"time": at(0), "type": "Heartbeat", "lifecycle": "job", "names": {"repo": "r"}}
@@ -267,7 +274,8 @@ def test_names_cannot_change_under_stored_data(database, on_folder, change, even
 
 
 def test_a_field_may_have_the_name_of_a_function_that_sql_may_not_call(database, tmp_path):
-    Alone(database, JOB | {"fields": ["file", "hostname"]}).commit(job_event(0, "queued", file="a", hostname="h"))
+    fields = ["file", "hostname", "currentRequestURL"]
+    Alone(database, JOB | {"fields": fields}).commit(job_event(0, "queued", file="a", hostname="h"))
     (tmp_path / "own").write_text("text")
 
     def ask(query):
@@ -275,12 +283,102 @@ def test_a_field_may_have_the_name_of_a_function_that_sql_may_not_call(database,
             return asyncio.run(runner.run(Query(query))).content
 
     assert ask("SELECT file, upper(hostname) FROM job_entities WHERE file = 'a'") == b"a\tH\n"
-    for use in ("file({})", "arrayMap(file, [{}])", "file AS f, arrayMap(f, [{}])"):
+    assert ask("SELECT file, names['repo'] FROM job_entities JOIN events USING (stream)") == b"a\tr\n"
+    assert ask("SELECT job_entities.currentRequestURL FROM job_entities") == b"\\N\n"
+    for use in ("file({})", "arrayMap(file, [{}])", "file AS f, arrayMap(f, [{}])", "currentRequestURL"):
         with pytest.raises(QueryError, match="not allowed"):
             ask("SELECT " + use.format(repr(str(tmp_path / "own"))))
+
+
+@pytest.mark.system
+def test_no_name_of_a_column_is_taken_for_a_function_by_this_engine(database, engine):
+    parser, names = Parser(engine.connect()), [name for (name,) in database.rows("SELECT name FROM system.functions")]
+    allow_list, let_through = AllowList(parser.functions, (), (), False, lambda: names), 0
+    assert not allow_list.allows_function("blockSize")
+    for name in names:
+        text = f"SELECT `{name}`(blockSize, 'a')" if allow_list.allows_function(name) else f"SELECT `{name}`"
+        try:
+            checked_statement(text, {}, None, parser, allow_list)
+        except QueryError:
+            continue
+        let_through += 1
+        with pytest.raises(UserError, match="UNKNOWN_IDENTIFIER" if "(" in text else None):
+            database.rows(text)
+    assert let_through > 1000
 
 
 def test_a_kind_that_removed_data_has_is_refused(database, on_folder):
     Alone(database, STORE).commit(till_event(0, "online"))
     Alone(database)
     assert on_folder("verify", config=[JOB | {"name": "store_till"}]).is_refusal("`store_till`", "`store`", status=2)
+
+
+def test_a_worker_with_no_config_removes_nothing(database):
+    Worker(database, JOB).owns(0, 1)
+    worker = Worker(database)
+    worker.fold = BatchFold(worker.database, {}, 0, follower=Follower(worker.database, worker.in_force, None))
+    worker.owns(0, 1)
+    assert in_force(database) == plain(JOB)
+
+
+@pytest.mark.parametrize("later", [0, 40])
+def test_a_copy_with_further_fields_adds_them_and_no_event(database, later):
+    """In the tail, and behind it."""
+    following = [job_event(second, "queued") for second in range(1, 1 + later)]
+    Alone(database, JOB).commit(job_event(0, "queued", branch="a"), *following)
+    keeper = Alone(database, CHANGED_JOB)
+    keeper.catch_up()
+    for fields in ({"runner": "r"}, {"branch": "a"}, {}):
+        keeper.commit(job_event(0, "queued", **fields))
+        assert database.rows("SELECT branch, runner FROM phaseline.job_entities") == [("a", "r")]
+    counts = database.rows("SELECT count(), (SELECT count() FROM phaseline.dead_letters) FROM phaseline.events")
+    assert (counts, keeper.differences()) == ([(1 + later, 0)], [])
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("seed", range(int(os.environ.get("PHASELINE_FUZZ", "1"))))
+def test_any_changes_among_late_events_and_restarts_give_what_a_new_import_does(reused_history, seed):
+    random = Random(seed)
+
+    def drawn_like(model):
+        """Other states and fields under the same names."""
+        drawn = drawn_declaration(random, model["name"])
+        kept = {key: value for key, value in model.items() if key in ("names", "member")}
+        return {key: drawn[key] for key in drawn.keys() - {"member"}} | kept | {"fields": drawn["fields"][seed % 2 :]}
+
+    final = [drawn_declaration(random, f"kind{number}") for number in range(5)]
+    configs = [[drawn_like(each) for each in final], final, [drawn_like(each) for each in final], final]
+    events = [each for config in configs for one in config for each in drawn_events(random, one, 20)]
+    events = [{"time": at(each.pop("second")), **each, "sequence": random.choice([0, 0, 1])} for each in events]
+    views = (*VIEWS, "verdict_intervals")
+    Alone(database := reused_history.emptied(), *final).commit(*events)
+    wanted, database = shown(database, *views), reused_history.emptied()
+    random.shuffle(events)
+    for number, config in enumerate(configs):
+        keeper, own = Alone(database, *config), events[number :: len(configs)] + random.sample(events, 20)
+        for part in (own[:5], own[5:60], own[60:]):
+            keeper.store(*part)
+            random.choice([keeper.refold, keeper.refold_a_page, keeper.evict, keeper.catch_up, lambda: None])()
+    keeper.refold()
+    keeper.catch_up()
+    assert (shown(database, *views), keeper.differences()) == (wanted, [])
+
+
+@pytest.mark.parametrize("last", [JOB, JOB | {"states": ["queued", "running", "crashed"]}], ids=["back", "onward"])
+@pytest.mark.parametrize("pages_first", [False, True])
+def test_a_refold_that_another_change_interrupts_starts_again(reused_history, monkeypatch, last, pages_first):
+    events, views = job_events(range(60), 1), ("events", "transitions", "intervals", "job_entities")
+    Alone(database := reused_history.emptied(), last).commit(*events)
+    wanted = shown(database, *views)
+    Alone(database := reused_history.emptied(), JOB).commit(*events)
+    keeper = Alone(database, CHANGED_JOB)
+    with monkeypatch.context() as patch:
+        patch.setattr(pages, "PAGE_BYTES", 8000)
+        keeper.batch_fold.restart(["job.r.0"], 0, 0)
+    assert keeper.batch_fold.memory.table["job.r.0"].pending
+    keeper = Alone(database, last)
+    if pages_first:
+        keeper.refold()
+    keeper.catch_up()
+    keeper.refold()
+    assert (shown(database, *views), keeper.differences()) == (wanted, [])

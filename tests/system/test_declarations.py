@@ -18,10 +18,10 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 from schemas.times import parse_time
 from schemas.versions import TRANSITIONS
 from tests.support.inputs.declarations import CHANGED_JOB, JOB, STORE, job_event, job_events, till_event
-from tests.support.inputs.events import core_event
+from tests.support.inputs.events import at, core_event
 from tests.support.running.faults import group_members
 from tests.support.running.in_process import client_command
-from tests.support.running.servers import until, until_folded
+from tests.support.running.servers import command, until, until_folded
 from tests.support.services.infrastructure import clickhouse_server
 
 pytestmark = pytest.mark.system
@@ -156,7 +156,7 @@ def test_records_of_an_undeclared_lifecycle_wait_as_dead_letters(kafka, launch, 
     assert sent == {("job", "queued", "a7"), ("job", "running", "a7")}
     server.stop()
 
-    server = launch("up", *flags)  # The changelog still has its head.
+    server = launch("up", *flags, *config())  # The changelog still has its head.
     paths = server.http.get("/openapi.json").json()["paths"]
     for path in (each for each in paths if "get" in paths[each] and "{" not in each and "changes" not in each):
         answer = server.http.get(path, params={"from": "2001-01-01T00:00:00Z"} if path.endswith("s") else {})
@@ -164,3 +164,43 @@ def test_records_of_an_undeclared_lifecycle_wait_as_dead_letters(kafka, launch, 
         assert "job.r" not in answer.text, path
     assert (server.sql("SELECT state FROM entities"), server.differences()) == ([("running",)], [])
     assert "Traceback" not in server.output
+
+
+def test_intake_heartbeats_rebuild_backup_and_erase_work_together_on_kafka(kafka, launch, config, tmp_path):
+    with clickhouse_server(tmp_path / "server") as clickhouse:
+        flags = [*kafka.flags, "--clickhouse", clickhouse]
+        worker = launch("worker", *flags, *config(JOB, STORE, partitions=2))
+        api = launch("api", *flags, *config(JOB, STORE, partitions=2))
+
+        def post(*rows):
+            assert api.http.post("/api/v1/events/job?wait=true", json=rows).json()["accepted"] == len(rows)
+
+        def run(*arguments):
+            done = command(*arguments)
+            assert done.returncode == 0, done.stderr + done.stdout
+
+        rows = [{"time": at(n), "type": "running", "repo": "r", "number": n, "runner": "x"} for n in range(4)]
+        post(*rows)
+        assert len(api.items("entities", kind="job")) == 4
+        heartbeat = {"time": at(1), "type": "Heartbeat", "lifecycle": "store", "names": {"store": "s"}, "ttl": 5}
+        kafka.send(till_event(0, "online"), heartbeat, *(job_event(9, "crashed", n) for n in range(4)))  # with no key
+        until_folded(api)
+        assert api.get("readyz", kind="store", store="s").json()["reason"] == "StoreSilent"
+        run("erase", "job.r.0", "--yes", "--url", api.url)
+
+        assert worker.stop() == 0
+        launch("worker", *flags, *config(CHANGED_JOB, STORE))
+        until(lambda: api.get("entities", kind="job", state="failed").status_code == 200, "the change")
+        post(*rows)  # What was erased stays so, though it now has a further field.
+        run("rebuild", "--url", api.url)
+        until(lambda: not api.items("refolds"), "the refold")
+        jobs = "SELECT number, state, runner FROM job_entities ORDER BY number"
+        assert api.sql(jobs) == [(number, "failed", "x") for number in "123"]
+        assert (api.sql("SELECT count() FROM events"), api.differences()) == ([(8,)], [])
+
+        run("backup", tmp_path / "copy", "--url", api.url)
+        run("restore", tmp_path / "copy", "--data-dir", tmp_path / "restored")
+        restored = launch("up", "--data-dir", "restored")
+        queries = [*RESULTS, "SELECT id, probe, reason, start FROM verdict_intervals ORDER BY ALL"]
+        assert [restored.sql(each) for each in queries] == [api.sql(each) for each in queries]
+        assert restored.differences() == []
