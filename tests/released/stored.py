@@ -17,6 +17,7 @@ from history.schema.migrate import FORMAT_VERSION
 from lifecycles.shipped import SHIPPED
 from schemas.times import format_time
 from tests.chaos.traffic import as_json
+from tests.support.inputs.declarations import JOB, STORE, job_event, job_events, till_event
 from tests.support.inputs.events import at, core_event, host_snapshot, pool_event
 from tests.support.running.servers import Server, command, until
 
@@ -37,6 +38,8 @@ def answers(server):
     for route in (kind.route for lifecycle in SHIPPED.lifecycles.values() for kind in lifecycle.kinds):
         for name, when in {route: {}, f"{route} at": {"at": format_time(workload.START + 150 * workload.TICK)}}.items():
             found[name] = [(each["id"], each["state"], each["since"]) for each in server.items(route, **when)]
+    for kind in (each["kind"] for each in server.items("lifecycles") if each["kind"] not in SHIPPED.kinds):
+        found[kind] = server.sql(f"SELECT id, state, since, detail FROM {kind}_entities ORDER BY id")
     return json.loads(json.dumps(found))
 
 
@@ -56,6 +59,8 @@ def _fill(server):
     server.post({"time": at(later), "type": "Heartbeat", "engine": "e"})
     server.post({"time": at(later), "type": "Retired", "engine": "e", "attributes": {"id": "pipeline.old"}})
     server.post(*(core_event(later, event_type, 1, event_id="conflict") for event_type in ("Admitted", "Ready")))
+    tills = [till_event(later, "online"), till_event(later + 1, "offline", "t2")]
+    server.post(*job_events(range(later, later + 12), 2), job_event(0, "queued", 0, branch="old"), *tills)
     server.post(core_event(0, "Admitted"), core_event(1, "Ready"))  # which retention turns into a base
 
 
@@ -65,7 +70,10 @@ def _unowned(entry):
 
 
 def _make(folder, stem):
-    server = Server(folder, "up", "--data-dir", "data", PHASELINE_EVICT_AFTER="0").ready()
+    declared = json.dumps([JOB, STORE])
+    server = Server(
+        folder, "up", "--data-dir", "data", PHASELINE_EVICT_AFTER="0", PHASELINE_LIFECYCLES=declared
+    ).ready()
     _fill(server)
     server.stop()
     days = (time.time_ns() - workload.START) // (86_400 * 10**9) + 30
