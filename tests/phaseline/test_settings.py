@@ -33,7 +33,7 @@ def load(monkeypatch, tmp_path):
 
 def test_every_secret_comes_from_a_file_and_is_never_shown(load, tmp_path):
     assert {name for name in Settings.model_fields if name.endswith(("password", "token"))} < set(SECRETS)
-    address = f"http://me:{SECRET}@host"
+    address = f"http://me:{SECRET}=@host"  # With `=`, it passes for a lifecycle's secret too.
     (tmp_path / "secret").write_text(f"{address}\r\n")
     by_variables = load(**{f"{name}_file".upper(): "secret" for name in SECRETS})
     by_config = load("".join(f"{name}_file: secret\n" for name in SECRETS))

@@ -91,7 +91,8 @@ def test_every_field_but_the_source_changes_the_derived_id(schema):
     }
     # Importers fill these in for objects that are stored already, and those must keep their ids.
     added = ["active_deadline", "deletion_grace", "event_name", "has_finalizers"] * (schema.topic == "kubernetes")
-    assert unchanged == {"source", "event_id", *added}
+    joined = ["fields"] * (schema.topic == "declared")  # A changed declaration reads others from the same record.
+    assert unchanged == {"source", "event_id", *added, *joined}
     for name in added:
         assert (
             admitted({**base, name: other.get(name, "other")}).record.supplement() > admitted(base).record.supplement()
