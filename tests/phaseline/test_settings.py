@@ -33,13 +33,15 @@ def load(monkeypatch, tmp_path):
 
 def test_every_secret_comes_from_a_file_and_is_never_shown(load, tmp_path):
     assert {name for name in Settings.model_fields if name.endswith(("password", "token"))} < set(SECRETS)
-    address = f"http://me:{SECRET}=@host"  # With `=`, it passes for a lifecycle's secret too.
-    (tmp_path / "secret").write_text(f"{address}\r\n")
-    by_variables = load(**{f"{name}_file".upper(): "secret" for name in SECRETS})
-    by_config = load("".join(f"{name}_file: secret\n" for name in SECRETS))
+    address = f"http://me:{SECRET}@host"
+    secrets = dict.fromkeys(SECRETS, address) | {"webhook_secrets": f"job={SECRET}"}
+    for name, secret in secrets.items():
+        (tmp_path / name).write_text(f"{secret}\r\n")
+    by_variables = load(**{f"{name}_file".upper(): name for name in SECRETS})
+    by_config = load("".join(f"{name}_file: {name}\n" for name in SECRETS))
     for settings in (by_variables, by_config):
         values = [getattr(settings, name) for name in SECRETS]
-        assert {each.get_secret_value() if isinstance(each, SecretStr) else each for each in values} == {address}
+        assert [it.get_secret_value() if isinstance(it, SecretStr) else it for it in values] == list(secrets.values())
         assert SECRET not in f"{settings} {settings!r}"
 
 
