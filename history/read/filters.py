@@ -9,6 +9,12 @@ from history.rows import SEARCHED
 from lifecycles.engine.selection import Narrowing, Selection
 
 _MOST_PREFIXES = 32  # The engine takes longer to plan more of them than to read the streams that they would spare.
+# Settings for a query that the table's key narrows well. The engine's further ways to spare FINAL then cost more than
+# they save.
+PLAIN_FINAL = """
+    split_parts_ranges_into_intersecting_and_non_intersecting_final = 0,
+    split_intersecting_parts_ranges_into_layers_final = 0, use_skip_indexes = 0
+"""
 
 
 @dataclass

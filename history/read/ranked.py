@@ -11,7 +11,7 @@ from typing import Any
 
 from history.database import Database
 from history.read.entities import FORMS, forms_at, last_forms, of_last_forms
-from history.read.filters import Filter, instant, of_streams
+from history.read.filters import PLAIN_FINAL, Filter, instant, of_streams
 from history.read.stream_windows import in_stream_order
 from history.rows import DAY
 from lifecycles.engine.head import END_OF_TIME
@@ -59,8 +59,9 @@ class StoredForms:
         where = self._possible()
         where.add(f"NOT ({self._final})")
         if but_for:
-            named = f"SELECT DISTINCT stream FROM phaseline.private_history WHERE {where.sql}"
-            if not (streams := {stream for (stream,) in self.database.rows(named, where.parameters)} - but_for):
+            named = f"SELECT DISTINCT stream FROM phaseline.private_history FINAL WHERE {where.sql}"
+            rows = self.database.rows(f"{named} SETTINGS {PLAIN_FINAL}", where.parameters)
+            if not (streams := {stream for (stream,) in rows} - but_for):
                 return []
             where.add("stream IN {}", sorted(streams))
         return self.database.rows(f"{FORMS} AND {where.sql}", where.parameters)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from history.database import Database
-from history.read.filters import Filter, add_fields, instant, of_streams
+from history.read.filters import PLAIN_FINAL, Filter, add_fields, instant, of_streams
 from history.read.latest_transitions import JoinedMove
 from history.schema.views.stays import JOINED_STAYS, ended_stays, last_stays
 from lifecycles.engine.selection import Selection
@@ -135,7 +135,7 @@ def _edges(database: Database, asked: Question) -> Sequence[Sequence[Any]]:
         FROM ({stays}) ARRAY JOIN [1, -1] AS sign
         WHERE {shown.sql} AND left >= {asked.start} AND (sign = 1 OR left < {asked.end})
         GROUP BY ALL ORDER BY {", ".join(str(number + 1) for number in range(len(groups) + 2))} LIMIT {2 * MAX_ROWS + 1}
-        SETTINGS max_memory_usage = {MAX_BYTES}
+        SETTINGS max_memory_usage = {MAX_BYTES}, {PLAIN_FINAL}
         """,
         shown.parameters,
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from history.database import Database
-from history.read.filters import Filter, of_streams
+from history.read.filters import PLAIN_FINAL, Filter, of_streams
 from history.schema.views.spells import Scope
 from history.schema.views.verdicts import HORIZON, VerdictQuery
 from lifecycles.builtin.heartbeats import SOURCE, subjects_for
@@ -19,11 +19,7 @@ from schemas.times import HOUR
 Query = tuple[str, dict[str, Any]]  # SQL, and its parameters
 _MOST_OWNERS = 20  # whose sources are named one by one
 _WIDENINGS = (24 * HOUR, 32 * 24 * HOUR, END_OF_TIME)
-# Spells are few, and the engine's ways to share out FINAL cost more than they save.
-_SETTINGS = """
-    SETTINGS split_parts_ranges_into_intersecting_and_non_intersecting_final = 0,
-        split_intersecting_parts_ranges_into_layers_final = 0
-"""
+_SETTINGS = f" SETTINGS {PLAIN_FINAL}"
 
 
 class Stood(NamedTuple):
