@@ -64,6 +64,7 @@ class Answers:
             is_hidden=lambda trouble: self._is_refolding(trouble.id) or self._is_out_of_sight(trouble.id),
             is_silenced=is_silenced,
             is_retired=lambda trouble: bool(covering(retirements, trouble.id, trouble.since)),
+            catalog=self.catalog,
         )
 
     @cached_property
@@ -124,10 +125,8 @@ class Answers:
         evidence, raised = item["evidence"], _time(item, "raised")
         trouble = self._trouble(item, item["rule"], item["message"], _time(item, "since"), raised, item["key"])
         if item["rule"] == _SILENT and self._blinds_us(item):
-            topic = item["topic"] if item["kind"] == SOURCE.name else self.catalog.lifecycle_of(item["id"]).topic
-            trouble = replace(
-                trouble, cause=f"{trouble.cause}, so Phaseline cannot see what it reports on", hides=topic or ""
-            )
+            cause = f"{trouble.cause}, so Phaseline cannot see what it reports on"
+            trouble = replace(trouble, cause=cause, hides=self._hidden_by(item))
         cited = [each["id"] for each in evidence["entities"]]
         if item["kind"] not in self.catalog.kinds:
             trouble = replace(trouble, page=next((each for each in cited if each != item["id"]), ""))
@@ -138,6 +137,13 @@ class Answers:
         )
         is_fresh = is_in_sight and not any(map(self._is_refolding, cited))
         return Sighting(trouble, stirred, is_fresh, self._is_watched(item["id"], stirred))
+
+    def _hidden_by(self, item: Item) -> str:
+        """The topic that it reports on, or the lifecycle if that is declared, since those all share one topic."""
+        if item["kind"] != SOURCE.name:
+            return self.catalog.lifecycle_of(item["id"]).topic or ""
+        lifecycle = self.catalog.naming.spoken_for(item["topic"], item["subject"])
+        return lifecycle.name if lifecycle and lifecycle.name in self.catalog.declarations else str(item["topic"])
 
     def _blinds_us(self, item: Item) -> bool:
         """Whether no other source stands in for this one."""
@@ -159,7 +165,8 @@ class Answers:
         """The first failing member that has an error, or else the first."""
 
         def error_of(member: Item) -> str | None:
-            return next(filter(None, self.catalog.kinds[member["kind"]][1].errors(member, member["detail"])), None)
+            _, kind = self.catalog.kinds.get(member["kind"], (None, None))  # It may have been declared just now.
+            return next(filter(None, kind.errors(member, member["detail"])), None) if kind else None
 
         if not (one := next(filter(error_of, members), members[0] if members else None)):
             return ""
@@ -188,7 +195,7 @@ class Answers:
                 why = source["detail"]["message"] or "it is unreachable"
                 item = source | self.catalog.naming.owner(source["topic"], source["subject"])
                 cause, since = f"Phaseline cannot see {source['subject']}: {why}", _time(source, "since")
-                trouble = replace(self._trouble(item, CANNOT_SEE, cause, since), hides=source["topic"])
+                trouble = replace(self._trouble(item, CANNOT_SEE, cause, since), hides=self._hidden_by(source))
                 # While it goes on saying so, it is no history.
                 yield Sighting(trouble, _time(source["detail"], "last_heard"))
         for name in (each["lifecycle"] for each in self.refolds if each["outdated"]):

@@ -2,27 +2,33 @@
 
 import asyncio
 import time
-from typing import Any
+from collections.abc import Awaitable
+from typing import Any, TypeVar
 
-from lifecycles.catalog import Catalog
 from phaseline.client import Client, NotFound
 from phaseline.notify.answers import Answers, Item
 from phaseline.notify.troubles import PROBES, Look, blind_look
+from phaseline.served_catalog import served_catalog
 from schemas.errors import Unavailable, UserError
 from schemas.times import format_time, parse_time
 
+_Answer = TypeVar("_Answer")
 _PAGE = 10_000
 _ANSWER_SECONDS = 60
 _HISTORY_IS_DOWN = "history is not answering"
 _NEW_RULES = "rules have changed"
 
 
-async def _page(client: Client, route: str, parameters: dict[str, Any]) -> Item:
+async def _in_time(client: Client, answer: Awaitable[_Answer]) -> _Answer:
     try:
         async with asyncio.timeout(_ANSWER_SECONDS):
-            return await client.page(route, parameters)
+            return await answer
     except TimeoutError:
         raise Unavailable(f"{client.place} gave no answer in {_ANSWER_SECONDS} s") from None
+
+
+async def _page(client: Client, route: str, parameters: dict[str, Any]) -> Item:
+    return await _in_time(client, client.page(route, parameters))
 
 
 async def _items(client: Client, route: str, **parameters: Any) -> list[Item]:
@@ -56,11 +62,12 @@ async def _refolds(client: Client) -> list[Item]:
     return [each for each in page["items"] if is_of_rules or not each["outdated"]]
 
 
-async def _answers(client: Client, catalog: Catalog, missed_from: int | None) -> Answers:
+async def _answers(client: Client, missed_from: int | None) -> Answers:
     # No source speaks for a silence, so this answer is stale only if Phaseline itself is behind.
     freshness = (await _page(client, "silences", {"limit": 1}))["freshness"]
     if freshness["stale"]:
         raise Unavailable(freshness["reason"])
+    catalog = await _in_time(client, served_catalog(client))
     return Answers(
         catalog,
         parse_time(freshness["as_of"]),
@@ -74,9 +81,9 @@ async def _answers(client: Client, catalog: Catalog, missed_from: int | None) ->
     )
 
 
-async def take_look(client: Client, catalog: Catalog, missed_from: int | None) -> Look:
+async def take_look(client: Client, missed_from: int | None) -> Look:
     """With `missed_from`, it also has the verdicts that have failed and recovered since then."""
     try:
-        return (await _answers(client, catalog, missed_from)).look()
+        return (await _answers(client, missed_from)).look()
     except UserError as error:
         return blind_look(time.time_ns(), str(error).removesuffix(", or give --data-dir"))

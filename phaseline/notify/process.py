@@ -20,7 +20,6 @@ from typing import Any
 import msgspec
 from pydantic import SecretStr
 
-from lifecycles.shipped import SHIPPED
 from phaseline.client import Client
 from phaseline.notify.receiver import receivers_of
 from phaseline.notify.routes import Route
@@ -56,7 +55,7 @@ def notify(orders: Orders, is_child: bool = False) -> None:
         await supervisor.enter_async_context(client)
         if not is_child:
             announce(f"The notifier is watching {client.place}. Ctrl-C stops it.", orders.log_format)
-        await keep_notifying(supervisor, client, SHIPPED, receivers, store, orders.public_url)
+        await keep_notifying(supervisor, client, receivers, store, orders.public_url)
 
     start_logging(orders.log_format)
     asyncio.run(Supervisor().run(main, catch_signals=True))

@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pydantic import SecretStr
 
 from lifecycles.catalog import Catalog, Domain
+from lifecycles.declared.domain import declared
 from phaseline.notify.troubles import CANNOT_SEE, PROBES, Trouble
 from phaseline.settings.sources import read_secret
 from schemas.times import MINUTE, UNITS
 
 _KEYS = ("to", "to_file", "match", "after")
+_IF_DECLARED = "; to match a declared lifecycle, give this config its `lifecycles` too"
 _PART = re.compile(r"(\d{1,5})([smhd])", re.ASCII)
 
 
@@ -21,12 +23,18 @@ class Route:
     to: SecretStr
     match: Mapping[str, Sequence[str]] = field(default_factory=dict)
     after: int = MINUTE
-    topics: Sequence[str] = ()  # on which `match` could fit something
+    reach: Sequence[str] = ()  # the topics and declared lifecycles in which `match` could fit something
+
+    def under(self, catalog: Catalog) -> "Route":
+        """With the reach that it has among these lifecycles."""
+        parts = {domain.schema.topic: domain for domain in catalog.domains if not domain.declarations}
+        parts |= {name: declared([each]) for name, each in catalog.declarations.items()}
+        return replace(self, reach=[name for name, domain in parts.items() if _could_fit(domain, self.match)])
 
     def takes(self, trouble: Trouble) -> bool:
         """It hears of any blindness that could hide what it matches, or it would take the quiet for good news."""
         shared = self.match.keys() & trouble.names.keys()
-        if trouble.hides in self.topics and all(trouble.names[name] in self.match[name] for name in shared):
+        if trouble.hides in self.reach and all(trouble.names[name] in self.match[name] for name in shared):
             return True
         facts = {**trouble.names, "rule": trouble.rule, "kind": trouble.kind}
         return not trouble.id or all(facts.get(name) in values for name, values in self.match.items())
@@ -52,12 +60,13 @@ def _match(catalog: Catalog, value: object) -> dict[str, list[str]]:
     known, match = [*choices, *sorted(catalog.naming.every_name)], {}
     for name, given in table.items():
         if name not in known:
-            raise ValueError(f"`match` takes only {', '.join(known)}")
+            raise ValueError(f"`match` takes only {', '.join(known)}{_IF_DECLARED}")
         values = given if isinstance(given, list) else [given]
         if not values or not all(type(each) in (str, int) for each in values):
             raise ValueError(f"`match.{name}`: write a name in quotes, or a list of names")
         if name in choices and not set(values) <= set(choices[name]):
-            raise ValueError(f"`match.{name}` takes only {', '.join(choices[name])}")
+            advice = _IF_DECLARED * (name == "kind")
+            raise ValueError(f"`match.{name}` takes only {', '.join(choices[name])}{advice}")
         match[name] = list(map(str, values))
     return match
 
@@ -81,5 +90,6 @@ def read_route(catalog: Catalog, value: Any) -> Route:
     if not isinstance(address, str) or not re.fullmatch(r"[A-Za-z0-9]+://.*", address.strip()):
         raise ValueError("`to`: write one Apprise address, such as json://HOST/PATH")
     match = {} if value.get("match") is None else _match(catalog, value["match"])
-    topics = [domain.schema.topic for domain in catalog.domains if _could_fit(domain, match)]
-    return Route(SecretStr(address.strip()), match, _after(value["after"]) if "after" in value else MINUTE, topics)
+    return Route(SecretStr(address.strip()), match, _after(value["after"]) if "after" in value else MINUTE).under(
+        catalog
+    )

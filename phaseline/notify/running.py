@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from lifecycles.catalog import Catalog
 from phaseline.client import Client
 from phaseline.notify.asking import take_look
 from phaseline.notify.ledger import News, advanced, delivered, owed
@@ -57,9 +56,12 @@ class _Courier:
                 self.store.record(self.place, delivered(self.store.ledgers[self.place], news))
 
     async def run(self) -> None:
-        routes, (pause, longest_pause), retry_at = self.receiver.routes, _RETRY_SECONDS, 0.0
+        routes, catalog = self.receiver.routes, None
+        (pause, longest_pause), retry_at = _RETRY_SECONDS, 0.0
         while True:
             look = await self._looks.get()
+            if look.catalog and look.catalog is not catalog:
+                catalog, routes = look.catalog, [route.under(look.catalog) for route in routes]
             ledger = advanced(self.store.ledgers[self.place], look, routes)
             self.store.record(self.place, ledger)
             if time.monotonic() < retry_at or not (news := owed(ledger, look.time, routes)):
@@ -73,12 +75,7 @@ class _Courier:
 
 
 async def keep_notifying(
-    supervisor: Supervisor,
-    client: Client,
-    catalog: Catalog,
-    receivers: Sequence[Receiver],
-    store: Store,
-    public_url: str,
+    supervisor: Supervisor, client: Client, receivers: Sequence[Receiver], store: Store, public_url: str
 ) -> None:
     couriers = [_Courier(receiver, store, place, public_url) for place, receiver in enumerate(receivers)]
     for courier in couriers:
@@ -90,7 +87,7 @@ async def keep_notifying(
         looked = min(filter(None, (ledger.looked for ledger in store.ledgers)), default=None)
         # In a shorter gap, nothing can have stood for `after` unseen.
         has_gap = looked and time.time_ns() - looked > max(shortest, 3 * pause * SECOND)
-        look = await take_look(client, catalog, looked if has_gap or not last else None)
+        look = await take_look(client, looked if has_gap or not last else None)
         if look.blind_because and not (last and last.blind_because):
             _log.warning("cannot see: %s", look.blind_because)
         for courier in couriers:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 from msgspec import Struct
 
+from lifecycles.catalog import Catalog
+
 CANNOT_SEE = "cannot_see"
 PROBES = {"readyz": "is not ready", "livez": "is not live"}  # As a rule, a probe stands for its failed verdicts.
 
@@ -22,7 +24,7 @@ class Trouble(Struct, frozen=True, omit_defaults=True):
     names: dict[str, str] = {}
     part: str = ""  # tells apart one rule's troubles with one entity
     page: str = ""  # the id to link to, if `id` is of no entity
-    hides: str = ""  # if it is a loss of sight, the topic on which data has gone stale
+    hides: str = ""  # if it is a loss of sight, the topic or the declared lifecycle whose data has gone stale
 
     @property
     def key(self) -> str:
@@ -51,6 +53,7 @@ class Look:
     is_hidden: Callable[[Trouble], bool] = _never  # its data is stale, so its absence proves nothing
     is_silenced: Callable[[Trouble], bool] = _never
     is_retired: Callable[[Trouble], bool] = _never
+    catalog: Catalog | None = None  # the server's, unless the look is blind
 
 
 def blind_look(time: int, because: str) -> Look:

@@ -46,14 +46,18 @@ def _lifecycles(value: Any) -> list[Declaration]:
     return list(read_declarations(plain, names_in_use(SHIPPED)))
 
 
+def _catalog(known: ValidationInfo) -> Catalog:
+    return Catalog(shipped_domains(declarations=known.data.get("lifecycles", ())))
+
+
 def _findings(value: Any, known: ValidationInfo) -> Any:
     if value not in (None, {}):  # This only refuses it here, where the error can say which file or variable it is from.
-        read_findings(Catalog(shipped_domains(declarations=known.data.get("lifecycles", ()))), value)
+        read_findings(_catalog(known), value)
     return value or {}
 
 
-def _route(value: Any) -> Route:
-    return read_route(SHIPPED, value)
+def _route(value: Any, known: ValidationInfo) -> Route:
+    return read_route(_catalog(known), value)
 
 
 def _retention(value: Any) -> int | None:

@@ -4,15 +4,17 @@ import asyncio
 
 import pytest
 
+from lifecycles.shipped import SHIPPED
 from phaseline.client import Client
 from phaseline.notify.asking import take_look
 from phaseline.notify.ledger import Ledger, advanced
 from phaseline.notify.routes import read_route
+from phaseline.settings.model import Settings
 from query_api.state.freshness import Freshness
 from schemas.errors import Unavailable
 from schemas.times import SECOND
 from tests.support.inputs.events import START, at, core_event, host_snapshot, plugin_event
-from tests.support.running.verdict_asker import Asker, catalog_with, said
+from tests.support.running.declaring import DECLARED, Declaring, event, job, till
 from tests.support.running.with_clock import Watcher
 
 DAY = 86_400
@@ -24,7 +26,7 @@ class Looker(Watcher):
 
         async def ask():
             async with Client.of_app(self.app) as client:
-                return await take_look(client, self.view.catalog, missed_from and START + missed_from * SECOND)
+                return await take_look(client, missed_from and START + missed_from * SECOND)
 
         return asyncio.run(ask())
 
@@ -189,13 +191,37 @@ def test_what_is_no_entity_links_to_its_evidence(looker):
     assert troubles(looker.look(DAY))["silent_node", "node N1"].page == "plugin.N1.g.p"
 
 
-def test_any_kind_with_verdicts_is_told_and_routed(database, monkeypatch):
-    class OfAnyKind(Looker, Asker):
-        pass
+class DeclaredLooker(Looker, Declaring):
+    pass
 
-    monkeypatch.setattr(database, "catalog", catalog_with([]))
-    looker = OfAnyKind(database)
-    looker.send(said(0, "offline", region="north", store="s1", till="t"), said(0, "offline", gate="g1"))
-    assert looker.news(10) == {("readyz", "store north/s1"), ("readyz", "gate g1")}
-    assert looker.news(10, match={"region": "north"}) == {("readyz", "store north/s1")}
-    assert troubles(looker.look(10))["readyz", "store north/s1"].cause.endswith("One till is offline")
+
+def test_declared_kinds_are_told_and_routed(database, monkeypatch):
+    looker = DeclaredLooker(database, monkeypatch)
+    looker.send(till(0, "offline", "t"), job(0, "queued", fields={"branch": "main"}))
+    of_job = {("stuck", "ci_job acme/shop/1")}
+    assert looker.news(1000, match={"kind": "ci_job"}) == looker.news(1000, match={"branch": "main"}) == of_job
+    assert looker.news(10) == looker.news(10, match={"region": "eu"}) == {("readyz", "store eu/s")}
+    assert troubles(looker.look(10))["readyz", "store eu/s"].cause.endswith("One store_till is offline")
+
+
+def test_a_silent_source_is_told_only_to_routes_that_its_lifecycle_could_fit(database, monkeypatch):
+    looker = DeclaredLooker(database, monkeypatch)
+    looker.send(event(0, "Heartbeat", "store", {"region": "eu"}, ttl=20))
+    assert [rule for rule, _ in looker.news(100, match={"kind": "store"})] == ["silent_source"]
+    assert not looker.news(100, match={"kind": "ci_job"})
+    route = read_route(SHIPPED, {"to": "unused://", "match": "readyz"})
+    [trouble] = troubles(look := looker.look(100)).values()
+    assert not route.takes(trouble) and route.under(look.catalog).takes(trouble)
+
+
+def test_a_look_follows_the_declarations(database, monkeypatch):
+    before = DeclaredLooker(database, monkeypatch, DECLARED[:1]).look(0).catalog
+    after = DeclaredLooker(database, monkeypatch).look(0).catalog
+    assert "store" not in before.judges and "store" in after.judges
+
+
+def test_a_route_can_match_what_its_config_declares():
+    notify = [{"to": "unused://", "match": {"kind": "ci_job", "repo": "acme/shop"}}]
+    assert Settings(lifecycles=DECLARED, notify=notify).notify[0].reach == ["ci_job"]
+    with pytest.raises(ValueError, match="give this config its `lifecycles`"):
+        Settings(notify=notify)

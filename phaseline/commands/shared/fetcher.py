@@ -3,9 +3,8 @@
 from typing import Any
 
 from lifecycles.catalog import Catalog
-from lifecycles.declared.reading import read_declaration
-from lifecycles.shipped import SHIPPED, shipped_domains
 from phaseline.client import Client, NotFound
+from phaseline.served_catalog import served_catalog
 from schemas.times import format_time, parse_time
 
 Item = dict[str, Any]
@@ -20,9 +19,7 @@ class Fetcher:
     async def catalog(self) -> Catalog:
         """With the lifecycles that the server has declared."""
         if not self._catalog:
-            kinds = (await self._client.page("lifecycles", {}))["items"]
-            declarations = [read_declaration(each["declaration"]) for each in kinds if each["declaration"]]
-            self._catalog = Catalog(shipped_domains(declarations=declarations)) if declarations else SHIPPED
+            self._catalog = await served_catalog(self._client)
         return self._catalog
 
     async def _get(self, route: str, parameters: Item) -> Item:
