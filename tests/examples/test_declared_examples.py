@@ -139,7 +139,9 @@ def test_retiring_and_silencing(server, shown):
     assert findings(store="station") == []
     shown("retire", "store.station", "--lift")
     assert findings(store="station") == [("silent_source", False)]
+    assert "store_till (12 open;" in shown("status")
     shown("retire", "store.airport.till.1", "--reason", "sold")
+    assert "store_till (11 open;" in shown("status")
     assert findings(kind="store_till", store="airport") == [("stuck", False)]
     cli("silence", "--kind", "ci_job", "--for", "1h", "--reason", "known", "--url", server.url)
     assert findings(kind="ci_job") == [("stuck", True)] and ("stuck", True) not in findings(kind="order")

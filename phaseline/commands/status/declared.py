@@ -33,12 +33,21 @@ def _stuck(findings: Iterable[Item], kind: str) -> Counter[str]:
     return Counter(each["evidence"]["entities"][0]["state"] for each in own)
 
 
+async def _open_totals(fetcher: Fetcher, kind: str, has_retired: bool) -> Mapping[str, int]:
+    if has_retired:  # A list's totals count those too.
+        listed = await fetcher.items("entities", kind=kind, closed="false")
+        return Counter(each["state"] for each in listed if not each["retired"])
+    return dict((await fetcher.page("entities", {"kind": kind, "closed": False, "total": True, "limit": 1}))["totals"])
+
+
 async def open_by_state(fetcher: Fetcher, findings: list[Item]) -> list[Item]:
-    """For each declared lifecycle, how many are open and how many are stuck in each state."""
-    tables = []
-    for declaration in (await fetcher.catalog()).declarations.values():
+    """For each declared lifecycle, how many are open and how many are stuck in each state, less the retired."""
+    tables, declarations = [], (await fetcher.catalog()).declarations
+    retirements = await fetcher.items("retirements", state="retired") if declarations else []
+    with_retired = {lifecycle_name(each["entity"]) for each in retirements}
+    for name, declaration in declarations.items():
         kind = declaration.member_kind
-        totals = (await fetcher.page("entities", {"kind": kind, "closed": False, "total": True, "limit": 1}))["totals"]
+        totals = await _open_totals(fetcher, kind, name in with_retired)
         tables.append(
             {"kind": kind, "states": _rows(declaration.states, {"now": totals, STUCK: _stuck(findings, kind)})}
         )

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from lifecycles.catalog import Catalog
-from lifecycles.shipped import SHIPPED
 from phaseline.commands.shared.fetcher import Item
 from phaseline.commands.shared.plain_text import span, wrapped
 from phaseline.commands.status.availability import availability_note
@@ -116,8 +115,8 @@ def _other(item: Item, age: str) -> list[str]:
     return [f"{item['kind']}: {_stay(item, age)}"]
 
 
-def _by_name(item: Item, age: str) -> list[str]:
-    lifecycle, kind = SHIPPED.kinds[item["kind"]]
+def _by_name(catalog: Catalog, item: Item, age: str) -> list[str]:
+    lifecycle, kind = catalog.kinds[item["kind"]]
     names = [item[field] for field in kind.shown_as or kind.called_by or (*lifecycle.names, *kind.fields[:1])]
     said = next(filter(None, kind.errors(item, item["detail"])), "")
     return [f"{'/'.join(str(name) for name in names if name not in (None, ''))}: {_stay(item, age)}", said]
@@ -172,7 +171,7 @@ def selected_lines(catalog: Catalog, pages: dict[str, Item], freshness: Item, wi
         title = catalog.kinds[kind][1].route.replace("-", " ").capitalize() or kind
         counts = ", ".join(f"{count} {state}" for state, count in page["totals"].items())
         yield from wrapped(f"{title} ({counts})", width, 0)
-        other = _by_name if kind in SHIPPED.kinds else partial(_declared, catalog)
+        other = partial(_declared if catalog.kinds[kind][0].name in catalog.declarations else _by_name, catalog)
         tell = _SECTIONS[SECTION_OF[kind]][2] if kind in SECTION_OF else other
         for item in page["items"]:
             yield from _item_lines(item, tell, parse_time(freshness["as_of"]), width)
