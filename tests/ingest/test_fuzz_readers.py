@@ -32,8 +32,10 @@ from tests.support.inputs.events import at, avro
 from tests.support.inputs.files import read_file
 from tests.support.inputs.mutation import damaged, mutated, rounds
 from tests.support.inputs.wrappers import audited, examples, kcat_line
+from tests.support.running.declaring import catalog_of
 from tests.support.services.otap_engine import Engine
 
+THINGS = catalog_of([{"name": "thing", "names": ["name"]}])
 NAMES = Names(engine="e", namespace="ns", emulator_host="h", at=parse_time(at(0)))
 
 
@@ -117,15 +119,19 @@ FILES = {
 
 
 def check_event(event):
-    topic = event.record.topic
-    if topic == "declared":  # Only a server that has its lifecycle can store and fold it.
+    topic, catalog = event.record.topic, SHIPPED
+    if topic == "declared":
         decoded = framing.decode(framing.encode(event.record), topic, time.time_ns())
         assert (decoded.to_json(), decoded.digest) == (event.to_json(), event.digest)
-        return
-    assert SHIPPED.stored_event(topic, event.schema_version, event.to_json()) == replace(event, former_digests=())
-    assert framing.decode(framing.encode(event.record), topic, time.time_ns()).record == event.record
-    [folded] = SHIPPED.fold_stream(event.stream, [event])
-    assert SHIPPED.decode_point(event.stream, folded.point.encode()) == folded.point
+        # Only a server that has its lifecycle can store and fold it.
+        name = next(filter(None, event.record.names.values()), "n")
+        fitted = replace(event.record, lifecycle="thing", names={"name": name})
+        catalog = THINGS
+        event = catalog.stored_event(topic, event.schema_version, replace(event, record=fitted).to_json())
+    assert catalog.stored_event(topic, event.schema_version, event.to_json()) == replace(event, former_digests=())
+    assert framing.decode(framing.encode(event.record), topic, time.time_ns()).to_json() == event.to_json()
+    [folded] = catalog.fold_stream(event.stream, [event])
+    assert catalog.decode_point(event.stream, folded.point.encode()) == folded.point
 
 
 def check_cause(cause):
