@@ -26,7 +26,7 @@ export function standing(entity) {
   if (entity.detail?.interrupted) return { word: "interrupted", tone: "idle" };
   if (entity.detail?.overdue) return { word: `${entity.state}, overdue`, tone: "warn" };
   if (isPodInTrouble(entity)) return { word: entity.state, tone: "warn" };
-  const word = entity.outcome ?? entity.state;
+  const word = (entity.kind === "emulator_run" && entity.outcome) || entity.state;
   return { word, tone: toneOf(word) };
 }
 

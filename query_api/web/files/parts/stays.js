@@ -22,7 +22,7 @@ export function staysOf(store, filters) {
     const from = millis(interval.start);
     const to = interval.closed ? from : Math.max(from, millis(isOngoing ? last : interval.end));
     // Every emulator run ends as `closed`, and only its outcome says how.
-    const state = (interval.closed && interval.outcome) || interval.state;
+    const state = (interval.kind === "emulator_run" && interval.closed && interval.outcome) || interval.state;
     return { ...interval, state, from, to, isOngoing };
   };
   const begun = answer.items.filter((interval) => !store.at || interval.start <= store.at);

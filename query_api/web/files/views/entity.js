@@ -21,14 +21,14 @@ const EVENTS_PER_PAGE = 40;
 
 /** At the chosen time, or null if it did not exist yet. */
 function asItStands(store, entity) {
-  if (!(entity.kind in KINDS)) return entity;
+  if (store.at && entity.kind !== "silence") {
+    const list = store.get("entities", { kind: entity.kind, id: entity.id, at: store.at });
+    return list && (list.items[0] ?? null);
+  }
+  if (!Object.hasOwn(KINDS, entity.kind)) return entity;
   // A pipeline shares the feed of its cores, and only there has the phase that its policy gives it.
   const feed = store.follow(entity.kind === "pipeline" ? ["pipeline", "core"] : [entity.kind], streamOf(entity));
-  if (!store.at) return feed?.items.find((each) => each.id === entity.id) ?? entity;
-  // No list takes an id, so this asks for those in its stream that were alive when it began.
-  const filters = { ...streamOf(entity), from: entity.opened, to: justAfter(entity.opened), at: store.at };
-  const list = store.list(KINDS[entity.kind].route, filters, 10_000);
-  return list && (list.items.find((each) => each.id === entity.id) ?? null);
+  return feed?.items.find((each) => each.id === entity.id) ?? entity;
 }
 
 function eventsSection(store, story, params) {

@@ -16,6 +16,21 @@ import { welcome } from "./welcome.js";
 const KINDS = ["pipeline", "core", "plugin", "pod", "pool", "host", "source"];
 const SHOWN = 6;
 const LETTERS_COUNTED = 20;
+const MOST_NOT_READY = 1_000;
+
+/** One trouble for each declared lifecycle that has probes. */
+function declaredNotReady(store, columns) {
+  const judged = (store.get("lifecycles", {})?.items ?? []).filter((each) => each.declared && each.probes);
+  return judged.map(({ kind }) => {
+    const list = store.list("entities", { kind, ready: false, closed: false, at: store.at }, MOST_NOT_READY);
+    return {
+      title: `Not ready: ${kind}`,
+      items: (list?.items ?? []).filter(isNotReady),
+      summary: (count) => `${number(count)} of ${kind} not ready`,
+      draw: (shown) => table(shown, columns),
+    };
+  });
+}
 
 /** Each kind of trouble: its items, how to sum them up and draw them, and where the rest are. */
 function troubles(store, open, findings, letters) {
@@ -31,6 +46,7 @@ function troubles(store, open, findings, letters) {
       draw: (shown) => pipelineCards(shown, open.core, now),
       rest: link("pipelines", { show: "not-ready" }),
     },
+    ...declaredNotReady(store, stays),
     {
       title: "Findings",
       items: findings?.items ?? [],
