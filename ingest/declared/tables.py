@@ -9,7 +9,8 @@ from statistics import median_high
 from typing import Any, NamedTuple
 
 from ingest.files.csv_text import DELIMITERS, MAX_COLUMNS, MAX_TITLE_LINES, is_remark, next_row, row_fault
-from ingest.files.lines import Found, Lines
+from ingest.files.lines import BAD_BYTE, Found, Lines
+from ingest.json_values import NOT_UTF8
 from schemas.errors import BadRecord
 
 KeyPath = tuple[str, ...]  # the keys that lead to a value in a nested record
@@ -134,7 +135,7 @@ def read_table(lines: Lines, header: Header, wanted: Wanted) -> Iterator[Found]:
         if not columns or (cells and cells[-1].lower() in names and {"", *map(str.lower, cells)} == names):
             columns, names, places = cells, {"", *map(str.lower, cells)}, _places(cells, wanted)
             if lack := _lack(columns, places, wanted):
-                yield position, lack
+                yield position, BadRecord(NOT_UTF8) if BAD_BYTE in "".join(columns) else lack
                 return
         elif any(cells) and (any(cells[1:]) or not is_remark(cells)):
             fault = row_fault(columns, cells, lines.last.endswith("\n"))

@@ -77,6 +77,8 @@ def is_time(column: Column) -> bool:
 def _times(columns: list[Column]) -> list[list[Column]]:
     dated, clocks = [each for each in columns if is_time(each)], [each for each in columns if each.has_clocks]
     best = _best(dated, _TIMES) or dated or [each for each in columns if each.has_times]
+    if not best:  # Reading it then tells what is wrong with its values.
+        return [[each] for each in _best(columns, _TIMES)]
     days = [each for each in best if not each.has_numbers and ":" not in each.values[0]]
     if len(days) == len(best) == 1 and clocks:
         return [[days[0], clock] for clock in _best(clocks, _TIMES) or clocks]

@@ -8,7 +8,9 @@ from pathlib import Path
 
 from ingest.declared.files import LifecycleFiles
 from ingest.declared.mapper import Mapper
+from ingest.files.lines import BAD_BYTE
 from ingest.files.reading import Rejected
+from ingest.json_values import NOT_UTF8
 from ingest.suggestion.columns import Given, find_roles, subject_of
 from ingest.suggestion.outline import lifecycle_name, outline, with_renamed_types
 from ingest.suggestion.sample import read_sample
@@ -44,6 +46,8 @@ def draft(path: Path, title: str, wishes: Wishes, report: Callable[[Rejected], N
     with path.open("rb") as file:
         sample = read_sample(file, wishes.columns.headings)
     roles = find_roles(sample, wishes.columns, subject)
+    if any(BAD_BYTE in str(each) for each in (*roles.names, *roles.time, roles.state)):
+        raise UserError(NOT_UTF8)
     name = wishes.lifecycle or lifecycle_name(roles, subject, names_in_use(SHIPPED))
     declaration = _checked(outline(name, sample, roles, wishes.time_zone))
     reader = LifecycleFiles(Mapper(declaration, declared([declaration]).schema), wishes.date_order)
@@ -51,6 +55,8 @@ def draft(path: Path, title: str, wishes: Wishes, report: Callable[[Rejected], N
         with closing(Tally()) as tally, path.open("rb") as file:
             for _, result in reader.read(title, file):
                 if isinstance(result, Rejected):
+                    if NOT_UTF8 in result.cause:  # Whole states would be missing from the draft.
+                        raise UserError(NOT_UTF8)
                     report(result)
                 elif isinstance(result, Event) and result.record.type not in (HEARTBEAT, WATCH_GAP):
                     tally.add(result)

@@ -3,12 +3,17 @@
 import gzip
 import io
 import json
+from io import BytesIO
 
 import pytest
 
+from ingest.declared.files import LifecycleFiles
+from ingest.declared.mapper import Mapper
 from ingest.declared.records import read_file
 from ingest.declared.times import NoTimeZone, TimeReader, UnsettledDate
 from ingest.time_spellings import DateOrder
+from lifecycles.declared.domain import declared
+from lifecycles.declared.reading import read_declaration
 from schemas.errors import BadRecord
 from schemas.times import parse_time
 
@@ -70,6 +75,7 @@ def test_a_record_stays_whole_though_its_keys_are_those_of_a_built_in_format():
         "2026-01-31 12:00:00 +0000 UTC",
         "Sat, 31 Jan 2026 12:00:00 GMT",
         "31.01.2026 13:00",
+        "31/Jan/26 1:00 PM",
         "1/31/2026 1:00:00\u202fPM",
         "20260131T120000Z",
         20260131130000,
@@ -133,3 +139,14 @@ def test_the_whole_file_settles_whether_the_day_is_first(others, order, day):
     assert times.settle() == bool(day)
     if day:
         assert times.read("01/02/2026") == parse_time(f"{day}T00:00:00Z")
+
+
+def test_a_heading_in_another_encoding_is_not_called_missing():
+    reader = LifecycleFiles(
+        Mapper(
+            declaration := read_declaration({"name": "t", "names": ["n"], "read": {"time": "Geändert"}}),
+            declared([declaration]).schema,
+        )
+    )
+    [(_, result)] = reader.read("log.csv", BytesIO("n;type;Geändert\n1;a;1769860800\n".encode("cp1252")))
+    assert "save it as UTF-8" in result.cause

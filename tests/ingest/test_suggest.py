@@ -254,3 +254,15 @@ def test_refusals(refusal):
     assert refusal(table("case,activity,time", "{case},s{n},{time}", 90)).is_refusal("over 256", "--state")
     partly = refusal(good + "9,new,yesterday\n")
     assert partly.status == 1 and "line 14" in partly.stderr and b"12 events of 4 cases" in partly.stdout
+
+
+def test_times_that_cannot_be_read_get_their_own_cause(refusal):
+    assert "spreadsheet's day number" in refusal(table("case,activity,timestamp", "{case},{state},4500{case}.5")).stderr
+
+
+@pytest.mark.parametrize(("heading", "state"), [("Geändert", "neu"), ("time", "geprüft")])
+def test_a_file_in_another_encoding_gets_no_draft(tmp_path, heading, state):
+    text = table(f"case,activity,{heading}", "{case},{state},{time}").replace("sent", state)
+    (log := tmp_path / "log.csv").write_text(text, "cp1252")
+    result = cli("lifecycles", "suggest", str(log))
+    assert result.is_refusal("save it as UTF-8") and not result.stdout
