@@ -9,8 +9,9 @@ from lifecycles.engine.model import INTERRUPTED, Effects, Entity, Kind, Lifecycl
 from lifecycles.kubernetes import attempts, ending, pod_events, snapshot, timeline
 from lifecycles.kubernetes.attempts import ContainerFacts, shown_time
 from lifecycles.kubernetes.findings import GATED, waiting
+from lifecycles.kubernetes.owners import workload_of
 from lifecycles.kubernetes.snapshot import ENDS, moment
-from lifecycles.kubernetes.state import Pod, of_version_2
+from lifecycles.kubernetes.state import Pod, of_version_2, of_version_3
 from lifecycles.kubernetes.timeline import LIVE_STATES
 from schemas.keys import stream_key, stream_names
 from schemas.records.kubernetes import KubernetesRecord
@@ -44,6 +45,7 @@ def _detail(pod: Pod) -> dict[str, Any]:
     return {
         **pod.facts,
         "ready": pod.facts["ready"] and not pod.closed,
+        "not_ready_since": shown_time(0 if pod.closed else pod.unready_since),
         "restarts": sum(container.restarts for container in containers),
         "oom_kills": sum(container.oom_kills for container in containers),
         "interrupted": pod.interrupted,
@@ -74,27 +76,30 @@ def _described(pod: Pod, record: KubernetesRecord, reason: str | None) -> Pod:
     """Take what only the newest snapshot may say."""
     labels, bound = record.labels, snapshot.condition(record, "PodScheduled")
     placement = bound or snapshot.condition(record, "PodScheduled", holds=False)
+    owner, ready = clipped(record.owner), snapshot.condition(record, "Ready") is not None
     fields = {
         "namespace": record.namespace,
         "name": record.name,
         "node": record.node or None,
-        "owner": clipped(record.owner) or None,
+        "owner": owner or None,
+        "workload": workload_of(owner, labels, pod.entries["scheduled"].time) if owner else None,
         **{field: clipped(labels.get(label, "")) or None for field, label in _WAGGLE_LABELS.items()},
     }
     facts = {
         "phase": record.phase,
         "message": clipped(record.message) or None,
-        "ready": snapshot.condition(record, "Ready") is not None,
+        "ready": ready,
         "bound_at": bound.time if bound and moment(bound.time) else pod.facts.get("bound_at"),
         "mirror_uid": record.mirror_uid or None,
         "labels": {clipped(name): clipped(labels[name]) for name in sorted(labels)[:KEPT_LABELS]},
     }
-    requested = moment(record.deletion_requested)
+    requested, unready = moment(record.deletion_requested), snapshot.condition(record, "Ready", holds=False)
     return replace(
         pod,
         version=snapshot.version_of(record),
         fields=fields,
         facts=facts,
+        unready_since=0 if ready else (unready and moment(unready.time)) or pod.entries["scheduled"].time,
         reason=reason and clipped(reason),
         deletion_deadline=requested + record.deletion_grace * SECOND if requested else pod.deletion_deadline,
         awaits_removal=bool(requested and (record.has_finalizers or record.deletion_grace)),
@@ -192,14 +197,14 @@ POD = Lifecycle(
             "pod",
             "pods",
             [*LIVE_STATES, *ENDS],
-            fields=["namespace", "name", "node", "owner", *_WAGGLE_LABELS],
+            fields=["namespace", "name", "node", "owner", "workload", *_WAGGLE_LABELS],
             moves={state: [*LIVE_STATES[place:], *ENDS] for place, state in enumerate(LIVE_STATES, 1)},
             ends=ENDS,
             listed_from_history=True,
             stuck_after={"scheduled": 30 * MINUTE, "initializing": 60 * MINUTE, "terminating": 10 * MINUTE},
             waiting=waiting,
             lingers=lambda pod: pod.detail["held"],
-            routed_by=["cluster", "namespace", "node", "plugin"],
+            routed_by=["cluster", "namespace", "node", "workload", "plugin"],
             found_by=["run"],
             flags=[INTERRUPTED, "ready"],
             tags={"label": "labels"},
@@ -214,8 +219,8 @@ POD = Lifecycle(
     closed=lambda pod: pod.version is None or (pod.closed and not pod.is_held),
     in_hindsight=_in_hindsight,
     may_be_large=lambda pod: len(pod.containers) > 16,  # All else is clipped, or is one text of one event.
-    version=2,
-    upgrades={1: of_version_2},
+    version=3,
+    upgrades={1: of_version_2, 2: of_version_3},
 )
 
 

@@ -5,6 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from lifecycles.kubernetes.attempts import ContainerFacts
+from lifecycles.kubernetes.owners import workload_of
 from lifecycles.kubernetes.pod_events import PodEvents
 from lifecycles.kubernetes.snapshot import Disruption, Entry, Version, moment
 
@@ -45,6 +46,7 @@ class Pod(Struct, frozen=True, array_like=True, gc=False):
     placement_changed: int = 0  # the time of the newest PodScheduled condition
     wrong_times: tuple[str, ...] = ()  # those in its status that a clock that was ahead wrote
     awaits_removal: bool = False  # by the newest snapshot, a finalizer or a grace period puts off its deletion
+    unready_since: int = 0
 
     @property
     def closed(self) -> bool:
@@ -79,3 +81,12 @@ def of_version_2(stored: list[Any]) -> list[Any]:
     containers = {name: _container_of_version_2(each) for name, each in containers.items()}
     known = [version, fields, facts, entries, containers, events, reason, disruption and [disruption, 0]]
     return [*known, interrupted, ending, *rest, requested, [left_scope_at] if left_scope_at and not end else []]
+
+
+def of_version_3(stored: list[Any]) -> list[Any]:
+    """From version 2, which had no workload."""
+    version, fields, facts, entries, *rest = stored
+    if fields:
+        workload = workload_of(fields["owner"] or "", facts["labels"], entries["scheduled"][1])
+        fields = {**fields, "workload": workload}
+    return [version, fields, facts, entries, *rest]

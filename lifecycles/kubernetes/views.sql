@@ -66,7 +66,9 @@ CREATE OR REPLACE VIEW phaseline.pod_runs
     goal String COMMENT 'Waggle pods: the goal',
     plugin String COMMENT 'Waggle pods: the plugin',
     run String COMMENT 'Waggle pods: the key of the plugin run',
-    job String COMMENT 'Waggle pods: the job'
+    job String COMMENT 'Waggle pods: the job',
+    workload String COMMENT 'What it is a pod of, such as Deployment/web, or empty',
+    images Array(String) COMMENT 'The images of its containers, init containers first, each once'
 ) AS
 WITH
     JSONExtract(detail, 'timeline', 'Array(Tuple(state String, at String, estimated Bool))') AS timeline,
@@ -87,7 +89,10 @@ SELECT
     JSONExtractInt(detail, 'oom_kills') AS oom_kills,
     mapAdd(JSONExtract(detail, 'event_counts', 'Map(String, Int64)'), named_counts) AS event_counts,
     JSONExtract(detail, 'image_pull_ns', 'Nullable(Int64)') AS image_pull_ns,
-    goal, plugin, run, job
+    goal, plugin, run, job,
+    JSONExtractString(fields, 'workload') AS workload,
+    arrayDistinct(arrayFilter(image -> image != '',
+        arrayMap(container -> JSONExtractString(container, 'image'), JSONExtractArrayRaw(detail, 'containers')))) AS images
 FROM phaseline.entities AS pod
 ANY LEFT JOIN phaseline.private_named_counts AS named USING (id)
 WHERE startsWith(stream, 'pod.');
