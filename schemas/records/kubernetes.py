@@ -1,4 +1,4 @@
-"""The kubernetes topic's record: a pod's snapshot, or an Event about a pod."""
+"""The kubernetes topic's record: a snapshot of a pod, a workload or a node, or an Event about one."""
 
 from collections.abc import Callable
 from typing import ClassVar, Literal, Self, TypeVar
@@ -7,13 +7,21 @@ from msgspec import Struct, to_builtins
 from msgspec.structs import replace
 
 from schemas.records.base import Count, Long, Name, Record, RequiredName
+from schemas.records.kubernetes_parts import CONTROLLERS, NODE, WORKLOAD, Condition, NodeStatus, WorkloadStatus
 from schemas.times import check_times, format_time, parse_time
 
 S = TypeVar("S", bound=Struct)
 
-NAME_LIFECYCLE = "pod_name"
+BY_NAME = "_name"  # ends the name of a lifecycle of Events that give no uid
+NAME_LIFECYCLE = "pod" + BY_NAME
 SOURCE = "kubernetes"  # of the records that Phaseline makes from whole objects
 PHASES = ("Pending", "Running", "Succeeded", "Failed", "Unknown")
+_LIFECYCLES = {"": "pod", "Node": NODE, **dict.fromkeys(CONTROLLERS, WORKLOAD)}  # by `kind`
+
+
+def subject_prefix(watches: str) -> str:
+    """What goes before the cluster's name in the subject of a heartbeat."""
+    return f"{watches}/" if watches else ""
 
 
 def _retimed(part: S, change: Callable[[str], str], *names: str) -> S:
@@ -57,8 +65,13 @@ class PodCondition(Struct, frozen=True, omit_defaults=True, forbid_unknown_field
 
 
 class KubernetesRecord(Record, kw_only=True):
+    """`kind` says what a record is about. `kubernetes_parts` has the contract for workloads and nodes."""
+
     topic: ClassVar[str] = "kubernetes"
-    free_text = (*Record.free_text, "reason", "labels", "owner", "conditions", "containers", "reporter")
+    free_text = (
+        *Record.free_text,
+        *("reason", "labels", "owner", "conditions", "containers", "reporter", "object_conditions", "workload_status"),
+    )
 
     cluster: RequiredName
     uid: Name = ""
@@ -86,8 +99,20 @@ class KubernetesRecord(Record, kw_only=True):
     deletion_grace: Count = 0
     event_name: Name = ""
     has_finalizers: bool = False
+    kind: Name = ""
+    watches: Name = ""
+    estimated: bool = False
+    object_conditions: list[Condition] = []  # noqa: RUF012
+    workload_status: WorkloadStatus | None = None
+    node_status: NodeStatus | None = None
 
     def __post_init__(self) -> None:
+        if self.kind not in _LIFECYCLES:
+            raise ValueError(f"`kind` must be empty for a pod, or one of {', '.join(filter(None, _LIFECYCLES))}")
+        if self.watches not in ("", WORKLOAD, NODE):
+            raise ValueError(f"`watches` must be empty for pods, or {WORKLOAD} or {NODE}")
+        if self.kind and not self.name:
+            self._require("name")
         if not self.uid and not self._is_by_name():
             self._require("uid")
         check_times(
@@ -98,16 +123,32 @@ class KubernetesRecord(Record, kw_only=True):
         )
 
     def _is_by_name(self) -> bool:
-        return not self.uid and self.type == "Event" and bool(self.name)
+        """The kubelet gives a node's name as its uid."""
+        has_uid = self.uid and (self.kind != "Node" or self.uid != self.name)
+        return not has_uid and self.type == "Event" and bool(self.name)
 
     def lifecycle_name(self) -> str:
-        return NAME_LIFECYCLE if self._is_by_name() else "pod"
+        return _LIFECYCLES[self.kind] + BY_NAME if self._is_by_name() else _LIFECYCLES[self.kind]
 
     def stream_names(self) -> tuple[str, ...]:
+        if self.kind:
+            names = (self.name,) if self.kind == "Node" else (self.namespace, self.kind, self.name)
+            return (self.cluster, *names) if self._is_by_name() else (self.cluster, *names, self.uid)
         return (self.cluster, self.namespace, self.name) if self._is_by_name() else (self.cluster, self.uid)
 
+    def heartbeat_subject(self) -> str:
+        return subject_prefix(self.watches) + self.cluster
+
     def content(self) -> tuple[object, ...]:
-        """Without the fields of version 2. The others tell objects apart, and an object must keep the id it had."""
+        """A node's version is left out, since each of its status heartbeats has a new one."""
+        if not self.kind:
+            return (*self._content_of_version_1(), self.watches) if self.watches else self._content_of_version_1()
+        record = replace(self, sequence=0) if self.kind == "Node" else self
+        parts = to_builtins((self.object_conditions, self.workload_status, self.node_status))
+        return (*record._content_of_version_1(), self.kind, self.estimated, parts)
+
+    def _content_of_version_1(self) -> tuple[object, ...]:
+        """These fields tell pods apart, and a pod's event must keep the id it had."""
         return (
             Record.content(self),
             (self.cluster, self.uid, self.namespace, self.name, self.reason, self.epoch, self.mirror_uid),
@@ -118,7 +159,8 @@ class KubernetesRecord(Record, kw_only=True):
         )
 
     def supplement(self) -> tuple[int | str, ...]:
-        return (self.active_deadline, self.deletion_grace, self.event_name, self.has_finalizers)
+        added = (self.active_deadline, self.deletion_grace, self.event_name, self.has_finalizers)
+        return (self.sequence, *added) if self.kind == "Node" else added
 
     def node_times(self) -> list[str]:
         """The times in a pod's status, most of which are by its node's clock."""

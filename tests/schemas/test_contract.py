@@ -68,7 +68,7 @@ def test_each_versions_examples_fold_to_an_end(schema):
 
 @pytest.mark.parametrize("schema", NEWEST.values(), ids=lambda schema: schema.topic)
 def test_every_field_but_the_source_changes_the_derived_id(schema):
-    pod = {"time": format_time(START), "type": "Event", "cluster": "c", "uid": "u"}
+    pod = {"time": format_time(START), "type": "Event", "cluster": "c", "uid": "u", "name": "n"}
     base = {
         "pipeline": core_event(0, "Ready"),
         "plugin": plugin_event(0, "queued"),
@@ -81,7 +81,10 @@ def test_every_field_but_the_source_changes_the_derived_id(schema):
     other |= dict.fromkeys(["attempts", "retry_count", "capacity", "max_queue", "timeout_ms"], 7)
     other |= dict.fromkeys(["active_deadline", "deletion_grace"], 7)
     other |= {"has_finalizers": True, "inferred": True, "ok": False, "urls": ["u"], "leases": ["l"], "devices": [{}]}
-    other |= {"names": {"job_id": "2"}, "fields": {"a": "b"}}
+    other |= {"names": {"job_id": "2"}, "fields": {"a": "b"}, "kind": "Job", "watches": "node"}
+    above_pods = {"estimated": True, "workload_status": {}, "node_status": {}}
+    above_pods |= {"object_conditions": [{"type": "Ready", "status": "True"}]}
+    other |= above_pods
     other |= {"labels": {"a": "b"}, "conditions": [{"type": "Ready", "holds": True}], "containers": [{"name": "c"}]}
     other |= dict.fromkeys(["time", "created", "started", "deletion_requested", "first_seen"], format_time(START + 1))
     unchanged = {
@@ -91,6 +94,11 @@ def test_every_field_but_the_source_changes_the_derived_id(schema):
     }
     # Importers fill these in for objects that are stored already, and those must keep their ids.
     added = ["active_deadline", "deletion_grace", "event_name", "has_finalizers"] * (schema.topic == "kubernetes")
+    if schema.topic == "kubernetes":  # Only a workload or a node has these.
+        job = {**base, "kind": "Job"}
+        unchanged -= {
+            name for name in above_pods if admitted({**job, name: other[name]}).digest != admitted(job).digest
+        }
     joined = ["fields"] * (schema.topic == "declared")  # A changed declaration reads others from the same record.
     assert unchanged == {"source", "event_id", *added, *joined}
     for name in added:
