@@ -16,7 +16,7 @@ from lifecycles.engine.model import Entity, Lifecycle
 from lifecycles.engine.selection import Selection
 from lifecycles.findings.facts import Facts
 from lifecycles.findings.generic import generic_rules
-from lifecycles.findings.model import Enabled, Lookup, Rule
+from lifecycles.findings.model import Causes, Enabled, Lookup, Rule
 from lifecycles.findings.names import Naming
 from lifecycles.verdicts.judge import Judge
 from schemas.arrival import arrived
@@ -59,6 +59,7 @@ class Domain:
     annexes: Mapping[str, Annex] = field(default_factory=dict)
     rules: Sequence[Rule] = ()
     lookups: Callable[[Facts, Enabled], Iterable[Lookup]] | None = None  # the closed entities that the rules need
+    causes: Callable[[Facts, Enabled], Causes] | None = None  # what may explain its entities' trouble
     finding_kinds: Sequence[str] = ()  # what findings can be about that is no entity
     event_columns: Sequence[Column] = ()  # fields of its records, for the view `events`
     name_columns: Sequence[Column] = ()  # fields of its entities, for the views of entities and their states

@@ -17,7 +17,7 @@ TYPES = {each.lower() for each in (HEARTBEAT, WATCH_GAP, RETIREMENT_LIFTED, SILE
 # Names and fields stand beside these, as keys of an item, as parameters and as columns.
 FIELDS = {
     **_each("a column in SQL", "stream"),
-    **_each("a key of a finding", "key rule raised silenced evidence"),
+    **_each("a key of a finding", "key rule raised silenced evidence caused_by explains explained"),
     **_each("a key of /stats/states", "entered ended time_ns p50_ns p95_ns p99_ns"),
     **_each("a key of intervals or transitions", "start end duration_ns estimated previous event_type"),
     **_each("a parameter of lists", "from to at order total limit cursor q interrupted label"),
@@ -35,7 +35,7 @@ NAMES = {
     **FIELDS,
 }
 _ROUTES = """
-    availability changes dead_letters entities events finding findings intervals lifecycles livez readyz refolds
+    availability causes changes dead_letters entities events finding findings intervals lifecycles livez readyz refolds
     silences stats timeline verdicts
 """
 _VIEWS = "emulator_runs plugin_runs pod_runs private rollouts state_at verdict_intervals"

@@ -69,13 +69,13 @@ def _silent_source(facts: Facts, _: Limits) -> Iterator[Suspicion]:
 
 def crash_loop(suspects: Suspects) -> Rule:
     """The part of the `crash_loop` rule that one domain judges. All parts have the same limits."""
-    return Rule("crash_loop", suspects, {"grace": 0, "failures": 3, "recovery": 10 * MINUTE})
+    return Rule("crash_loop", suspects, {"grace": 0, "failures": 3, "recovery": 10 * MINUTE}, may_be_effect=True)
 
 
 def generic_rules(kinds: Iterable[Kind]) -> list[Rule]:
     stuck_after = {f"{kind.name}.{state}": limit for kind in kinds for state, limit in kind.stuck_after.items()}
     return [
-        Rule(STUCK, _stuck, stuck_after),
+        Rule(STUCK, _stuck, stuck_after, may_be_effect=True),
         Rule("illegal_transition", _illegal, {"grace": 0}),
         Rule("clock_ahead", _clock_ahead, {"grace": 0, "recovery": HOUR}),
         Rule("silent_source", _silent_source, {"grace": 0}),

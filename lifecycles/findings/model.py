@@ -11,6 +11,7 @@ from lifecycles.findings.facts import Facts
 
 Limits = Mapping[str, int]  # one rule's, by name. Durations are in nanoseconds
 Enabled = Mapping[str, Limits]  # the rules that are on, each with its limits
+Key = tuple[str, str, str]  # a finding's rule, entity id and part
 
 
 class Suspicion(Struct, frozen=True, gc=False):
@@ -35,6 +36,22 @@ class Rule:
     name: str
     suspects: Suspects
     defaults: Limits
+    may_be_effect: bool = False  # whatever explains an entity's trouble explains this rule's finding on it
+
+
+class Cause(Struct, frozen=True, gc=False):
+    """A rule's finding on an entity, as what would explain some trouble."""
+
+    rule: str
+    entity: Entity
+    holds_back: bool = False  # while that finding is not due yet, or has just cleared, the trouble is not reported
+
+    @property
+    def key(self) -> Key:
+        return (self.rule, self.entity.id, "")
+
+
+Causes = Mapping[str, Sequence[Cause]]  # by the id of the entity in trouble, the likeliest first
 
 
 class Finding(Struct, frozen=True, gc=False):
@@ -43,9 +60,11 @@ class Finding(Struct, frozen=True, gc=False):
     evidence: Sequence[Entity]
     raised: int  # when its grace ended
     judged_at: int
+    caused_by: "Finding | None" = None  # the one at the root, which nothing else explains
+    explains: Mapping[str, int] = {}  # by kind, how many other entities' trouble
 
     @property
-    def key(self) -> tuple[str, str, str]:
+    def key(self) -> Key:
         return (self.rule, self.suspicion.entity.id, self.suspicion.part)
 
     @property

@@ -15,7 +15,8 @@ from lifecycles.builtin.silences import Silence, Silencer
 from lifecycles.catalog import Catalog
 from lifecycles.findings.names import as_text
 from lifecycles.verdicts.verdict import NO_ACTIVE, RETIRED
-from phaseline.notify.troubles import CANNOT_SEE, PROBES, Look, Sighting, Trouble
+from phaseline.commands.shared.plain_text import tally
+from phaseline.notify.troubles import CANNOT_SEE, PROBES, Look, Sighting, Trouble, key_of
 from schemas.keys import lifecycle_name, stream_names
 from schemas.times import SECOND, parse_time
 
@@ -26,6 +27,11 @@ _MAX_TEXT = 1000  # of a cause, as it is stored
 
 def _time(item: Item, name: str) -> int:
     return parse_time(item[name]) if item.get(name) else 0
+
+
+def _cause_key(item: Item | None) -> str:
+    cause = item and item["caused_by"]
+    return key_of(cause["rule"], cause["id"], cause["key"]) if cause else ""
 
 
 def _is_outage(interval: Item) -> bool:
@@ -46,6 +52,7 @@ class Answers:
     silences: Sequence[Item] = ()
     retirements: Sequence[Item] = ()
     refolds: Sequence[Item] = ()
+    causes: Sequence[Item] = ()  # at least of the subjects of `verdicts`
 
     def look(self) -> Look:
         found = [*self._outages(), *map(self._finding, self.findings), *map(self._verdict, self.verdicts)]
@@ -123,7 +130,8 @@ class Answers:
 
     def _finding(self, item: Item) -> Sighting:
         evidence, raised = item["evidence"], _time(item, "raised")
-        trouble = self._trouble(item, item["rule"], item["message"], _time(item, "since"), raised, item["key"])
+        said = item["message"] + (f"; it explains the trouble of {tally(item['explains'])}" if item["explains"] else "")
+        trouble = self._trouble(item, item["rule"], said, _time(item, "since"), raised, item["key"])
         if item["rule"] == _SILENT and self._blinds_us(item):
             cause = f"{trouble.cause}, so Phaseline cannot see what it reports on"
             trouble = replace(trouble, cause=cause, hides=self._hidden_by(item))
@@ -136,7 +144,10 @@ class Answers:
             raised, self._held_back.get(item["id"], 0), *(_time(each, "since") for each in evidence["entities"])
         )
         is_fresh = is_in_sight and not any(map(self._is_refolding, cited))
-        return Sighting(trouble, stirred, is_fresh, self._is_watched(item["id"], stirred))
+        route = zip(self.catalog.naming.routing, self.catalog.naming.route(item), strict=True)
+        subject = {name: value for name, value in route if value}
+        is_watched = self._is_watched(item["id"], stirred)
+        return Sighting(trouble, stirred, is_fresh, is_watched, cause=_cause_key(item), subject=subject)
 
     def _hidden_by(self, item: Item) -> str:
         """The topic that it reports on, or the lifecycle if that is declared, since those all share one topic."""
@@ -159,7 +170,24 @@ class Answers:
     def _verdict(self, item: Item) -> Sighting:
         cause = f"It {PROBES[item['probe']]}: {item['message']}{self._culprit(item['failing'])}"
         trouble, stirred = self._trouble(item, item["probe"], cause, _time(item, "since")), self._stirred(item)
-        return Sighting(trouble, stirred, item["status"] == "failed", self._is_watched(item["id"], stirred))
+        is_watched = self._is_watched(item["id"], stirred)
+        return Sighting(trouble, stirred, item["status"] == "failed", is_watched, cause=self._cause_of(item))
+
+    @cached_property
+    def _effects(self) -> dict[str, Item]:
+        return {each["id"]: each for each in self.causes}
+
+    @cached_property
+    def _raised(self) -> dict[str, int]:
+        return {each["key"]: _time(each, "raised") for each in self.findings}
+
+    def _cause_of(self, verdict: Item) -> str:
+        """If a subject ceases to be live after its own finding was raised, things have got worse, and that is news."""
+        if not (effect := self._effects.get(verdict["id"])):
+            return ""
+        cause = effect["caused_by"]
+        is_worse = verdict["probe"] == "livez" and _time(verdict, "since") > self._raised.get(cause["key"], self.time)
+        return "" if is_worse and cause["id"] == verdict["id"] else _cause_key(effect)
 
     def _culprit(self, members: Sequence[Item]) -> str:
         """The first failing member that has an error, or else the first."""

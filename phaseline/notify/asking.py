@@ -68,11 +68,14 @@ async def _answers(client: Client, missed_from: int | None) -> Answers:
     if freshness["stale"]:
         raise Unavailable(freshness["reason"])
     catalog = await _in_time(client, served_catalog(client))
+    verdicts = [each for kind in catalog.judges for probe in PROBES for each in await _failing(client, kind, probe)]
+    failing_kinds = sorted({each["kind"] for each in verdicts})
     return Answers(
         catalog,
         parse_time(freshness["as_of"]),
         findings=await _items(client, "findings"),
-        verdicts=[each for kind in catalog.judges for probe in PROBES for each in await _failing(client, kind, probe)],
+        verdicts=verdicts,
+        causes=await _items(client, "causes", kind=failing_kinds) if verdicts else [],
         intervals=await _failed_since(client, missed_from) if missed_from else [],
         sources=await _items(client, "sources"),
         silences=await _items(client, "silences"),

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from phaseline.notify.folding import folded
 from phaseline.notify.routes import Route, patience
 from phaseline.notify.troubles import CANNOT_SEE, Look, Sighting, Trouble
 from schemas.times import HOUR, MINUTE, SECOND
@@ -27,6 +28,7 @@ class Entry(Struct, frozen=True, omit_defaults=True):
     over: bool = False  # it has stayed away
     retired: bool = False
     held: bool = False  # silenced, or not yet certain
+    folded: int = 0  # when another trouble last stood for it. Its `after` begins anew from then
 
     @property
     def is_owed(self) -> bool:
@@ -51,7 +53,7 @@ def _is_news(sighting: Sighting, looked: int) -> bool:
 def _due(entry: Entry, after: int) -> int:
     """When its beginning, or its end if it has gone, may be told."""
     if entry.gone is None:
-        return max(entry.trouble.raised + after, entry.seen + SETTLE)
+        return max(max(entry.trouble.raised, entry.folded) + after, entry.seen + SETTLE)
     # What comes back sooner is flapping, and stays one trouble.
     return max(entry.gone + min(after, LONGEST_RECOVERY), max(entry.gone, entry.seen) + SETTLE)
 
@@ -69,7 +71,9 @@ def _sighted(entry: Entry | None, sighting: Sighting, look: Look, looked: int, a
     if entry is None or (began_anew and not entry.stood):
         entry = Entry(trouble, look.time)
     trouble = replace(trouble, since=entry.trouble.since, raised=min(trouble.raised, entry.trouble.raised))
-    entry = Entry(trouble, entry.seen, entry.stood, entry.told)
+    if sighting.is_folded:
+        return Entry(trouble, look.time, held=True, folded=look.time)
+    entry = Entry(trouble, entry.seen, entry.stood, entry.told, folded=entry.folded)
     if look.is_silenced(trouble):
         return replace(entry, stood=entry.told, held=True)
     if not (sighting.is_fresh or entry.stood):
@@ -91,6 +95,8 @@ def _missed(entry: Entry, look: Look, after: int) -> Entry | None:
 
 def advanced(ledger: Ledger, look: Look, routes: Sequence[Route]) -> Ledger:
     """The ledger after a look. `routes` are those that lead to this receiver."""
+    told = {key: entry.seen for key, entry in ledger.entries.items() if entry.told}
+    look = folded(look, {key: entry.trouble for key, entry in ledger.entries.items()}, told, routes)
     looked, entries = ledger.looked or look.time, dict[str, Entry]()
     for key in {**ledger.entries, **look.sightings}:
         sighting, entry = look.sightings.get(key), ledger.entries.get(key)

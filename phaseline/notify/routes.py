@@ -33,6 +33,8 @@ class Route:
 
     def takes(self, trouble: Trouble) -> bool:
         """It hears of any blindness that could hide what it matches, or it would take the quiet for good news."""
+        if trouble.via and self.takes(trouble.via):
+            return True
         shared = self.match.keys() & trouble.names.keys()
         if trouble.hides in self.reach and all(trouble.names[name] in self.match[name] for name in shared):
             return True

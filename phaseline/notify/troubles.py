@@ -11,6 +11,10 @@ CANNOT_SEE = "cannot_see"
 PROBES = {"readyz": "is not ready", "livez": "is not live"}  # As a rule, a probe stands for its failed verdicts.
 
 
+def key_of(rule: str, entity_id: str, part: str) -> str:
+    return f"{rule} {entity_id} {part}"
+
+
 class Trouble(Struct, frozen=True, omit_defaults=True):
     """A finding, a failed verdict, or something that Phaseline cannot see."""
 
@@ -25,10 +29,11 @@ class Trouble(Struct, frozen=True, omit_defaults=True):
     part: str = ""  # tells apart one rule's troubles with one entity
     page: str = ""  # the id to link to, if `id` is of no entity
     hides: str = ""  # if it is a loss of sight, the topic or the declared lifecycle whose data has gone stale
+    via: "Trouble | None" = None  # one that it explains, for whose sake a route takes it
 
     @property
     def key(self) -> str:
-        return f"{self.rule} {self.id} {self.part}"
+        return key_of(self.rule, self.id, self.part)
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,9 @@ class Sighting:
     is_fresh: bool = True
     is_watched: bool = False  # by a source that was there when it stirred, and still sends heartbeats
     ended: int | None = None  # of one that came and went while nobody looked
+    cause: str = ""  # the key of the trouble that explains it, which need not be in sight
+    subject: Mapping[str, str] = field(default_factory=dict)  # the names that it is routed by
+    is_folded: bool = False  # one receiver need not hear of it, since it hears or has heard of the same by another
 
 
 def _never(_: Trouble) -> bool:

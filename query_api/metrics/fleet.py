@@ -69,10 +69,16 @@ def _verdict_lines(entity: Entity, names: Sequence[str]) -> list[bytes]:
 def _finding_gauges(catalog: Catalog, facts: Facts, rules: Enabled, silencer: Silencer) -> list[Metric]:
     found, naming = judged(catalog, facts, rules, silencer), catalog.naming
     counts = Counter(each.finding.rule for each in found)
-    groups = Counter((each.finding.rule, *naming.route(each.names)) for each in found if not each.silence)
+    alarming = [each for each in found if not (each.silence or each.finding.caused_by)]
+    groups = Counter((each.finding.rule, *naming.route(each.names)) for each in alarming)
     return [
         _gauge("findings", "Findings that stand now.", ["rule"], [([rule], counts[rule]) for rule in rules]),
-        _gauge("finding_groups", "Findings that are not silenced.", ["rule", *naming.routing], sorted(groups.items())),
+        _gauge(
+            "finding_groups",
+            "Findings that are neither silenced nor explained by another.",
+            ["rule", *naming.routing],
+            sorted(groups.items()),
+        ),
     ]
 
 

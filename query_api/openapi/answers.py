@@ -16,7 +16,7 @@ from query_api.routes.pods import BesideThePod
 from query_api.routes.refolds import Refold
 from query_api.routes.state_stats import StateStatsBody
 from query_api.routes.timeline import TimelineEvent
-from query_api.state.findings import FindingBody
+from query_api.state.findings import EffectBody, FindingBody
 from query_api.verdicts import bodies as verdicts
 from query_api.verdicts.availability import AvailabilityBody
 from query_api.verdicts.intervals import VerdictIntervalBody
@@ -115,6 +115,7 @@ class Answers:
             "stats/states": [_page_of(_body("StateStats", StateStatsBody, **any_kind, reason=NotRequired[str | None]))],
             "intervals": [_page_of(_body("Interval", IntervalBody, **any_kind))],
             "findings": [_page_of(finding)],
+            "causes": [_page_of(_body("Effect", EffectBody, **any_kind))],
             "silences": [_page_of(_body("Silence", SilenceBody))],
             "verdicts": [_page_of(_body("VerdictInterval", VerdictIntervalBody, **subject))],
             "availability": [_page_of(_body("Availability", AvailabilityBody, **subject))],

@@ -21,7 +21,7 @@ from query_api.http.parameters import (
     read_time,
 )
 from query_api.http.responses import page
-from query_api.state.findings import findings, silences
+from query_api.state.findings import effects, findings, show_effect, silences
 from query_api.state.reader import Reader
 from schemas.records.base import SILENCE_STREAM
 
@@ -38,25 +38,41 @@ def finding_routes(reader: Reader, enabled: Enabled) -> APIRouter:
         kind: Several = None,
         ids: Annotated[list[str] | None, Query(alias="id")] = None,
         silenced: Annotated[list[bool] | None, Query(description="Whether a silence covers it")] = None,
+        explained: Annotated[list[bool] | None, Query(description="Whether it has `caused_by`")] = None,
         at: At = None,
         limit: Limit = DEFAULT_LIMIT,
         cursor: str | None = None,
     ) -> Response:
         """Each with its names and its evidence, in the order of rule and id."""
-        check_parameters(request, {*names, "rule", "kind", "id", "silenced", "at", "limit", "cursor"})
+        check_parameters(request, {*names, "rule", "kind", "id", "silenced", "explained", "at", "limit", "cursor"})
         wanted = given(request, names) | ({"id": ids} if ids else {})
         wanted |= {"kind": choose("kind", kind, catalog.finding_kinds)} if kind else {}
         after = read_cursor(cursor, tuple[str, str, str]) if cursor else ("", "", "")
         chosen = choose("rule", rule or [], catalog.rules)
-        rules = {name: limits for name, limits in enabled.items() if name in chosen or not chosen}
-        standing, freshness = await findings(reader, rules, read_time("at", at))
+        standing, freshness = await findings(reader, enabled, read_time("at", at), chosen or None)
         found = [
             each
             for each in standing
-            if each.finding.key > after and each.fits(wanted) and (not silenced or bool(each.silence) in silenced)
+            if each.finding.key > after
+            and each.fits(wanted)
+            and (not silenced or bool(each.silence) in silenced)
+            and (not explained or bool(each.finding.caused_by) in explained)
         ]
         resume_after = found[limit - 1].finding.key if len(found) > limit else None
         return page([each.show() for each in found[:limit]], resume_after, freshness)
+
+    @router.get("/causes")
+    async def list_causes(
+        request: Request, kind: Several = None, at: At = None, limit: Limit = DEFAULT_LIMIT, cursor: str | None = None
+    ) -> Response:
+        """Each entity whose trouble a finding explains, with or without a finding of its own, in the order of ids."""
+        check_parameters(request, {"kind", "at", "limit", "cursor"})
+        kinds = choose("kind", kind or [], catalog.kinds)
+        (after,) = read_cursor(cursor, tuple[str]) if cursor else ("",)
+        every, freshness = await effects(reader, enabled, read_time("at", at))
+        found = [(entity, why) for entity, why in every if entity.id > after and (not kinds or entity.kind in kinds)]
+        resume_after = (found[limit - 1][0].id,) if len(found) > limit else None
+        return page([show_effect(*each) for each in found[:limit]], resume_after, freshness)
 
     @router.get("/silences")
     async def list_silences(

@@ -2,6 +2,7 @@
 
 import shutil
 import textwrap
+from collections.abc import Mapping
 
 _MAX_TEXT = 400
 
@@ -24,6 +25,10 @@ def span(seconds: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def tally(by_kind: Mapping[str, int]) -> str:
+    return " and ".join(counted(count, kind.replace("_", " ")) for kind, count in by_kind.items())
 
 
 def printable(text: str) -> str:
