@@ -4,7 +4,8 @@ import re
 from pathlib import PurePath
 
 _RESOURCES = r"(.*/|)cluster-resources/"
-_PODS_OR_EVENTS = re.compile(rf"{_RESOURCES}(pods|events)(/[^/]+)?\.(json|yaml)(\.gz)?")
+_KINDS = "pods|events|deployments|statefulsets|daemonsets|jobs|cronjobs|nodes"
+_OBJECTS = re.compile(rf"{_RESOURCES}({_KINDS})(/[^/]+)?\.(json|yaml)(\.gz)?")
 # The folder's name alone proves nothing: people keep their manifests under it too.
 _SIGN = re.compile(rf"{_RESOURCES}(groups|resources|(pods|events)/[^/]+)\.json")
 _NO_ITEMS = len("null\n")  # Go writes an empty list as `null` or `[]`, either of which would pass for avdctl's.
@@ -25,7 +26,7 @@ class Bundles:
             self._roots.add(PurePath(sign[1]))
 
     def is_clutter(self, path: PurePath, size: int) -> bool:
-        """Whether this file is in a bundle, and is none of its lists of Pods or Events."""
+        """Whether this file is in a bundle, and is none of its lists of pods, workloads, nodes or Events."""
         if self._roots.isdisjoint(path.parents):
             return False
-        return not _PODS_OR_EVENTS.fullmatch(path.as_posix()) or 0 < size <= _NO_ITEMS
+        return not _OBJECTS.fullmatch(path.as_posix()) or 0 < size <= _NO_ITEMS

@@ -63,7 +63,7 @@ def _waggle_row(value: Json, names: Names) -> Translated:
 
 def _kubernetes_object(value: Json, names: Names) -> Translated:
     cluster = names.cluster or value.get("clusterName") or DEFAULT_CLUSTER
-    return _of_topic("kubernetes", kubernetes.translate(value, cluster))
+    return [("kubernetes", fields) for fields in kubernetes.events_of(value, cluster)]
 
 
 def _engine_status(value: Json, names: Names) -> Translated:

@@ -16,7 +16,7 @@ from schemas.times import SECOND
 from tests.ingest.test_import_formats import BARE, PODS, joined, outline, read
 from tests.support.inputs.events import core_event
 
-NODES = {"kind": "NodeList", "metadata": {}, "items": BARE[2:]}  # Only the list says that this is no pod.
+SERVICES = {"kind": "ServiceList", "metadata": {}, "items": BARE[2:]}  # Only the list says that this is no pod.
 LOG = joined([PODS[2], core_event(0, "Ready")]) + "---\nkind: Pod\n==== END logs for container x of pod y/z ====\n\xff"
 
 
@@ -41,7 +41,7 @@ def as_yaml(value):
 @pytest.mark.parametrize("printed", [as_json, as_yaml])
 @pytest.mark.parametrize("log", ["", LOG, "x" * (2**18 - 9), "line\n" * 30_000], ids=len)
 def test_nothing_in_a_dumps_logs_is_a_record(printed, log):
-    text = printed(NODES) + printed(pod_list(BARE[0])) + logs(log) * 2 + printed(pod_list(BARE[1]))
+    text = printed(SERVICES) + printed(pod_list(BARE[0])) + logs(log) * 2 + printed(pod_list(BARE[1]))
     text += "Cluster info dumped to standard output\n"
     for saved in (text.encode("latin-1"), text.replace("\n", "\r\n").encode("utf-16")):
         assert read(saved) == [None, *read(joined(PODS[:2]))]
@@ -50,7 +50,7 @@ def test_nothing_in_a_dumps_logs_is_a_record(printed, log):
 
 
 def test_yaml_lists_that_are_joined_with_no_separator_keep_their_own_kinds():
-    lists = [NODES, pod_list(BARE[0]), NODES, pod_list(BARE[1])]
+    lists = [SERVICES, pod_list(BARE[0]), SERVICES, pod_list(BARE[1])]
     for is_sorted in (True, False):
         assert outline("".join(yaml.safe_dump(each, sort_keys=is_sorted) for each in lists)) == [None, "a", None, "b"]
     assert outline(yaml.safe_dump(PODS[0]) + yaml.safe_dump({"apiVersion": "v1", "items": PODS[1:2]})) == [
@@ -66,8 +66,8 @@ def test_lines_keep_their_numbers_and_a_cut_log_is_reported():
 
 
 def test_a_lists_kind_reaches_its_items_after_a_fault():
-    nodes = {**NODES, "items": BARE}
-    assert outline(as_json(nodes).replace('"u-b"', "oops")) == [None, "line 31, item 2", None]
+    services = {**SERVICES, "items": BARE}
+    assert outline(as_json(services).replace('"u-b"', "oops")) == [None, "line 31, item 2", None]
     *items, rejected = read(yaml.safe_dump(pod_list(*BARE)).replace("uid: u-c", "uid: a: b"))
     assert items == read(joined(PODS[:2])) and isinstance(rejected, Rejected)
 
@@ -78,7 +78,7 @@ BUNDLE = {
     "app/web/main.log": LOG,
     "cluster-resources/auth-cani-list/n.json": "null",
     "cluster-resources/events/n.json": "null",
-    "cluster-resources/nodes.json": json.dumps(BARE[2:]),
+    "cluster-resources/services/n.json": json.dumps(BARE[2:]),
     "cluster-resources/pods-errors.json": '{"other": "forbidden"}',
     "cluster-resources/pods/logs/n/a/c.log": LOG,
     "cluster-resources/pods/n.json": as_json({"metadata": {}, "items": BARE[:1]}),

@@ -77,8 +77,8 @@ def test_every_layout_gives_the_same_pods_however_it_was_saved(layout):
 
 
 def test_other_kinds_are_ignored_even_where_only_the_list_names_them():
-    nodes = {"kind": "NodeList", "metadata": {}, "items": BARE[:1]}
-    assert read(json.dumps(nodes)) == read(json.dumps(nodes, indent=1)) == [None]
+    services = {"kind": "ServiceList", "metadata": {}, "items": BARE[:1]}
+    assert read(json.dumps(services)) == read(json.dumps(services, indent=1)) == [None]
     assert read(json.dumps({**LIST, "items": []})) == []
 
 

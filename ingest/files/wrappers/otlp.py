@@ -11,7 +11,7 @@ from schemas.errors import BadRecord
 TO_RECORDS = ("resourceLogs", "scopeLogs", "logRecords")  # arrays of objects, each within the one before
 RECORD_NESTING = 4 * MAX_NESTING  # OTLP spends four levels on each level of an object.
 _SIGNALS = ("resourceLogs", "resourceMetrics", "resourceSpans")
-_NO_OBJECTS = "the OTLP file holds no Pods or Events; export the logs of the Collector's `k8sobjects` receiver"
+_NO_OBJECTS = "the OTLP file holds no Kubernetes objects; export the logs of the Collector's `k8sobjects` receiver"
 
 
 def is_export(value: Json) -> bool:

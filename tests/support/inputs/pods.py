@@ -1,6 +1,6 @@
 """Build Pods and Events as the API server writes them."""
 
-from ingest.sources.kubernetes.translate import translate
+from ingest.sources.kubernetes.translate import events_of
 from schemas.times import SECOND, parse_time
 from tests.support.inputs.events import START, at, entities, fold
 
@@ -80,7 +80,7 @@ def changed(how, value):
 
 def as_events(*values, cluster="c"):
     """Objects become JSON events, and JSON events stay as they are."""
-    return [event for value in values if (event := value if "cluster" in value else translate(value, cluster))]
+    return [event for value in values for event in ([value] if "cluster" in value else events_of(value, cluster))]
 
 
 def the_pod(*values):
