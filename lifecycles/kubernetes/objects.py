@@ -1,0 +1,232 @@
+"""What the streams of workloads and nodes share: the newest snapshot decides, and Events only add facts."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from dataclasses import replace as changed
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from lifecycles.catalog import Annex
+from lifecycles.engine.model import Effects, Entity, Kind, Lifecycle, Sketch, Transition, clipped, ranked
+from lifecycles.kubernetes import pod_events
+from lifecycles.kubernetes.attempts import shown_time
+from lifecycles.kubernetes.job_ends import JobEnds, with_job_end
+from lifecycles.kubernetes.names import NAMED_EVENTS, POD_NAME
+from lifecycles.kubernetes.pod_events import PodEvents
+from lifecycles.kubernetes.snapshot import Version, moment, version_of
+from schemas.keys import stream_names
+from schemas.records.kubernetes import BY_NAME, KubernetesRecord, subject_prefix
+from schemas.records.kubernetes_parts import Condition, NodeStatus, WorkloadStatus
+
+OUT_OF_SCOPE = "OutOfScope"
+JOB_ENDED = "JobEnded"
+_KEPT_LABELS = _KEPT_IMAGES = 256
+_KEPT_CONDITIONS = 32
+_SEARCHED_WARNINGS = 3
+
+
+class Snapshot(Struct, frozen=True, array_like=True, gc=False):
+    """A bounded part of a record."""
+
+    version: Version
+    kind: str
+    owner: str
+    created: int
+    started: int
+    deletion_requested: int
+    labels: dict[str, str]
+    conditions: dict[str, Condition]  # by type
+    workload: WorkloadStatus
+    node: NodeStatus
+
+    def holds(self, name: str) -> Condition | None:
+        found = self.conditions.get(name)
+        return found if found and found.status == "True" else None
+
+
+class Tracked(Struct, frozen=True, array_like=True, gc=False):
+    """What is kept of a workload or a node."""
+
+    snapshot: Snapshot | None = None  # the newest
+    state: str = ""
+    reason: str | None = None
+    since: int = 0
+    opened: int = 0
+    closed: bool = False
+    deleted_at: int = 0
+    left_scope_at: int = 0
+    unwell_since: int = 0  # from when it has been in one of the unwell states or another
+    events: PodEvents = PodEvents()
+    job_ends: JobEnds = JobEnds()  # of a CronJob
+
+
+class Reading(NamedTuple):
+    """What a snapshot says, judged alone."""
+
+    state: str
+    reason: str | None = None
+    times: Sequence[int] = ()  # those in the snapshot that can date this state
+
+
+def times_of(condition: Condition | None) -> tuple[int, ...]:
+    return (moment(condition.time), moment(condition.updated)) if condition else ()
+
+
+def _bounded(texts: dict[str, str], most: int) -> dict[str, str]:
+    return {clipped(name): clipped(texts[name]) for name in sorted(texts)[:most]}
+
+
+def _snapshot(record: KubernetesRecord) -> Snapshot:
+    workload = record.workload_status or WorkloadStatus()
+    conditions = {
+        each.type: replace(each, reason=clipped(each.reason), message=clipped(each.message))
+        for each in record.object_conditions[:_KEPT_CONDITIONS]
+    }
+    return Snapshot(
+        version_of(record),
+        record.kind,
+        clipped(record.owner),
+        *(moment(record.created), moment(record.started), moment(record.deletion_requested)),
+        _bounded(record.labels, _KEPT_LABELS),
+        conditions,
+        replace(workload, images=_bounded(workload.images, _KEPT_IMAGES)),
+        record.node_status or NodeStatus(),
+    )
+
+
+def _is_estimated(record: KubernetesRecord, snapshot: Snapshot, reading: Reading) -> bool:
+    """Unless the record's time is the state's own, or later than all that date other things."""
+    status = snapshot.workload
+    others = [snapshot.created, snapshot.started, moment(status.last_scheduled), moment(status.last_succeeded)]
+    others += [time for each in snapshot.conditions.values() for time in times_of(each)]
+    return record.estimated or (record.time not in reading.times and record.time <= max(others))
+
+
+def errors(_: Any, detail: Any) -> list[str | None]:
+    warnings = [each["message"] for each in reversed(detail["events"]) if each["severity"] == "Warning"]
+    return [detail["message"], *warnings[:_SEARCHED_WARNINGS]]
+
+
+def _common_detail(tracked: Tracked, snapshot: Snapshot) -> dict[str, Any]:
+    return {
+        "created": shown_time(snapshot.created),
+        "terminating": bool(snapshot.deletion_requested) and not tracked.deleted_at,
+        "deleted_at": shown_time(tracked.deleted_at),
+        "labels": snapshot.labels,
+        "conditions": [
+            {
+                "type": each.type,
+                "status": each.status,
+                "reason": each.reason or None,
+                "message": each.message or None,
+                "since": shown_time(moment(each.time)),
+            }
+            for each in snapshot.conditions.values()
+        ],
+        "event_counts": tracked.events.totals,
+        "events": [each.show() for each in tracked.events.recent],
+    }
+
+
+@dataclass(frozen=True)
+class ObjectRules:
+    """The fold of one sort of object. Its records' types start with the title of its kind."""
+
+    kind: Kind
+    names: tuple[str, ...]  # the last is `uid`
+    read: Callable[[Snapshot, bool], Reading]  # also takes whether the object is gone
+    fields: Callable[[dict[str, str], Snapshot], dict[str, Any]]  # from its names
+    detail: Callable[[Tracked, Snapshot], dict[str, Any]]
+    unwell: Sequence[str] = ()
+
+    def _detail(self, tracked: Tracked) -> dict[str, Any]:
+        assert tracked.snapshot
+        return self.detail(tracked, tracked.snapshot) | _common_detail(tracked, tracked.snapshot)
+
+    def sketches(self, stream: str, tracked: Tracked) -> Iterator[Sketch]:
+        if tracked.snapshot:  # Events never invent an object.
+            fields = self.fields(dict(zip(self.names, stream_names(stream), strict=True)), tracked.snapshot)
+            stay = (tracked.state, tracked.reason, tracked.since, tracked.opened, tracked.closed)
+            yield Sketch(self.kind.name, stream, *stay, fields, self._detail, tracked)
+
+    def _with_change(self, tracked: Tracked, record: KubernetesRecord, change: str) -> Tracked:
+        known = tracked.snapshot
+        if change != "Vanished" and (known is None or version_of(record) >= known.version):
+            is_restored = known is not None and record.epoch > known.version[0]  # as a cluster is from its backup
+            left = (tracked.left_scope_at or record.time) if change == OUT_OF_SCOPE else 0
+            deleted = 0 if is_restored else tracked.deleted_at
+            tracked = replace(tracked, snapshot=_snapshot(record), left_scope_at=left, deleted_at=deleted)
+        is_gone = change in ("Deleted", "Vanished")
+        return replace(tracked, deleted_at=tracked.deleted_at or record.time) if is_gone else tracked
+
+    def _moved(self, stream: str, tracked: Tracked, record: KubernetesRecord, effects: Effects) -> Tracked:
+        if not (snapshot := tracked.snapshot):
+            return tracked
+        state, reason, _ = reading = self.read(snapshot, bool(tracked.deleted_at))
+        closed = state in self.kind.ends
+        if tracked.left_scope_at and not closed:
+            reason, closed = OUT_OF_SCOPE, True
+        if (state, reason) == (tracked.state, tracked.reason):
+            return tracked
+        time, estimated = record.time, record.type.endswith("Vanished") or _is_estimated(record, snapshot, reading)
+        left = (tracked.state, tracked.reason, tracked.since, tracked.closed) if tracked.state else None
+        effects.transitions.append(Transition(stream, time, tracked.state or None, state, reason, estimated, "", left))
+        return replace(
+            tracked,
+            state=state,
+            reason=reason,
+            since=time,
+            opened=tracked.opened or time,
+            closed=closed,
+            unwell_since=(tracked.unwell_since or time) if state in self.unwell else 0,
+        )
+
+    def _apply(self, stream: str, before: Tracked, record: KubernetesRecord) -> tuple[Tracked, Effects]:
+        effects, change = Effects(), record.type.removeprefix(self.kind.name.title())
+        if record.type == "Event":
+            after = replace(before, events=pod_events.with_event(before.events, record))
+        elif record.type == JOB_ENDED and record.kind == "CronJob":
+            after = replace(before, job_ends=with_job_end(before.job_ends, record))
+        elif change != record.type and change in ("Observed", OUT_OF_SCOPE, "Deleted", "Vanished"):
+            after = self._moved(stream, self._with_change(before, record, change), record, effects)
+        else:
+            effects.unknown_type(record.type)
+            return before, effects
+        if after != before:
+            effects.entities += self.sketches(stream, after)
+            if before.snapshot and after.snapshot and before.snapshot.owner != after.snapshot.owner:
+                effects.renamed = tuple(effects.entities)
+        return after, effects
+
+    def lifecycle(self) -> Lifecycle[Tracked, KubernetesRecord]:
+        name, title = self.kind.name, self.kind.name.title()
+        endings = [title + change for change in (OUT_OF_SCOPE, "Deleted", "Vanished")]
+        return Lifecycle(
+            name=name,
+            names=self.names,
+            topic="kubernetes",
+            kinds=[self.kind],
+            initial=Tracked(),
+            ranks=ranked([f"{title}Observed", JOB_ENDED, "Event", *endings]),
+            apply=self._apply,
+            entities=lambda stream, tracked: map(Sketch.in_full, self.sketches(stream, tracked)),
+            closed=lambda tracked: tracked.snapshot is None or tracked.closed,
+            may_be_large=lambda _: False,
+            subject_prefix=subject_prefix(name),
+        )
+
+    def annex(self) -> Annex:
+        """The Events that give its name and no uid, as the kubelet's about its node do."""
+        name = self.kind.name
+        named = changed(POD_NAME, name=name + BY_NAME, names=self.names[:-1], subject_prefix=subject_prefix(name))
+        return changed(NAMED_EVENTS, lifecycle=named, tenure=_tenure)
+
+
+def _from_creation(entity: Entity) -> Entity:
+    return replace(entity, opened=moment(entity.detail["created"]) or entity.opened)
+
+
+def _tenure(entity: Entity, namesakes: Sequence[Entity]) -> range:
+    return NAMED_EVENTS.tenure(_from_creation(entity), [*map(_from_creation, namesakes)])
