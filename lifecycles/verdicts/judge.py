@@ -25,9 +25,12 @@ class Judge(ABC, Generic[S]):
     """Gives verdicts to a stream's subject, which is the entity that has the stream's key as its id."""
 
     further_fields: Mapping[str, Any] = MappingProxyType({})  # the types of what `further` gives
+    is_observed = False  # Only an observer speaks for its owner, so lost contact says nothing of its readiness.
+    asked_by: Sequence[str] = ()  # fewer names than its stream has, which as a rule still mean one subject
 
     def __init__(self, default: Policy, policies: Sequence[Policy] = ()) -> None:
         self.default, self.terms = default, default.terms
+        policies = [each for each in policies if each.terms.kind == self.terms.kind]
         self.policies = judging = [each for each in policies if not each.only_objective]
         self._with_objectives = [each for each in policies if each.objective]
         self._covering = lru_cache(maxsize=1 << 17)(lambda stream: first_covering(judging, stream_names(stream)))
@@ -57,6 +60,14 @@ class Judge(ABC, Generic[S]):
     def objective(self, stream: str) -> float | None:
         """That of the first configured policy that covers the subject and has one."""
         return (first_covering(self._with_objectives, stream_names(stream)) or self.default).objective
+
+    def is_unknown(self, probe: Probe, contact: Contact) -> bool:
+        """Whether a verdict, passed or not, is no longer known for want of contact."""
+        return contact != "good" and (probe == "livez" or self.is_observed)
+
+    def current(self, states: Mapping[str, S]) -> Mapping[str, S]:
+        """By stream, those of some subjects that no other of them has replaced."""
+        return states
 
     def further(self, state: S, readiness: Verdict) -> Mapping[str, Any]:
         """What else the subject shows beside its verdicts."""

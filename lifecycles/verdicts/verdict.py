@@ -60,21 +60,27 @@ def titled(word: str) -> str:
     return word.title().replace("_", "")
 
 
+def under_contact(verdict: Verdict, policy: Policy, probe: Probe, contact: Contact) -> Verdict:
+    """Liveness keeps its last verdict: losing sight of something is no reason to restart it."""
+    if probe == "livez" or contact not in LOST_CONTACT:
+        return verdict
+    (how, lost), owner = LOST_CONTACT[contact], policy.terms.names[0]
+    message = f"the {owner} {lost}; when last seen, {verdict.message}"
+    return replace(verdict, passed=False, reason=titled(owner) + how, message=message)
+
+
 def on_tally(tally: Tally, policy: Policy, probe: Probe, contact: Contact = "good") -> Verdict:
     """The verdict on members that have been counted."""
-    (states, quorum), member, owner = policy.rule(probe), policy.terms.member, policy.terms.names[0]
+    (states, quorum), member = policy.rule(probe), policy.terms.member
     matching, active, unheard, failing = tally
     required = quorum.required(active)
     passed = matching >= required and (active > 0 or probe == "livez")
     reason = "QuorumMet" if passed else "QuorumNotMet"
     message = f"{matching} of {active} active {member}s are {' or '.join(states)}; {quorum} needs {required}"
+    verdict = Verdict(passed, reason, message, states, quorum, matching, required, active, unheard, failing)
     if not active and not passed:
-        reason, message = f"{NO_ACTIVE}{titled(member)}s", f"every {member} is deleted"
-    elif probe == "readyz" and contact in LOST_CONTACT:
-        # Liveness keeps its last verdict: losing sight of something is no reason to restart it.
-        how, lost = LOST_CONTACT[contact]
-        passed, reason, message = False, titled(owner) + how, f"the {owner} {lost}; when last seen, {message}"
-    return Verdict(passed, reason, message, states, quorum, matching, required, active, unheard, failing)
+        return replace(verdict, reason=f"{NO_ACTIVE}{titled(member)}s", message=f"every {member} is deleted")
+    return under_contact(verdict, policy, probe, contact)
 
 
 def on_members(

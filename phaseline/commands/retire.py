@@ -44,7 +44,8 @@ def _addressed(catalog: Catalog, entity: Item) -> tuple[str, Item]:
     names = dict(zip(lifecycle.names, values, strict=False))
     if lifecycle.name in catalog.declarations:
         return lifecycle.topic, {"lifecycle": lifecycle.name, "names": names}
-    return lifecycle.topic, names
+    known = catalog.schemas[lifecycle.topic].record_type.__struct_fields__
+    return lifecycle.topic, {name: value for name, value in names.items() if name in known}
 
 
 def _event(catalog: Catalog, entity: Item, event_type: str, when: int, reason: str) -> tuple[str, Item]:

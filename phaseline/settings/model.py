@@ -34,7 +34,10 @@ _TOKEN = re.compile(r"[!-+\--~]+")  # what a header can carry, less the comma
 def _policy(values: Any) -> Policy:
     if not isinstance(values, dict):
         raise ValueError("a policy must be a table of settings")
-    return DEFAULT_POLICY.overridden(values)
+    kind = values.get("kind", DEFAULT_POLICY.terms.kind)
+    if not isinstance(kind, str) or kind not in SHIPPED.judges:
+        raise ValueError(f"`kind` must be {' or '.join(SHIPPED.judges)}; a declared lifecycle has `probes` of its own")
+    return SHIPPED.judges[kind].default.overridden({name: value for name, value in values.items() if name != "kind"})
 
 
 def _lifecycles(value: Any) -> list[Declaration]:

@@ -97,8 +97,8 @@ async def _from_rows(reader: Reader, listing: Listing) -> None:
 
 
 def _is_in_rows(reader: Reader, selection: Selection) -> bool:
-    """Rows have no verdicts, and of a kind that does not pile up, they have only the present."""
-    if selection.kind.name in reader.view.catalog.judges or selection.lifecycle.in_background:
+    """Of a kind that does not pile up, rows have only the present."""
+    if reader.needs_verdicts(selection) or selection.lifecycle.in_background:
         return False
     return selection.kind.listed_from_history or reader.at is None
 

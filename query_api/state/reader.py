@@ -19,7 +19,7 @@ from lifecycles.builtin.heartbeats import EVERY_SUBJECT, is_overdue
 from lifecycles.engine.head import Head
 from lifecycles.engine.model import Entity
 from lifecycles.engine.selection import Selection
-from query_api.event_loop import from_history
+from query_api.event_loop import from_history, without_blocking
 from query_api.state.annexes import tenures
 from query_api.state.evicted import Dormant, Page, Unended, evicted_pages
 from query_api.state.freshness import Freshness
@@ -162,8 +162,9 @@ class Reader:
     async def in_full(
         self, found: list[tuple[str, Entity]], freshness: Freshness
     ) -> tuple[list[tuple[str, Entity]], Freshness]:
-        """With what their annexes add, as far as history answers."""
+        """With their verdicts and what their annexes add, as far as history answers."""
         try:
+            found = await self._with_verdicts(found)
             entities, _ = await self.with_annexes([entity for _, entity in found])
         except Unavailable:
             if self.at is not None:
@@ -171,6 +172,22 @@ class Reader:
             why = freshness.stale_because or "history is not answering, so details may be missing"
             return found, replace(freshness, stale_because=why)
         return [(stream, entity) for (stream, _), entity in zip(found, entities, strict=True)], freshness
+
+    async def _with_verdicts(self, found: list[tuple[str, Entity]]) -> list[tuple[str, Entity]]:
+        """Those that were read from rows have none yet."""
+        view = self.view
+        bare = {key: each.kind for key, each in found if each.kind in view.catalog.judges and "live" not in each.fields}
+        judged = {}
+        async for stream, state in without_blocking(await self.states_of(sorted(bare)) if bare else ()):
+            standing = view.standing(stream, view.freshness())
+            judged[stream] = view.catalog.judges[bare[stream]].judged(stream, state, standing, view.retirements)
+        return [(stream, judged.get(stream) or entity) for stream, entity in found]
+
+    def needs_verdicts(self, selection: Selection) -> bool:
+        """Whether it must be read from states. Rows have no verdicts, so they serve only what piles up."""
+        if selection.kind.name not in self.view.catalog.judges:
+            return False
+        return not selection.kind.listed_from_history or not values_of(selection).keys().isdisjoint(("live", "ready"))
 
     async def with_annexes(self, entities: Sequence[Entity]) -> tuple[Sequence[Entity], list[tuple[str, range]]]:
         """The entities with what their annexes add, and those annexes with the times that were taken from them."""
@@ -208,7 +225,7 @@ class Reader:
         may_be_dormant = self.view.retirements or any(kind.join for kind in selection.lifecycle.kinds)
         is_resident = selection.closed is False and not may_be_dormant
         needs_states = is_resident if self.at is None else bool(selection.lifecycle.in_hindsight)
-        return selection.kind.listed_from_history and not needs_states
+        return selection.kind.listed_from_history and not (needs_states or self.needs_verdicts(selection))
 
     async def _select_stored(self, selection: Selection, limit: int) -> tuple[list[tuple[str, Entity]], Freshness]:
         freshness = self.view.freshness()

@@ -67,7 +67,7 @@ class Answers:
             "id": stream,
             **dict(zip(judge.terms.names, stream_names(stream), strict=True)),
             # Liveness keeps its code when the owner is out of sight, but it is no longer known.
-            "status": "unknown" if probe == "livez" and contact != "good" else _status(verdict.passed, freshness),
+            "status": "unknown" if judge.is_unknown(probe, contact) else _status(verdict.passed, freshness),
             "passed": verdict.passed,
             "reason": verdict.reason,
             "message": verdict.message,
@@ -112,6 +112,8 @@ class Answers:
             return self._all_retired(names, freshness, overall)
         passing, passed, kind = len(active) - len(failing), bool(active) and not failing, self.judge.terms.kind
         unknown = passed and any(verdict["status"] == "unknown" for verdict in active)
+        if self.probe == "readyz" and failing:
+            unknown = all(verdict["status"] == "unknown" for verdict in failing)
         reason = "All{}sPass" if passed else "{}sFail" if active else "NoActive{}s"
         body: dict[str, Any] = {
             "probe": self.probe,

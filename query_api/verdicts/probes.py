@@ -62,13 +62,22 @@ def _has_retired(answers: Answers, wanted: Values) -> bool:
     )
 
 
-async def _rolled_up(reader: Reader, answers: Answers, wanted: Values, names: Mapping[str, str]) -> RolledUpVerdict:
+async def _rolled_up(
+    reader: Reader, answers: Answers, wanted: Values, names: Mapping[str, str]
+) -> Verdict | RolledUpVerdict:
     # Only deleted and retired subjects are evicted, so they matter only if no other is active.
-    body, probe = None, answers.probe
+    body: Verdict | RolledUpVerdict | None = None
+    judge, probe = answers.judge, answers.probe
+    may_mean_one = bool(judge.asked_by) and names.keys() >= {*judge.asked_by}
     for with_evicted in (False, True) if reader.at is None else (True,):
         states = reader.states(_selection(answers, wanted), with_evicted)
-        if found := {key: state async for key, state in states if answers.judge.has_subject(state)}:
-            body = answers.of_many(found, names, await times_of(reader, found, probe))
+        if found := judge.current({key: state async for key, state in states if judge.has_subject(state)}):
+            times = await times_of(reader, found, probe)
+            if may_mean_one and len(found) == 1:
+                [(stream, state)] = found.items()
+                body = answers.of_one(stream, state, times[stream])
+            else:
+                body = answers.of_many(found, names, times)
             if body["counts"]["active"] or body["passed"] or probe != "livez" or not _has_retired(answers, wanted):
                 break
     if not body:

@@ -117,7 +117,7 @@ def test_since_outlasts_retries_and_last_heard_follows_heartbeats(asker):
         ("availability", {"step": "1s"}, "the most is 10,000"),
         ("availability", {"step": "daily"}, "`step`"),
         ("availability", {"probe": "healthz"}, "livez, readyz"),
-        ("availability", {"kind": "core"}, "'core' is not one of pipeline, store, gate"),
+        ("availability", {"kind": "core"}, "'core' is not one of pipeline, workload, store, gate"),
         ("availability", {"id": "pipeline.e.g.p.core.0"}, "has no verdicts"),
         ("availability", {"region": "north", "engine": "e"}, "all of the fields"),
         ("availability", {"cursor": write_cursor([1, 2])}, "`cursor`"),

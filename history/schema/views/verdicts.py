@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from clickhouse_connect.driver.binding import format_query_value
 
@@ -19,6 +19,7 @@ from history.schema.views.spells import Scope, by_lifecycle, spells, starting_wi
 from lifecycles.builtin.heartbeats import EVERY_SUBJECT, Standing
 from lifecycles.catalog import Catalog
 from lifecycles.engine.head import END_OF_TIME
+from lifecycles.verdicts.judge import Judge
 from lifecycles.verdicts.outlook import PASSED
 from lifecycles.verdicts.policy import PROBES, Probe
 from lifecycles.verdicts.verdict import LOST_CONTACT, RETIRED, titled
@@ -43,12 +44,12 @@ def _counts(probe: Probe) -> list[_Count]:
     return [*stored, *recounted, _Count(probe == "livez", False, RETIRED)]
 
 
-def _answer(probe: Probe, count: _Count, standing: Standing) -> tuple[bool, str, str, bool]:
+def _answer(judge: Judge[Any], probe: Probe, count: _Count, standing: Standing) -> tuple[bool, str, str, bool]:
     """Passed, status, reason and active."""
     passed, reason = count.is_met, count.reason
     if probe == "readyz" and standing.contact in LOST_CONTACT and (count.is_active or count.is_met):
         passed, reason = False, _OWNER + LOST_CONTACT[standing.contact][0]
-    is_unknown = standing.stale or (probe == "livez" and standing.contact != "good")
+    is_unknown = standing.stale or judge.is_unknown(probe, standing.contact)
     return passed, "unknown" if is_unknown else "ok" if passed else "failed", reason, count.is_active
 
 
@@ -57,7 +58,7 @@ class VerdictQuery:
     """The engine takes long to plan an expression on a large subquery, so the outer ones only look answers up."""
 
     catalog: Catalog
-    kinds: Sequence[str]  # of one topic
+    kinds: Sequence[str]  # of one topic, and whose judges take a loss of contact alike
     scope: Scope
     probes: Sequence[Probe] = PROBES
 
@@ -125,7 +126,8 @@ class VerdictQuery:
         """Neighbours may be equal. `active` is false while the subject is deleted or retired."""
         kind = by_lifecycle({self.catalog.kinds[each][0].name: each for each in self.kinds})
         owner = by_lifecycle({each.name: titled(terms.names[0]) for each, terms in self._judged.items()})
-        answers = [_answer(probe, *case) for probe in PROBES for case in product(_counts(probe), CONTACTS)]
+        judge = self.catalog.judges[self.kinds[0]]
+        answers = [_answer(judge, probe, *case) for probe in PROBES for case in product(_counts(probe), CONTACTS)]
         passed, status, reason, active = (format_query_value(list(column)) for column in zip(*answers, strict=True))
         return f"""
             WITH answer + {len(answers) // 2} * (probe = '{PROBES[1]}') AS place
@@ -160,11 +162,11 @@ def all_intervals(catalog: Catalog) -> str:
         SELECT '' AS stream, '' AS kind, '' AS fields, '' AS probe, false AS passed, '' AS status, '' AS reason,
             toInt64(0) AS start, toInt64(0) AS end WHERE false
     """
-    by_topic = defaultdict[str | None, list[str]](list)  # One query for each, since each takes long to plan.
-    for kind in catalog.judges:
-        by_topic[catalog.kinds[kind][0].topic].append(kind)
+    alike = defaultdict[tuple[str | None, bool], list[str]](list)  # One query for each, since each takes long to plan.
+    for kind, judge in catalog.judges.items():
+        alike[catalog.kinds[kind][0].topic, judge.is_observed].append(kind)
     queries = [
         VerdictQuery(catalog, kinds, Scope(starting_with(f"{catalog.kinds[kind][0].name}." for kind in kinds)))
-        for kinds in by_topic.values()
+        for kinds in alike.values()
     ]
     return " UNION ALL ".join(each.intervals() for each in queries) or nothing
