@@ -8,6 +8,7 @@ A row's role says what it holds. An event gives rows of these roles, which only 
 - `renamed`: an entity's new `fields`, which its earlier stays are shown with.
 - `forgotten`: the last form of an entity that left the stream's state.
 - `spell`: a spell from `start` to `end`. `next_state` is its aspect, `touched` is its `heard`, and `opened` its `due`.
+  One that is `closed` is a period, whose name is in `reason`. Its times need not be those of any event.
 
 A stream's newest state gives rows of these, which change with it:
 
@@ -63,6 +64,7 @@ _EVENT = (
     "role", "stream", "time", "event_id", "version", "topic", "type", "schema_version", "record",
     "received", "position", "snapshot", "anomalies", "entity_ids", "transitions",
 )  # fmt: skip
+_MENTIONED = (*_EVENT, "links")  # Few events have any, and a column costs time for each row.
 _MOVE = (
     *KEY_COLUMNS, "version", "position", "type", "kind", "id", "state", "reason",
     "previous", "next_reason", "fields",
@@ -165,6 +167,7 @@ class Rows:
         self.heaviest = 0  # the largest record since the caller set it
         self.weight = 0  # about how much memory the rows take, in bytes
         self._events: list[Row] = []
+        self._mentioned: list[Row] = []
         self._moves: list[Row] = []
         self._slots: list[Row] = []
         self._forms: list[Row] = []
@@ -175,7 +178,8 @@ class Rows:
 
     def _by_shape(self) -> dict[tuple[str, ...], list[Row]]:
         lists = (self._states, self._events, self._notes, self._moves, self._slots, self._forms, self._spells)
-        return dict(zip((_STATE, _EVENT, _NOTE, _MOVE, _SLOT, _FORM, _SPELL), lists, strict=True))
+        shapes = (_STATE, _EVENT, _NOTE, _MOVE, _SLOT, _FORM, _SPELL)
+        return {**dict(zip(shapes, lists, strict=True)), _MENTIONED: self._mentioned}
 
     def extend(self, other: "Rows") -> None:
         """None of the other's rows may have been packed."""
@@ -217,6 +221,8 @@ class Rows:
             EVENT, stream, time, event_id, version, event.record.topic, event_type, event.schema_version, record,
             event.received, position, snapshot, effects.anomalies, list(forms), _json(shown) if shown else b"",
         ))  # fmt: skip
+        if effects.mentions:
+            self._mentioned.append((*self._events.pop(), effects.mentions))
         self.weight += ENTITY_BYTES * (1 + len(forms) + len(shown)) + len(record) + len(snapshot)
         if len(record) > self.heaviest:
             self.heaviest = len(record)
@@ -226,6 +232,10 @@ class Rows:
         for spell in folded.ended:
             key = (SPELL, False, time, spell.start, stream, time, event_id, 0, 0, spell.aspect)
             self._spells.append((*key, version, 0, *_stored(spell)))
+            self.weight += ENTITY_BYTES
+        for aspect, name, start, end, estimated in effects.periods:
+            key = (SPELL, True, end, start, stream, time, event_id, 0, 0, aspect)
+            self._spells.append((*key, version, 0, "", name, estimated, "", 0, 0))
             self.weight += ENTITY_BYTES
         if effects.forgotten:
             self.add_forgotten(lifecycle, stream, time, event_id, effects.forgotten)

@@ -34,6 +34,18 @@ class Column(NamedTuple):
     comment: str
 
 
+class Mentions(NamedTuple):
+    """The events whose effects mention a key."""
+
+    prefix: str  # of their streams
+    key: str
+    times: range
+
+
+# From the states before and after a record, the record, and the stream's newest state: what it changed, in words.
+Narrator = Callable[[Any, Any, Any, Any], Iterable[str]]
+
+
 @dataclass(frozen=True)
 class Annex:
     """Events that name an entity by fields that others have had before it. They are added when it is read."""
@@ -56,6 +68,8 @@ class Domain:
     # For a timeline: other entities that tell the same story, and the ids of others whose events bear on it.
     links: Mapping[str, Callable[[Entity], Selection | None]] = field(default_factory=dict)
     aliases: Mapping[str, Callable[[Entity], list[str]]] = field(default_factory=dict)
+    mentions: Mapping[str, Callable[[Entity], Mentions]] = field(default_factory=dict)  # further events that do
+    narrators: Mapping[str, Narrator] = field(default_factory=dict)  # by the name of a lifecycle
     annexes: Mapping[str, Annex] = field(default_factory=dict)
     rules: Sequence[Rule] = ()
     lookups: Callable[[Facts, Enabled], Iterable[Lookup]] | None = None  # the closed entities that the rules need
@@ -101,6 +115,8 @@ class Catalog:
         self.judges = {kind: judge for domain in domains for kind, judge in domain.judges.items()}
         self.links = {kind: link for domain in domains for kind, link in domain.links.items()}
         self.aliases = {kind: aliases for domain in domains for kind, aliases in domain.aliases.items()}
+        self.mentions = {kind: find for domain in domains for kind, find in domain.mentions.items()}
+        self.narrators = {name: narrator for domain in domains for name, narrator in domain.narrators.items()}
         self.annexes = {kind: annex for domain in domains for kind, annex in domain.annexes.items()}
         self.rules: dict[str, list[Rule]] = {}  # by name. Several domains may each judge a part of one rule
         generic = generic_rules(kind for _, kind in self.kinds.values())

@@ -30,6 +30,12 @@ AS SELECT * FROM phaseline.plugin_runs;
 CREATE OR REPLACE VIEW phaseline_public.pod_runs DEFINER = phaseline SQL SECURITY DEFINER
 AS SELECT * FROM phaseline.pod_runs;
 
+CREATE OR REPLACE VIEW phaseline_public.pod_troubles DEFINER = phaseline SQL SECURITY DEFINER
+AS SELECT * FROM phaseline.pod_troubles;
+
+CREATE OR REPLACE VIEW phaseline_public.container_exits DEFINER = phaseline SQL SECURITY DEFINER
+AS SELECT * FROM phaseline.container_exits;
+
 CREATE OR REPLACE VIEW phaseline_public.emulator_runs DEFINER = phaseline SQL SECURITY DEFINER
 AS SELECT * FROM phaseline.emulator_runs;
 

@@ -132,10 +132,10 @@ class Extent:
         )
         if self.left_out:
             events += " AND concat(stream, ' ', toString(time), ' ', event_id) NOT IN %(left_out)s"
-        if len(self.streams) == 1:  # Moves are ordered by their day.
+        if len(self.streams) == 1:  # Moves are ordered by their day. A period's need not be its event's.
             days = f"{instant(self.start)} AND {instant(self.end)}"
             dated = tuple(role for role in OF_EVENTS if role != FORGOTTEN)
-            events += f" AND (role NOT IN {dated} OR end BETWEEN {days})"
+            events += f" AND (role NOT IN {dated} OR end BETWEEN {days} OR (role = 'spell' AND closed))"
         states = f"role IN {OF_HEADS} AND stream IN %(restated)s" if self.restated else "false"
         names = {"first": self.streams[0], "last": self.streams[-1], "streams": self.streams}
         return f"stream IN %(streams)s AND (({events}) OR ({states}))", {

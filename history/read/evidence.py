@@ -3,10 +3,13 @@
 from collections import Counter
 from collections.abc import Collection, Mapping
 
+import msgspec
+
 from history.database import Database
 from history.read.entities import FORMS, LAST_LIVES, forms_at, linked_to
 from history.read.filters import Filter, instant
 from history.read.past import points_at, with_hindsight
+from history.read.periods import within_periods
 from history.read.streams import heads_of
 from lifecycles.engine.fold import Point
 from lifecycles.engine.head import Head
@@ -37,7 +40,9 @@ def unsettled_at(
     streams = {stream for (stream,) in database.rows(query)}.union(also)
     heads = {stream: known[stream] for stream in streams & known.keys()} | heads_of(database, streams - known.keys())
     points = points_at(database, heads, time)
-    return {key: with_hindsight(database.catalog, point, key, heads[key], time) for key, point in points.items()}
+    points = {key: with_hindsight(database.catalog, point, key, heads[key], time) for key, point in points.items()}
+    states = within_periods(database, {key: point.state for key, point in points.items()}, time)
+    return {key: msgspec.structs.replace(point, state=states[key]) for key, point in points.items()}
 
 
 def _start(lookup: Lookup, stream: str) -> int:

@@ -38,7 +38,7 @@ _ROUTES = """
     availability causes changes dead_letters entities events finding findings intervals lifecycles livez readyz refolds
     silences stats timeline verdicts
 """
-_VIEWS = "emulator_runs plugin_runs pod_runs private rollouts state_at verdict_intervals"
+_VIEWS = "container_exits emulator_runs plugin_runs pod_runs pod_troubles private rollouts state_at verdict_intervals"
 
 
 def names_in_use(shipped: Catalog) -> dict[str, str]:

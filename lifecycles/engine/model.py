@@ -17,6 +17,7 @@ ILLEGAL = "illegal_transition"
 OF_SPELLS = "+"  # in a head's rules, it starts the part that only spells depend on
 MIXED = "mixed"  # a head's rules, once several have made its rows
 INTERRUPTED = "interrupted"  # the flag of an entity that was cut short from outside, which is no failure of its own
+REASON = "reason"  # the aspect of a period in which an entity had a reason that its transitions do not show
 
 
 class Entity(Struct, frozen=True, gc=False):
@@ -69,6 +70,20 @@ class Transition(Struct, frozen=True, array_like=True, gc=False):
     left: Stay | None = None  # the stay that it ends. One with a slot has none, as its neighbours may yet change
 
 
+class Period(NamedTuple):
+    """A stretch of time, now ended, in which something held of a stream's one entity.
+
+    Unlike a spell, it has times that events tell of rather than their own. While a REASON lasts, the entity has its
+    start in `detail`, as `reason_since`.
+    """
+
+    aspect: str
+    name: str
+    start: int
+    end: int
+    estimated: bool = False
+
+
 class IllegalEvent(NamedTuple):
     """The first event that the rules refused during an entity's present stay in its state."""
 
@@ -99,6 +114,8 @@ class Effects(Struct, gc=False):
     renamed: tuple[Form, ...] = ()  # those of `entities` whose `fields` changed
     forgotten: Sequence[Form] = ()  # the last form of each entity that left the state
     assumed: int = 0  # how many events the rules had to suppose were lost. Tied events are ordered to need few
+    periods: tuple[Period, ...] = ()  # those that it ended
+    mentions: tuple[str, ...] = ()  # keys by which the timelines of other streams' entities find the event
 
     def changed(self, entity: Form, before: Stay | None, renamed: bool = False) -> None:
         """Record an entity's new form, and a transition if its state or reason differs from `before`."""
@@ -202,6 +219,7 @@ class Lifecycle(Generic[S, R]):
     # For a lifecycle whose events tell of earlier times: from the last state, the state at a time (or None), and that
     # time, the state as it is now known to have been.
     in_hindsight: Callable[[S, S | None, int], S | None] | None = None
+    during: Callable[[S, Period], S] | None = None  # corrects such a state by a period that held at that time
     # Events of different lanes cannot affect each other, so ties are ordered in each apart. None spans all lanes.
     lane: Callable[[R], Hashable] = lambda _: None
     pinned: Collection[str] = ()  # types that leave their usual place among tied events only to make an order legal

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from importlib.resources import files
 
 from lifecycles.catalog import Column, Domain
+from lifecycles.kubernetes import pod_words
 from lifecycles.kubernetes.findings import RULES
 from lifecycles.kubernetes.names import NAMED_EVENTS
 from lifecycles.kubernetes.node import NODE, NODE_RULES
+from lifecycles.kubernetes.owners import failures_under
 from lifecycles.kubernetes.pod import POD, aliases
 from lifecycles.kubernetes.verdicts import WorkloadJudge
 from lifecycles.kubernetes.workload import WORKLOAD, WORKLOAD_RULES
@@ -34,6 +36,8 @@ def kubernetes(policies: Sequence[Policy]) -> Domain:
         [POD, WORKLOAD, NODE, *(each.lifecycle for each in _ANNEXES.values())],
         {"workload": WorkloadJudge(policies)},
         aliases={"pod": aliases},
+        mentions={"workload": failures_under, "node": failures_under},
+        narrators={"pod": pod_words.changes},
         annexes=_ANNEXES,
         rules=RULES,
         event_columns=_EVENT_COLUMNS,

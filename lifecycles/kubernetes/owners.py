@@ -1,7 +1,12 @@
 """The workload that a pod belongs to. A pod names only its ReplicaSet or Job, so the rest is read from that name."""
 
 from collections.abc import Mapping
+from typing import Any
 
+from lifecycles.catalog import Mentions
+from lifecycles.engine.head import END_OF_TIME
+from lifecycles.engine.model import Entity
+from schemas.keys import stream_key
 from schemas.times import HOUR, MINUTE, SECOND, parse_time
 
 # Kubernetes 1.8 to 1.11 spelt the digits of a template's hash like this in a name, and not in the label.
@@ -30,3 +35,18 @@ def workload_of(owner: str, labels: Mapping[str, str], created: int) -> str | No
     if kind == "Job" and stem and _is_scheduled_time(suffix, created):
         return f"CronJob/{stem}"
     return owner if owner and kind != "Node" else None
+
+
+def mentions_of(pod: Mapping[str, Any]) -> tuple[str, ...]:
+    """From a pod's fields, the keys under which its workload, its Job and its node look for its failures."""
+    job = pod["owner"] if (pod["workload"] or "").startswith("CronJob/") else None
+    keys = [f"{pod['namespace']}/{each}" for each in (pod["workload"], job) if each]
+    return (*keys, pod["node"]) if pod["node"] else tuple(keys)
+
+
+def failures_under(entity: Entity) -> Mentions:
+    """Those of a workload's or a node's pods. Others may have had its name before and after it."""
+    fields = entity.fields
+    key = fields["name"] if entity.kind == "node" else "{namespace}/{controller}/{name}".format_map(fields)
+    end = entity.since + SECOND if entity.state == "deleted" else END_OF_TIME
+    return Mentions(stream_key("pod", fields["cluster"]) + ".", key, range(entity.opened, end))

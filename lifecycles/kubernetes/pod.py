@@ -6,10 +6,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from lifecycles.engine.model import INTERRUPTED, Effects, Entity, Kind, Lifecycle, Sketch, clipped, ranked
-from lifecycles.kubernetes import attempts, ending, pod_events, snapshot, timeline
+from lifecycles.kubernetes import attempts, ending, pod_events, snapshot, timeline, troubles
 from lifecycles.kubernetes.attempts import ContainerFacts, shown_time
 from lifecycles.kubernetes.findings import GATED, waiting
-from lifecycles.kubernetes.owners import workload_of
+from lifecycles.kubernetes.owners import mentions_of, workload_of
 from lifecycles.kubernetes.snapshot import ENDS, moment
 from lifecycles.kubernetes.state import Pod, of_version_2, of_version_3
 from lifecycles.kubernetes.timeline import LIVE_STATES
@@ -40,12 +40,13 @@ def _ungated_at(pod: Pod) -> int:
 
 
 def _detail(pod: Pod) -> dict[str, Any]:
-    containers, entries = pod.containers.values(), timeline.timeline(pod)
+    containers, entries, is_live = pod.containers.values(), timeline.timeline(pod), not pod.closed
     times = ("deletion_requested", "deletion_deadline", "deleted_at", "left_scope_at")
     return {
         **pod.facts,
-        "ready": pod.facts["ready"] and not pod.closed,
-        "not_ready_since": shown_time(0 if pod.closed else pod.unready_since),
+        "ready": is_live and pod.readiness.is_ready,
+        "not_ready_since": shown_time(pod.readiness.since) if is_live and not pod.readiness.is_ready else None,
+        "reason_since": shown_time(pod.reason_since) if is_live and pod.reason else None,
         "restarts": sum(container.restarts for container in containers),
         "oom_kills": sum(container.oom_kills for container in containers),
         "interrupted": pod.interrupted,
@@ -76,7 +77,7 @@ def _described(pod: Pod, record: KubernetesRecord, reason: str | None) -> Pod:
     """Take what only the newest snapshot may say."""
     labels, bound = record.labels, snapshot.condition(record, "PodScheduled")
     placement = bound or snapshot.condition(record, "PodScheduled", holds=False)
-    owner, ready = clipped(record.owner), snapshot.condition(record, "Ready") is not None
+    owner = clipped(record.owner)
     fields = {
         "namespace": record.namespace,
         "name": record.name,
@@ -88,18 +89,16 @@ def _described(pod: Pod, record: KubernetesRecord, reason: str | None) -> Pod:
     facts = {
         "phase": record.phase,
         "message": clipped(record.message) or None,
-        "ready": ready,
         "bound_at": bound.time if bound and moment(bound.time) else pod.facts.get("bound_at"),
         "mirror_uid": record.mirror_uid or None,
         "labels": {clipped(name): clipped(labels[name]) for name in sorted(labels)[:KEPT_LABELS]},
     }
-    requested, unready = moment(record.deletion_requested), snapshot.condition(record, "Ready", holds=False)
+    requested = moment(record.deletion_requested)
     return replace(
         pod,
         version=snapshot.version_of(record),
         fields=fields,
         facts=facts,
-        unready_since=0 if ready else (unready and moment(unready.time)) or pod.entries["scheduled"].time,
         reason=reason and clipped(reason),
         deletion_deadline=requested + record.deletion_grace * SECOND if requested else pod.deletion_deadline,
         awaits_removal=bool(requested and (record.has_finalizers or record.deletion_grace)),
@@ -152,6 +151,8 @@ def _apply(stream: str, before: Pod, record: KubernetesRecord) -> tuple[Pod, Eff
         return before, effects
     if record.type == "Event":
         after = replace(before, events=pod_events.with_event(before.events, record))
+        if after.was_gated and record.reason == "FailedScheduling":
+            after = troubles.with_gate_lifted(after, _first_try(after), effects)
     elif record.type == "PodVanished":
         after = ending.settled(_gone(before, record.time, "Vanished")) if before.version else before
     elif snapshot.is_other_kind(record):
@@ -161,31 +162,32 @@ def _apply(stream: str, before: Pod, record: KubernetesRecord) -> tuple[Pod, Eff
     else:
         after = _with_snapshot(before, record)
         after = ending.settled(_gone(after, record.time, "Deleted") if record.type == "PodDeleted" else after)
+    if record.type != "Event":
+        after = troubles.followed(before, after, record, effects)
+        effects.transitions += timeline.new_transitions(stream, before, after)
+        if troubles.shows_failure(before, after):
+            effects.mentions = mentions_of(after.fields)
     if after != before:
         effects.entities += _sketches(stream, after)
-    if record.type != "Event":
-        effects.transitions += timeline.new_transitions(stream, before, after)
     return after, effects
 
 
 def _in_hindsight(last: Pod, then: Pod | None, time: int) -> Pod | None:
-    """The state comes from the whole timeline. The rest is what was known then, if any snapshot is that old."""
+    """State, readiness and reason come from all that is known now. The rest is what was known then, if anything."""
     entries = {
         "end" if each.state in ENDS else each.state: each for each in timeline.timeline(last) if each.time <= time
     }
     if last.version is None or not entries:
         return None
     if then is None or then.version is None:
-        then = Pod(last.version, last.fields, {**last.facts, "phase": None, "message": None, "ready": False})
+        then = Pod(last.version, last.fields, {**last.facts, "phase": None, "message": None})
     changes = tuple(each for each in last.scope_changes if each <= time)
     then = replace(then, entries=entries, scope_changes=changes)
     if "end" in entries:
         return replace(
             then, reason=last.reason, interrupted=last.interrupted, deletion_requested=last.deletion_requested
         )
-    if then.was_gated and then.placement_changed <= entries["scheduled"].time and _first_try(last) > time:
-        return replace(then, reason=GATED)  # The snapshot with no gate had no later time in it, so it came too early.
-    return replace(then, reason=None if then.ending else then.reason, interrupted=False)
+    return troubles.as_last_known(replace(then, interrupted=False), last, time)
 
 
 POD = Lifecycle(
@@ -218,6 +220,7 @@ POD = Lifecycle(
     entities=lambda stream, pod: map(Sketch.in_full, _sketches(stream, pod)),
     closed=lambda pod: pod.version is None or (pod.closed and not pod.is_held),
     in_hindsight=_in_hindsight,
+    during=troubles.during,
     may_be_large=lambda pod: len(pod.containers) > 16,  # All else is clipped, or is one text of one event.
     version=3,
     upgrades={1: of_version_2, 2: of_version_3},

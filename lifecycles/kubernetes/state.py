@@ -25,11 +25,22 @@ class Ending(Struct, frozen=True, array_like=True, gc=False):
     unasked: bool = False  # nobody had asked the pod to stop by that snapshot
 
 
+class Readiness(Struct, frozen=True, array_like=True, gc=False):
+    """It stays as it is once the pod has ended. A time is 0 if it is not known."""
+
+    is_ready: bool = False
+    since: int = 0
+    changed: int = 0  # as the newest Ready condition has it
+    first: int = 0  # from when the pod is known to have been ready
+
+
 class Pod(Struct, frozen=True, array_like=True, gc=False):
     version: Version | None = None  # of the newest snapshot
     fields: dict[str, Any] = {}
     facts: dict[str, Any] = {}
     entries: dict[str, Entry] = {}  # by state, or `end`
+    readiness: Readiness = Readiness()
+    reason_since: int = 0  # while it is live
     containers: dict[str, ContainerFacts] = {}
     events: PodEvents = PodEvents()
     reason: str | None = None
@@ -46,7 +57,6 @@ class Pod(Struct, frozen=True, array_like=True, gc=False):
     placement_changed: int = 0  # the time of the newest PodScheduled condition
     wrong_times: tuple[str, ...] = ()  # those in its status that a clock that was ahead wrote
     awaits_removal: bool = False  # by the newest snapshot, a finalizer or a grace period puts off its deletion
-    unready_since: int = 0
 
     @property
     def closed(self) -> bool:
@@ -84,9 +94,11 @@ def of_version_2(stored: list[Any]) -> list[Any]:
 
 
 def of_version_3(stored: list[Any]) -> list[Any]:
-    """From version 2, which had no workload."""
+    """From version 2, which had no workload, and no times for readiness and trouble."""
     version, fields, facts, entries, *rest = stored
-    if fields:
-        workload = workload_of(fields["owner"] or "", facts["labels"], entries["scheduled"][1])
-        fields = {**fields, "workload": workload}
-    return [version, fields, facts, entries, *rest]
+    if version is None:
+        return [version, fields, facts, entries, [], 0, *rest]
+    workload = workload_of(fields["owner"] or "", facts.get("labels", {}), entries["scheduled"][1])
+    since, is_ready = max(entry[1] for entry in entries.values()), facts["ready"]
+    readiness, facts = [is_ready, since, 0, since * is_ready], {name: facts[name] for name in facts if name != "ready"}
+    return [version, {**fields, "workload": workload}, facts, entries, readiness, since, *rest]

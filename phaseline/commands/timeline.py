@@ -42,8 +42,10 @@ def _move(move: Item, event: Item) -> str:
     return f"{subject}: {change}{reason}{when}{', estimated' if move['estimated'] else ''}"
 
 
-def _part(catalog: Catalog, event: Item) -> str:
-    """The core or the member that it is about, if any."""
+def _part(catalog: Catalog, event: Item, kinds: set[str]) -> str:
+    """The core, the member or the workload's pod that it is about, if any."""
+    if event["stream"].startswith("pod.") and "pod" not in kinds:
+        return f"pod {event.get('name') or event['uid']}"
     declaration = catalog.declarations.get(event.get("lifecycle", ""))
     if declaration and declaration.member in event.get("names", ()):
         return f"{declaration.member} {event['names'][declaration.member]}"
@@ -59,18 +61,20 @@ def _lines(catalog: Catalog, page: Item, width: int) -> Iterator[str]:
         yield f"  {entity['id']}"
     if page["next"]:
         yield f"The last {len(page['items'])} events; --limit or --to shows earlier ones."
-    day = None
+    day, kinds = None, {entity["kind"] for entity in page["entities"]}
     for event in page["items"]:
         if day != event["time"][:10]:
             day = event["time"][:10]
             yield from ("", f"{day}, UTC")
         headline = ", ".join(
-            filter(None, [event["type"], _part(catalog, event), event.get("step"), event.get("reason")])
+            filter(None, [event["type"], _part(catalog, event, kinds), event.get("step"), event.get("reason")])
         )
         yield from wrapped(headline, width, _INDENT, lead=event["time"][11:23])
         facts = ", ".join(f"{name}={value}" for name, value in event.get("fields", {}).items())
         notes = [*(_move(move, event) for move in event["transitions"]), facts, error_of(event), event.get("error_log")]
-        for note in filter(None, [*notes, *(f"flagged: {anomaly}" for anomaly in event["anomalies"])]):
+        for note in filter(
+            None, [*event.get("changes", ()), *notes, *(f"flagged: {anomaly}" for anomaly in event["anomalies"])]
+        ):
             yield from wrapped(note, width, _INDENT + 2)
     if not page["items"]:
         yield "No events in that time."

@@ -12,10 +12,10 @@ from query_api.routes.latest import LatestTransition
 from query_api.routes.lifecycles import KindBody
 from query_api.routes.lists import Totals
 from query_api.routes.pipelines import BesideThePipeline
-from query_api.routes.pods import BesideThePod
+from query_api.routes.pods import BesideThePod, PodTrouble
 from query_api.routes.refolds import Refold
 from query_api.routes.state_stats import StateStatsBody
-from query_api.routes.timeline import TimelineEvent
+from query_api.routes.timeline import InWords, TimelineEvent
 from query_api.state.findings import EffectBody, FindingBody
 from query_api.verdicts import bodies as verdicts
 from query_api.verdicts.availability import AvailabilityBody
@@ -109,7 +109,8 @@ class Answers:
             INTAKE: [Receipt],
             "events/{lifecycle}/declaration": [_DeclarationBody],
             "pods/{cluster}/{namespace}/{name}": [_body("PodByName", self.entities["pod"], BesideThePod)],
-            "timeline": [_page_of(TimelineEvent, entities=entities)],
+            "pod-troubles": [_page_of(PodTrouble)],
+            "timeline": [_page_of(_body("TimelineEvent", TimelineEvent, InWords), entities=entities)],
             "events": [_page_of(_body("LatestEvent", TimelineEvent))],
             "transitions": [_page_of(_body("LatestTransition", LatestTransition, **any_kind))],
             "stats/states": [_page_of(_body("StateStats", StateStatsBody, **any_kind, reason=NotRequired[str | None]))],

@@ -8,6 +8,7 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 from msgspec import Meta
 
 from history.read.entities import entity_by_id, select_entities
+from history.read.narration import narrate
 from history.read.timeline import Span, Step, select_steps
 from lifecycles.builtin.retirement import RETIREMENT, Retirements, lineage
 from lifecycles.engine.head import END_OF_TIME
@@ -57,6 +58,10 @@ class TimelineEvent(TypedDict):
     stream: str
     anomalies: list[str]
     transitions: list[TransitionBody]
+
+
+class InWords(TypedDict):
+    changes: Annotated[list[str], Meta(description="What it changed, in words. Only Kubernetes snapshots have any")]
 
 
 async def _find(reader: Reader, stream: str, entity_id: str) -> Entity | None:
@@ -131,7 +136,7 @@ def show_step(step: Step) -> dict[str, Any]:
 
 def timeline_routes(reader: Reader) -> APIRouter:
     router = APIRouter(prefix="/api/v1", tags=["history"])
-    aliases = reader.view.catalog.aliases
+    aliases, mentions = reader.view.catalog.aliases, reader.view.catalog.mentions
 
     @router.get("/timeline")
     async def get_timeline(
@@ -160,12 +165,15 @@ def timeline_routes(reader: Reader) -> APIRouter:
         annexed, tenures = await reader.with_annexes([entity for _, entity in story])
         for stream in streams.values():
             freshness = reader.view.refolds.applied_to(freshness, stream)
-        select = partial(select_steps, reader.database, streams, types=types, also=tenures)
+        mentioning = [mentions[each.kind](each) for _, each in story if each.kind in mentions]
+        select = partial(select_steps, reader.database, streams, types=types, also=tenures, mentions=mentioning)
         steps = await from_history(_steps_after, select, span, after, limit + 1)
         resume_after = _mark(steps[limit - 1]) if len(steps) > limit else None
         entities = [
             show_with_retirement(joined(entity, reader.view, freshness.as_of), reader.view) for entity in annexed
         ]
-        return page(list(map(show_step, steps[:limit])), resume_after, freshness, entities=entities)
+        told = await from_history(narrate, reader.database, steps[:limit])
+        items = [{**show_step(each), **InWords(changes=told.get(_mark(each), []))} for each in steps[:limit]]
+        return page(items, resume_after, freshness, entities=entities)
 
     return router

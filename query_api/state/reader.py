@@ -14,6 +14,7 @@ from history.read import streams as stored
 from history.read.alternatives import values_of
 from history.read.entities import select_entities
 from history.read.past import points_at, refuse_forgotten
+from history.read.periods import within_periods
 from history.schema.views.joins import joined_kinds
 from lifecycles.builtin.heartbeats import EVERY_SUBJECT, is_overdue
 from lifecycles.engine.head import Head
@@ -42,7 +43,7 @@ def _states_at(database: Database, heads: Mapping[str, Head], time: int) -> dict
             state = in_hindsight(catalog.decode_point(stream, head.point).state, state, time)
         if state is not None:
             states[stream] = state
-    return states
+    return within_periods(database, states, time)
 
 
 async def _one_page(streams: Iterable[str]) -> AsyncGenerator[Page, None]:

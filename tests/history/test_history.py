@@ -35,8 +35,17 @@ def test_every_column_of_every_public_view_has_a_comment(database):
         "SELECT table, countIf(comment = '') FROM system.columns"
         " WHERE database = 'phaseline' AND table NOT LIKE 'private%' GROUP BY table ORDER BY table"
     )
-    views = ["dead_letters", "emulator_runs", "entities", "events", "intervals", "plugin_runs", "pod_runs"]
-    assert rows == [(view, 0) for view in [*views, "rollouts", "transitions", "verdict_intervals"]]
+    views = [
+        "container_exits",
+        "dead_letters",
+        "emulator_runs",
+        "entities",
+        "events",
+        "intervals",
+        "plugin_runs",
+        "pod_runs",
+    ]
+    assert rows == [(view, 0) for view in [*views, "pod_troubles", "rollouts", "transitions", "verdict_intervals"]]
 
 
 def test_a_large_commit_is_one_part_and_so_atomic(database):

@@ -37,7 +37,8 @@ CREATE OR REPLACE VIEW phaseline.state_at
     stream String COMMENT 'The stream that holds the entity. Filter by it for speed'
 ) AS
 WITH parseDateTime64BestEffort({t:String}, 9, 'UTC') AS instant
-SELECT CAST(at.kind, 'String') AS kind, id, CAST(at.state, 'String') AS state, reason, start AS since, closed, ${name_values}fields, stream
+SELECT CAST(at.kind, 'String') AS kind, id, CAST(at.state, 'String') AS state,
+    coalesce(at.reason, if(closed, NULL, nullIf(passing_reason, ''))) AS reason, start AS since, closed, ${name_values}fields, stream
 FROM
 (
     SELECT kind, id, state, reason, start, closed, fields, stream FROM ($ended_stays_at_instant)
@@ -51,4 +52,12 @@ FROM
     UNION ALL
     SELECT kind, id, state, reason, start, true, fields, stream FROM ($last_stays) AS life $last_lives_at_instant
     WHERE start <= instant AND role = 'forgotten' AND time >= last_left
-) AS at;
+) AS at
+ANY LEFT JOIN
+(
+    -- The reasons that came and went within a stay, which only periods record.
+    SELECT stream, reason AS passing_reason FROM phaseline.private_history FINAL
+    WHERE (role = 'spell' AND closed AND next_state = 'reason' AND start <= instant AND end > instant)
+        OR (role = 'form' AND NOT closed AND flagged AND reason != ''
+            AND parseDateTime64BestEffortOrNull(JSONExtractString(detail, 'reason_since'), 9, 'UTC') <= instant)
+) AS passing USING (stream);

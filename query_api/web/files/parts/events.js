@@ -1,6 +1,7 @@
 // The events about an entity, with what each did.
 
 import { h } from "../dom.js";
+import { entityLink } from "../route.js";
 import { preciseTime } from "../time.js";
 import { facts } from "./facts.js";
 import { badge, disclosure, quiet, table } from "./widgets.js";
@@ -10,21 +11,28 @@ function effects(event, id) {
   const own = event.transitions.filter((move) => move.id === id);
   const moves = new Map((own.length ? own : event.transitions).map((move) => [`${move.previous} ${move.state}`, move]));
   return [
+    event.changes?.map((change) => h("div", {}, change)),
     [...moves.values()].map((move) => h("div", {}, move.previous && quiet(`${move.previous} → `), badge(move.state))),
     event.anomalies.map((anomaly) => h("div", {}, badge("flagged", "warn"), " ", anomaly)),
   ];
 }
 
-function record({ time, type, stream, topic, transitions, anomalies, ...fields }) {
+function record({ time, type, stream, topic, transitions, anomalies, changes, ...fields }) {
   const core = Number.isInteger(fields.core) && `core ${fields.core}`;
   const gist = [core, fields.phase, fields.step, fields.outcome, fields.reason, fields.error?.message, fields.message];
   return disclosure(gist.filter(Boolean).join(" · ").slice(0, 200) || quiet("Fields"), facts(fields));
 }
 
+/** A workload's or a node's events include those of its pods. */
+function whose(event, id) {
+  if (!/^(workload|node)\./.test(id) || !event.stream.startsWith("pod.")) return null;
+  return h("div", {}, h("a", { href: entityLink(event.stream) }, event.name ?? event.uid));
+}
+
 export function eventTable(events, id) {
   const columns = {
     "Time, UTC": (event) => h("time", {}, preciseTime(event.time)),
-    Event: (event) => h("strong", {}, event.type),
+    Event: (event) => [h("strong", {}, event.type), whose(event, id)],
     Effect: (event) => effects(event, id),
     Details: record,
   };
