@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from importlib.resources import files
 
 from lifecycles.catalog import Column, Domain
-from lifecycles.kubernetes import pod_words
+from lifecycles.kubernetes import object_words, pod_words
 from lifecycles.kubernetes.findings import RULES
 from lifecycles.kubernetes.names import NAMED_EVENTS
 from lifecycles.kubernetes.node import NODE, NODE_RULES
@@ -37,7 +37,7 @@ def kubernetes(policies: Sequence[Policy]) -> Domain:
         {"workload": WorkloadJudge(policies)},
         aliases={"pod": aliases},
         mentions={"workload": failures_under, "node": failures_under},
-        narrators={"pod": pod_words.changes},
+        narrators={"pod": pod_words.changes, "workload": object_words.of_workload, "node": object_words.of_node},
         annexes=_ANNEXES,
         rules=RULES,
         event_columns=_EVENT_COLUMNS,

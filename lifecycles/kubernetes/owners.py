@@ -6,6 +6,7 @@ from typing import Any
 from lifecycles.catalog import Mentions
 from lifecycles.engine.head import END_OF_TIME
 from lifecycles.engine.model import Entity
+from lifecycles.kubernetes.snapshot import moment
 from schemas.keys import stream_key
 from schemas.times import HOUR, MINUTE, SECOND, parse_time
 
@@ -48,5 +49,6 @@ def failures_under(entity: Entity) -> Mentions:
     """Those of a workload's or a node's pods. Others may have had its name before and after it."""
     fields = entity.fields
     key = fields["name"] if entity.kind == "node" else "{namespace}/{controller}/{name}".format_map(fields)
-    end = entity.since + SECOND if entity.state == "deleted" else END_OF_TIME
-    return Mentions(stream_key("pod", fields["cluster"]) + ".", key, range(entity.opened, end))
+    created, deleted = (moment(entity.detail[name]) for name in ("created", "deleted_at"))
+    times = range(created or entity.opened, deleted + MINUTE if deleted else END_OF_TIME)
+    return Mentions(stream_key("pod", fields["cluster"]) + ".", key, times)

@@ -59,10 +59,8 @@ def _of_container(name: str, was: ContainerFacts, now: ContainerFacts) -> Iterat
 def _of_live_pod(before: Pod, pod: Pod, record: KubernetesRecord, last: Pod) -> Iterator[str]:
     if pod.reason != before.reason:
         exit_reasons = {each.reason or "Error" for container in pod.containers.values() for each in container.recent}
-        if not pod.reason:
-            yield f"no longer {before.reason}"
-        elif pod.reason.removeprefix("Init:") not in exit_reasons:
-            yield f"now {pod.reason}"
+        if (pod.reason or before.reason or "").removeprefix("Init:") not in exit_reasons:  # An exit has its own words.
+            yield f"now {pod.reason}" if pod.reason else f"no longer {before.reason}"
     was, now = before.readiness, pod.readiness
     if now.is_ready and not was.is_ready:
         yield "ready again" if was.first else "ready"

@@ -33,7 +33,8 @@ from schemas.errors import Unavailable, UserError
 from schemas.times import HOUR, SECOND
 from tests.processors.test_erasing import LEAK, SECRET, erase, holds, letter
 from tests.released import stored
-from tests.support.inputs.events import START, core_event, plugin_event
+from tests.support.inputs.events import START, at, core_event, plugin_event
+from tests.support.inputs.pods import as_events, crashing_life
 from tests.support.inputs.verdicts import drawn_events, drawn_outages
 from tests.support.running.declaring import JUDGED, Declaring, of_every_judged_kind
 from tests.support.running.in_process import VIEWS, Keeper, shown
@@ -92,7 +93,9 @@ def a_working_life(database):
     erase(keeper)
     keeper.commit(LEAK, letters=[bad])
     assert not holds(database, SECRET)
-    whole = shown(database) | verdicts_of(database, keeper)
+    keeper.commit(*as_events(*crashing_life()))
+    of_pods = ("pod_runs", "pod_troubles", "container_exits", f"state_at(t = '{at(240)}')")
+    whole = shown(database) | shown(database, *of_pods) | verdicts_of(database, keeper)
     keeper.catch_up(retention=1)
     assert keeper.differences() == []
     return whole, shown(database)
@@ -102,7 +105,7 @@ def a_working_life(database):
 def embedded_life(reused_history):
     whole, cut = a_working_life(reused_history.emptied())
     assert len(whole["events"]) > 300 > len(cut["events"])
-    assert all(whole[each] for each in ("verdict_intervals", "page", "sums"))
+    assert all(whole[each] for each in ("verdict_intervals", "page", "sums", "pod_troubles", "container_exits"))
     return whole, cut
 
 

@@ -14,7 +14,8 @@ from playwright.sync_api import expect
 
 from schemas.times import SECOND, format_time
 from tests.support.inputs.events import at, core_event, emulator_event, plugin_event, pool_event, unique
-from tests.support.inputs.pods import as_events, ended, pod, restarted, waiting
+from tests.support.inputs.pods import as_events, crashing_life, ended, pod, restarted, waiting
+from tests.support.inputs.workloads import deployment
 from tests.support.running.servers import Server
 from tests.support.services.browser import behind_a_prefix, chromium
 
@@ -234,6 +235,13 @@ def test_a_pod_and_an_emulator_run_say_why_they_fail(page, visit, server):
     visit()
     link(region(page, "Pods in trouble"), f"{name} / ns / p").click()
     expect(region(page, "Failure")).to_contain_text("Container app0: OOMKilled, exit code 137, after 4 restarts")
+    expect(page.get_by_role("main")).to_contain_text("app0 exited 137 OOMKilled, restart 5")
+
+    server.post(*as_events(deployment(), deployment(2, 50, image="app:2"), *crashing_life("u2"), cluster=name))
+    visit("entity", id=f"workload.{name}.ns.Deployment.web.u-web")
+    expect(page.get_by_role("main")).to_contain_text("image app:1 to app:2")
+    link(page.get_by_role("row").filter(has_text="readiness probe failed"), "web-u2").click()
+    expect(page.get_by_role("main")).to_contain_text("placed on n1")
 
     visit("runs", kind="emulator_run", show="failed", within="all")
     link(page, f"{name} / w").click()

@@ -60,6 +60,12 @@ def pod(version, phase, apps=(), inits=(), sidecars=False, metadata=None, **more
     }
 
 
+def owned_by(owner, **labels):
+    """Metadata, from Kind/name."""
+    kind, name = owner.split("/")
+    return {"ownerReferences": [{"kind": kind, "name": name, "controller": True}], "labels": labels}
+
+
 def deleting(requested, grace=30):
     return {"deletionTimestamp": at(requested + grace), "deletionGracePeriodSeconds": grace}
 
@@ -72,6 +78,44 @@ def k8s_event(uid, reason, second, count=1, message="", about="u1", **more):
         **{"reason": reason, "message": message, "count": count, "lastTimestamp": at(second)},
         **more,
     }
+
+
+def served(version, app, ready, since, phase="Running", metadata=None, node="n1"):
+    """A pod of the Deployment web, whose readiness last changed at `since`."""
+    metadata = owned_by("ReplicaSet/web-5d8", **{"pod-template-hash": "5d8"}) | (metadata or {})
+    value = pod(version, phase, [app], metadata=metadata, conditions=[condition("Ready", since, str(ready))])
+    value["spec"]["nodeName"] = node
+    return value
+
+
+def crashing_life(uid="u1", node="n1"):
+    """It fails a probe, is killed twice for its memory, recovers, and is deleted."""
+    first, second = ended(10, 200, 137, "OOMKilled", "c0"), ended(201, 230, 137, "OOMKilled", "c1")
+    last = restarted(running(250, "c2"), 2, second)
+    stages = [
+        (waiting("ImagePullBackOff"), False, 1, "Pending"),
+        (running(10), False, 1),
+        (running(10), True, 15),
+        (running(10), False, 100),
+        (running(10), True, 130),
+        (first, False, 200),
+        (restarted(running(201, "c1"), 1, first), False, 200),
+        (restarted(second, 1, first), False, 200),
+        (restarted(waiting("CrashLoopBackOff"), 1, second), False, 200),
+        (last, False, 200),
+        (last, True, 260),
+    ]
+    named = {"uid": uid, "name": f"web-{uid}"}
+    live = [served(number, *stage, metadata=named, node=node) for number, stage in enumerate(stages, 1)]
+    stopped = restarted(ended(250, 305, 143, container_id="c2"), 2, second)
+    end = served(13, stopped, False, 303, "Failed", named | deleting(300), node)
+    probe = k8s_event(f"e-{uid}", "Unhealthy", 120, 5, "Readiness probe failed: 503", uid, firstTimestamp=at(80))
+    return [
+        *live,
+        probe,
+        served(12, last, True, 260, metadata=named | deleting(300), node=node),
+        changed("DELETED", end),
+    ]
 
 
 def changed(how, value):
