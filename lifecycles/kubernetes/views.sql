@@ -160,8 +160,7 @@ FROM
     WHERE role = 'event' AND startsWith(stream, 'pod.') AND type IN ('PodObserved', 'PodDeleted', 'PodOutOfScope')
         AND position(record, '"terminated"') > 0
 )
-ARRAY JOIN containers AS shown
-ARRAY JOIN [0, 1] AS is_last
+ARRAY JOIN arrayConcat(containers, containers) AS shown, arrayMap(n -> n >= length(containers), range(2 * length(containers))) AS is_last
 WHERE report.state = 'terminated';
 
 CREATE OR REPLACE VIEW phaseline.container_exits

@@ -54,9 +54,9 @@ def test_a_pods_story_is_the_same_on_any_page(database):
 
 def test_a_story_goes_on_from_what_retention_left(database):
     later = 400 * 86_400
-    watcher = watching(database, served(1, running(2), True, 3), served(2, running(2), False, later))
+    watcher = watching(database, *crashing_life()[:8], served(9, running(later, "c9"), True, later))
     Keeper(database).catch_up(retention=time.time_ns() - parse_time(at(later // 2)))
-    assert told(watcher, "pod.c.u1") == ["no longer ready"]
+    assert told(watcher, "pod.c.u1") == ["app0 started, restart 1; ready again"]
 
 
 def test_a_workloads_story_has_its_events_and_its_own_pods_failures(database):
@@ -100,7 +100,7 @@ def test_a_nodes_story(database):
         "first seen; ready",
         *FAILURES,
         "cordoned; now DiskPressure",
-        "unreachable: NodeStatusUnknown; no longer DiskPressure",
+        "no longer DiskPressure; unreachable: NodeStatusUnknown",
         "Rebooted",
         "uncordoned; ready again",
     ]
