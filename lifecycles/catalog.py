@@ -78,6 +78,7 @@ class Domain:
     event_columns: Sequence[Column] = ()  # fields of its records, for the view `events`
     name_columns: Sequence[Column] = ()  # fields of its entities, for the views of entities and their states
     views: Traversable | None = None  # a script that creates views of its own
+    rollouts: Traversable | None = None  # a query for its rows of the view `rollouts`
     joins: Traversable | None = None  # its kinds' joins as a query, if the views are to show them too
     declarations: Sequence[Declaration] = ()  # those that its lifecycles were compiled from
     removed: Sequence[Lifecycle[Any, Any]] = ()  # those that history may still hold, and that nothing folds

@@ -26,6 +26,7 @@ _NAME_COLUMNS = [
     Column("namespace", "String", "Pods, workloads, and emulator runs and pools with their parts: the namespace"),
     Column("name", "String", "The name of a pod, a workload, a Kubernetes node or a clone"),
     Column("uid", "String", "Pods, workloads and nodes: the uid"),
+    Column("workload", "String", "Pods and workloads: the workload, such as Deployment/web"),
 ]
 _ANNEXES = {"pod": NAMED_EVENTS, "workload": WORKLOAD_RULES.annex(), "node": NODE_RULES.annex()}
 
@@ -42,5 +43,6 @@ def kubernetes(policies: Sequence[Policy]) -> Domain:
         rules=RULES,
         event_columns=_EVENT_COLUMNS,
         name_columns=_NAME_COLUMNS,
+        rollouts=files(__package__) / "rollouts.sql",
         views=files(__package__) / "views.sql",
     )

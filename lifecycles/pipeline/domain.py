@@ -32,5 +32,5 @@ def pipelines(policies: Sequence[Policy]) -> Domain:
         judges,
         event_columns=_EVENT_COLUMNS,
         name_columns=_NAME_COLUMNS,
-        views=files(__package__) / "views.sql",
+        rollouts=files(__package__) / "rollouts.sql",
     )

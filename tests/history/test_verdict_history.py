@@ -29,16 +29,23 @@ from query_api.state.live_view import LiveView
 from query_api.state.reader import Reader
 from query_api.state.verdict_times import times_of
 from schemas.errors import Unavailable
+from schemas.keys import stream_names
 from schemas.times import HOUR, SECOND, format_time
 from tests.processors.test_erasing import erase
 from tests.processors.test_retention import keeping_after
+from tests.support.inputs import workload_lives
 from tests.support.inputs.events import START, admitted, at, core_event
 from tests.support.inputs.verdicts import PIPELINES, POLICIES, SECONDS, drawn_events, drawn_outages
 from tests.support.running.in_process import Keeper, plant
 from tests.support.running.servers import command
 
 ROUNDS = 3 * int(os.environ.get("PHASELINE_FUZZ", "1"))
-STREAMS = {f"pipeline.{engine}.g.{name}": f"/api/v1/pipelines/{engine}/g/{name}" for engine, name in PIPELINES}
+STREAMS = {
+    "pipeline": [f"pipeline.{engine}.g.{name}" for engine, name in PIPELINES],
+    "workload": workload_lives.STREAMS,
+}
+JUDGED = [stream for streams in STREAMS.values() for stream in streams]
+DRAWN = {"pipeline": (drawn_events, POLICIES), "workload": (workload_lives.drawn_events, workload_lives.POLICIES)}
 STREAM = "pipeline.e.g.p"
 
 
@@ -81,7 +88,12 @@ class Asker:
         self.client = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://test")
 
     async def verdict(self, stream, probe, **parameters):
-        body = (await self.client.get(f"{STREAMS[stream]}/{probe}", params=parameters)).json()
+        lifecycle = self.reader.view.catalog.lifecycle_of(stream)
+        names = dict(zip(lifecycle.names, stream_names(stream), strict=True))
+        names = {name: value for name, value in names.items() if name not in ("controller", "uid")}
+        body = (
+            await self.client.get(f"/api/v1/{probe}", params={"kind": lifecycle.name, **names, **parameters})
+        ).json()
         return (body["passed"], body["status"], body["reason"]) if "passed" in body else None
 
 
@@ -98,7 +110,7 @@ async def agrees_as_events_come(database, events, stays, times):
         for stream, folded in folds.items():
             for point in [each.point for each in folded if each.point.time <= time][-1:]:
                 view.apply({stream: Head(0, point.position, False, False, point.encode())})
-        for stream, probe in ((stream, probe) for stream in STREAMS if stream in view.heads for probe in PROBES):
+        for stream, probe in ((stream, probe) for stream in JUDGED if stream in view.heads for probe in PROBES):
             history.asked.clear()
             verdict = await asker.verdict(stream, probe)
             assert verdict == covering(stays[stream, probe], time), (stream, probe, time - START)
@@ -123,15 +135,17 @@ def with_policies(database, monkeypatch):
     return lambda policies: monkeypatch.setattr(database, "catalog", Catalog(shipped_domains(policies)))
 
 
+@pytest.mark.parametrize("kind", DRAWN)
 @pytest.mark.parametrize("seed", range(ROUNDS))
-def test_at_any_instant_the_interval_is_the_probes_answer(database, with_policies, seed):
-    events, random = drawn_events(seed), Random(seed)
-    with_policies(random.choice(POLICIES))
+def test_at_any_instant_the_interval_is_the_probes_answer(database, with_policies, seed, kind):
+    draw, policies = DRAWN[kind]
+    events, random = draw(seed), Random(seed)
+    with_policies(random.choice(policies))
     keeper = Keeper(database)
     for part in range(3):
         keeper.commit(*events[part::3])
     if seed % 2:  # The config file changes.
-        with_policies(random.choice(POLICIES))
+        with_policies(random.choice(policies))
         keeper = Keeper(database)
         keeper.catch_up()
     for outage in drawn_outages(seed):
@@ -148,8 +162,9 @@ def test_at_any_instant_the_interval_is_the_probes_answer(database, with_policie
         agrees_in_the_past(Reader(keeper.view, database), stays, random.sample(sorted(edges), min(4, len(edges))))
     )
 
-    selection, time = Selection(*database.catalog.kinds["pipeline"]), random.choice(times)
-    read = Verdicts(database, selection, PROBES, START + HOUR, list(keeper.view.retirements)).covering(STREAMS, time)
+    selection, time = Selection(*database.catalog.kinds[kind]), random.choice(times)
+    verdicts = Verdicts(database, selection, PROBES, START + HOUR, list(keeper.view.retirements))
+    read = verdicts.covering(STREAMS[kind], time)
     assert {key: (each.start, each.end, each[4:]) for key, each in read.items()} == {
         key: stay for key, own in stays.items() for stay in own if stay[0] <= time < stay[1]
     }

@@ -11,6 +11,14 @@ from history.schema.views.verdicts import all_intervals
 from lifecycles.catalog import Catalog, Column
 
 _POSITION = "log.position + arraySum((after, count) -> if(log.time > after, count, 0), shifted_after, shifted_by)"
+# It gives the columns of a domain's `rollouts`, in their order. An empty `result` is no outcome.
+_NO_ROLLOUTS = """
+    SELECT '' AS kind, '' AS stream, '' AS fields, '' AS rollout, toInt64(0) AS generation,
+        toDateTime64(0, 9, 'UTC') AS start, toNullable(start) AS ended, '' AS result, '' AS message,
+        map('', '') AS images_before, images_before AS images_after, toNullable(false) AS other_changes,
+        false AS estimated
+    WHERE false
+"""
 
 
 def _declared(columns: Sequence[Column]) -> str:
@@ -35,6 +43,7 @@ def views_script(catalog: Catalog) -> str:
     of_events = [column for domain in catalog.domains for column in domain.event_columns]
     of_names = [column for domain in catalog.domains for column in domain.name_columns]
     joined = joined_kinds(catalog)
+    rollouts = [domain.rollouts.read_text("utf-8") for domain in catalog.domains if domain.rollouts]
     generic = Template("".join(scripts[name].read_text("utf-8") for name in sorted(scripts))).substitute(
         topics=_one_of(catalog.schemas),
         kinds=_one_of(catalog.kinds),
@@ -47,6 +56,7 @@ def views_script(catalog: Catalog) -> str:
         last_lives=last_lives(),
         last_lives_at_instant=last_lives("opened <= toUnixTimestamp64Nano(instant)"),
         verdict_intervals=all_intervals(catalog),
+        rollouts=" UNION ALL ".join([_NO_ROLLOUTS, *rollouts]),
         event_columns=_declared(of_events),
         event_values=_extracted(of_events, "record"),
         name_columns=_declared(of_names),
