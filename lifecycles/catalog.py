@@ -16,7 +16,7 @@ from lifecycles.engine.model import Entity, Lifecycle
 from lifecycles.engine.selection import Selection
 from lifecycles.findings.facts import Facts
 from lifecycles.findings.generic import generic_rules
-from lifecycles.findings.model import Causes, Enabled, Lookup, Rule
+from lifecycles.findings.model import Causes, Enabled, Ended, Lookup, Rule
 from lifecycles.findings.names import Naming
 from lifecycles.verdicts.judge import Judge
 from schemas.arrival import arrived
@@ -72,7 +72,7 @@ class Domain:
     narrators: Mapping[str, Narrator] = field(default_factory=dict)  # by the name of a lifecycle
     annexes: Mapping[str, Annex] = field(default_factory=dict)
     rules: Sequence[Rule] = ()
-    lookups: Callable[[Facts, Enabled], Iterable[Lookup]] | None = None  # the closed entities that the rules need
+    lookups: Callable[[Facts, Enabled], Iterable[Lookup | Ended]] | None = None  # closed entities that rules need
     causes: Callable[[Facts, Enabled], Causes] | None = None  # what may explain its entities' trouble
     finding_kinds: Sequence[str] = ()  # what findings can be about that is no entity
     event_columns: Sequence[Column] = ()  # fields of its records, for the view `events`

@@ -14,7 +14,7 @@ from history.read.streams import heads_of
 from lifecycles.engine.fold import Point
 from lifecycles.engine.head import Head
 from lifecycles.engine.model import Entity
-from lifecycles.findings.model import Lookup
+from lifecycles.findings.model import Ended, Lookup
 
 
 def unsettled_at(
@@ -89,6 +89,26 @@ def look_up(database: Database, lookup: Lookup, until: int | None) -> list[Entit
             counts[stream] += 1
             found += [entity] if not lookup.first or counts[stream] <= lookup.first else []
     return found
+
+
+def ended_lately(database: Database, wanted: Ended, until: int | None) -> list[Entity]:
+    """Those that had closed by `until`, with all that they make necessary. They lie in the order of their last days."""
+    where = Filter()
+    where.add("startsWith(stream, {}) AND kind = {}", f"{wanted.lifecycle}.", wanted.kind)
+    where.add(
+        f"closed AND since >= {instant(wanted.start)}" + ("" if until is None else f" AND since <= {instant(until)}")
+    )
+    if wanted.states:
+        where.add("state IN {}", list(wanted.states))
+    for name, values in wanted.having.items():
+        where.add("JSONExtractString(fields, {}) IN {}", name, list(values))
+    query = f"{FORMS} AND {where.sql}"
+    if wanted.newest_by:
+        shared = ", ".join(f"JSONExtractString(fields, '{name}')" for name in wanted.newest_by)
+        query += f" ORDER BY opened DESC, id LIMIT 1 BY {shared}"
+    found = [entity for _, entity in forms_at(database, database.rows(query, where.parameters), until) if entity.closed]
+    further = wanted.then(found) if wanted.then and found else ()
+    return found + [each for more in further for each in ended_lately(database, more, until)]
 
 
 def open_streams(database: Database, lifecycles: Collection[str]) -> set[str]:

@@ -180,6 +180,8 @@ class Kind:
     called_by: Sequence[str] = ()  # the fields that name it in a message, if its id would say too little
     routed_by: Sequence[str] = ()  # the names by which alerts on it are routed. They are labels, so none is an id
     synonyms: Mapping[str, str] = field(default_factory=dict)  # further names that its findings give to its fields
+    # Fields that are its stream's names joined by slashes, for a verdict, which has only those names.
+    compounds: Mapping[str, Sequence[str]] = field(default_factory=dict)
     found_by: Sequence[str] = ()  # the fields by which other streams' entities look for it. History indexes them
     flags: Sequence[str] = ()  # the booleans in `detail` that lists filter by
     tags: Mapping[str, str] = field(default_factory=dict)  # by the name of a KEY=VALUE filter, its map in `detail`

@@ -11,6 +11,7 @@ from lifecycles.findings.model import Limits, Rule, Suspects, Suspicion
 from schemas.times import HOUR, MINUTE, SECOND, format_time, parse_time
 
 STUCK = "stuck"
+CRASH_LOOP_LIMITS = {"grace": 0, "failures": 3, "recovery": 10 * MINUTE}
 
 
 def _still(facts: Facts, entity: Entity, state: str) -> str:
@@ -69,7 +70,7 @@ def _silent_source(facts: Facts, _: Limits) -> Iterator[Suspicion]:
 
 def crash_loop(suspects: Suspects) -> Rule:
     """The part of the `crash_loop` rule that one domain judges. All parts have the same limits."""
-    return Rule("crash_loop", suspects, {"grace": 0, "failures": 3, "recovery": 10 * MINUTE}, may_be_effect=True)
+    return Rule("crash_loop", suspects, CRASH_LOOP_LIMITS, may_be_effect=True)
 
 
 def generic_rules(kinds: Iterable[Kind]) -> list[Rule]:

@@ -1,7 +1,7 @@
 """What a rule is, and what it gives back."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from msgspec import Struct
@@ -82,3 +82,16 @@ class Lookup:
     any_of: Mapping[str, Collection[str]]  # by field, or by `stream`. One match is enough
     start: int | Mapping[str, int] = 0  # they closed at this time or later; or a time for each stream
     first: int = 0  # if not 0, only so many of each stream's oldest
+
+
+@dataclass(frozen=True)
+class Ended:
+    """The entities of one kind that have closed lately, whatever their names. Older ones cost nothing."""
+
+    lifecycle: str
+    kind: str
+    start: int  # they closed at this time or later
+    states: Sequence[str] = ()  # with none, in any
+    having: Mapping[str, Collection[str]] = field(default_factory=dict)  # by field. Each must match
+    newest_by: Sequence[str] = ()  # of those that share these fields, only the one that opened last
+    then: "Callable[[list[Entity]], Iterable[Ended]] | None" = None  # from those found, what else is needed

@@ -5,6 +5,8 @@ from importlib.resources import files
 
 from lifecycles.catalog import Column, Domain
 from lifecycles.kubernetes import object_words, pod_words
+from lifecycles.kubernetes.causes import causes, lookups
+from lifecycles.kubernetes.cluster_findings import CLUSTER_RULES
 from lifecycles.kubernetes.findings import RULES
 from lifecycles.kubernetes.names import NAMED_EVENTS
 from lifecycles.kubernetes.node import NODE, NODE_RULES
@@ -40,7 +42,9 @@ def kubernetes(policies: Sequence[Policy]) -> Domain:
         mentions={"workload": failures_under, "node": failures_under},
         narrators={"pod": pod_words.changes, "workload": object_words.of_workload, "node": object_words.of_node},
         annexes=_ANNEXES,
-        rules=RULES,
+        rules=[*RULES, *CLUSTER_RULES],
+        lookups=lookups,
+        causes=causes,
         event_columns=_EVENT_COLUMNS,
         name_columns=_NAME_COLUMNS,
         rollouts=files(__package__) / "rollouts.sql",

@@ -1,12 +1,12 @@
-"""Pods that crash again and again, and what a pod can be stuck in."""
+"""Pods that crash again and again or are not ready, and what a pod can be stuck in."""
 
 from collections.abc import Iterator
 from typing import Any
 
 from lifecycles.engine.model import Entity
 from lifecycles.findings.facts import Facts
-from lifecycles.findings.generic import crash_loop
-from lifecycles.findings.model import Limits, Suspicion
+from lifecycles.findings.generic import CRASH_LOOP_LIMITS, crash_loop
+from lifecycles.findings.model import Limits, Rule, Suspicion
 from lifecycles.kubernetes.attempts import BACK_OFF, NOT_ITS_OWN
 from lifecycles.kubernetes.snapshot import is_failure, moment
 from schemas.times import MINUTE, SECOND
@@ -75,25 +75,76 @@ def _is_backing_off(pod: Entity) -> bool:
     return not reasons or not reasons.issubset(NOT_ITS_OWN)
 
 
+def looping(pod: Entity, now: int, limits: Limits) -> list[Shown] | None:
+    """None if an open pod is in no crash loop, or else those of its containers whose exits show the loop."""
+    if pod.detail["terminating"]:
+        return None
+    containers = [
+        each
+        for each in pod.detail["containers"]
+        if each["recent_exits"] and not _has_recovered(each, now, limits) and _is_looping(each, pod.opened, limits)
+    ]
+    return containers if containers or _is_backing_off(pod) else None
+
+
+def crashed_before(pod: Entity, time: int) -> bool:
+    """Whether an open pod is in a crash loop that had begun by a time."""
+    if (containers := looping(pod, time, CRASH_LOOP_LIMITS)) is None:
+        return False
+    ends = [
+        moment(it["finished"]) for each in containers for it in each["recent_exits"] if it["reason"] not in NOT_ITS_OWN
+    ]
+    lately = time - CRASH_LOOP_LIMITS["recovery"] - _LONGEST_DELAY
+    return any(lately <= end < time for end in ends) or max(ends, default=pod.since) < time
+
+
+def is_unready(pod: Entity) -> bool:
+    return not (pod.detail["ready"] or pod.detail["terminating"])
+
+
+def is_starting(pod: Entity, now: int, longest: int = 5 * MINUTE) -> bool:
+    """Whether it was made or placed only lately, and shows no trouble."""
+    return not pod.reason and now < max(pod.opened, moment(pod.detail["bound_at"])) + longest
+
+
+def template_of(pod: Entity) -> tuple[str, ...]:
+    """The same for the pods that one revision of a workload makes."""
+    revision = pod.detail["labels"].get("controller-revision-hash", "")
+    return pod.fields["cluster"], pod.fields["namespace"], pod.fields["owner"], revision
+
+
 def _looping_pods(facts: Facts, limits: Limits) -> Iterator[Suspicion]:
     for pod in facts.open("pod"):
-        if pod.detail["terminating"]:
-            continue
-        looping = [
-            each
-            for each in pod.detail["containers"]
-            if each["recent_exits"]
-            and not _has_recovered(each, facts.seen_until(pod), limits)
-            and _is_looping(each, pod.opened, limits)
-        ]
-        if looping or _is_backing_off(pod):
+        if (containers := looping(pod, facts.seen_until(pod), limits)) is not None:
             restarts = pod.detail["restarts"]
             message = f"{facts.described(pod)} has restarted {restarts} times" + (
                 f": {pod.reason}" if pod.reason else ""
             )
-            since = max((moment(each["last_exit"]["finished"]) for each in looping), default=0) or pod.since
+            since = max((moment(each["last_exit"]["finished"]) for each in containers), default=0) or pod.since
             # A grace that was counted from the last crash would never end.
             yield Suspicion(pod, since, message, detail={"restarts": restarts}, due=pod.since + limits["grace"])
 
 
-RULES = [crash_loop(_looping_pods)]
+def _is_finishing(pod: Entity) -> bool:
+    """A Job's pod is not ready from when the first of its containers has done its work."""
+    return (
+        (pod.fields["owner"] or "").startswith("Job/")
+        and not pod.reason
+        and any(
+            each["role"] == "app" and each["last_exit"] and not each["running_since"]
+            for each in pod.detail["containers"]
+        )
+    )
+
+
+def _unready_pods(facts: Facts, _: Limits) -> Iterator[Suspicion]:
+    for pod in facts.open("pod"):
+        # Snapshots without a Ready condition say nothing of readiness.
+        if pod.state != "running" or not is_unready(pod) or not pod.detail["ready_changed"]:
+            continue
+        if not _is_finishing(pod) and looping(pod, facts.seen_until(pod), CRASH_LOOP_LIMITS) is None:
+            message = f"{facts.described(pod)} is running and not ready" + (f": {pod.reason}" if pod.reason else "")
+            yield Suspicion(pod, max(moment(pod.detail["not_ready_since"]), pod.since), message)
+
+
+RULES = [crash_loop(_looping_pods), Rule("pod_not_ready", _unready_pods, {"grace": 15 * MINUTE}, may_be_effect=True)]

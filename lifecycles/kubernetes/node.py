@@ -40,6 +40,7 @@ def _detail(tracked: Tracked, snapshot: Snapshot) -> dict[str, Any]:
         "unschedulable": snapshot.node.unschedulable,
         "pressure": _pressures(snapshot),
         "not_ready_since": shown_time(tracked.unwell_since),
+        "outages": [{"start": shown_time(start), "end": shown_time(end)} for start, end in tracked.unwell_before],
         "message": ready.message or None if ready and tracked.state in NOT_READY else None,
         "kubelet_version": snapshot.node.kubelet_version or None,
         "boot_id": snapshot.node.boot_id or None,

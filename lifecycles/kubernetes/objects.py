@@ -24,6 +24,7 @@ OUT_OF_SCOPE = "OutOfScope"
 JOB_ENDED = "JobEnded"
 _KEPT_LABELS = _KEPT_IMAGES = 256
 _KEPT_CONDITIONS = 32
+_KEPT_PERIODS = 4
 _SEARCHED_WARNINGS = 3
 
 
@@ -60,6 +61,7 @@ class Tracked(Struct, frozen=True, array_like=True, gc=False):
     unwell_since: int = 0  # from when it has been in one of the unwell states or another
     events: PodEvents = PodEvents()
     job_ends: JobEnds = JobEnds()  # of a CronJob
+    unwell_before: tuple[tuple[int, int], ...] = ()  # the starts and ends of the last such periods
 
 
 class Reading(NamedTuple):
@@ -173,6 +175,9 @@ class ObjectRules:
         time, estimated = record.time, record.type.endswith("Vanished") or _is_estimated(record, snapshot, reading)
         left = (tracked.state, tracked.reason, tracked.since, tracked.closed) if tracked.state else None
         effects.transitions.append(Transition(stream, time, tracked.state or None, state, reason, estimated, "", left))
+        if tracked.unwell_since and state not in self.unwell:
+            periods = (*tracked.unwell_before, (tracked.unwell_since, time))
+            tracked = replace(tracked, unwell_before=periods[-_KEPT_PERIODS:])
         return replace(
             tracked,
             state=state,

@@ -46,6 +46,7 @@ def _detail(pod: Pod) -> dict[str, Any]:
         **pod.facts,
         "ready": is_live and pod.readiness.is_ready,
         "not_ready_since": shown_time(pod.readiness.since) if is_live and not pod.readiness.is_ready else None,
+        "ready_changed": shown_time(pod.readiness.changed),
         "reason_since": shown_time(pod.reason_since) if is_live and pod.reason else None,
         "restarts": sum(container.restarts for container in containers),
         "oom_kills": sum(container.oom_kills for container in containers),

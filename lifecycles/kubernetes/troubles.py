@@ -91,7 +91,8 @@ def as_last_known(then: Pod, last: Pod, time: int) -> Pod:
     known = last.readiness
     is_ready = 0 < known.first <= time and (known.is_ready or time < known.since)
     since = known.since if known.since <= time else then.readiness.since * (is_ready == then.readiness.is_ready)
-    then = replace(then, readiness=replace(known, is_ready=is_ready, since=since))
+    changed = known.changed if known.changed <= time else then.readiness.changed
+    then = replace(then, readiness=replace(known, is_ready=is_ready, since=since, changed=changed))
     if then.left_scope_at:
         return then
     has_reason = not last.closed and last.reason_since <= time

@@ -113,6 +113,7 @@ def _detail(tracked: Tracked, snapshot: Snapshot) -> dict[str, Any]:
         "images": status.images,
         "revision": status.revision or None,
         "message": cause.message or None if cause else None,
+        "progressing_since": shown_time(tracked.unwell_since),
         "left_scope_at": shown_time(tracked.left_scope_at),
     }
     if snapshot.kind == "Job":
@@ -138,7 +139,8 @@ WORKLOAD_RULES = ObjectRules(
         tones=_TONES,
         listed_from_history=True,
         called_by=["cluster", "namespace", "workload"],
-        routed_by=["cluster", "namespace"],
+        routed_by=["cluster", "namespace", "workload"],
+        compounds={"workload": ("controller", "name")},
         tags={"label": "labels"},
         errors=errors,
     ),
@@ -146,5 +148,6 @@ WORKLOAD_RULES = ObjectRules(
     read,
     _fields,
     _detail,
+    ("progressing", "stalled"),
 )
 WORKLOAD = WORKLOAD_RULES.lifecycle()

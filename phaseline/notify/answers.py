@@ -124,6 +124,7 @@ class Answers:
         _, kind = self.catalog.kinds.get(item["kind"], (None, None))
         if kind:
             names |= {name: names[field] for name, field in kind.synonyms.items() if field in names}
+            names |= {name: "/".join(names[each] for each in parts) for name, parts in kind.compounds.items()}
         called = [names.get(name) for name in kind.called_by] if kind else []
         thing = f"{item['kind']} {'/'.join(filter(None, called or self._own_names(item['id'])))}"
         return Trouble(rule, item["id"], thing, cause[:_MAX_TEXT], since, raised or since, item["kind"], names, part)

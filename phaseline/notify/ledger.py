@@ -73,7 +73,8 @@ def _sighted(entry: Entry | None, sighting: Sighting, look: Look, looked: int, a
     trouble = replace(trouble, since=entry.trouble.since, raised=min(trouble.raised, entry.trouble.raised))
     if sighting.is_folded:
         return Entry(trouble, look.time, held=True, folded=look.time)
-    entry = Entry(trouble, entry.seen, entry.stood, entry.told, folded=entry.folded)
+    last_folded = look.time if entry.folded and entry.held else entry.folded
+    entry = Entry(trouble, entry.seen, entry.stood, entry.told, folded=last_folded)
     if look.is_silenced(trouble):
         return replace(entry, stood=entry.told, held=True)
     if not (sighting.is_fresh or entry.stood):

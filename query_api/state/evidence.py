@@ -13,7 +13,7 @@ from lifecycles.catalog import Catalog
 from lifecycles.engine.fold import Point
 from lifecycles.engine.model import AheadEvent, Entity, IllegalEvent
 from lifecycles.findings.facts import Facts
-from lifecycles.findings.model import Enabled
+from lifecycles.findings.model import Enabled, Ended
 from query_api.event_loop import from_history, without_blocking
 from query_api.state.freshness import Freshness
 from query_api.state.live_view import LiveView
@@ -84,9 +84,12 @@ def _completed(
     current = [each for each in present.entities if not catalog.kinds[each.kind][1].is_settled(each)]
     facts = present.facts(catalog, current, now, outages)
     lookups = [lookup for domain in catalog.domains if domain.lookups for lookup in domain.lookups(facts, enabled)]
-    closed = [
-        each for lookup in lookups if any(lookup.any_of.values()) for each in stored.look_up(database, lookup, at)
-    ]
+    closed: list[Entity] = []
+    for lookup in lookups:
+        if isinstance(lookup, Ended):
+            closed += stored.ended_lately(database, lookup, at)
+        elif any(lookup.any_of.values()):
+            closed += stored.look_up(database, lookup, at)
     return present.facts(catalog, [*current, *closed], now, outages) if closed else facts
 
 
