@@ -5,14 +5,16 @@ from phaseline.commands.shared.fetcher import Fetcher, Item
 from schemas.errors import UserError
 
 NAME_HELP = (
-    "An id, or a pipeline (or ENGINE/GROUP/PIPELINE), plugin, pod, workflow, run, ticket, emulator or host,"
-    " or the name of something that you have declared."
+    "An id, or a pipeline (or ENGINE/GROUP/PIPELINE), plugin, pod, workload, node, workflow, run, ticket, emulator or"
+    " host, or the name of something that you have declared."
 )
 _NAMED_BY = {
     "pipelines": ["pipeline"],
     "plugins": ["plugin"],
     "plugin-runs": ["run"],
     "pods": ["name"],
+    "workloads": ["name"],
+    "nodes": ["name"],
     "pools": ["workflow_id"],
     "emulator-runs": ["workflow_id", "run_id", "pipeline"],
     "emulators": ["serial", "name"],
@@ -22,7 +24,8 @@ _NAMED_BY = {
 
 
 def no_such_name(name: str, at: str | None = None) -> UserError:
-    cause = f"{name!r} is no known id, pipeline, plugin, pod, workflow, run, ticket, emulator, host or declared name"
+    sorts = "pipeline, plugin, pod, workload, node, workflow, run, ticket, emulator, host"
+    cause = f"{name!r} is no known id, {sorts} or declared name"
     return UserError(f"{cause}, or had not begun by --at {at}" if at else cause)
 
 
@@ -43,6 +46,8 @@ async def named(fetcher: Fetcher, name: str) -> list[Item]:
     parts = name.split("/")
     names = dict(zip(PIPELINE_NAMES, parts, strict=False))
     if len(parts) == len(PIPELINE_NAMES) and (found := await fetcher.items("pipelines", **names)):
+        return found
+    if len(parts) == 2 and (found := await fetcher.items("workloads", controller=parts[0], name=parts[1])):
         return found
     return await _declared(fetcher, name) + [
         each

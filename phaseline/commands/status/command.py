@@ -19,6 +19,7 @@ from phaseline.commands.shared.options import IdleDataDir, Json, Url, client_set
 from phaseline.commands.shared.plain_text import terminal_width
 from phaseline.commands.shared.times import checked_time, resolved
 from phaseline.commands.status.availability import add_availability
+from phaseline.commands.status.cluster import notable, open_totals, pods_of
 from phaseline.commands.status.declared import (
     MAX_EXPLAINED,
     is_declared,
@@ -80,7 +81,7 @@ async def _about(fetcher: Fetcher, matches: list[Item]) -> Sections:
         names = {"namespace": pool["namespace"], "workflow_id": pool["workflow_id"]}
         found += await fetcher.items("leases", closed="false", **names)
     if len(matches) == 1:
-        found += await members_of(fetcher, matches[0])
+        found += await members_of(fetcher, matches[0]) + await pods_of(fetcher, matches[0])
     catalog = await fetcher.catalog()
     sections: Sections = {name: [] for name in (*SECTION_OF.values(), "declared", "others")}
     for entity in {each["id"]: each for each in found}.values():
@@ -104,7 +105,10 @@ def _concerns(finding: Item, ids: list[str], name: str) -> bool:
 async def _status(fetcher: Fetcher, name: str | None, at: str | None) -> Sections:
     findings = await fetcher.items("findings")
     if not name:
-        return {"findings": findings, **await _overview(fetcher), "kinds": await open_by_state(fetcher, findings)}
+        totals = await open_totals(fetcher)
+        cluster = {**await notable(fetcher, [each["section"] for each in totals], findings), "totals": totals}
+        kinds = await open_by_state(fetcher, findings)
+        return {"findings": findings, **await _overview(fetcher), **cluster, "kinds": kinds}
     sections = await _about(fetcher, await named(fetcher, name))
     ids = [each["id"] for items in sections.values() for each in items]
     findings = [each for each in findings if each["id"] == name or _concerns(each, ids, name)]
@@ -143,7 +147,7 @@ def status(
     data_dir: IdleDataDir = None,
     as_json: Json = False,
 ) -> None:
-    """Show findings, pipelines that are not ready, pools, runs and failed cleanups; or all about one NAME.
+    """Show findings, pipelines that are not ready, workloads, nodes, pools and runs; or all about one NAME.
 
     With filters, list the entities that fit them. A declared --kind also gets the time in each state.
     """

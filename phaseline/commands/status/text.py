@@ -6,8 +6,9 @@ from functools import partial
 
 from lifecycles.catalog import Catalog
 from phaseline.commands.shared.fetcher import Item
-from phaseline.commands.shared.plain_text import span, wrapped
+from phaseline.commands.shared.plain_text import span, tally, wrapped
 from phaseline.commands.status.availability import availability_note
+from phaseline.commands.status.cluster import node_notes, workload_notes
 from phaseline.commands.status.declared import is_declared
 from phaseline.commands.status.declared_text import entity_notes, state_table
 from schemas.times import SECOND, parse_time
@@ -17,6 +18,7 @@ Sections = dict[str, list[Item]]
 SECTION_OF = {  # by kind
     **{"pipeline": "pipelines", "pool": "pools", "lease": "leases", "emulator_run": "runs"},
     **{"emulator": "emulators", "recording": "recordings", "cleanup": "cleanups", "host": "hosts"},
+    **{"workload": "workloads", "node": "nodes"},
 }
 _MAX_SHOWN = 20
 
@@ -33,7 +35,9 @@ def _stay(item: Item, age: str) -> str:
 # Each gives a headline, and then notes, of which the empty ones are left out.
 def _finding(item: Item, age: str) -> list[str]:
     silence = item["silenced"] and f"silenced until {item['silenced']['end'][:19]}Z: {item['silenced']['reason']}"
-    return [f"{item['rule']}, for {age}", item["message"], silence]
+    explains = item["explains"] and f"it explains the trouble of {tally(item['explains'])}"
+    cause = item["caused_by"] and f"caused by: {item['caused_by']['message']}"
+    return [f"{item['rule']}, for {age}", item["message"], explains, cause, silence]
 
 
 def _pipeline(item: Item, age: str) -> list[str]:
@@ -112,6 +116,9 @@ def _host(item: Item, age: str) -> list[str]:
 
 
 def _other(item: Item, age: str) -> list[str]:
+    if item["kind"] == "pod":
+        unready = "" if item["closed"] or item["detail"]["ready"] else ", not ready"
+        return [f"pod {item['namespace']}/{item['name']}: {_stay(item, age)}{unready}"]
     return [f"{item['kind']}: {_stay(item, age)}"]
 
 
@@ -130,6 +137,8 @@ def _declared(catalog: Catalog, item: Item, age: str) -> list[str]:
 _SECTIONS: dict[str, tuple[str, str, Callable[[Item, str], list[str]]]] = {
     "findings": ("Findings", "Findings", _finding),
     "pipelines": ("Pipelines that are not ready", "Pipelines", _pipeline),
+    "workloads": ("Workloads", "Workloads", lambda item, age: workload_notes(item, _stay(item, age))),
+    "nodes": ("Nodes", "Nodes", lambda item, age: node_notes(item, _stay(item, age))),
     "pools": ("Pools", "Pools", _pool),
     "leases": ("Slots held and waited for", "Leases", _lease),
     "runs": ("Runs under way", "Runs", _run),
@@ -182,13 +191,27 @@ def selected_lines(catalog: Catalog, pages: dict[str, Item], freshness: Item, wi
 
 
 def _findings_shown(catalog: Catalog, findings: list[Item]) -> list[Item]:
-    """An imported log may have thousands that are stuck, so a declared kind shows the oldest of each rule."""
-    shown, counts = [each for each in findings if not is_declared(catalog, each)], Counter[tuple[str, str]]()
+    """An imported log or a cluster may have thousands, so their kinds show the oldest of each rule."""
+
+    def may_be_many(finding: Item) -> bool:
+        return is_declared(catalog, finding) or "cluster" in finding
+
+    shown, counts = [each for each in findings if not may_be_many(each)], Counter[tuple[str, str]]()
     for finding in sorted(findings, key=lambda each: (each["kind"], each["rule"], each["since"])):
         counts[group := (finding["kind"], finding["rule"])] += 1
-        if is_declared(catalog, finding) and counts[group] <= _MAX_SHOWN:
+        if may_be_many(finding) and counts[group] <= _MAX_SHOWN:
             shown.append(finding)
     return shown
+
+
+def _folded(findings: list[Item]) -> list[Item]:
+    """Less those whose cause is among them."""
+    keys = {each["key"] for each in findings}
+    return [each for each in findings if not (each["caused_by"] and each["caused_by"]["key"] in keys)]
+
+
+def _by_state(totals: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {state}" for state, count in totals.items())
 
 
 def _open_lines(table: Item, width: int) -> Iterator[str]:
@@ -204,12 +227,14 @@ def status_lines(catalog: Catalog, sections: Sections, freshness: Item, width: i
         yield "No findings."
     every = dict(_SECTIONS)
     every["declared"] = ("Not ready", "Entities", partial(_declared, catalog))
+    totals = {each["section"]: _by_state(each["totals"]) for each in sections.get("totals", ())}
     for name, (*titles, tell) in every.items():
-        if not (items := sections.get(name)):
+        items = _folded(sections[name]) if name == "findings" else sections.get(name, [])
+        if not items and name not in totals:
             continue
         if name != "findings":
             yield ""
-        yield f"{titles[in_full]} ({len(items)})"
+        yield from wrapped(f"{titles[in_full]} ({totals.get(name) or len(items)})", width, 0)
         if name == "leases":  # Holders, and then the queue in its order.
             items = sorted(items, key=lambda each: (_workflow(each), each["state"], each["since"]))
         elif name == "cleanups":

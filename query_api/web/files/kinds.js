@@ -2,6 +2,7 @@
 
 const PIPELINE = ["engine", "group", "pipeline"];
 const PLUGIN = ["node", "goal", "plugin"];
+const WORKLOAD = ["cluster", "namespace", "controller", "name"];
 const WORKFLOW = ["namespace", "workflow_id"];
 
 // `stream` has the fields that its whole stream shares, and `shown` those that make its name.
@@ -12,6 +13,8 @@ export const KINDS = {
   plugin_run: { route: "plugin-runs", stream: PLUGIN, shown: ["node", "plugin", "run"] },
   goal: { route: "goals", stream: ["node"], shown: ["node", "name", "goal"] },
   pod: { route: "pods", stream: ["cluster", "uid"], shown: ["cluster", "namespace", "name"] },
+  workload: { route: "workloads", stream: [...WORKLOAD, "uid"], shown: WORKLOAD },
+  node: { route: "nodes", stream: ["cluster", "name", "uid"], shown: ["cluster", "name"] },
   emulator_run: { route: "emulator-runs", stream: WORKFLOW, shown: WORKFLOW },
   emulator: { route: "emulators", stream: WORKFLOW, shown: ["workflow_id", "serial"] },
   recording: { route: "recordings", stream: WORKFLOW, shown: ["workflow_id", "serial"] },

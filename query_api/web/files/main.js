@@ -6,6 +6,7 @@ import { h, patch } from "./dom.js";
 import { connectionChip, notices } from "./parts/status.js";
 import { timeControl } from "./parts/time_control.js";
 import { currentRoute, link, onRouteChange } from "./route.js";
+import { clusterView } from "./views/cluster.js";
 import { deadLettersView } from "./views/dead_letters.js";
 import { entityView } from "./views/entity.js";
 import { findingsView } from "./views/findings.js";
@@ -22,6 +23,7 @@ const VIEWS = new Map([
   ["", { tab: "Overview", draw: nowView }],
   ["pipelines", { tab: "Pipelines", draw: pipelinesView }],
   ["plugins", { tab: "Plugins", draw: pluginsView }],
+  ["cluster", { tab: "Cluster", draw: clusterView }],
   ["runs", { tab: "Runs", draw: runsView }],
   ["pools", { tab: "Pools", draw: poolsView }],
   ["timeline", { tab: "Timeline", draw: timelineView }],

@@ -5,11 +5,13 @@ export const SIGNS = { bad: "✕", warn: "▲", busy: "◆", waiting: "○", goo
 
 const STATES = {
   bad: `Failed Rejected failed boot_failed start_failed stop_failed upload_failed dead_lettered abandoned unreachable
-    unreadable rejected timed_out lost terminated`,
-  warn: "RunningDegraded RollingBack StoppedPartial unknown vanished retrying expired reclaimed paused pending silent",
-  busy: "Starting Updating Draining Deleting selected scheduled initializing cloned booting starting stopping cleanup",
+    unreadable rejected timed_out lost terminated stalled not_ready`,
+  warn: `RunningDegraded RollingBack StoppedPartial unknown vanished retrying expired reclaimed paused pending silent
+    degraded cordoned`,
+  busy: `Starting Updating Draining Deleting selected scheduled initializing cloned booting starting stopping cleanup
+    progressing`,
   waiting: "Pending queued",
-  good: "Running RunningAll running ready recording active open ok reachable",
+  good: "Running RunningAll running ready recording active open ok reachable available",
   done: "completed succeeded uploaded released resolved deleted",
 };
 const TONES = new Map(

@@ -62,6 +62,8 @@ export function fleet(open) {
       census("Pipelines", link("pipelines"), open.pipeline, readiness),
       census("Cores", link("pipelines"), open.core, standing),
       census("Plugins", link("plugins"), open.plugin, pluginStanding),
+      census("Workloads", link("cluster"), open.workload, standing),
+      census("Nodes", link("cluster", { kind: "node" }), open.node, standing),
       census("Pods", link("runs", { kind: "pod", show: "open" }), open.pod, podStanding),
       capped(open.pool, 3, (pools) => pools.map((pool) => poolCard(pool)), link("pools")),
     ),

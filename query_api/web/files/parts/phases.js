@@ -17,6 +17,8 @@ const LASTING = {
   core: { scope: PIPELINE_SCOPE },
   plugin: { kinds: "plugin_run", scope: ["node"] },
   pool: { kinds: "pool,lease", scope: ["namespace", "workflow_id"], lanesOf: poolLanes },
+  workload: {},
+  node: {},
   host: {},
   source: {},
 };

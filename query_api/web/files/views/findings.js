@@ -1,7 +1,7 @@
 // Every finding.
 
 import { h } from "../dom.js";
-import { findingList, findingsOf } from "../parts/finding_list.js";
+import { findingList, findingsOf, folded } from "../parts/finding_list.js";
 import { capped, choice, cutNote, filterBox, matching } from "../parts/narrowing.js";
 import { note, titleBar, waiting } from "../parts/widgets.js";
 import { link } from "../route.js";
@@ -13,7 +13,7 @@ function list(findings, params, now) {
     params,
   );
   if (!found.length) return note(findings.items.length ? "No finding matches." : "There are no findings.");
-  return [cutNote(findings.next), capped(found, 50, (shown) => findingList(shown, now))];
+  return [cutNote(findings.next), capped(folded(found), 50, (shown) => findingList(shown, now))];
 }
 
 const OWN_PARAMS = ["at", "rule", "q", "pages"];

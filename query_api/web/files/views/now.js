@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 import { deadLetterList, deadLettersOf } from "../parts/dead_letter_list.js";
-import { findingList, findingsOf } from "../parts/finding_list.js";
+import { findingList, findingsOf, folded } from "../parts/finding_list.js";
 import { fleet } from "../parts/fleet.js";
 import { capped, cutNote } from "../parts/narrowing.js";
 import { inOrderOfConcern, pipelineCards } from "../parts/pipeline_cards.js";
@@ -13,8 +13,9 @@ import { DAY, millis } from "../time.js";
 import { counted, number } from "../words.js";
 import { welcome } from "./welcome.js";
 
-const KINDS = ["pipeline", "core", "plugin", "pod", "pool", "host", "source"];
+const KINDS = ["pipeline", "core", "plugin", "pod", "workload", "node", "pool", "host", "source"];
 const SHOWN = 6;
+const MOST_EFFECTS = 50_000;
 const LETTERS_COUNTED = 20;
 const MOST_NOT_READY = 1_000;
 
@@ -32,11 +33,19 @@ function declaredNotReady(store, columns) {
   });
 }
 
+/** The ids of those that a finding already stands for. */
+function explainedPods(store) {
+  const effects = store.list("causes", { kind: "pod", at: store.at }, MOST_EFFECTS);
+  return effects && new Set(effects.items.filter((each) => each.caused_by.message).map((each) => each.id));
+}
+
 /** Each kind of trouble: its items, how to sum them up and draw them, and where the rest are. */
 function troubles(store, open, findings, letters) {
   const { now } = store;
   const stays = { Name: named, State: stateOf, For: (entity) => since(entity.since, now) };
   const inARow = (plugin) => plugin.detail.consecutive_failures;
+  const ailing = open.pod.filter((pod) => !pod.retired && isPodInTrouble(pod));
+  const explained = ailing.length ? explainedPods(store) : new Set();
   const recentLetters = (letters?.items ?? []).filter((letter) => millis(letter.time) > now - DAY);
   return [
     {
@@ -49,7 +58,7 @@ function troubles(store, open, findings, letters) {
     ...declaredNotReady(store, stays),
     {
       title: "Findings",
-      items: findings?.items ?? [],
+      items: folded(findings?.items ?? []),
       summary: (count) => counted(count, "finding"),
       draw: (shown) => findingList(shown, now),
       rest: link("findings"),
@@ -69,7 +78,7 @@ function troubles(store, open, findings, letters) {
     },
     {
       title: "Pods in trouble",
-      items: open.pod.filter((pod) => !pod.retired && isPodInTrouble(pod)),
+      items: explained ? ailing.filter((pod) => !explained.has(pod.id)) : [],
       summary: (count) => `${counted(count, "pod")} in trouble`,
       draw: (shown) => table(shown, { ...stays, Restarts: (pod) => pod.detail.restarts }),
       rest: link("runs", { kind: "pod", show: "open" }),
