@@ -1,7 +1,7 @@
 """A simulated fleet, with rollouts, failures, and late and repeated events.
 
 Time is cut into cycles, and a cycle's events follow from the seed and its number alone. So a simulator that is
-stopped and started again tells the same story.
+stopped and started again tells the same story. Only its cluster's is told anew at each start.
 """
 
 import asyncio
@@ -12,6 +12,7 @@ from itertools import count
 from random import Random
 from typing import Any
 
+from ingest.simulator.cluster import CLUSTER, cluster_story, heartbeats
 from ingest.simulator.emulators import HOST, NAMESPACE, Story, host_story, pool_story
 from schemas.times import SECOND, format_time
 
@@ -70,6 +71,10 @@ def _stories(seed: int, cycle: int, first: bool) -> Iterator[tuple[str, dict[str
             yield "pipeline", names, _rollout(Random(f"{seed} {cycle} {names}"), cores, cycle, first)
     yield "emulator", {"namespace": NAMESPACE}, pool_story(seed, cycle)
     yield "emulator", {"host": HOST}, host_story(seed, cycle)
+    yield "kubernetes", {"cluster": CLUSTER}, heartbeats(CYCLE_SECONDS)
+    if first:
+        start = cycle * CYCLE_SECONDS * SECOND
+        yield "kubernetes", {"cluster": CLUSTER}, cluster_story(lambda at: format_time(start + int(at * SECOND)))
     for node in _NODES:
         for plugin, failure_rate in _PLUGINS.items():
             names = {"node": node, "goal": "sim-goal", "plugin": plugin}

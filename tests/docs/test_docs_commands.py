@@ -30,8 +30,9 @@ pytestmark = pytest.mark.system
 FIRST_GUIDES = [page for page in PAGES if page.startswith("docs/start/")]
 DEAD_LETTERS = "docs/operators/dead-letters.md"
 NOTIFYING = "docs/dashboards/notifications.md"
+ON_CALL = "docs/dashboards/kubernetes.md"
 DECLARATIONS = "docs/operators/declarations.md"
-TESTED_APART = {*FIRST_GUIDES, *COLLECTING, DEAD_LETTERS, DECLARATIONS, NOTIFYING}
+TESTED_APART = {*FIRST_GUIDES, *COLLECTING, DEAD_LETTERS, DECLARATIONS, NOTIFYING, ON_CALL}
 
 
 def all_commands():
@@ -96,6 +97,13 @@ def test_the_python_client_of_the_sql_port(reader):
 @pytest.mark.parametrize("page", sorted({page for page, command in all_commands() if is_run(command)} - TESTED_APART))
 def test_a_pages_commands(reader, page):
     reader.follows(page)
+
+
+def test_the_guide_to_kubernetes_on_the_demo(launch, tmp_path):
+    server = launch("up", "--demo", "--data-dir", "data")
+    until(lambda: len(server.items("findings", cluster="sim-cluster", explained=False)) == 2, "the simulator")
+    until(lambda: len(server.items("workloads", state="degraded")) == 2, "the end of its story")
+    Reader(tmp_path, server, {}).follows(ON_CALL)
 
 
 def test_the_guide_to_notifications(reader):
