@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from importlib.resources import files
-from itertools import chain
+from itertools import chain, groupby
 from typing import Any
 
 import msgspec
@@ -41,7 +41,7 @@ def _declared_example(declaration: Declaration) -> dict[str, Any]:
 
 
 def _example_events(catalog: Catalog, schema: Schema) -> list[dict[str, Any]]:
-    """Those of one stream."""
+    """Those of each stream stand together."""
     if schema.topic == DeclaredRecord.topic:
         return list(map(_declared_example, catalog.declarations.values()))[:1]
     file = files("schemas") / "examples" / f"{schema.name}.jsonl"
@@ -54,8 +54,9 @@ def _example_answers(catalog: Catalog, answers: Answers) -> Iterator[tuple[Any, 
     view = LiveView(catalog)
     for topic, schema in catalog.schemas.items():
         examples = _example_events(catalog, schema)
-        if events := [from_json_object(event, topic, 2**62, catalog.schemas) for event in examples]:
-            stream, point = events[0].stream, catalog.fold_stream(events[0].stream, events)[-1].point
+        events = [from_json_object(event, topic, 2**62, catalog.schemas) for event in examples]
+        for stream, own in groupby(events, lambda event: event.stream):
+            point = catalog.fold_stream(stream, own)[-1].point
             view.apply({stream: view.head_of(stream, point.state)})
             for entity in catalog.lifecycle_of(stream).entities(stream, point.state):
                 if judge := catalog.judges.get(entity.kind):

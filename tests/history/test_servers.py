@@ -33,6 +33,7 @@ from schemas.errors import Unavailable, UserError
 from schemas.times import HOUR, SECOND
 from tests.processors.test_erasing import LEAK, SECRET, erase, holds, letter
 from tests.released import stored
+from tests.support.inputs import workload_lives
 from tests.support.inputs.events import START, at, core_event, plugin_event
 from tests.support.inputs.pods import as_events, crashing_life
 from tests.support.inputs.verdicts import drawn_events, drawn_outages
@@ -67,7 +68,7 @@ def opened(url):
 
 def verdicts_of(database, keeper):
     """The view, a page of intervals and sums by the step, of events that bear on verdicts in every way."""
-    keeper.commit(*drawn_events(1))
+    keeper.commit(*drawn_events(1), *workload_lives.rollouts_of_each_outcome())
     for outage in drawn_outages(1):
         record_outage(database, *outage)
     subjects = Subjects(Selection(*SHIPPED.kinds["pipeline"]), None, list(keeper.view.retirements))
@@ -75,7 +76,7 @@ def verdicts_of(database, keeper):
     intervals = verdict_pages.Question(PROBES, [True, False], start, end, START + HOUR, ("", "", 0))
     sums = availability.Question(PROBES, start, end, 7 * SECOND, START + HOUR, ("", ""))
     return {
-        **shown(database, "verdict_intervals"),
+        **shown(database, "verdict_intervals", "rollouts"),
         "page": verdict_pages.verdict_page(database, subjects, intervals, 500),
         "sums": availability.summed_page(database, subjects, sums, 500),
     }
@@ -105,7 +106,9 @@ def a_working_life(database):
 def embedded_life(reused_history):
     whole, cut = a_working_life(reused_history.emptied())
     assert len(whole["events"]) > 300 > len(cut["events"])
-    assert all(whole[each] for each in ("verdict_intervals", "page", "sums", "pod_troubles", "container_exits"))
+    assert all(
+        whole[each] for each in ("verdict_intervals", "rollouts", "page", "sums", "pod_troubles", "container_exits")
+    )
     return whole, cut
 
 

@@ -5,6 +5,7 @@ import json
 import time
 from importlib.resources import files
 from io import BytesIO
+from itertools import groupby
 from urllib.parse import quote
 
 import fastavro
@@ -60,7 +61,8 @@ def test_each_versions_examples_fold_to_an_end(schema):
     events = [
         framing.decode(avro(json.loads(line), name), schema.topic, 2**62, None, catalog.schemas) for line in lines
     ]
-    folded = catalog.fold_stream(events[0].stream, events)
+    folded, *others = (catalog.fold_stream(*each) for each in groupby(events, lambda event: event.stream))
+    assert all(each[-1].effects.transitions and not anomalies(each) for each in others)
     assert {event.schema_version for event in events} == {schema.version}
     assert not anomalies(folded)
     assert folded[-1].effects.transitions[0].state in ("Failed", "failed", "failure", "completed", "closed")
