@@ -28,6 +28,7 @@ _WAGGLE_LABELS = {
     "run": "sagecontinuum.org/plugin-instance",
     "job": "sagecontinuum.org/plugin-job-id",
 }
+_NO_WAGGLE_FIELDS = dict.fromkeys(_WAGGLE_LABELS)
 
 
 def _first_try(pod: Pod) -> int:
@@ -85,8 +86,10 @@ def _described(pod: Pod, record: KubernetesRecord, reason: str | None) -> Pod:
         "node": record.node or None,
         "owner": owner or None,
         "workload": workload_of(owner, labels, pod.entries["scheduled"].time) if owner else None,
-        **{field: clipped(labels.get(label, "")) or None for field, label in _WAGGLE_LABELS.items()},
+        **_NO_WAGGLE_FIELDS,
     }
+    if not labels.keys().isdisjoint(_WAGGLE_LABELS.values()):
+        fields |= {field: clipped(labels.get(label, "")) or None for field, label in _WAGGLE_LABELS.items()}
     facts = {
         "phase": record.phase,
         "message": clipped(record.message) or None,

@@ -1,14 +1,14 @@
 """Timelines say in words what each snapshot changed."""
 
-import time
+import pytest
 
-from schemas.times import parse_time
 from tests.lifecycles.test_pod_owners import DUE
+from tests.processors.test_retention import keeping_after
 from tests.query_api.test_pod_history import watching
 from tests.support.inputs.events import at
 from tests.support.inputs.pods import as_events, condition, crashing_life, ended, owned_by, running, served
 from tests.support.inputs.workloads import cron_job, deployment, event_about, job, node
-from tests.support.running.in_process import Keeper
+from tests.support.running.in_process import Keeper, cli
 
 WEB = "workload.c.ns.Deployment.web.u-web"
 FAILURES = [
@@ -55,7 +55,7 @@ def test_a_pods_story_is_the_same_on_any_page(database):
 def test_a_story_goes_on_from_what_retention_left(database):
     later = 400 * 86_400
     watcher = watching(database, *crashing_life()[:8], served(9, running(later, "c9"), True, later))
-    Keeper(database).catch_up(retention=time.time_ns() - parse_time(at(later // 2)))
+    Keeper(database).catch_up(retention=keeping_after(later // 2))
     assert told(watcher, "pod.c.u1") == ["app0 started, restart 1; ready again"]
 
 
@@ -122,3 +122,13 @@ def test_a_cron_job_and_its_job_both_have_the_pod_that_failed_and_not_one_that_s
     of_the_cron_job = told(watcher, "workload.c.ns.CronJob.backup.u-backup")
     assert of_the_cron_job[1:] == [failure, f"Job {name} failed: BackoffLimitExceeded"]
     assert told(watcher, f"workload.c.ns.Job.{name}.u-{name}")[:-1] == [failure]
+
+
+@pytest.mark.system
+def test_the_command_line_and_sql_tell_it_too(launch):
+    server = launch("up", "--data-dir", "data")
+    server.post(*as_events(deployment(), deployment(2, 400, desired=5), *crashing_life()))
+    text = " ".join(cli("timeline", WEB, "--url", server.url).stdout.decode().split())
+    assert "PodObserved, pod web-u1 no longer ready: readiness probe failed" in text and "scaled from 3 to 5" in text
+    assert server.sql("SELECT exit_code FROM container_exits ORDER BY time") == [(137,), (137,), (143,)]
+    assert server.sql("SELECT pod FROM pod_troubles WHERE trouble = 'CrashLoopBackOff'") == [("web-u1",)]

@@ -5,6 +5,8 @@ from random import Random
 import pytest
 
 from schemas.times import SECOND, parse_time
+from tests.history.test_format_2 import as_format_1, upgrade
+from tests.released import pods as released
 from tests.support.inputs.events import START, at
 from tests.support.inputs.pods import (
     LOST,
@@ -183,3 +185,18 @@ def test_the_more_telling_report_of_an_exit_stands_and_one_with_no_time_is_estim
         (9, "app0", 0, 137, "OOMKilled", 7, False),
         (9, "app1", 0, 137, "ContainerStatusUnknown", None, True),
     ]
+
+
+def test_the_releases_pods_gain_all_this_and_a_second_import_adds_nothing(database):
+    views = ("transitions", "intervals", "pod_runs", "pod_troubles", "container_exits")
+    watching(database, *released.OBJECTS)
+    afresh = shown(database, *views)
+    as_format_1(database, released.BACKUP)
+    upgrade(database)
+    assert shown(database, *views) == afresh
+    workloads = database.rows("SELECT workload FROM phaseline.pod_runs ORDER BY uid")
+    assert workloads == [("Deployment/web",), ("CronJob/backup",), ("",)]
+    keeper = Keeper(database)
+    keeper.commit(*as_events(*released.OBJECTS))
+    assert database.rows("SELECT count() FROM phaseline.events") == [(len(released.OBJECTS),)]
+    assert keeper.differences() == []
