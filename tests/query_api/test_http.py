@@ -55,6 +55,7 @@ def named(name):
 def test_real_answers_of_every_route_fit_the_document(server, document):
     pipeline = "pipelines/{engine}/{group}/{pipeline}"
     names, queries = ("a/a/a", "e/g/p", "x/y/z"), ("", "?engine=a&group=a&pipeline=a&ready_if=Failed")
+    queries += ("?kind=workload", "?kind=workload&cluster=a&namespace=a&name=a")
     requests = [
         *(
             (route, route)

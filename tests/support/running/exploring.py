@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tests.support.inputs.events import at, core_event, emulator_event, host_snapshot, plugin_event, pool_event
 from tests.support.inputs.pods import as_events, pod, running
+from tests.support.inputs.workloads import deployment, job, node
 from tests.support.running.servers import Server
 
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
@@ -32,6 +33,7 @@ def send_one_of_each_kind(server, name):
     server.post(plugin_event(0, "queued", name, name), plugin_event(1, "failed", name, name, reason=name))
     server.post(plugin_event(0, "goal.received", node=name, plugin="", attributes={"goal_name": name}))
     server.post(*as_events(pod(1, "Running", [running(2)], metadata={"namespace": name, "name": name}), cluster=name))
+    server.post(*as_events(deployment(metadata={"namespace": name, "name": name}), job(), node(), cluster=name))
     server.post(
         emulator_event(0, "avd.ready", name, name, name, avd="1", serial="emulator-5554", host=name),
         emulator_event(1, "recording.started", name, name, name, avd="1", serial="emulator-5554"),
