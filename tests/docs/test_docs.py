@@ -34,7 +34,7 @@ from tests.support.manual import (
 SETTINGS = {*Settings.model_fields, *(f"{name}_file" for name in SECRETS)}
 VARIABLES_THAT_ARE_NO_SETTING = {"config", "fuzz", "conformance_dir", "require_servers", "test_", "api_service_host"}
 NAMES_OF_OTHER_PROGRAMS = {"sage_data_client", "to_csv", "format_avro_schema_registry_url"}
-FLAGS_OF_OTHER_PROGRAMS = {"--db-password", "--max-time"}
+FLAGS_OF_OTHER_PROGRAMS = {"--db-password", "--max-time", "--show-managed-fields"}
 every_page = pytest.mark.parametrize("page", PAGES)
 
 
