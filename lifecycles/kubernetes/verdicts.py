@@ -32,7 +32,10 @@ DEFAULT_POLICY = Policy(
 
 
 def _on_counts(snapshot: Snapshot, policy: Policy, probe: Probe) -> Verdict:
-    """One that desires no pod still counts as one active member, or roll-ups and availability would leave it out."""
+    """A policy's `expected_pods` is the least that counts as desired.
+
+    One that desires no pod still counts as one active member, or roll-ups and availability would leave it out.
+    """
     (states, quorum), desired = policy.rule(probe), max(snapshot.workload.desired, policy.expected)
     counts = {"ready": snapshot.workload.ready, "available": available(snapshot)}  # What is available is ready too.
     matching = min(desired, max((counts[state] for state in states), default=0))

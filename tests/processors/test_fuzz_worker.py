@@ -18,6 +18,7 @@ from query_api.app import query_app
 from query_api.state.reader import Reader
 from schemas.dead_letters import DeadLetter
 from schemas.errors import BadRecord
+from schemas.records.kubernetes_parts import CONTROLLERS
 from schemas.times import SECOND
 from schemas.versions import NEWEST
 from schemas.wire import framing
@@ -31,12 +32,14 @@ TIMES = [*[at(0), at(5)] * 9, *(text for text in TEXT if "T" in text and text[0]
 STATES = [state for each in SHIPPED.lifecycles.values() for kind in each.kinds for state in kind.states]
 LIKELY = {
     **dict.fromkeys(["created", "started", "finished", "deletion_requested", "first_seen", "time"], TIMES),
+    **dict.fromkeys(["updated", "last_scheduled", "last_succeeded"], TIMES),
+    "status": ["True", "False", "Unknown"],
     "phase": [*STATES, "Succeeded"],
     "outcome": STATES,
     "reason": ["Pulling", "Pulled", "OOMKilled", "RuntimeError"],
     "message": [ODD_TEXT[-1], 'Successfully pulled image "i"'],
     "step": ["stop-recording:a", "stop-emulator:a"],
-    "type": ["Ready", "DisruptionTarget", "PodScheduled", "Initialized"],
+    "type": ["Ready", "DisruptionTarget", "PodScheduled", "Initialized", "Available", "Complete", "Failed"],
     "policy": ['{"core_probe": {"expected_cores": 99999999999999999999}}', '{"ready_if": []}', '{"live_if": [[]]}'],
 }
 STREAM_NAMES = {
@@ -69,6 +72,15 @@ def odd_value(name, kind, random):
     return {field.name: odd_value(field.name, field.type, random) for field in chosen}
 
 
+def about_an_object(event_type, random):
+    """The fields of a Kubernetes record that must fit its type."""
+    kinds = {"Pod": [""], "Node": ["Node"], "Workload": CONTROLLERS, "Job": ["CronJob"]}
+    fitting = next((own for start, own in kinds.items() if event_type.startswith(start)), ["", "Node", "Job"])
+    kind = random.choice(fitting)
+    names = {"namespace": "a", "name": "a"} if kind else {}
+    return {"kind": kind, "watches": random.choice(["", "workload", "node"]), **names}
+
+
 def odd_messages(topic, random):
     """Of a few streams, so that they meet."""
     kind, names = inspect.type_info(NEWEST[topic].record_type), STREAM_NAMES[topic]
@@ -80,6 +92,7 @@ def odd_messages(topic, random):
         fields = {**odd_value("", kind, random), **stream}
         fields["time"] = random.choice([946_684_800 * SECOND, *(START + step * SECOND // 2 for step in range(20))])
         fields["type"] = random.choice(types if random.random() < 0.9 else ["Heartbeat", "WatchGap", "Retired", "\0"])
+        fields |= about_an_object(fields["type"], random) if topic == "kubernetes" else {}
         if fields["type"] == "Retired" and random.random() < 0.5:
             fields |= {names[1]: "", "attributes": {"id": random.choice(["pw=a.b", "pod.a", "a." + "é" * 9999])}}
         yield avro(fields, f"{topic}.v{NEWEST[topic].version}")
@@ -107,6 +120,7 @@ def check_answers(database, node):
             assert answer.status_code == 200 or (path == "readyz" and "detail" not in answer.json()), answer.text
             return answer.json()
 
+        database.rows("SELECT * FROM phaseline.rollouts")
         get("findings"), get("findings", at=at(9)), get("dead-letters")
         for kind in (kind for lifecycle in SHIPPED.lifecycles.values() for kind in lifecycle.kinds):
             for item in get(kind.route)["items"][:2]:
