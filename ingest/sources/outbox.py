@@ -38,6 +38,10 @@ class Backoff:
         """Wait before the next try. `cause` is logged, so it must hold no secret."""
         if not self._delay:
             _log.warning("%s: %s; trying again until it works", self._what, cause)
+        await self.wait()
+
+    async def wait(self) -> None:
+        """Wait before the next try, and log nothing."""
         self._delay = min(_LONGEST_DELAY, self._delay * 2 or _FIRST_DELAY)
         await asyncio.sleep(self._delay * random.uniform(0.5, 1))
 

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from ingest.sources.kubernetes.resources import EVENTS, NODES, PODS, WORKLOADS
 from tests.support.deployment import KUSTOMIZATIONS, phaseline_container, pod_specs, run, variables_of
 from tests.support.inputs.events import at
 from tests.support.running.servers import PHASELINE, environment, until
@@ -77,7 +78,10 @@ def test_the_collector_needs_its_role_and_nothing_more(kube, launch, tmp_path):
         kube.call("DELETE", "/api/v1/namespaces/jobs/pods/a")
         until(lambda: server.items("pods")[0]["closed"], "the deletion")
         # Repeated lists would have brought all that too, but a refused watch would show here.
-        until(lambda: [each["state"] for each in server.items("sources")] == ["reachable"], "the source")
+        until(lambda: [each["state"] for each in server.items("sources")] == ["reachable"] * 3, "the sources")
+        assert server.items("workloads", name=COLLECTOR)
 
     rules = kube.call("GET", f"/apis/rbac.authorization.k8s.io/v1/clusterroles/{COLLECTOR}").json()["rules"]
-    assert rules == [{"apiGroups": [""], "resources": ["pods", "events"], "verbs": ["list", "watch"]}]
+    watched = [f"{each.name}s" for each in (PODS, EVENTS, NODES, *WORKLOADS)]
+    assert [name for rule in rules for name in rule["resources"]] == watched
+    assert all(rule["verbs"] == ["list", "watch"] for rule in rules)

@@ -7,7 +7,7 @@ import pytest
 
 from ingest.sources.kubernetes import follower
 from ingest.sources.kubernetes.client import Refused
-from ingest.sources.kubernetes.collector import _EventFollower
+from ingest.sources.kubernetes.event_follower import EventFollower
 from tests.support.inputs.events import START
 
 
@@ -45,7 +45,7 @@ def test_a_quiet_watch_is_no_gap_even_if_a_proxy_cuts_it_short(monkeypatch, clos
         pass
 
     async def follow():
-        events = _EventFollower(follower.Scope("c"), None, outbox, asyncio.Event())
+        events = EventFollower(follower.Scope("c"), None, outbox, asyncio.Event())
         with pytest.raises(Refused) as expired:
             await events._follow(cluster)
         await events._recover(expired.value)

@@ -7,19 +7,22 @@ from urllib.parse import parse_qs
 
 from ingest.files.wrappers import Lacking, lists
 from ingest.json_values import Json, at
+from ingest.sources.kubernetes.resources import EVENTS, NODES, PODS, WORKLOADS
+from ingest.sources.kubernetes.translate.kinds import GROUPS
 from schemas.times import parse_time
 
 SET_THE_LEVEL = "set `level: RequestResponse` for `pods` and `pods/*` in the audit policy"
-_KINDS = {"pods": "Pod", "events": "Event"}
+_KINDS = {f"{each.name}s": each.kind for each in (PODS, EVENTS, NODES, *WORKLOADS)}
 _USUAL_GRACE = 30
 _WRITES = ("create", "update", "patch", "delete", "deletecollection")
 NO_OBJECTS = f"no answer in the audit log holds a Pod; {SET_THE_LEVEL}"
 
 
 class Step(NamedTuple):
-    """What an entry says of one pod: its whole form, or a change to it."""
+    """What an entry says of one object: its whole form, or a change to it."""
 
     cluster: Any
+    kind: Any
     namespace: Any
     name: Any
     time: int
@@ -33,7 +36,8 @@ def is_entry(value: Json) -> bool:
 
 
 def _kind(entry: Json) -> str | None:
-    return _KINDS.get(str(at(entry, "objectRef", "resource")))
+    is_built_in = (at(entry, "objectRef", "apiGroup") or "") in GROUPS
+    return _KINDS.get(str(at(entry, "objectRef", "resource"))) if is_built_in else None
 
 
 def lists_objects(start: Json) -> bool:
@@ -53,7 +57,9 @@ def _asked(entry: Json) -> str:
 
 
 def grace_of(pod: Json, asked: Any) -> Any:
-    """The seconds that a deletion gives this pod's kubelet to stop it."""
+    """The seconds that a deletion gives this pod's kubelet to stop it. Other kinds get none."""
+    if pod.get("kind") != "Pod":
+        return 0
     own = at(pod, "spec", "terminationGracePeriodSeconds")
     has_ended = at(pod, "status", "phase") in ("Succeeded", "Failed")
     has_node = at(pod, "spec", "nodeName") or at(pod, "status", "startTime")
@@ -61,7 +67,7 @@ def grace_of(pod: Json, asked: Any) -> Any:
 
 
 def _is_gone(pod: Json, entry: Json) -> bool:
-    """Whether this write removed the pod. Otherwise a kubelet or a finalizer's owner does that with a later one."""
+    """Whether this write removed the object. Otherwise a kubelet or a finalizer's owner does that with a later one."""
     if at(pod, "metadata", "finalizers"):
         return False
     if entry["verb"] == "deletecollection":  # Its answer shows the pods as they were before.
@@ -72,46 +78,62 @@ def _is_gone(pod: Json, entry: Json) -> bool:
 
 
 def deleted(pod: Json, asked: str) -> Json:
-    """Give a pod's removal as a watch would have shown it."""
+    """Give an object's removal as a watch would have shown it."""
     metadata = pod["metadata"]
     if not metadata.get("deletionTimestamp"):
         metadata = {**metadata, "deletionTimestamp": asked, "deletionGracePeriodSeconds": 0}
     return {"type": "DELETED", "object": {**pod, "metadata": metadata}}
 
 
-def _step(entry: Json, names: Any, action: Any, body: Any) -> Step:
+def _step(entry: Json, kind: Any, names: Any, action: Any, body: Any) -> Step:
     time = 0  # Entries with no time keep the file's order.
     with suppress(ValueError):
         time = parse_time(str(entry.get("stageTimestamp") or entry.get("requestReceivedTimestamp")))
-    return Step(entry.get("clusterName"), at(names, "namespace"), at(names, "name"), time, action, body, _asked(entry))
+    return Step(
+        entry.get("clusterName"), kind, at(names, "namespace"), at(names, "name"), time, action, body, _asked(entry)
+    )
 
 
 def _of_answer(entry: Json, found: Json) -> list[Any]:
-    is_pod = found["kind"] == "Pod" and isinstance(found.get("metadata"), dict)
-    is_gone = is_pod and entry.get("verb") in _WRITES and _is_gone(found, entry)
+    has_state = found["kind"] != "Event" and isinstance(found.get("metadata"), dict)
+    is_gone = has_state and entry.get("verb") in _WRITES and _is_gone(found, entry)
     shown = deleted(found, _asked(entry)) if is_gone else found
-    steps = [_step(entry, found["metadata"], "answer", shown)] if is_pod and entry.get("verb") != "list" else []
+    is_step = has_state and entry.get("verb") != "list"
+    steps = [_step(entry, found["kind"], found["metadata"], "answer", shown)] if is_step else []
     return [{"clusterName": entry.get("clusterName"), **shown}, *steps]
 
 
-def _of_request(entry: Json) -> list[Step]:
-    """The change to a pod that a granted request made, if it is one that bears on the pod's state."""
+def _of_request(entry: Json, kind: str) -> list[Step]:
+    """The change to an object that a granted request made, if it is one that bears on the object's state."""
     names, verb, request = entry["objectRef"], entry.get("verb"), entry.get("requestObject")
     match verb, names.get("subresource"):
         case "patch", "status":
-            return [_step(entry, names, "status", request)]
+            return [_step(entry, kind, names, "status", request)]
         case "update", "status":
             whole = {**request, "$patch": "replace"} if isinstance(request, dict) else None
-            return [_step(entry, names, "status", whole)]
+            return [_step(entry, kind, names, "status", whole)]
         case "create", "binding":
-            return [_step(entry, names, "binding", at(request, "target", "name"))]
+            return [_step(entry, kind, names, "binding", at(request, "target", "name"))]
+        case "delete", None if kind != "Pod":  # The answer to most of these is a Status, which has only the names.
+            return [_step(entry, kind, names, "removal", at(entry, "responseObject", "details", "uid"))]
         case ("create", "eviction") | ("delete", None):
-            return [_step(entry, names, "removal", _option(entry, "gracePeriodSeconds"))]
+            return [_step(entry, kind, names, "removal", _option(entry, "gracePeriodSeconds"))]
     return []
 
 
+def _sent_whole(entry: Json, kind: str) -> Json | None:
+    """A controller writes a status by sending the whole object, with the version that this write replaces."""
+    request = entry.get("requestObject")
+    version = str(at(request, "metadata", "resourceVersion"))
+    is_status = entry.get("verb") == "update" and at(entry, "objectRef", "subresource") == "status"
+    if kind == "Pod" or not is_status or not version.isdecimal() or len(version) > 20:
+        return None
+    written = {"resourceVersion": str(int(version) + 1), "managedFields": [{"time": _asked(entry)}]}
+    return {**entry["requestObject"], "kind": kind, "metadata": entry["requestObject"]["metadata"] | written}
+
+
 def objects(entry: Json) -> list[Any]:
-    """Give the Pods and Events that an entry shows to have existed, with a Step for each pod. May give Lacking."""
+    """Give the objects that an entry shows to have existed, with a Step for each but Events. May give Lacking."""
     code, answer, kind = at(entry, "responseStatus", "code"), entry.get("responseObject"), _kind(entry)
     was_refused = isinstance(code, int) and code >= 300
     if was_refused or _option(entry, "dryRun") or (at(entry, "objectRef", "resource") and not kind):
@@ -120,8 +142,10 @@ def objects(entry: Json) -> list[Any]:
     found = [{"kind": kind, **each} for each in found if at(each, "metadata")]
     if found := [each for each in found if each["kind"] in _KINDS.values()]:
         return [record for each in found for record in _of_answer(entry, each)]
-    if kind != "Pod":
+    if not kind or kind == "Event":
         return []
-    if code and (steps := _of_request(entry)):  # An earlier stage has no code.
+    if code and (whole := _sent_whole(entry, kind)):
+        return _of_answer(entry, whole)
+    if code and (steps := _of_request(entry, kind)):  # An earlier stage has no code.
         return steps
-    return [Lacking(NO_OBJECTS)] if entry.get("level") in ("Metadata", "Request") else []
+    return [Lacking(NO_OBJECTS)] if kind == "Pod" and entry.get("level") in ("Metadata", "Request") else []

@@ -1,4 +1,4 @@
-"""Apply the writes that an audit log holds without their answers to the last whole form of each pod.
+"""Apply the writes that an audit log holds without their answers to the last whole form of each object.
 
 The usual audit policy logs the kubelets' reports so, and no answer to a binding or an eviction holds the pod.
 """
@@ -66,8 +66,14 @@ def _goes_at_once(pod: Json, removal: Step) -> bool:
     return not (at(pod, "metadata", "finalizers") or int(grace_of(pod, removal.body)))
 
 
+def _only_names(removal: Step) -> Json:
+    """The deletion of a workload or a node of which the log has no form."""
+    metadata = {"namespace": removal.namespace, "name": removal.name, "uid": removal.body}
+    return deleted({"kind": removal.kind, "metadata": metadata}, removal.asked)
+
+
 class _Name:
-    """The pods that had one name, in turn."""
+    """The objects that had one name, in turn."""
 
     def __init__(self) -> None:
         self._pod: Json | None = None
@@ -87,8 +93,11 @@ class _Name:
         if step.action == "answer":
             self._answer(step.body)
             return None
-        uid = at(step.body, "metadata", "uid")
+        names_a_uid = step.action == "removal" and step.kind != "Pod"
+        uid = step.body if names_a_uid else at(step.body, "metadata", "uid")
         if not self._pod or uid not in (None, self._pod["metadata"].get("uid")):
+            if names_a_uid and uid:
+                return _only_names(step)
             self.lack = _NO_POD if step.action == "status" and step.body else self.lack
         elif self._is_gone:
             pass
@@ -113,7 +122,7 @@ class Replay:
         if not self._database:
             self._database = sqlite3.connect("")  # a temporary file that SQLite removes, even after a kill
             self._database.execute("CREATE TABLE steps (pod TEXT, time REAL, is_answer INT, step TEXT)")
-        row = json.dumps(step[:3]), step.time / 1000, step.action == "answer", json.dumps([position, step])
+        row = json.dumps(step[:4]), step.time / 1000, step.action == "answer", json.dumps([position, step])
         self._database.execute("INSERT INTO steps VALUES (?, ?, ?, ?)", row)
 
     def pods(self) -> Iterator[Found]:
@@ -132,11 +141,14 @@ class Replay:
                 try:
                     if shown := name.take(step):
                         yield position, {"clusterName": step.cluster, **shown}
-                    elif step.action != "answer":
+                    elif step.action != "answer" and step.kind == "Pod":
                         yield position, Lacking(NO_OBJECTS)
                 except (AttributeError, KeyError, TypeError, ValueError, OverflowError):
-                    yield position, BadRecord("the audit entry's objects are not shaped like a Pod or a patch of one")
-            if name.lack:
+                    yield (
+                        position,
+                        BadRecord(f"the audit entry's objects are not shaped like a {step.kind} or a patch of one"),
+                    )
+            if name.lack and step.kind == "Pod":  # Many policies leave out the other kinds on purpose.
                 lacks[name.lack] = lacks.get(name.lack, (0,))[0] + 1, f"{step.namespace}/{step.name}"
         for lack, (count, pod) in lacks.items():
             yield "the file", BadRecord(lack.format(f"the pod {pod}" if count == 1 else f"{count} pods, such as {pod}"))

@@ -57,8 +57,9 @@ def _of_azure(row: Json) -> Json:
 def _of_google(line: Json) -> Json:
     """Google renames an entry's parts. A method is like `io.k8s.core.v1.pods.create`."""
     payload = line["protoPayload"]
-    path = str(at(payload, "resourceName")).partition("/namespaces/")[2].split("/")
-    names = dict(zip(("namespace", "resource", "name", "subresource"), path, strict=False))
+    group, *path = str(at(payload, "resourceName")).split("/")  # like `apps/v1/namespaces/shop/deployments/web`
+    within = path[2:] if path[1:2] == ["namespaces"] else [None, *path[1:]]
+    names = dict(zip(("apiGroup", "namespace", "resource", "name", "subresource"), [group, *within], strict=False))
     method, request, answer = (at(payload, name) for name in ("methodName", "request", "response"))
     return {
         "auditID": line.get("insertId"),

@@ -1,1 +1,1 @@
-"""A Kubernetes cluster's Pods and Events."""
+"""A Kubernetes cluster's pods, workloads and nodes, and the Events about them."""

@@ -6,16 +6,16 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
+from urllib.parse import quote
 
 import aiohttp
 import msgspec
 from kubernetes_asyncio import client, config
 
 from ingest.json_values import Json
+from ingest.sources.kubernetes.resources import Resource
 from schemas.errors import UserError
-
-Resource = Literal["pod", "event"]
 
 _LIST_SECONDS = 60
 
@@ -59,29 +59,41 @@ class Credentials:
 class Cluster:
     """One connection. Make a new one after a failure, which also reads the token again."""
 
-    def __init__(self, api: client.CoreV1Api) -> None:
+    def __init__(self, api: client.ApiClient) -> None:
         self._api = api
+        self._absent: set[str] = set()  # the paths that this server is too old to have
 
     @classmethod
     @asynccontextmanager
     async def connect(cls, credentials: Credentials) -> AsyncIterator["Cluster"]:
         async with client.ApiClient(await credentials.load()) as connection:
-            yield cls(client.CoreV1Api(connection))
+            yield cls(connection)
 
     @asynccontextmanager
     async def _get(
         self, resource: Resource, namespace: str | None, patience: float, **query: Any
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        name = f"list_namespaced_{resource}" if namespace else f"list_{resource}_for_all_namespaces"
-        timeout = aiohttp.ClientTimeout(total=None, sock_connect=10, sock_read=patience)
-        query = {key: value for key, value in query.items() if value is not None}
-        arguments = [namespace] if namespace else []
-        request = getattr(self._api, name)(*arguments, _preload_content=False, _request_timeout=timeout, **query)
-        async with await request as response:
-            if response.status != 200:
-                is_json = response.content_type == "application/json"
-                raise Refused(response.status, msgspec.json.decode(await response.read()) if is_json else None)
-            yield response
+        within = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""
+        *newer, oldest = (f"{api}{within}/{resource.name}s" for api in resource.apis)
+        for path in (*(each for each in newer if each not in self._absent), oldest):
+            request: Any = self._api.call_api(
+                path,
+                "GET",
+                query_params=[(key, value) for key, value in query.items() if value is not None],
+                header_params={"Accept": "application/json"},
+                auth_settings=["BearerToken"],
+                _preload_content=False,
+                _request_timeout=aiohttp.ClientTimeout(total=None, sock_connect=10, sock_read=patience),
+            )
+            async with await request as response:
+                if response.status == 404 and path != oldest:
+                    self._absent.add(path)
+                    continue
+                if response.status != 200:
+                    is_json = response.content_type == "application/json"
+                    raise Refused(response.status, msgspec.json.decode(await response.read()) if is_json else None)
+                yield response
+                return
 
     async def page(self, resource: Resource, namespace: str | None, **query: Any) -> Json:
         async with self._get(resource, namespace, _LIST_SECONDS, **query) as response:
@@ -94,7 +106,7 @@ class Cluster:
         self, resource: Resource, namespace: str | None, seconds: int, **query: Any
     ) -> AsyncGenerator[list[Json], None]:
         """Changes, as many at a time as have come. Raises TimeoutError if the server neither sends nor closes."""
-        query |= {"watch": True, "allow_watch_bookmarks": True, "timeout_seconds": seconds}
+        query |= {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": seconds}
         async with self._get(resource, namespace, seconds * 1.2 + 2, **query) as response:
             partial = b""
             async for chunk in response.content.iter_any():

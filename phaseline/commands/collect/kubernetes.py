@@ -16,7 +16,9 @@ def kubernetes(
     namespace: Annotated[
         list[str] | None, typer.Option("--namespace", "-n", help="Give it once for each.", show_default="all")
     ] = None,
-    selector: Annotated[str | None, typer.Option("--selector", "-l", help="Only pods with these labels.")] = None,
+    selector: Annotated[
+        str | None, typer.Option("--selector", "-l", help="Only pods and workloads with these labels.")
+    ] = None,
     kubeconfig: Annotated[Path | None, typer.Option(show_default="$KUBECONFIG, in-cluster, or ~/.kube/config")] = None,
     context: Annotated[str | None, typer.Option(help="The kubeconfig's context.")] = None,
     watch_seconds: Annotated[int, typer.Option(min=1, help="About how long one watch request lasts.")] = 60,
@@ -25,7 +27,7 @@ def kubernetes(
     topic_prefix: Prefix = None,
     data_dir: PositionDir = None,
 ) -> None:
-    """Follow a cluster's pods and their Events."""
+    """Follow a cluster's pods, workloads, nodes and Events."""
     from ingest.sources.kubernetes.client import Credentials
     from ingest.sources.kubernetes.collector import collect  # the client library is slow to import
     from ingest.sources.kubernetes.follower import Scope

@@ -4,14 +4,17 @@ import json
 import ssl
 import subprocess
 from contextlib import contextmanager, suppress
+from functools import cached_property
 
 import httpx
 
 from phaseline.process.ports import free_port
+from tests.support.inputs.events import unique
 from tests.support.running.servers import until
 from tests.support.services.programs import needed
 
 ADMIN_TOKEN, COLLECTOR_TOKEN = "admin-token", "collector-token-hunter2"
+WORKLOADS = ["deployments", "statefulsets", "daemonsets", "jobs", "cronjobs"]
 
 
 class Kube:
@@ -22,7 +25,7 @@ class Kube:
         subprocess.run(["openssl", "genrsa", "-out", folder / "sa.key", "2048"], check=True, capture_output=True)
         (folder / "tokens.csv").write_text(f"{ADMIN_TOKEN},admin,1,system:masters\n{COLLECTOR_TOKEN},collector,2\n")
 
-    def _run(self, name, **flags):
+    def run(self, name, **flags):
         line = [needed(name), *(f"--{flag.replace('_', '-')}={value}" for flag, value in flags.items())]
         with (self.folder / f"{name}.log").open("ab") as log:
             self._processes[name] = subprocess.Popen(line, cwd=self.folder, stdout=log, stderr=log)
@@ -36,8 +39,8 @@ class Kube:
                 "initial_advertise_peer_urls": peer,
                 "initial_cluster": f"default={peer}",
             }
-            self._run("etcd", data_dir="etcd", **clients, **peers)
-        self._run(
+            self.run("etcd", data_dir="etcd", **clients, **peers)
+        self.run(
             "kube-apiserver",
             etcd_servers=etcd,
             bind_address="127.0.0.1",
@@ -60,20 +63,28 @@ class Kube:
         assert all(process.poll() is None for process in self._processes.values()), f"see the logs in {self.folder}"
         with suppress(OSError, httpx.HTTPError):
             return self.call("GET", "/readyz").is_success
+        self._disconnect()  # The certificate may have been half written.
 
     def stop(self, *names):
         for name in names or list(self._processes):
             process = self._processes.pop(name)
             process.kill()
             process.wait()
+        self._disconnect()
+
+    def _disconnect(self):
+        if http := self.__dict__.pop("_http", None):
+            http.close()
 
     def call(self, method, path, body=None):
         headers = {"authorization": f"Bearer {ADMIN_TOKEN}"}
         headers["content-type"] = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        return self._http.request(method, path, content=body and json.dumps(body), headers=headers).raise_for_status()
+
+    @cached_property
+    def _http(self):
         trust = ssl.create_default_context(cafile=self.folder / "certs/apiserver.crt")
-        content = body and json.dumps(body)
-        answer = httpx.request(method, self.url + path, content=content, headers=headers, verify=trust, trust_env=False)
-        return answer.raise_for_status()
+        return httpx.Client(base_url=self.url, verify=trust, trust_env=False, timeout=60)
 
     def compact(self):
         """Forget every version but the newest, as the API server does with those older than five minutes."""
@@ -82,14 +93,21 @@ class Kube:
         version, etcd = changed.json()["metadata"]["resourceVersion"], f"--endpoints=127.0.0.1:{self._etcd_port}"
         subprocess.run([needed("etcdctl"), etcd, "compact", version], check=True, capture_output=True)
 
+    def allow(self, resources, namespace=None):
+        """Lets the collector list and watch these, in one namespace or in all."""
+        rbac, named = "/apis/rbac.authorization.k8s.io/v1", {"metadata": {"name": unique("collector")}}
+        roles, kind = (
+            (f"{rbac}/namespaces/{namespace}/role", "Role") if namespace else (f"{rbac}/clusterrole", "ClusterRole")
+        )
+        rule = {"apiGroups": ["", "apps", "batch"], "resources": resources, "verbs": ["list", "watch"]}
+        self.call("POST", f"{roles}s", {**named, "rules": [rule]})
+        grant = {"roleRef": {"kind": kind, **named["metadata"]}, "subjects": [{"kind": "User", "name": "collector"}]}
+        self.call("POST", f"{roles}bindings", {**named, **grant})
+
     def namespace(self, name):
         """Creates it, and gives the collector the least that it needs there."""
-        rbac, named = f"/apis/rbac.authorization.k8s.io/v1/namespaces/{name}", {"metadata": {"name": name}}
-        self.call("POST", "/api/v1/namespaces", named)
-        rule = {"apiGroups": [""], "resources": ["pods", "events"], "verbs": ["list", "watch"]}
-        self.call("POST", f"{rbac}/roles", {**named, "rules": [rule]})
-        grant = {"roleRef": {"kind": "Role", "name": name}, "subjects": [{"kind": "User", "name": "collector"}]}
-        self.call("POST", f"{rbac}/rolebindings", {**named, **grant})
+        self.call("POST", "/api/v1/namespaces", {"metadata": {"name": name}})
+        self.allow(["pods", "events"], name)
         return f"/api/v1/namespaces/{name}"
 
 

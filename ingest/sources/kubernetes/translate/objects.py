@@ -2,6 +2,7 @@
 
 from ingest.json_values import Json
 from ingest.sources.kubernetes.translate.events import event_fields
+from ingest.sources.kubernetes.translate.fields import field, time_at
 from ingest.sources.kubernetes.translate.kinds import kind_of
 from ingest.sources.kubernetes.translate.nodes import node_fields
 from ingest.sources.kubernetes.translate.pods import pod_fields
@@ -25,17 +26,24 @@ def is_kubernetes(value: Json) -> bool:
     return _is_watch_wrapper(value) or has_identity or ("metadata" in value and has_parts)
 
 
+def _vanished(value: Json, kind: str) -> Json | None:
+    """A deletion that has only its time and the object's names, as in an audit log."""
+    names = {name: field(value, f"metadata.{name}") for name in ("namespace", "name", "uid")}
+    time = time_at(value, "metadata.deletionTimestamp")
+    event_type = "NodeVanished" if kind == "Node" else "WorkloadVanished"
+    return {"time": time, "type": event_type, "kind": kind, **names} if time else None
+
+
 def _own_fields(value: Json, kind: str | None, is_deleted: bool) -> Json | None:
     if kind == "Pod":
         return pod_fields(value, is_deleted)
     if kind == "Event":  # An Event is deleted when it expires, and then only repeats its last count.
         return None if is_deleted else event_fields(value)
-    if kind == "Node":
-        fields = node_fields(value, is_deleted)
-    elif kind in CONTROLLERS:
-        fields = workload_fields(value, kind, is_deleted)
-    else:
+    if kind is None or kind not in ("Node", *CONTROLLERS):
         return None
+    if is_deleted and not field(value, "metadata.creationTimestamp") and (gone := _vanished(value, kind)):
+        return gone
+    fields = node_fields(value, is_deleted) if kind == "Node" else workload_fields(value, kind, is_deleted)
     # Most are removed at once, and then nothing in them says when.
     return {**fields, "estimated": True} if is_deleted and not fields["deletion_requested"] else fields
 
