@@ -25,7 +25,7 @@ from schemas.errors import UserError
 
 _NAMES = """
     throughput keyless deep disk latency probes probe_latency more_streams restart more_events queries
-    late old_heartbeat backfill wide importing declared declared_import
+    late old_heartbeat backfill wide importing declared declared_import cluster
 """
 _RELEASE = "80104e0"
 MEASURES = {name.replace("_", "-"): import_module(f"benchmarks.measures.{name}") for name in _NAMES.split()}
@@ -63,6 +63,7 @@ def _options() -> argparse.Namespace:
         ("--wide-events", 8_000, "for the whole of the first pipeline"),
         ("--wide-errors", 300, "events with an error of 1 KB, for the whole of the second"),
         ("--ordinary-events", 100_000, "with which `wide` compares them"),
+        ("--nodes", 500, "in the simulated `cluster`, with 6 workloads and 30 pods for each"),
         ("--time-limit", 300, "seconds for a backfill or an old heartbeat; a step of `wide` has ten times as long"),
     ):
         add(flag, type=_positive, default=default, metavar="N", help=f"{meaning} (default: {default:,})")

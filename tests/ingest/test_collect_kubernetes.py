@@ -5,7 +5,7 @@ import re
 import signal
 import sqlite3
 import threading
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
@@ -13,8 +13,9 @@ import pytest
 
 from tests.support.inputs.events import at, unique
 from tests.support.inputs.pods import changed, ended, pod, pod_status, running
+from tests.support.inputs.workloads import deployment, node
 from tests.support.running.servers import PHASELINE, command, until, until_killed
-from tests.support.services.kube import COLLECTOR_TOKEN, running_kube, write_kubeconfig
+from tests.support.services.kube import COLLECTOR_TOKEN, WORKLOADS, running_kube, write_kubeconfig
 
 pytestmark = pytest.mark.system
 ROWS = "SELECT count() FROM events WHERE type NOT IN ('Heartbeat', 'WatchGap')"
@@ -46,6 +47,13 @@ class Namespace:
     def __init__(self, kube):
         self.kube, self.name = kube, unique("ns")
         self.path = kube.namespace(self.name)
+        self.apps = f"/apis/apps/v1/namespaces/{self.name}"
+
+    def deploy(self, name, **labels):
+        made = deployment(spec={"selector": {"matchLabels": {"app": "web"}}})
+        metadata = {"name": name, "labels": labels, "annotations": made["metadata"]["annotations"]}
+        self.kube.call("POST", f"{self.apps}/deployments", {"metadata": metadata, "spec": made["spec"]})
+        self.kube.call("PATCH", f"{self.apps}/deployments/{name}/status", {"status": made["status"]})
 
     def run(self, name, **labels):
         secrets = {"env": [{"name": "KEY", "value": "hunter2"}], "args": ["hunter2"]}
@@ -63,8 +71,8 @@ class Namespace:
     def delete(self, name):
         self.kube.call("DELETE", f"{self.path}/pods/{name}?gracePeriodSeconds=0")
 
-    def event(self, name, uid, pod_name=None):
-        about = {"kind": "Pod", "namespace": self.name, "name": pod_name or name, "uid": uid}
+    def event(self, name, uid, pod_name=None, kind="Pod"):
+        about = {"kind": kind, "namespace": self.name, "name": pod_name or name, "uid": uid}
         event = {"metadata": {"name": name}, "involvedObject": about, "reason": "BackOff", "count": 1}
         self.kube.call("POST", f"{self.path}/events", {**event, "lastTimestamp": at(5)})
 
@@ -86,7 +94,8 @@ def until_pods(server, **expected):
 
 
 def until_source(server, condition):
-    return until(lambda: any(map(condition, server.items("sources"))), "the source")
+    """The one that speaks for pods."""
+    return until(lambda: any(map(condition, server.items("sources", subject="lab"))), "the source")
 
 
 def test_it_survives_a_kill_a_server_restart_and_a_410(kube, space, collector, launch, kafka):
@@ -212,6 +221,108 @@ def test_it_waits_for_its_receiver_its_token_and_its_permissions(kube, space, co
     server = launch("up", "--data-dir", "data", port=server.port)
     until_pods(server, a="running")
     until_source(server, lambda source: source["state"] == "unreachable" and "403" in source["detail"]["message"])
+
+
+def until_states(server, route, **expected):
+    def states():
+        return {each["name"]: each["state"] for each in server.items(route) if not each["closed"]}
+
+    with suppress(AssertionError):
+        until(lambda: states() == expected, route)
+    assert states() == expected
+
+
+def sight(server):
+    return {each["subject"]: each["state"] for each in server.items("sources")}
+
+
+def test_with_the_rights_to_pods_alone_the_rest_is_unknown_until_more_come(kube, space, collector, launch, tmp_path):
+    server = launch("up", "--data-dir", "data")
+    space.run("a")
+    space.deploy("web")
+    collector("-n", space.name, "--url", server.url)
+    until_pods(server, a="running")
+    blind = {"lab": "reachable", "workload/lab": "unreachable", "node/lab": "unreachable"}
+    until(lambda: sight(server) == blind, "the refusals")
+    stale = {
+        route: server.get(route, cluster="lab").json()["freshness"]["stale"] for route in ("pods", "workloads", "nodes")
+    }
+    assert stale == {"pods": False, "workloads": True, "nodes": True}
+
+    kube.allow(WORKLOADS, space.name)
+    until_states(server, "workloads", web="available")
+    until(lambda: sight(server) == blind | {"workload/lab": "reachable"}, "the workloads to be in sight")
+    [line] = (tmp_path / "collector.log").read_text().splitlines()
+    assert f"deployments, statefulsets, daemonsets, jobs, cronjobs in {space.name}; nodes, events about nodes" in line
+
+
+def test_only_a_change_to_a_workload_or_a_node_is_an_event(collector, launch, tmp_path):
+    def rows():
+        return server.sql("SELECT name, type, count() FROM events WHERE name != '' GROUP BY ALL ORDER BY ALL")
+
+    def beat(second):
+        kube.call("PATCH", "/api/v1/nodes/n1/status", {"status": node(heartbeat=second)["status"]})
+
+    def cordon(is_cordoned):
+        kube.call("PATCH", "/api/v1/nodes/n1", {"spec": {"unschedulable": is_cordoned}})
+        until(lambda: server.items("nodes", name="n1")[0]["detail"]["unschedulable"] == is_cordoned, "the node")
+
+    server = launch("up", "--data-dir", "data")
+    with running_kube(tmp_path) as kube:  # Nodes are in no namespace, so these need a cluster of their own.
+        write_kubeconfig(tmp_path / "kubeconfig", kube.url, authority=kube.folder / "certs/apiserver.crt")
+        kube.allow(["pods", "events", "nodes", *WORKLOADS])
+        space = Namespace(kube)
+        for name in ("n1", "n2"):
+            kube.call("POST", "/api/v1/nodes", {"metadata": {"name": name}, "status": node()["status"]})
+        for name in ("web", "old", "older"):
+            space.deploy(name)
+        process = collector("--url", server.url)
+        until_states(server, "workloads", web="available", old="available", older="available")
+        until_states(server, "nodes", n1="ready", n2="ready")
+        for second in range(1, 20):
+            beat(second)
+        cordon(True)
+        cordon(False)
+        expected = [(name, "WorkloadObserved", 1) for name in ("old", "older", "web")]
+        expected += [("n1", "NodeObserved", 3), ("n2", "NodeObserved", 1)]
+        assert rows() == sorted(expected)
+        assert server.sql("SELECT estimated FROM transitions WHERE to_state = 'cordoned'") == [(True,)]
+
+        process.kill()
+        process.wait()
+        beat(20)
+        kube.call("DELETE", f"{space.apps}/deployments/old")
+        process = collector("--url", server.url)
+        until_states(server, "workloads", web="available", older="available")
+        expected.append(("old", "WorkloadDeleted", 1))
+        assert rows() == sorted(expected)
+
+        process.send_signal(signal.SIGTERM)
+        assert process.wait(60) == 0
+        beat(21)
+        kube.call("DELETE", f"{space.apps}/deployments/older")
+        kube.call("DELETE", "/api/v1/nodes/n2")
+        kube.stop("kube-apiserver")  # Afterwards every saved version gets a 410.
+        kube.start()
+        collector("--url", server.url)
+        until_states(server, "workloads", web="available")
+        until_states(server, "nodes", n1="ready")
+        assert rows() == sorted([*expected, ("older", "WorkloadVanished", 1), ("n2", "NodeVanished", 1)])
+    assert server.sql("SELECT count() FROM private_history WHERE toString(tuple(*)) LIKE '%hunter2%'") == [(0,)]
+    assert server.differences() == []
+
+
+def test_a_selector_scopes_workloads_and_their_events(kube, space, collector, launch):
+    server = launch("up", "--data-dir", "data")
+    kube.allow(WORKLOADS, space.name)
+    for name, team in (("other", "y"), ("web", "x")):
+        space.deploy(name, team=team)
+        space.event(name, "u-rs", f"{name}-5d8f7c9b4", kind="ReplicaSet")
+    collector("-n", space.name, "-l", "team=x", "--url", server.url)
+    until_states(server, "workloads", web="available")
+    until(lambda: server.sql("SELECT name FROM events WHERE type = 'Event'") == [("web",)], "only the one Event")
+    kube.call("PATCH", f"{space.apps}/deployments/web", {"metadata": {"labels": {"team": "y"}}})
+    until(lambda: server.items("workloads")[0]["reason"] == "OutOfScope", "it to leave")
 
 
 def test_wrong_calls_get_one_line(kube, space, tmp_path):

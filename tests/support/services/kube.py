@@ -64,6 +64,7 @@ class Kube:
         with suppress(OSError, httpx.HTTPError):
             return self.call("GET", "/readyz").is_success
         self._disconnect()  # The certificate may have been half written.
+        return False
 
     def stop(self, *names):
         for name in names or list(self._processes):
