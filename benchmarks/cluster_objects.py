@@ -1,4 +1,4 @@
-"""A simulated cluster's objects, with the bulk that real ones have: managed fields, environments and lists of images."""
+"""A simulated cluster's objects, with the bulk of real ones: managed fields, environments and lists of images."""
 
 from collections.abc import Iterator
 from typing import Any

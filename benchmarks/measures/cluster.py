@@ -1,4 +1,4 @@
-"""The Kubernetes collector on a simulated cluster: the time until it is answered for, and what node heartbeats store."""
+"""The Kubernetes collector on a simulated cluster: the time to an answer, memory, and what node heartbeats store."""
 
 import asyncio
 import time

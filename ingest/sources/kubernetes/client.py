@@ -105,9 +105,13 @@ class Cluster:
     async def watch(
         self, resource: Resource, namespace: str | None, seconds: int, **query: Any
     ) -> AsyncGenerator[list[Json], None]:
-        """Changes, as many at a time as have come. Raises TimeoutError if the server neither sends nor closes."""
+        """Changes, as many at a time as have come, and none when the server grants the watch.
+
+        Raises TimeoutError if the server neither sends nor closes.
+        """
         query |= {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": seconds}
         async with self._get(resource, namespace, seconds * 1.2 + 2, **query) as response:
+            yield []
             partial = b""
             async for chunk in response.content.iter_any():
                 *lines, partial = (partial + chunk).split(b"\n")

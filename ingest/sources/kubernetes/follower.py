@@ -65,7 +65,7 @@ class Follower:
         self._changed = changed
         self._backoff = Backoff(f"watching {self.what}{f' in {namespace}' if namespace else ''}")
         self._until_allowed: Backoff | None = None
-        self._was_silent = False
+        self._was_silent = self._was_refused = False
         self.trouble: str | None = STARTING
 
     @property
@@ -151,6 +151,8 @@ class Follower:
         started = last_change = time.monotonic()
         async with aclosing(cluster.watch(self.resource, self.namespace, seconds, **query)) as watch:
             async for changes in watch:
+                if not changes and not self._was_silent:
+                    self._report(None)
                 good = list(takewhile(lambda change: change["type"] != "ERROR", changes))
                 if good:
                     version = good[-1]["object"]["metadata"]["resourceVersion"]
@@ -175,10 +177,10 @@ class Follower:
                 await cluster.page(self.resource, self.namespace, limit=1, **query)
             else:
                 await self._list(cluster)
-            if not self._was_silent:  # Otherwise only the watch itself can show that it works.
+            if not (self._was_silent or self._was_refused):  # Otherwise only the watch itself can show that it works.
                 self._report(None)
             await self._watch(cluster)
-            self._was_silent = False
+            self._was_silent = self._was_refused = False
 
     async def run(self, credentials: Credentials) -> None:
         while True:
@@ -204,7 +206,7 @@ class Follower:
             self._was_silent = isinstance(error, aiohttp.SocketTimeoutError)
             cause = "the API server has gone silent" if self._was_silent else str(error) or type(error).__name__
             # A watch that is refused after a list that works would otherwise look healthy between tries.
-            self._was_silent = self._was_silent or code == 403
+            self._was_refused = code == 403
             self._report(cause)
             if self.is_optional and code in (403, 404):  # The collector logs all of these in one line.
                 self._until_allowed = self._until_allowed or Backoff(self.what)
