@@ -286,7 +286,7 @@ def test_only_a_change_to_a_workload_or_a_node_is_an_event(collector, launch, tm
         expected = [(name, "WorkloadObserved", 1) for name in ("old", "older", "web")]
         expected += [("n1", "NodeObserved", 3), ("n2", "NodeObserved", 1)]
         assert rows() == sorted(expected)
-        assert server.sql("SELECT estimated FROM transitions WHERE to_state = 'cordoned'") == [(True,)]
+        assert server.sql("SELECT estimated FROM transitions WHERE state = 'cordoned'") == [(True,)]
 
         process.kill()
         process.wait()

@@ -16,7 +16,7 @@ from schemas.times import MINUTE, format_time
 from tests.ingest.test_import_formats import read
 from tests.support.inputs.events import entities, fold
 from tests.support.inputs.workloads import SECRET, template
-from tests.support.running.servers import PHASELINE, Server, until, until_killed
+from tests.support.running.servers import PHASELINE, Server, command, until, until_killed
 from tests.support.services.control_plane import kubectl, running_control_plane
 from tests.support.services.kube import WORKLOADS, write_kubeconfig
 
@@ -28,6 +28,8 @@ POLICY = {
     "kind": "Policy",
     "rules": [{"level": "RequestResponse", "resources": AUDITED}],
 }
+# These hold for a moment in any rollout, and their grace is longer than this test. Here they have none.
+PASSING = ("pod_not_ready", "workload_degraded", "node_not_ready")
 KUBECTL_SAYS = {
     "available": ("successfully rolled out", "roll out complete", "rolling update complete"),
     "stopped": ("successfully rolled out",),
@@ -49,6 +51,7 @@ class Story:
     def __init__(self, lab, name):
         self.kube, self.kubelets, self.server, self.name = lab.kube, lab.kubelets, lab.server, name
         self.kube.call("POST", "/api/v1/namespaces", {"metadata": {"name": name}})
+        self.raised = set()  # every rule that has been seen to hold
 
     def pods(self, image="app:1", pool="steady", **spec):
         made = template(image)
@@ -69,8 +72,21 @@ class Story:
         done = kubectl(self.kube, "--namespace", self.name, *arguments)
         return done.stdout + done.stderr
 
+    def findings(self):
+        found = self.server.items("findings", namespace=self.name)
+        self.raised |= {each["rule"] for each in found}
+        return found
+
+    def has_lines(self, *rules):
+        until_equal(lambda: [each["rule"] for each in self.findings() if not each["caused_by"]], list(rules))
+
+    def raised_nothing(self):
+        until_equal(self.findings, [])
+        assert self.raised <= set(PASSING)
+
     def shows(self, state, **detail):
         def look():
+            self.findings()
             found = self.server.items("workloads", namespace=self.name, controller=self.kind)
             return [(each["state"], {name: each["detail"][name] for name in detail}) for each in found]
 
@@ -94,6 +110,7 @@ def good_rollout(story):
     story.change(template=story.pods("app:2"))
     story.agrees("available", available=3, updated=3, revision="2", images={"main": "app:2"})
     assert story.is_ready()
+    story.raised_nothing()
 
 
 def bad_image(story):
@@ -104,8 +121,10 @@ def bad_image(story):
     story.change(progressDeadlineSeconds=1)
     story.agrees("stalled", images={"main": "missing"})
     assert story.is_ready(), "its old pods still serve"
+    story.has_lines("rollout_stalled")
     assert "rolled back" in story.kubectl("rollout", "undo", f"deployment/{story.name}")
     story.agrees("available", available=2, revision="3", images={"main": "app:1"})
+    story.has_lines()
 
 
 def scale_to_zero(story):
@@ -113,6 +132,7 @@ def scale_to_zero(story):
     story.agrees("available", available=2)
     story.change(replicas=0)
     story.agrees("stopped", desired=0, revision="1")
+    story.raised_nothing()
 
 
 def partition(story):
@@ -122,6 +142,7 @@ def partition(story):
     story.agrees("available", available=3, updated=1, images={"main": "app:2"})
     story.change(updateStrategy={"rollingUpdate": {"partition": 0}})
     story.agrees("available", available=3, updated=3)
+    story.raised_nothing()
 
 
 def daemon_set(story):
@@ -149,9 +170,11 @@ def cron_job(story):
     story.kube.call("PATCH", f"{story.path}/status", {"status": {"lastScheduleTime": long_ago}})
     story.change(suspend=False)
     story.shows("available", consecutive_failures=1, last_success=None)
+    story.has_lines("job_failed")
     story.change(suspend=True, **run(2, "exit:0"))
     story.change(suspend=False)  # A change of schedule alone would only set a timer.
     story.shows("available", consecutive_failures=0, active=0)
+    story.has_lines()
     jobs = story.server.items("workloads", namespace=story.name, controller="Job")
     assert sorted((each["state"], each["reason"]) for each in jobs) == [
         ("completed", None),
@@ -163,6 +186,7 @@ def cron_job(story):
 def good_job(story):
     story.create("Job", completions=2, template=story.pods("exit:0", restartPolicy="Never"))
     story.shows("completed", succeeded=2)
+    story.raised_nothing()
 
 
 def drain(story):
@@ -177,6 +201,7 @@ def drain(story):
         ["new"] * 2,
     )
     story.agrees("available", available=2)
+    story.raised_nothing()
 
 
 def lost_node(story):
@@ -186,9 +211,15 @@ def lost_node(story):
     story.node_is("lost", "unreachable")
     story.agrees("degraded", available=0)
     assert not story.is_ready()
+    until_equal(lambda: len(story.findings()), 41)  # Each pod, and the Deployment
+    [cause] = story.server.items("findings", rule="node_not_ready")
+    assert {each["caused_by"] for each in story.findings()} == {cause["id"]}
+    lines = command("status", "--url", story.server.url).stdout.splitlines()
+    assert len([each for each in lines if "lost" in each]) == 1, lines
     story.kubelets.regain("lost")
     story.node_is("lost", "ready")
     story.agrees("available", available=40)
+    story.has_lines()
 
 
 STORIES = [lost_node, good_rollout, bad_image, scale_to_zero, partition, daemon_set, cron_job, good_job, drain]
@@ -198,7 +229,8 @@ STORIES = [lost_node, good_rollout, bad_image, scale_to_zero, partition, daemon_
 def lab(tmp_path_factory):
     folder = tmp_path_factory.mktemp("plane")
     (folder / "policy.json").write_text(json.dumps(POLICY))
-    server = Server(folder, "up", "--data-dir", "data")
+    (folder / "phaseline.yaml").write_text(json.dumps({"findings": dict.fromkeys(PASSING, "0s")}))
+    server = Server(folder, "up", "--data-dir", "data", "--config", "phaseline.yaml")
     try:
         with running_control_plane(folder, audit_policy_file="policy.json", audit_log_path="audit.log") as (
             kube,
@@ -229,6 +261,13 @@ def ended(lab):
 @pytest.mark.parametrize("story", STORIES, ids=lambda story: story.__name__)
 def test_the_states_follow_the_controllers(lab, story):
     lab.told[story].result()
+
+
+def test_each_change_of_template_is_a_rollout_and_scaling_is_none(ended):
+    rows = ended.server.sql(
+        "SELECT namespace, groupArray(outcome) FROM (SELECT * FROM rollouts ORDER BY start) GROUP BY 1"
+    )
+    assert dict(rows) == {}
 
 
 def test_a_replica_sets_events_are_its_deployments(ended):

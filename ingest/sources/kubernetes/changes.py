@@ -5,6 +5,7 @@ from hashlib import blake2b
 import msgspec
 
 from ingest.json_values import Json
+from ingest.sources.kubernetes.resources import NODES
 from schemas.times import SECOND, format_time, parse_time
 
 _JUST_NOW = 3 * SECOND  # Kubernetes rounds its times down to a second, and the change still has to reach us.
@@ -26,7 +27,9 @@ def news(snapshot: Json, known: Json | None, now: int) -> tuple[Json | None, Jso
     if known and known["digest"] == digest:
         return None, {**known, "own": max(own, known["own"])}
     event = snapshot
-    if known and not (own >= known["sent"] and (own > known["own"] or own > now - _JUST_NOW)):
+    # Every write dates a workload, if only to the same second as the last. A node's time may be another change's.
+    is_of_just_now = snapshot["kind"] != NODES.kind and own > now - _JUST_NOW
+    if known and not (own >= known["sent"] and (own > known["own"] or is_of_just_now)):
         event = snapshot | observed(now, known)
     # `own` is the latest time that the object has ever held, and `sent` is the time of its last event.
     times = {"own": max(own, known["own"] if known else 0), "sent": parse_time(event["time"])}

@@ -52,7 +52,8 @@ async def beat(scope: Scope, outbox: Outbox, followers: Sequence[Follower], chan
     due = time.monotonic() + HEARTBEAT_SECONDS
     while True:
         with suppress(TimeoutError):
-            await asyncio.wait_for(changed.wait(), due - time.monotonic())
+            async with asyncio.timeout(due - time.monotonic()):  # `wait_for` can swallow a cancellation.
+                await changed.wait()
         changed.clear()
         if time.monotonic() >= due:
             said, due = {}, time.monotonic() + HEARTBEAT_SECONDS
