@@ -61,7 +61,7 @@ class TimelineEvent(TypedDict):
 
 
 class InWords(TypedDict):
-    changes: Annotated[list[str], Meta(description="What it changed, in words. Only Kubernetes snapshots have any")]
+    changes: Annotated[list[str], Meta(description="What it changed, in words, if its lifecycle has any")]
 
 
 async def _find(reader: Reader, stream: str, entity_id: str) -> Entity | None:

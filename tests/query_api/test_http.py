@@ -64,6 +64,7 @@ def test_real_answers_of_every_route_fit_the_document(server, document):
         *((pipeline + end, f"pipelines/{name}{end}") for end in ("", "/livez", "/readyz") for name in names),
         *((probe, probe + query) for probe in ("livez", "readyz") for query in queries),
         ("pods/{cluster}/{namespace}/{name}", "pods/a/a/a"),
+        ("pod-troubles", "pod-troubles"),
         ("timeline", "timeline?id=pipeline.e.g.p"),
         ("intervals", "intervals"),
         ("transitions", "transitions"),

@@ -58,6 +58,6 @@ ANY LEFT JOIN
     -- The reasons that came and went within a stay, which only periods record.
     SELECT stream, reason AS passing_reason FROM phaseline.private_history FINAL
     WHERE (role = 'spell' AND closed AND next_state = 'reason' AND start <= instant AND end > instant)
-        OR (role = 'form' AND NOT closed AND flagged AND reason != ''
+        OR (role = 'form' AND NOT closed AND ($with_periods) AND reason != ''
             AND parseDateTime64BestEffortOrNull(JSONExtractString(detail, 'reason_since'), 9, 'UTC') <= instant)
 ) AS passing USING (stream);

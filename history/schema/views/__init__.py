@@ -43,6 +43,7 @@ def views_script(catalog: Catalog) -> str:
     of_events = [column for domain in catalog.domains for column in domain.event_columns]
     of_names = [column for domain in catalog.domains for column in domain.name_columns]
     joined = joined_kinds(catalog)
+    with_periods = [f"startsWith(stream, '{name}.')" for name, each in catalog.lifecycles.items() if each.during]
     rollouts = [domain.rollouts.read_text("utf-8") for domain in catalog.domains if domain.rollouts]
     generic = Template("".join(scripts[name].read_text("utf-8") for name in sorted(scripts))).substitute(
         topics=_one_of(catalog.schemas),
@@ -52,6 +53,7 @@ def views_script(catalog: Catalog) -> str:
         ended_stays=ended_stays(),
         ended_stays_at_instant=ended_stays(renamed_where="end > instant"),
         last_stays=last_stays(joined),
+        with_periods=" OR ".join(with_periods) or "false",
         joined_stays=JOINED_STAYS,
         last_lives=last_lives(),
         last_lives_at_instant=last_lives("opened <= toUnixTimestamp64Nano(instant)"),
