@@ -212,8 +212,10 @@ def lost_node(story):
     story.agrees("degraded", available=0)
     assert not story.is_ready()
     until_equal(lambda: len(story.findings()), 41)  # Each pod, and the Deployment
-    [cause] = story.server.items("findings", rule="node_not_ready")
-    assert {each["caused_by"] for each in story.findings()} == {cause["id"]}
+    [node] = story.server.items("nodes", name="lost")
+    assert {(each["caused_by"]["rule"], each["caused_by"]["id"]) for each in story.findings()} == {
+        ("node_not_ready", node["id"])
+    }
     lines = command("status", "--url", story.server.url).stdout.splitlines()
     assert len([each for each in lines if "lost" in each]) == 1, lines
     story.kubelets.regain("lost")
@@ -264,10 +266,12 @@ def test_the_states_follow_the_controllers(lab, story):
 
 
 def test_each_change_of_template_is_a_rollout_and_scaling_is_none(ended):
-    rows = ended.server.sql(
-        "SELECT namespace, groupArray(outcome) FROM (SELECT * FROM rollouts ORDER BY start) GROUP BY 1"
-    )
-    assert dict(rows) == {}
+    assert dict(ended.server.sql("SELECT namespace, arraySort(groupArray(outcome)) FROM rollouts GROUP BY 1")) == {
+        "good-rollout": ["completed"],
+        "bad-image": ["completed", "rolled_back"],
+        "partition": ["completed"],
+        "daemon-set": ["completed", "superseded"],
+    }
 
 
 def test_a_replica_sets_events_are_its_deployments(ended):
