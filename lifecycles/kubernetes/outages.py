@@ -20,10 +20,11 @@ class Outage(NamedTuple):
     node: Entity
     start: int
     end: int  # 0 while it lasts
+    holds_back: bool  # Not once its finding is overdue, as it stays if the node has gone out of sight
 
     @property
     def cause(self) -> Cause:
-        return Cause(NODE_NOT_READY, self.node, holds_back=True)
+        return Cause(NODE_NOT_READY, self.node, self.holds_back)
 
 
 def _outage_of(node: Entity, now: int, limits: Limits) -> Outage | None:
@@ -34,10 +35,11 @@ def _outage_of(node: Entity, now: int, limits: Limits) -> Outage | None:
     if not spans or 0 < spans[-1][1] <= now - limits["recovery"]:
         return None
     start, end = spans.pop()
+    holds_back = bool(end) or now < start + limits["grace"] + _UNNOTICED
     for earlier_start, earlier_end in reversed(spans):
         if start - earlier_end < limits["recovery"] and earlier_end - earlier_start >= limits["grace"]:
             start = earlier_start
-    return Outage(node, start, end)
+    return Outage(node, start, end, holds_back)
 
 
 def _outages(nodes: Iterable[Entity], now: int, limits: Limits) -> dict[tuple[str, str], Outage]:
@@ -96,7 +98,8 @@ class _Losses:
         hit = [(outage, pod) for outage, pod in pods if outage and _was_hit(pod, outage)]
         # An outage that lasts comes before one that has ended.
         for outage, pod in sorted(hit, key=lambda pair: (bool(pair[0].end), pair[0].start, pair[0].node.id)):
-            if not pod.closed or pod.detail["held"]:
+            has_recovered = outage.end and pod.detail["ready"] and not pod.detail["terminating"]
+            if pod.detail["held"] or not (pod.closed or has_recovered):
                 self.of_pods[pod.id] = outage
             if pod.fields["workload"]:
                 self.of_owners.setdefault(name_of(pod), outage)

@@ -118,6 +118,22 @@ def test_an_outage_outlasts_its_pods_and_changes_of_its_state(database):
     assert call.lines(DAY, at=at(4000)) == [("node_not_ready", "n1")]
 
 
+def test_a_node_that_is_out_of_sight_hides_nothing_for_long(database):
+    story, call = LostNode(DEATH), OnCall(database)
+    last_word = {"time": at(DEATH + 10), "type": "Heartbeat", "cluster": "c", "watches": "node", "ttl": DAY}
+    call.send(*story.well(), *story.dies(), last_word)
+    assert call.rules(2 * DEATH, explained=False) == ["workload_degraded"] * 10
+
+
+def test_a_pod_that_stays_unready_is_reported_unless_it_is_a_job_that_is_finishing(database):
+    call = OnCall(database)
+    finishing = a_pod(100, "report-x", ready=False, app=ended(1, 100), owner="Job/report")
+    call.send(*events(a_pod(100, "web-0", ready=False), finishing))
+    assert (call.lines(999), call.lines(1000)) == ([], [("pod_not_ready", "web-0")])
+    call.send(*events(a_pod(2000, "web-0")))
+    assert (call.lines(DAY), call.lines(DAY, at=at(1500))) == ([], [("pod_not_ready", "web-0")])
+
+
 def test_a_bad_rollout_is_one_line_and_one_message_although_its_pods_crash_first(database):
     call, rolling = OnCall(database), {"generation": 2, "image": "app:2", "replicas": 6, "updatedReplicas": 2}
     old = [a_pod(2, "web-0"), a_pod(2, "web-1")]
