@@ -106,8 +106,8 @@ class _Losses:
                 self.of_owners.setdefault(name_of(pod, "owner"), outage)
                 of_templates.setdefault(template_of(pod), outage)
         for pod in facts.open("pod"):
-            if (outage := of_templates.get(template_of(pod))) and _replaces(pod, outage, facts.now):
-                self.of_pods.setdefault(pod.id, outage)
+            if (of_its_like := of_templates.get(template_of(pod))) and _replaces(pod, of_its_like, facts.now):
+                self.of_pods.setdefault(pod.id, of_its_like)
 
     def of_workload(self, workload: Entity, pods: list[Entity], limits: Limits) -> Outage | None:
         """None if it was in trouble before, or if any pod that it lacks has a trouble of its own."""
