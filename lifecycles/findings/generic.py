@@ -79,5 +79,5 @@ def generic_rules(kinds: Iterable[Kind]) -> list[Rule]:
         Rule(STUCK, _stuck, stuck_after, may_be_effect=True),
         Rule("illegal_transition", _illegal, {"grace": 0}),
         Rule("clock_ahead", _clock_ahead, {"grace": 0, "recovery": HOUR}),
-        Rule("silent_source", _silent_source, {"grace": 0}),
+        Rule("silent_source", _silent_source, {"grace": 0}, may_be_effect=True),
     ]

@@ -9,6 +9,8 @@ from lifecycles.kubernetes.cluster_findings import DEGRADED, STALLED, by_workloa
 from lifecycles.kubernetes.findings import is_starting, is_unready, looping, template_of
 from lifecycles.kubernetes.outages import by_outages, lost_lately
 from lifecycles.kubernetes.snapshot import moment
+from schemas.records.kubernetes import KubernetesRecord
+from schemas.records.kubernetes_parts import NODE, WORKLOAD
 
 _RULE_OF = {"degraded": DEGRADED, "progressing": STALLED, "stalled": STALLED}  # by the workload's state
 
@@ -49,6 +51,16 @@ def _by_workload(facts: Facts, enabled: Enabled, workload: Entity, pods: list[En
         yield from ((pod.id, Cause("crash_loop", first)) for pod in loops if pod is not first)
 
 
+def _by_collector(facts: Facts) -> Iterator[tuple[str, Cause]]:
+    """A collector has a source for each part of its cluster, and they fall silent together."""
+    for source in facts.all("source"):
+        part, _, cluster = source.fields["subject"].partition("/")
+        if source.fields["topic"] == KubernetesRecord.topic and part in (WORKLOAD, NODE):
+            for of_pods in facts.sources.get((KubernetesRecord.topic, cluster), ()):
+                if of_pods.fields["source"] == source.fields["source"]:
+                    yield source.id, Cause("silent_source", of_pods)
+
+
 def causes(facts: Facts, enabled: Enabled) -> Causes:
     workloads = list(filter(_is_short, facts.open("workload")))
     pods = by_workload(facts.open("pod")) if workloads else {}
@@ -57,6 +69,8 @@ def causes(facts: Facts, enabled: Enabled) -> Causes:
     for workload, own in short:
         for entity_id, cause in _by_workload(facts, enabled, workload, own) if workload.state in _RULE_OF else ():
             found[entity_id].append(cause)
+    for entity_id, cause in _by_collector(facts):
+        found[entity_id].append(cause)
     return found
 
 

@@ -217,10 +217,19 @@ class Answers:
                 outages.append(Sighting(self._trouble(run, run["probe"], cause, _time(run, "start")), end, ended=end))
         return outages
 
+    def _is_lost_whole(self, source: Item) -> bool:
+        """Whether it speaks for a part of a system, and the same collector cannot reach the system itself either."""
+        lifecycle = self.catalog.naming.spoken_for(source["topic"], source["subject"])
+        whole = source["subject"].removeprefix(lifecycle.subject_prefix if lifecycle else "")
+        others = self._sources.get((source["topic"], whole), []) if whole != source["subject"] else []
+        return any(each["source"] == source["source"] for each in others) and all(
+            each["state"] != "reachable" for each in others
+        )
+
     def _blind_spots(self) -> Iterator[Sighting]:
         """Those that no finding reports."""
         for source in (each for sources in self._sources.values() for each in sources):
-            if source["state"] != "reachable" and self._blinds_us(source):
+            if source["state"] != "reachable" and self._blinds_us(source) and not self._is_lost_whole(source):
                 why = source["detail"]["message"] or "it is unreachable"
                 item = source | self.catalog.naming.owner(source["topic"], source["subject"])
                 cause, since = f"Phaseline cannot see {source['subject']}: {why}", _time(source, "since")

@@ -98,6 +98,20 @@ def test_an_unreachable_system_is_routed_by_its_name(looker):
     assert troubles(looker.look(10))["cannot_see", "source pipeline/e/c"].cause == "Phaseline cannot see e: refused"
 
 
+def test_a_collector_that_loses_all_parts_of_a_cluster_is_one_trouble(looker):
+    def beats(second, *reachable):
+        names = {"time": at(second), "type": "Heartbeat", "cluster": "c", "source": "k", "ttl": 60}
+        parts = zip(("", "workload", "node"), reachable, strict=True)
+        looker.send(*({**names, "watches": part, "reachable": each} for part, each in parts))
+
+    beats(0, True, True, False)
+    assert looker.news(10) == {("cannot_see", "source kubernetes/node/c/k")}
+    beats(20, False, False, False)
+    assert looker.news(30) == {("cannot_see", "source kubernetes/c/k")}
+    beats(40, True, True, True)
+    assert looker.news(200) == {("silent_source", "source kubernetes/c/k")}
+
+
 def test_lag_and_a_lost_history_are_blindness(looker, database, monkeypatch):
     looker.send(unready(0))
     assert looker.look(10, lagging="the workers are behind").blind_because == "the workers are behind"
