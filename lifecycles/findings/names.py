@@ -30,7 +30,7 @@ class Naming:
         if SOURCE.name == entity.kind:
             return names | self.owner(names["topic"], names["subject"])
         synonyms = kind.synonyms if (kind := self._kinds.get(entity.kind)) else {}
-        return names | {name: names[field] for name, field in synonyms.items()}
+        return names | {name: names[field] for name, field in synonyms.items() if field in names}
 
     def route(self, names: Mapping[str, Any]) -> tuple[str, ...]:
         """From an entity's names, the value of each in `routing`. It is empty where its kind is not routed by that."""

@@ -13,6 +13,7 @@ from lifecycles.builtin.heartbeats import SOURCE, subjects_for
 from lifecycles.builtin.retirement import Retirement, covering
 from lifecycles.builtin.silences import Silence, Silencer
 from lifecycles.catalog import Catalog
+from lifecycles.engine.model import Kind
 from lifecycles.findings.names import as_text
 from lifecycles.verdicts.verdict import NO_ACTIVE, RETIRED
 from phaseline.commands.shared.plain_text import tally
@@ -119,10 +120,14 @@ class Answers:
         stream = self.catalog.stream_of(entity_id) or entity_id
         return [*stream_names(stream), *stream_names(entity_id.removeprefix(stream))[1:]]
 
+    def _kind_of(self, item: Item) -> Kind | None:
+        """None for what is no entity, even if another lifecycle has a kind of that name."""
+        lifecycle, kind = self.catalog.kinds.get(item["kind"], (None, None))
+        return kind if lifecycle and lifecycle.name == lifecycle_name(item["id"]) else None
+
     def _trouble(self, item: Item, rule: str, cause: str, since: int, raised: int = 0, part: str = "") -> Trouble:
         names = {name: as_text(item[name]) for name in sorted(self.catalog.naming.every_name & item.keys())}
-        _, kind = self.catalog.kinds.get(item["kind"], (None, None))
-        if kind:
+        if kind := self._kind_of(item):
             names |= {name: names[field] for name, field in kind.synonyms.items() if field in names}
             names |= {name: "/".join(names[each] for each in parts) for name, parts in kind.compounds.items()}
         called = [names.get(name) for name in kind.called_by] if kind else []
@@ -137,7 +142,7 @@ class Answers:
             cause = f"{trouble.cause}, so Phaseline cannot see what it reports on"
             trouble = replace(trouble, cause=cause, hides=self._hidden_by(item))
         cited = [each["id"] for each in evidence["entities"]]
-        if item["kind"] not in self.catalog.kinds:
+        if not self._kind_of(item):
             trouble = replace(trouble, page=next((each for each in cited if each != item["id"]), ""))
         # A finding about sight itself is judged up to the present.
         is_in_sight = _time(evidence, "judged_at") >= self.time or not any(map(self._is_out_of_sight, cited))

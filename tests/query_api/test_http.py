@@ -9,6 +9,7 @@ from jsonschema import Draft202012Validator
 from lifecycles.shipped import SHIPPED
 from query_api.http.parameters import write_cursor
 from schemas.keys import stream_key
+from tests.support.inputs import clusters
 from tests.support.inputs.events import at, core_event, plugin_event
 from tests.support.running.exploring import explore, send_one_of_each_kind
 from tests.support.running.feeds import Dashboard
@@ -78,9 +79,11 @@ def test_real_answers_of_every_route_fit_the_document(server, document):
         ("events/{lifecycle}/declaration", "events/absent/declaration"),
         *(("entities", f"entities?kind={kind}") for kind in SHIPPED.kinds),
         ("silences", "silences"),
+        ("causes", "causes"),
         ("pipelines", f"pipelines?limit=1&at={at(1)}"),
         ("cores", "cores?limit=0"),
     ]
+    server.post(*clusters.events(clusters.a_deployment(1, ready=0)))
     answers = [(route, server.http.get(f"/api/v1/{path}")) for route, path in requests]
     for events in ([7], [7, plugin_event(0, "queued")]):
         answers.append(("events/{topic}", server.http.post("/api/v1/events/plugin", json=events)))
