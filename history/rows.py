@@ -217,6 +217,8 @@ class Rows:
                     event_type, entity.kind, entity_id, state, left_reason or "", previous or "", reason or "",
                     _json(entity.fields),
                 ))  # fmt: skip
+                if move.estimated:  # Few are, so they borrow the shape that has this column.
+                    self._slots.append((*self._moves.pop(), False, True, b""))
         self._events.append((
             EVENT, stream, time, event_id, version, event.record.topic, event_type, event.schema_version, record,
             event.received, position, snapshot, effects.anomalies, list(forms), _json(shown) if shown else b"",
