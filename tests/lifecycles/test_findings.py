@@ -9,7 +9,7 @@ from lifecycles.findings.config import read_findings
 from lifecycles.shipped import SHIPPED
 from phaseline.settings.loading import load_settings
 from schemas.errors import Unavailable, WrongCall
-from tests.support.inputs import pods
+from tests.support.inputs import clusters, pods, workloads
 from tests.support.inputs.events import at, core_event, emulator_event, host_snapshot, plugin_event, pool_event
 from tests.support.inputs.scenarios import scenario_events
 from tests.support.running.with_clock import Watcher
@@ -189,6 +189,36 @@ CASES = {
         ],
         310,
         pod(2, "Succeeded", pods.ended(2, 9000)),
+    ),
+    "unready pod": (
+        "pod_not_ready",
+        clusters.events(clusters.a_pod(10, "web-0", ready=False)),
+        910,
+        clusters.events(clusters.a_pod(9000, "web-0")),
+    ),
+    "degraded workload": (
+        "workload_degraded",
+        clusters.events(clusters.a_deployment(10, ready=3)),
+        910,
+        clusters.events(clusters.a_deployment(9000)),
+    ),
+    "endless rollout": (
+        "rollout_stalled",
+        clusters.events(clusters.a_deployment(10, progress="ReplicaSetUpdated")),
+        1810,
+        clusters.events(clusters.a_deployment(9000)),
+    ),
+    "failed job": (
+        "job_failed",
+        clusters.events(workloads.job(1, 10, "b-1", "Failed", "b")),
+        10,
+        clusters.events(workloads.job(2, 9000, "b-2", "Complete", "b", 8990)),
+    ),
+    "dead node": (
+        "node_not_ready",
+        clusters.events(clusters.a_node(10, ready="Unknown")),
+        130,
+        clusters.events(clusters.a_node(9000)),
     ),
 }
 
