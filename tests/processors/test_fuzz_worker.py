@@ -9,10 +9,12 @@ from fastapi.testclient import TestClient
 from msgspec import inspect
 from prometheus_client import CollectorRegistry
 
+from lifecycles.catalog import Catalog
+from lifecycles.declared.reading import read_declarations
 from lifecycles.engine import fold as folding
 from lifecycles.findings.config import read_findings
 from lifecycles.pipeline.cores import advance
-from lifecycles.shipped import SHIPPED
+from lifecycles.shipped import shipped_domains
 from phaseline.operations.verify import verify
 from query_api.app import query_app
 from query_api.state.reader import Reader
@@ -23,13 +25,15 @@ from schemas.times import SECOND
 from schemas.versions import NEWEST
 from schemas.wire import framing
 from tests.support.inputs import pods
+from tests.support.inputs.declarations import STORE
 from tests.support.inputs.events import START, anomalies, at, avro, core_event, fold
 from tests.support.inputs.mutation import ODD_NUMBERS, ODD_TEXT, rounds
 from tests.support.running.in_process import Keeper, plant
 
+CATALOG = Catalog(shipped_domains(declarations=read_declarations([STORE | {"fields": ["a"]}])))
 TEXT = [text for text in ODD_TEXT if text != "\ud800"]  # which Avro cannot hold
 TIMES = [*[at(0), at(5)] * 9, *(text for text in TEXT if "T" in text and text[0].isdigit())]
-STATES = [state for each in SHIPPED.lifecycles.values() for kind in each.kinds for state in kind.states]
+STATES = [state for each in CATALOG.lifecycles.values() for kind in each.kinds for state in kind.states]
 LIKELY = {
     **dict.fromkeys(["created", "started", "finished", "deletion_requested", "first_seen", "time"], TIMES),
     **dict.fromkeys(["updated", "last_scheduled", "last_succeeded"], TIMES),
@@ -47,6 +51,7 @@ STREAM_NAMES = {
     "plugin": ["node", "goal", "plugin"],
     "kubernetes": ["cluster", "uid"],
     "emulator": ["namespace", "workflow_id", "host"],
+    "declared": ["store", "till"],
 }
 
 
@@ -85,7 +90,7 @@ def odd_messages(topic, random):
     """Of a few streams, so that they meet."""
     kind, names = inspect.type_info(NEWEST[topic].record_type), STREAM_NAMES[topic]
     types = [
-        name for each in SHIPPED.lifecycles.values() if each.topic == topic for name in each.ranks or ["host.snapshot"]
+        name for each in CATALOG.lifecycles.values() if each.topic == topic for name in each.ranks or ["host.snapshot"]
     ]
     stream = {name: random.choice([*TEXT[1:], *"ab" * 9])[:256] for name in names}
     for _ in range(60):
@@ -93,7 +98,10 @@ def odd_messages(topic, random):
         fields["time"] = random.choice([946_684_800 * SECOND, *(START + step * SECOND // 2 for step in range(20))])
         fields["type"] = random.choice(types if random.random() < 0.9 else ["Heartbeat", "WatchGap", "Retired", "\0"])
         fields |= about_an_object(fields["type"], random) if topic == "kubernetes" else {}
-        if fields["type"] == "Retired" and random.random() < 0.5:
+        if topic == "declared":
+            own = {"store": fields.pop("store"), "till": random.choice([fields.pop("till"), *"ab"])}
+            fields |= {"lifecycle": "store", "names": own, "fields": {"a": random.choice(TEXT)}}
+        elif fields["type"] == "Retired" and random.random() < 0.5:
             fields |= {names[1]: "", "attributes": {"id": random.choice(["pw=a.b", "pod.a", "a." + "é" * 9999])}}
         yield avro(fields, f"{topic}.v{NEWEST[topic].version}")
 
@@ -102,7 +110,7 @@ def commit(node, topic, messages):
     events, letters = [], []
     for message in messages:
         try:
-            events.append(framing.decode(message, topic, time.time_ns()))
+            events.append(framing.decode(message, topic, time.time_ns(), schemas=CATALOG.schemas))
         except BadRecord as bad:
             letters.append(DeadLetter(str(hash(message)), START, topic, "", bad.cause, bad.masked_content))
     node.view.apply(node.batch_fold.commit(events, letters, 0))
@@ -112,7 +120,9 @@ def commit(node, topic, messages):
 
 def check_answers(database, node):
     assert asyncio.run(verify(database, node.view)).differences == []
-    app = query_app(Reader(node.view, database), read_findings(SHIPPED, None), asyncio.Event(), CollectorRegistry())
+    app = query_app(
+        Reader(node.view, database), read_findings(database.catalog, None), asyncio.Event(), CollectorRegistry()
+    )
     with TestClient(app) as client:
 
         def get(path, **parameters):
@@ -122,8 +132,8 @@ def check_answers(database, node):
 
         database.rows("SELECT * FROM phaseline.rollouts")
         get("findings"), get("findings", at=at(9)), get("dead-letters")
-        for kind in (kind for lifecycle in SHIPPED.lifecycles.values() for kind in lifecycle.kinds):
-            for item in get(kind.route)["items"][:2]:
+        for kind in (kind for lifecycle in database.catalog.lifecycles.values() for kind in lifecycle.kinds):
+            for item in get("entities", kind=kind.name)["items"][:2]:
                 get("timeline", id=item["id"])
                 if kind.name == "pipeline":
                     get("readyz", **{name: item[name] for name in STREAM_NAMES["pipeline"]})
@@ -131,6 +141,7 @@ def check_answers(database, node):
 
 @pytest.mark.parametrize("topic", NEWEST)
 def test_odd_records_are_folded_refolded_and_shown(database, topic):
+    database = database.with_catalog(CATALOG)
     node, counts = Keeper(database), Counter()
     batches = [list(odd_messages(topic, random)) for random in rounds(6)]
     for part in range(3):

@@ -169,7 +169,7 @@ def test_nothing_watches_the_view_once_the_last_feed_has_gone(watcher, follow):
 
 @pytest.mark.parametrize(
     ("parameters", "cause"),
-    [({"kind": "pipe"}, "`kind`"), ({"kind": "pod", "engine": "e"}, "engine"), ({"state": "x"}, "unknown parameter")],
+    [({"kind": "pipe"}, "`kind`"), ({"kind": "pod", "engine": "e"}, "engine"), ({"sate": "x"}, "unknown parameter")],
 )
 def test_a_wrong_filter_is_refused(watcher, parameters, cause):
     response = watcher.get("changes", **parameters)
