@@ -32,7 +32,7 @@ import pyarrow as pa
 
 from lifecycles.engine.fold import Folded, Point, Slotted
 from lifecycles.engine.head import Head, Shifts, encode_head
-from lifecycles.engine.model import Form, Lifecycle
+from lifecycles.engine.model import SINCE_ESTIMATED, Form, Lifecycle
 from lifecycles.engine.search import searched_text
 from lifecycles.engine.spells import Spell, Spells
 from schemas.events import Event
@@ -84,6 +84,7 @@ _FORM = (
     "links",
     "flagged",
     SEARCHED,
+    "estimated",
 )
 _SPELL = (*KEY_COLUMNS, "version", "position", "state", "reason", "flagged", "detail", "touched", "opened")
 _NOTE = (*KEY_COLUMNS, "version", "deleted", "position", "id", "fields")
@@ -217,8 +218,8 @@ class Rows:
                     event_type, entity.kind, entity_id, state, left_reason or "", previous or "", reason or "",
                     _json(entity.fields),
                 ))  # fmt: skip
-                if move.estimated:  # Few are, so they borrow the shape that has this column.
-                    self._slots.append((*self._moves.pop(), False, True, b""))
+                if move.estimated or effects.left_estimated:  # Few are, so they borrow the shape with these columns.
+                    self._slots.append((*self._moves.pop(), nth in effects.left_estimated, move.estimated, b""))
         self._events.append((
             EVENT, stream, time, event_id, version, event.record.topic, event_type, event.schema_version, record,
             event.received, position, snapshot, effects.anomalies, list(forms), _json(shown) if shown else b"",
@@ -256,7 +257,7 @@ class Rows:
         self.weight += ENTITY_BYTES + len(detail) + len(text)
         self._forms.append((
             *key, self.version, entity.kind, entity.id, entity.state, entity.reason or "", entity.opened, touched,
-            _json(fields), detail, links, slots, text,
+            _json(fields), detail, links, slots, text, facts.get(SINCE_ESTIMATED) is True,
         ))  # fmt: skip
 
     def add_form(self, lifecycle: Lifecycle[Any, Any], stream: str, entity: Form, point: Point) -> None:

@@ -17,6 +17,7 @@ from ingest.sources.waggle import translate as waggle
 from schemas.errors import BadRecord
 from schemas.events import admit, check_text, to_json_object
 from schemas.records.emulator import DEFAULT_HOST
+from schemas.times import format_time, parse_time
 from schemas.versions import NEWEST
 
 DEFAULT_CLUSTER = "default"
@@ -34,7 +35,7 @@ class Names:
     engine: str | None = None
     namespace: str | None = None
     emulator_host: str | None = None
-    at: int | None = None  # when an avdctl listing was taken
+    at: int | None = None  # when an avdctl listing, or a dump of workloads and nodes, was taken
     saved: int | None = None  # the file's time, which stands in for that; a pipe has none
 
 
@@ -63,7 +64,11 @@ def _waggle_row(value: Json, names: Names) -> Translated:
 
 def _kubernetes_object(value: Json, names: Names) -> Translated:
     cluster = names.cluster or value.get("clusterName") or DEFAULT_CLUSTER
-    return [("kubernetes", fields) for fields in kubernetes.events_of(value, cluster)]
+    events = kubernetes.events_of(value, cluster)
+    is_snapshot = events and events[0]["type"] in ("WorkloadObserved", "NodeObserved")
+    if is_snapshot and names.at is not None and names.at > parse_time(events[0]["time"]):
+        events.append(events[0] | {"time": format_time(names.at), "estimated": True})  # It was still so then.
+    return [("kubernetes", fields) for fields in events]
 
 
 def _engine_status(value: Json, names: Names) -> Translated:

@@ -1,6 +1,6 @@
 """A source's heartbeats. Whether it has fallen silent depends on the time of asking, so that is never stored."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
@@ -83,6 +83,14 @@ def last_word(source: Source, contact: Contact) -> Contact:
 def subjects_for(lifecycle: Lifecycle[Any, Any], owner: str) -> tuple[str, ...]:
     """The subjects whose sources speak for the owner of some streams, nearest first."""
     return (lifecycle.subject_prefix + owner, lifecycle.subject_prefix + EVERY_SUBJECT)
+
+
+def is_left_out(lifecycles: Iterable[Lifecycle[Any, Any]], source: Mapping[str, Any], last_reached: str | None) -> bool:
+    """Whether a source speaks for an optional part of a system and has never seen it, so that no sight was lost."""
+    return not last_reached and any(
+        each.may_go_unseen and each.topic == source["topic"] and source["subject"].startswith(each.subject_prefix)
+        for each in lifecycles
+    )
 
 
 def next_word_due(entity: Entity) -> int | None:

@@ -17,6 +17,7 @@ ILLEGAL = "illegal_transition"
 OF_SPELLS = "+"  # in a head's rules, it starts the part that only spells depend on
 MIXED = "mixed"  # a head's rules, once several have made its rows
 INTERRUPTED = "interrupted"  # the flag of an entity that was cut short from outside, which is no failure of its own
+SINCE_ESTIMATED = "since_estimated"  # in `detail`, where no slot says that the start of the present stay is inferred
 REASON = "reason"  # the aspect of a period in which an entity had a reason that its transitions do not show
 
 
@@ -114,6 +115,7 @@ class Effects(Struct, gc=False):
     renamed: tuple[Form, ...] = ()  # those of `entities` whose `fields` changed
     forgotten: Sequence[Form] = ()  # the last form of each entity that left the state
     assumed: int = 0  # how many events the rules had to suppose were lost. Tied events are ordered to need few
+    left_estimated: tuple[int, ...] = ()  # the places in `transitions` of those whose `left` had an inferred start
     periods: tuple[Period, ...] = ()  # those that it ended
     mentions: tuple[str, ...] = ()  # keys by which the timelines of other streams' entities find the event
 
@@ -178,6 +180,8 @@ class Kind:
     unsettled_states: Sequence[str] = ()  # closed, and still waiting for someone
     stuck_after: Mapping[str, int] = field(default_factory=dict)  # nanoseconds, for states that end by themselves
     called_by: Sequence[str] = ()  # the fields that name it in a message, if its id would say too little
+    # The fields that only one has at a time. It is gone once another has opened with them, even if nobody saw it go.
+    unique_by: Sequence[str] = ()
     routed_by: Sequence[str] = ()  # the names by which alerts on it are routed. They are labels, so none is an id
     synonyms: Mapping[str, str] = field(default_factory=dict)  # further names that its findings give to its fields
     # Fields that are its stream's names joined by slashes, for a verdict, which has only those names.
@@ -228,6 +232,7 @@ class Lifecycle(Generic[S, R]):
     may_be_large: Callable[[S], bool] = lambda _: True  # If not, the fold need not measure the state at each event
     in_background: bool = False  # joins, verdicts and freshness look into its streams, which never leave memory
     subject_prefix: str = ""  # goes before an owner's name in heartbeats, where a topic has several sorts of owner
+    may_go_unseen: bool = False  # its source is of use without the right to see it. Needs a `subject_prefix`
     # Raise it whenever the same events would give another result. Every stream is then folded again.
     version: int = 1
     # By version, how to make the next version's state of a stored one. Both are plain lists, dicts and values.

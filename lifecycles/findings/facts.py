@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
-from lifecycles.builtin.heartbeats import Outages, is_overdue, subjects_for
+from lifecycles.builtin.heartbeats import Outages, is_left_out, is_overdue, subjects_for
 from lifecycles.builtin.retirement import Retirement, retirement_of
 from lifecycles.engine.model import AheadEvent, Entity, IllegalEvent, Lifecycle
 from schemas.keys import lifecycle_name, owner_of, stream_names
@@ -37,6 +37,7 @@ class Facts:
             self._by_kind[entity.kind].append(entity)
         for of_kind in self._by_kind.values():
             of_kind.sort(key=attrgetter("id"))
+        self._remove_replaced()
         self.retired = self._remove_retired()
         # The live sources, by the topic and the subject that they speak for.
         self.sources: dict[tuple[str | None, str], list[Entity]] = defaultdict(list)
@@ -47,6 +48,17 @@ class Facts:
             if kind.join:
                 self._by_kind[name] = [kind.join(entity, self) for entity in self.all(name)]
                 self._by_id |= {entity.id: entity for entity in self.all(name)}
+
+    def _remove_replaced(self) -> None:
+        """Those that are open only because nobody saw them go."""
+        for name, kind in self.kinds.items():
+            if kind.unique_by and (entities := self.all(name)):
+                key = itemgetter(*kind.unique_by)
+                latest = {key(each.fields): each.opened for each in sorted(entities, key=attrgetter("opened"))}
+                for each in entities:
+                    if not each.closed and each.opened < latest[key(each.fields)]:
+                        del self._by_id[each.id]
+                entities[:] = [each for each in entities if each.id in self._by_id]
 
     def _remove_retired(self) -> list[tuple[Entity, Retirement]]:
         """Returns them, in the order of their ids."""
@@ -106,9 +118,16 @@ class Facts:
             self._sight[owner] = min(self.now, max(map(last_reached, self.watchers(entity)), default=self.now))
         return self._sight[owner]
 
+    def needed_sources(self) -> list[Entity]:
+        """Those whose silence or failure is a loss of sight."""
+        lifecycles = self._lifecycles.values()
+        return [
+            each for each in self.all("source") if not is_left_out(lifecycles, each.fields, each.detail["last_reached"])
+        ]
+
     def blind_spot(self) -> str | None:
         """Why findings may be missing, or may have cleared unseen."""
-        for source in self.all("source"):
+        for source in self.needed_sources():
             if source.state != "reachable" or is_overdue(source, self.now):
                 return f"{self.described(source)} is out of touch; see /api/v1/sources"
         for entity in self.self_reporting():

@@ -56,7 +56,7 @@ def _clock_ahead(facts: Facts, limits: Limits) -> Iterator[Suspicion]:
 
 def _silent_source(facts: Facts, _: Limits) -> Iterator[Suspicion]:
     unwatched = [entity for entity in facts.self_reporting() if not facts.watchers(entity)]
-    for source in (*facts.all("source"), *unwatched):
+    for source in (*facts.needed_sources(), *unwatched):
         if not (due := next_word_due(source)):
             continue
         heard, ttl = parse_time(source.detail["last_heard"]), source.detail["ttl"]

@@ -74,5 +74,19 @@ def causes(facts: Facts, enabled: Enabled) -> Causes:
     return found
 
 
+def _successors(facts: Facts) -> Iterator[Ended]:
+    """What had the name of something in trouble after it, and is deleted too."""
+    in_trouble = (
+        ("workload", "workload", [each for each in facts.open("workload") if each.state in _RULE_OF]),
+        ("node", "name", [each for each in facts.open("node") if each.detail["not_ready_since"]]),
+    )
+    for kind, field, entities in in_trouble:
+        if entities:
+            names = {field: {each.fields[field] for each in entities}}
+            yield Ended(
+                kind, kind, min(each.since for each in entities), ["deleted"], names, facts.kinds[kind].unique_by
+            )
+
+
 def lookups(facts: Facts, enabled: Enabled) -> list[Ended]:
-    return [*recent_jobs(facts, enabled), *lost_lately(facts, enabled)]
+    return [*recent_jobs(facts, enabled), *lost_lately(facts, enabled), *_successors(facts)]

@@ -57,6 +57,7 @@ NODE_RULES = ObjectRules(
         tones=_TONES,
         listed_from_history=True,
         called_by=["cluster", "name"],
+        unique_by=["cluster", "name"],
         routed_by=["cluster", "node"],
         synonyms={"node": "name"},
         tags={"label": "labels"},

@@ -9,7 +9,17 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from lifecycles.catalog import Annex
-from lifecycles.engine.model import Effects, Entity, Kind, Lifecycle, Sketch, Transition, clipped, ranked
+from lifecycles.engine.model import (
+    SINCE_ESTIMATED,
+    Effects,
+    Entity,
+    Kind,
+    Lifecycle,
+    Sketch,
+    Transition,
+    clipped,
+    ranked,
+)
 from lifecycles.kubernetes import pod_events
 from lifecycles.kubernetes.attempts import shown_time
 from lifecycles.kubernetes.job_ends import JobEnds, with_job_end
@@ -17,7 +27,7 @@ from lifecycles.kubernetes.names import NAMED_EVENTS, POD_NAME
 from lifecycles.kubernetes.pod_events import PodEvents
 from lifecycles.kubernetes.snapshot import Version, moment, version_of
 from schemas.keys import stream_names
-from schemas.records.kubernetes import BY_NAME, KubernetesRecord, subject_prefix
+from schemas.records.kubernetes import BY_NAME, BY_WATCH, KubernetesRecord, subject_prefix
 from schemas.records.kubernetes_parts import Condition, NodeStatus, WorkloadStatus
 
 OUT_OF_SCOPE = "OutOfScope"
@@ -41,6 +51,8 @@ class Snapshot(Struct, frozen=True, array_like=True, gc=False):
     conditions: dict[str, Condition]  # by type
     workload: WorkloadStatus
     node: NodeStatus
+    seen_by: str = ""
+    time: int = 0
 
     def holds(self, name: str) -> Condition | None:
         found = self.conditions.get(name)
@@ -62,6 +74,7 @@ class Tracked(Struct, frozen=True, array_like=True, gc=False):
     events: PodEvents = PodEvents()
     job_ends: JobEnds = JobEnds()  # of a CronJob
     unwell_before: tuple[tuple[int, int], ...] = ()  # the starts and ends of the last such periods
+    since_estimated: bool = False
 
 
 class Reading(NamedTuple):
@@ -95,7 +108,20 @@ def _snapshot(record: KubernetesRecord) -> Snapshot:
         conditions,
         replace(workload, images=_bounded(workload.images, _KEPT_IMAGES)),
         record.node_status or NodeStatus(),
+        record.seen_by,
+        record.time,
     )
+
+
+def _takes_over(record: KubernetesRecord, known: Snapshot, change: str) -> bool:
+    """A snapshot that no watch has dated may be dated too early, and must not hide what a collector saw since.
+
+    The collector comes to the same state in its own time.
+    """
+    if version_of(record) < known.version:
+        is_followed_up = not known.seen_by or (known.kind == "Node" and known.seen_by != BY_WATCH)
+        return bool(record.seen_by) and is_followed_up and record.epoch == known.version[0]
+    return bool(record.seen_by or not known.seen_by or record.time > known.time or change != "Observed")
 
 
 def _is_estimated(record: KubernetesRecord, snapshot: Snapshot, reading: Reading) -> bool:
@@ -113,6 +139,7 @@ def errors(_: Any, detail: Any) -> list[str | None]:
 
 def _common_detail(tracked: Tracked, snapshot: Snapshot) -> dict[str, Any]:
     return {
+        SINCE_ESTIMATED: tracked.since_estimated,
         "created": shown_time(snapshot.created),
         "terminating": bool(snapshot.deletion_requested) and not tracked.deleted_at,
         "deleted_at": shown_time(tracked.deleted_at),
@@ -155,10 +182,11 @@ class ObjectRules:
 
     def _with_change(self, tracked: Tracked, record: KubernetesRecord, change: str) -> Tracked:
         known = tracked.snapshot
-        if change != "Vanished" and (known is None or version_of(record) >= known.version):
+        if change != "Vanished" and (known is None or _takes_over(record, known, change)):
             is_restored = known is not None and record.epoch > known.version[0]  # as a cluster is from its backup
             left = (tracked.left_scope_at or record.time) if change == OUT_OF_SCOPE else 0
-            deleted = 0 if is_restored else tracked.deleted_at
+            is_earlier = known is not None and version_of(record) < known.version
+            deleted = 0 if is_restored or is_earlier else tracked.deleted_at
             tracked = replace(tracked, snapshot=_snapshot(record), left_scope_at=left, deleted_at=deleted)
         is_gone = change in ("Deleted", "Vanished")
         return replace(tracked, deleted_at=tracked.deleted_at or record.time) if is_gone else tracked
@@ -174,6 +202,8 @@ class ObjectRules:
             return tracked
         time, estimated = record.time, record.type.endswith("Vanished") or _is_estimated(record, snapshot, reading)
         left = (tracked.state, tracked.reason, tracked.since, tracked.closed) if tracked.state else None
+        if tracked.since_estimated:
+            effects.left_estimated += (len(effects.transitions),)
         effects.transitions.append(Transition(stream, time, tracked.state or None, state, reason, estimated, "", left))
         if tracked.unwell_since and state not in self.unwell:
             periods = (*tracked.unwell_before, (tracked.unwell_since, time))
@@ -183,10 +213,23 @@ class ObjectRules:
             state=state,
             reason=reason,
             since=time,
+            since_estimated=estimated,
             opened=tracked.opened or time,
             closed=closed,
             unwell_since=(tracked.unwell_since or time) if state in self.unwell else 0,
         )
+
+    def _after_snapshot(
+        self, stream: str, before: Tracked, record: KubernetesRecord, change: str, effects: Effects
+    ) -> Tracked:
+        after, newest = self._with_change(before, record, change), before.snapshot
+        dates_a_change = change == "Observed" and (record.seen_by or not record.estimated)
+        is_passed_over = dates_a_change and after.snapshot is newest and not before.closed
+        if is_passed_over and newest and newest.seen_by != BY_WATCH and version_of(record) < newest.version:
+            # The newest was dated too early. This one's state held in between, and nothing says for how long.
+            after = self._moved(stream, replace(after, snapshot=_snapshot(record)), record, effects)
+            after, record = replace(after, snapshot=newest), replace(record, estimated=True)
+        return self._moved(stream, after, record, effects)
 
     def _apply(self, stream: str, before: Tracked, record: KubernetesRecord) -> tuple[Tracked, Effects]:
         effects, change = Effects(), record.type.removeprefix(self.kind.name.title())
@@ -195,11 +238,11 @@ class ObjectRules:
         elif record.type == JOB_ENDED and record.kind == "CronJob":
             after = replace(before, job_ends=with_job_end(before.job_ends, record))
         elif change != record.type and change in ("Observed", OUT_OF_SCOPE, "Deleted", "Vanished"):
-            after = self._moved(stream, self._with_change(before, record, change), record, effects)
+            after = self._after_snapshot(stream, before, record, change, effects)
         else:
             effects.unknown_type(record.type)
             return before, effects
-        if after != before:
+        if after != before or effects.transitions:
             effects.entities += self.sketches(stream, after)
             if before.snapshot and after.snapshot and before.snapshot.owner != after.snapshot.owner:
                 effects.renamed = tuple(effects.entities)
@@ -219,6 +262,7 @@ class ObjectRules:
             entities=lambda stream, tracked: map(Sketch.in_full, self.sketches(stream, tracked)),
             closed=lambda tracked: tracked.snapshot is None or tracked.closed,
             may_be_large=lambda _: False,
+            may_go_unseen=True,
             subject_prefix=subject_prefix(name),
         )
 

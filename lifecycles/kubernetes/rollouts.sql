@@ -1,4 +1,5 @@
 -- A span is a run of a workload's snapshots that have one pod template. Each but the first is a rollout.
+-- They go by version, since one that no watch has dated may be dated too early.
 SELECT
     'workload' AS kind, stream, names AS fields, revision AS rollout, first_generation AS generation, began AS start,
     multiIf(result = 'completed', done_at, result = 'stalled', stalled_at, next_began) AS ended,
@@ -16,17 +17,19 @@ FROM
     FROM
     (
         SELECT
-            stream, span, any(own_names) AS names, min(at) AS began, argMin(own_generation, position) AS first_generation,
-            argMin((images, without_images), position) AS opening, argMin(is_estimated, position) AS is_guessed,
-            argMaxIf(own_revision, position, is_observed) AS revision, minOrNullIf(at, is_done) AS done_at,
-            minOrNullIf(at, own_stall != '') AS stalled_at, argMaxIf(own_stall, position, is_observed) AS stall,
+            stream, span, any(own_names) AS names, min(at) AS began, argMin(own_generation, place) AS first_generation,
+            argMin((images, without_images), place) AS opening,
+            toBool(argMin(is_estimated OR at > own_time, place)) AS is_guessed,
+            argMaxIf(own_revision, place, is_observed) AS revision, minOrNullIf(at, is_done) AS done_at,
+            minOrNullIf(at, own_stall != '') AS stalled_at, argMaxIf(own_stall, place, is_observed) AS stall,
             min(span) OVER (PARTITION BY stream, template) AS first_use
         FROM
         (
-            SELECT *, sum(template != last_template) OVER (PARTITION BY stream ORDER BY position) AS span
+            SELECT *, sum(template != last_template) OVER (PARTITION BY stream ORDER BY place) AS span
             FROM
             (
-                SELECT *, lagInFrame(template) OVER (PARTITION BY stream ORDER BY position) AS last_template
+                SELECT *, lagInFrame(template) OVER (PARTITION BY stream ORDER BY place) AS last_template,
+                    max(own_time) OVER (PARTITION BY stream ORDER BY place) AS at
                 FROM
                 (
                     WITH
@@ -46,7 +49,7 @@ FROM
                         ) AS trouble,
                         coalesce(status.available, if(controller = 'StatefulSet', status.ready, 0)) AS available
                     SELECT
-                        stream, position, least(time, coalesce(received_at, time)) AS at,
+                        stream, position, least(time, coalesce(received_at, time)) AS own_time,
                         toJSONString(map(
                             'cluster', cluster, 'namespace', namespace, 'controller', controller, 'name', name,
                             'uid', uid, 'workload', concat(controller, '/', name)
@@ -59,13 +62,14 @@ FROM
                         is_observed AND status.updated >= status.desired - status.partition
                             AND (controller != 'Deployment' OR status.replicas <= status.updated)
                             AND (available >= status.desired OR progress.3 = 'NewReplicaSetAvailable') AS is_done,
-                        (JSONExtractInt(record, 'epoch'), sequence) AS version,
-                        max(version) OVER (PARTITION BY stream ORDER BY position) AS newest
+                        (JSONExtractInt(record, 'epoch'), sequence) AS version, JSONExtractString(record, 'seen_by') AS seen_by,
+                        (version, seen_by = '', position) AS place,
+                        maxIf(version, seen_by = 'watch') OVER (PARTITION BY stream ORDER BY position) AS last_watched
                     FROM phaseline.events
                     WHERE startsWith(stream, 'workload.') AND splitByChar('.', stream)[4] NOT IN ('Job', 'CronJob')
                         AND type IN ('WorkloadObserved', 'WorkloadOutOfScope', 'WorkloadDeleted')
                 )
-                WHERE version = newest AND template != ''
+                WHERE version >= last_watched AND template != ''
             )
         )
         GROUP BY stream, span, template

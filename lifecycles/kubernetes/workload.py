@@ -139,6 +139,7 @@ WORKLOAD_RULES = ObjectRules(
         tones=_TONES,
         listed_from_history=True,
         called_by=["cluster", "namespace", "workload"],
+        unique_by=["cluster", "namespace", "workload"],
         routed_by=["cluster", "namespace", "workload"],
         compounds={"workload": ("controller", "name")},
         tags={"label": "labels"},

@@ -68,7 +68,10 @@ def import_(
         ),
     ] = None,
     at: Annotated[
-        str | None, typer.Option(metavar="TIME", help="When avdctl's list was taken.", show_default="the file's time")
+        str | None,
+        typer.Option(
+            metavar="TIME", help="When a listing or a dump was taken.", show_default="for avdctl, the file's time"
+        ),
     ] = None,
     url: Url = None,
     data_dir: IdleDataDir = None,

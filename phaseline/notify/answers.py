@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from lifecycles.builtin.heartbeats import SOURCE, subjects_for
+from lifecycles.builtin.heartbeats import SOURCE, is_left_out, subjects_for
 from lifecycles.builtin.retirement import Retirement, covering
 from lifecycles.builtin.silences import Silence, Silencer
 from lifecycles.catalog import Catalog
@@ -234,6 +234,8 @@ class Answers:
     def _blind_spots(self) -> Iterator[Sighting]:
         """Those that no finding reports."""
         for source in (each for sources in self._sources.values() for each in sources):
+            if is_left_out(self.catalog.lifecycles.values(), source, source["detail"]["last_reached"]):
+                continue
             if source["state"] != "reachable" and self._blinds_us(source) and not self._is_lost_whole(source):
                 why = source["detail"]["message"] or "it is unreachable"
                 item = source | self.catalog.naming.owner(source["topic"], source["subject"])

@@ -122,8 +122,10 @@ class FleetMetrics:
         with_judges = tuple(f"{catalog.kinds[name][0].name}." for name in names)
         standing = cache(partial(view.standing, freshness=freshness))
         counted: list[tuple[str, str]] = []
+        replaced = self._replaced()
         async for stream in without_blocking(list(view.heads)):
-            share = self._share(stream, standing(owner_of(stream)) if stream.startswith(with_judges) else None)
+            is_judged = stream.startswith(with_judges) and stream not in replaced
+            share = self._share(stream, standing(owner_of(stream)) if is_judged else None)
             counted += share.counted
             for entity in share.joining:
                 counted.append((entity.kind, joined(entity, view, freshness.as_of).state))
@@ -140,6 +142,16 @@ class FleetMetrics:
             *(gauge for of_kind in gauges.values() for gauge in of_kind),
             *silenced.values(),
         ]
+
+    def _replaced(self) -> set[str]:
+        """The streams whose names have gone to another subject."""
+        view, replaced = self._view, set[str]()
+        for name, judge in view.catalog.judges.items():
+            lifecycle, kind = view.catalog.kinds[name]
+            for family in view.families(lifecycle) if kind.unique_by else ():
+                states = {each: state for each in family if judge.has_subject(state := view.state(each))}
+                replaced |= states.keys() - judge.current(states).keys()
+        return replaced
 
     def _share(self, stream: str, standing: Standing | None) -> _Share:
         """Most streams have not changed since the last scrape."""

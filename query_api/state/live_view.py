@@ -139,6 +139,11 @@ class LiveView:
         """A place for what follows from this state. It is emptied when the stream or any retirement changes."""
         return self._memos[stream] if stream in self._points and self._points[stream].state is state else {}
 
+    def families(self, lifecycle: Lifecycle[Any, Any]) -> list[set[str]]:
+        """Each group of two or more of its streams that differ only in their last name."""
+        prefix = f"{lifecycle.name}."
+        return [streams for family, streams in self._families.items() if len(streams) > 1 and family.startswith(prefix)]
+
     def sources(self, lifecycle: Lifecycle[Any, Any], owner: str) -> list[Collection[str]]:
         """The streams of each subject's sources that may speak for the owner of some streams, nearest first."""
         families = (

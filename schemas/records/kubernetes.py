@@ -15,6 +15,7 @@ S = TypeVar("S", bound=Struct)
 BY_NAME = "_name"  # ends the name of a lifecycle of Events that give no uid
 NAME_LIFECYCLE = "pod" + BY_NAME
 SOURCE = "kubernetes"  # of the records that Phaseline makes from whole objects
+BY_LIST, BY_WATCH = "list", "watch"  # how a collector saw a snapshot
 PHASES = ("Pending", "Running", "Succeeded", "Failed", "Unknown")
 _LIFECYCLES = {"": "pod", "Node": NODE, **dict.fromkeys(CONTROLLERS, WORKLOAD)}  # by `kind`
 
@@ -105,12 +106,15 @@ class KubernetesRecord(Record, kw_only=True):
     object_conditions: list[Condition] = []  # noqa: RUF012
     workload_status: WorkloadStatus | None = None
     node_status: NodeStatus | None = None
+    seen_by: Name = ""
 
     def __post_init__(self) -> None:
         if self.kind not in _LIFECYCLES:
             raise ValueError(f"`kind` must be empty for a pod, or one of {', '.join(filter(None, _LIFECYCLES))}")
         if self.watches not in ("", WORKLOAD, NODE):
             raise ValueError(f"`watches` must be empty for pods, or {WORKLOAD} or {NODE}")
+        if self.seen_by not in ("", BY_LIST, BY_WATCH):
+            raise ValueError(f"`seen_by` must be empty, {BY_LIST} or {BY_WATCH}")
         if self.kind and not self.name:
             self._require("name")
         if not self.uid and not self._is_by_name():
@@ -159,7 +163,7 @@ class KubernetesRecord(Record, kw_only=True):
         )
 
     def supplement(self) -> tuple[int | str, ...]:
-        added = (self.active_deadline, self.deletion_grace, self.event_name, self.has_finalizers)
+        added = (self.active_deadline, self.deletion_grace, self.event_name, self.has_finalizers, self.seen_by)
         return (self.sequence, *added) if self.kind == "Node" else added
 
     def node_times(self) -> list[str]:

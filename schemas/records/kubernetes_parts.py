@@ -24,7 +24,10 @@ taints' `timeAdded`, and never `lastHeartbeatTime` or `managedFields`. A collect
 and a digest of the rest less `sequence`. It sends nothing while that digest is the same. If the digest differs, and
 the object has no time that is later than the last `time` or of the last few seconds, it sends the time of observation
 (in whole seconds, no earlier than the last `time`, and saved first) with `estimated`. It dates a deletion likewise.
-Whatever their times, the snapshot with the highest (`epoch`, `sequence`) decides the state.
+
+Order. A collector sets `seen_by` to `list` on its first snapshot of an object, and to `watch` on those that it dates as
+above. It follows a node's first with a copy at the time of observation. The highest (`epoch`, `sequence`) decides the
+state, except that a collector's snapshots go before one from a file that is dated no later.
 
 A node's `sequence` is no part of its event's id, so a status heartbeat that changes nothing is the same event. Leave
 `updated` out of a node's conditions, and `message` out of those that are as they should be.

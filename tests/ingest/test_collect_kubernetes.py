@@ -248,6 +248,9 @@ def test_with_the_rights_to_pods_alone_the_rest_is_unknown_until_more_come(kube,
         route: server.get(route, cluster="lab").json()["freshness"]["stale"] for route in ("pods", "workloads", "nodes")
     }
     assert stale == {"pods": False, "workloads": True, "nodes": True}
+    assert not server.get("findings").json()["freshness"]["stale"]
+    ttls = {each["subject"]: each["detail"]["ttl"] for each in server.items("sources")}
+    assert ttls == {"lab": 60, "workload/lab": 2400, "node/lab": 2400}
 
     kube.allow(WORKLOADS, space.name)
     until_states(server, "workloads", web="available")
@@ -284,7 +287,7 @@ def test_only_a_change_to_a_workload_or_a_node_is_an_event(collector, launch, tm
         cordon(True)
         cordon(False)
         expected = [(name, "WorkloadObserved", 1) for name in ("old", "older", "web")]
-        expected += [("n1", "NodeObserved", 3), ("n2", "NodeObserved", 1)]
+        expected += [("n1", "NodeObserved", 4), ("n2", "NodeObserved", 2)]
         assert rows() == sorted(expected)
         assert server.sql("SELECT estimated FROM transitions WHERE state = 'cordoned'") == [(True,)]
 

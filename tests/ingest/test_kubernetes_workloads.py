@@ -152,7 +152,6 @@ def test_other_kinds_with_the_same_name_or_shape_are_ignored():
 @pytest.mark.parametrize(
     ("value", "words"),
     [
-        ({"kind": "Deployment", "metadata": {"name": "web"}}, "a manifest is not a Deployment from a cluster"),
         (deployment(desired="three"), "workload_status.desired"),
         (deployment(conditions=["Available"]), "not shaped like a Kubernetes Deployment"),
         ({**node(), "spec": {"taints": [{"timeAdded": "soon"}]}}, "timeAdded"),
@@ -177,6 +176,13 @@ def test_a_replica_sets_event_is_its_deployments(name, owner, expected):
     owners = [{"kind": owner, "name": "owner"}] if owner else None
     found = events_of(event_about("ReplicaSet", name, "FailedCreate", 1, ownerReferences=owners), "c")
     assert [(each["kind"], each["name"], each["uid"]) for each in found] == [("Deployment", it, "") for it in expected]
+
+
+@pytest.mark.parametrize("value", OBJECTS, ids=plural)
+def test_a_manifest_is_ignored(value):
+    names = {"name": "web", "creationTimestamp": None}
+    manifests = [{**value, "metadata": each, "status": {}} for each in (names, {**names, "uid": "u"})]
+    assert read(joined([*manifests, changed("DELETED", manifests[0])])) == [None] * 3
 
 
 def test_a_nodes_heartbeat_is_the_same_event():

@@ -104,7 +104,10 @@ def test_a_collector_that_loses_all_parts_of_a_cluster_is_one_trouble(looker):
         parts = zip(("", "workload", "node"), reachable, strict=True)
         looker.send(*({**names, "watches": part, "reachable": each} for part, each in parts))
 
-    beats(0, True, True, False)
+    beats(0, True, False, False)  # It has never had the rights, so nothing is lost.
+    assert looker.news(1) == set()
+    beats(2, True, True, True)
+    beats(3, True, True, False)
     assert looker.news(10) == {("cannot_see", "source kubernetes/node/c/k")}
     beats(20, False, False, False)
     assert looker.news(30) == {("cannot_see", "source kubernetes/c/k")}

@@ -92,6 +92,19 @@ def test_a_name_that_is_used_again_is_judged_by_its_newest_workload(database, se
     assert not probe(watcher, name="web", at=at(7))["passed"]
 
 
+@pytest.mark.parametrize("is_deleted", [False, True])
+def test_what_has_lost_its_name_unseen_has_no_finding(database, is_deleted):
+    broken = [deployment(2, 5, conditions=progress(5, "ProgressDeadlineExceeded")), node(2, 5, ready="Unknown")]
+    again = [deployment(9, 200), node(9, 200)]
+    for each in again:
+        each["metadata"] |= {"uid": "again", "creationTimestamp": at(200)}
+    watcher = watching(database, *broken, *again, *map(gone, again * is_deleted))
+    assert ('uid="u-web"' in watcher.get("/metrics", 9000).text, watcher.findings(9000)) == (False, [])
+    watcher.evict()
+    assert watcher.findings(9000) == []
+    assert [each["rule"] for each in watcher.findings(9000, at=at(199))] == ["node_not_ready", "rollout_stalled"]
+
+
 def test_a_part_that_the_collector_cannot_see_is_unknown(database):
     beats = [beat(0, part, ttl=1000) for part in ("", "workload", "node")]
     watcher = watching(database, deployment(), node(), *beats, beat(40, "workload", ttl=1000, reachable=False))
@@ -101,6 +114,18 @@ def test_a_part_that_the_collector_cannot_see_is_unknown(database):
     assert [route for route, page in lists.items() if page["freshness"]["stale"]] == ["workloads"]
     [summed] = watcher.get("availability", NOW, kind="workload", **{"from": at(0), "to": at(NOW)}).json()["items"]
     assert [summed[name] / SECOND for name in ("passed_ns", "failed_ns", "unknown_ns")] == [40, 0, 60]
+
+
+def test_findings_are_stale_only_for_a_part_that_was_once_seen(database):
+    def findings():
+        page = watcher.get("findings", NOW).json()
+        return page["items"], page["freshness"]["stale"]
+
+    watcher = watching(database, beat(0, "", ttl=1000), beat(0, "node", reachable=False, ttl=5))
+    watcher.send(beat(0, "workload", reachable=False, ttl=1000))
+    assert findings() == ([], False)
+    watcher.send(beat(10, "workload", ttl=1000), beat(20, "workload", reachable=False, ttl=1000))
+    assert findings() == ([], True)
 
 
 def test_every_list_has_verdicts_and_the_jobs_that_have_left_memory(database):

@@ -83,7 +83,7 @@ def test_every_field_but_the_source_changes_the_derived_id(schema):
     other |= dict.fromkeys(["attempts", "retry_count", "capacity", "max_queue", "timeout_ms"], 7)
     other |= dict.fromkeys(["active_deadline", "deletion_grace"], 7)
     other |= {"has_finalizers": True, "inferred": True, "ok": False, "urls": ["u"], "leases": ["l"], "devices": [{}]}
-    other |= {"names": {"job_id": "2"}, "fields": {"a": "b"}, "kind": "Job", "watches": "node"}
+    other |= {"names": {"job_id": "2"}, "fields": {"a": "b"}, "kind": "Job", "watches": "node", "seen_by": "list"}
     above_pods = {"estimated": True, "workload_status": {}, "node_status": {}}
     above_pods |= {"object_conditions": [{"type": "Ready", "status": "True"}]}
     other |= above_pods
@@ -95,7 +95,8 @@ def test_every_field_but_the_source_changes_the_derived_id(schema):
         if admitted({**base, name: other.get(name, "other")}).digest == admitted(base).digest
     }
     # Importers fill these in for objects that are stored already, and those must keep their ids.
-    added = ["active_deadline", "deletion_grace", "event_name", "has_finalizers"] * (schema.topic == "kubernetes")
+    added = ["active_deadline", "deletion_grace", "event_name", "has_finalizers", "seen_by"]
+    added *= schema.topic == "kubernetes"
     if schema.topic == "kubernetes":  # Only a workload or a node has these.
         job = {**base, "kind": "Job"}
         unchanged -= {

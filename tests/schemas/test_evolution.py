@@ -17,7 +17,7 @@ RELEASED = {
     "plugin.v1": (201, "b1d48097293717fc"),
     "plugin.v2": (202, "7343cf35b195787e"),
     "kubernetes.v1": (301, "53132750966e50ae"),
-    "kubernetes.v2": (302, "54a4fc81a418a65d"),
+    "kubernetes.v2": (302, "b9563a813a58780e"),
     "emulator.v1": (401, "11c333f099b1a08f"),
     "declared.v1": (501, "f394cabc12fa2e3d"),
 }

@@ -40,16 +40,16 @@ class ObjectFollower(Follower):
             if not (translated := self._translate(change)):
                 continue
             snapshot, *for_its_owner = translated
-            key, event = f"{self._key}known/{snapshot['uid']}", None
+            key = f"{self._key}known/{snapshot['uid']}"
             known = then_save[key] if key in then_save else self._position.get(key)
             if change["type"] == "DELETED":
-                event, then_save[key] = snapshot | observed(time.time_ns(), known), None
+                own, then_save[key] = [snapshot | observed(time.time_ns(), known)], None
                 if self._selector and await self.lookup(cluster, snapshot):
-                    event["type"] = "WorkloadOutOfScope"
+                    own[0]["type"] = "WorkloadOutOfScope"
             else:
-                event, then_save[key] = news(snapshot, known, time.time_ns())
-            if event:
-                events += [{**event, "epoch": epoch}, *for_its_owner]
+                own, then_save[key] = news(snapshot, known, time.time_ns())
+            if own:
+                events += [*({**each, "epoch": epoch} for each in own), *for_its_owner]
         await self._publish(events, then_save)
 
     async def _after_listing(self, cluster: Cluster, listed: set[str]) -> None:

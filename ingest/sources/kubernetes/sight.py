@@ -8,9 +8,11 @@ from contextlib import suppress
 
 from ingest.sources.kubernetes.event_follower import NodeEventFollower
 from ingest.sources.kubernetes.follower import STARTING, TOPIC, Follower, Scope
+from ingest.sources.kubernetes.resources import PODS
 from ingest.sources.outbox import HEARTBEAT_SECONDS, Outbox, heartbeat
 
 _log = logging.getLogger(__name__)
+_DENIED_SECONDS = 600  # between the heartbeats of a part that may not be watched, which only repeat that
 
 
 def _troubles(followers: Sequence[Follower]) -> dict[str, str | None]:
@@ -49,19 +51,25 @@ async def beat(scope: Scope, outbox: Outbox, followers: Sequence[Follower], chan
     """Send a heartbeat for each part at intervals, and at once when its trouble changes."""
     said: dict[str, str | None] = {}
     told: set[Follower] = set()
+    sent: dict[str, float] = {}
     due = time.monotonic() + HEARTBEAT_SECONDS
     while True:
         with suppress(TimeoutError):
             async with asyncio.timeout(due - time.monotonic()):  # `wait_for` can swallow a cancellation.
                 await changed.wait()
         changed.clear()
-        if time.monotonic() >= due:
-            said, due = {}, time.monotonic() + HEARTBEAT_SECONDS
+        now = time.monotonic()
+        denied = {each.resource.part for each in followers if each.is_denied} - {PODS.part}
+        if now >= due:
+            said = {part: said[part] for part in denied & said.keys() if now < sent[part] + _DENIED_SECONDS}
+            due = now + HEARTBEAT_SECONDS
         told = _log_denials(followers, told)
         fresh = dict(_troubles(followers).items() - said.items())
         said |= fresh
+        sent |= dict.fromkeys(fresh, now)
+        ttls = {part: 4 * (_DENIED_SECONDS if part in denied else HEARTBEAT_SECONDS) for part in fresh}
         beats = [
-            heartbeat(4 * HEARTBEAT_SECONDS, not trouble, message=trouble or "", **scope.names_for(part))
+            heartbeat(ttls[part], not trouble, message=trouble or "", **scope.names_for(part))
             for part, trouble in fresh.items()
         ]
         await outbox.deliver(TOPIC, beats)

@@ -37,7 +37,7 @@ def rollouts_of_each_outcome():
 
     moving, stalled = "ReplicaSetUpdated", "ProgressDeadlineExceeded"
     limited = {"template": template("app:5", resources={"limits": {"cpu": "1"}})}
-    return as_events(
+    events = as_events(
         step(1, 1, "app:1"),
         step(5, 2, "app:1", desired=5),
         step(10, 3, "app:2", observedGeneration=2),
@@ -53,6 +53,7 @@ def rollouts_of_each_outcome():
         step(50, 8, "app:5", moving, spec=limited),
         deployment(12, 55, image="late", generation=3),
     )
+    return [{**each, "seen_by": "watch"} for each in events]
 
 
 def _snapshots(random, second, version):
@@ -81,6 +82,8 @@ def drawn_events(seed):
     if seed % 2:
         values.append(gone(stateful_set(99, SECONDS - 5)))
     events = as_events(*values)
+    for each in events:
+        each["seen_by"] = ("watch", "", "watch", "list")[each.get("sequence", 0) % 4]
     for cluster, source in random.sample(_SOURCES, random.randint(1, 3)):
         for second in random.sample(range(SECONDS), 12):
             word = {"ttl": random.choice([1, 3, 6]), "reachable": random.random() < 0.7, "source": source}

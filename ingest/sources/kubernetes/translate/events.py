@@ -53,6 +53,8 @@ def event_fields(event: Json) -> Json | None:
         event, "firstTimestamp", "deprecatedFirstTimestamp", "eventTime", "metadata.creationTimestamp"
     )
     last_seen = first_time(event, "series.lastObservedTime", "lastTimestamp", "deprecatedLastTimestamp") or first_seen
+    if not last_seen and "kind" in names:  # It only adds a fact, and must not fail the import of a file of pods.
+        return None
     if not last_seen:
         raise BadRecord("the Event has no time in any of its time fields")
     if parse_time(last_seen) > time.time_ns() + HOUR:  # by its node's clock, so the API server's must do

@@ -43,6 +43,8 @@ def _own_fields(value: Json, kind: str | None, is_deleted: bool) -> Json | None:
         return None
     if is_deleted and not field(value, "metadata.creationTimestamp") and (gone := _vanished(value, kind)):
         return gone
+    if not (field(value, "metadata.uid") and time_at(value, "metadata.creationTimestamp")):
+        return None  # A manifest, which says nothing of what happened in a cluster.
     fields = node_fields(value, is_deleted) if kind == "Node" else workload_fields(value, kind, is_deleted)
     # Most are removed at once, and then nothing in them says when.
     return {**fields, "estimated": True} if is_deleted and not fields["deletion_requested"] else fields
