@@ -19,7 +19,7 @@ FROM
         SELECT
             stream, span, any(own_names) AS names, min(at) AS began, argMin(own_generation, place) AS first_generation,
             argMin((images, without_images), place) AS opening,
-            toBool(argMin(is_estimated OR at > own_time, place)) AS is_guessed,
+            toBool(argMin(is_estimated OR is_undated OR is_done OR own_stall != '', place)) AS is_guessed,
             argMaxIf(own_revision, place, is_observed) AS revision, minOrNullIf(at, is_done) AS done_at,
             minOrNullIf(at, own_stall != '') AS stalled_at, argMaxIf(own_stall, place, is_observed) AS stall,
             min(span) OVER (PARTITION BY stream, template) AS first_use
@@ -29,7 +29,10 @@ FROM
             FROM
             (
                 SELECT *, lagInFrame(template) OVER (PARTITION BY stream ORDER BY place) AS last_template,
-                    max(own_time) OVER (PARTITION BY stream ORDER BY place) AS at
+                    max(own_time) OVER (PARTITION BY stream ORDER BY place) AS at,
+                    seen_by != 'watch' AND own_time <= max(own_time) OVER (
+                        PARTITION BY stream ORDER BY place ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
+                    ) AS is_undated
                 FROM
                 (
                     WITH

@@ -58,6 +58,16 @@ def test_a_dump_changes_nothing_that_the_collector_saw(database, order, taken):
     assert rollouts(database) == [(20, 30, "app:2")]
 
 
+@pytest.mark.parametrize(
+    ("second", "start", "estimated"),
+    [(LIFE[2][0], 20, False), (as_kubectl_prints(LIFE[2][0]), 10, True), (LIFE[3][0], 30, True)],
+    ids=["dated", "undated", "over when first seen"],
+)
+def test_a_rollout_between_two_dumps_says_whether_its_start_is_known(database, second, start, estimated):
+    history(database, as_events(LIFE[1][0], second))
+    assert database.rows(f"SELECT {SECONDS('start')}, estimated FROM phaseline.rollouts") == [(start, estimated)]
+
+
 def test_a_deletion_with_no_time_hides_nothing_either(database):
     deletion = as_events(gone(as_kubectl_prints(stateful_set(6, **NEW))))
     assert set(history(database, collected(*LIFE), deletion)) >= set(STATES)

@@ -5,6 +5,7 @@ import re
 import signal
 import sqlite3
 import threading
+import time
 from contextlib import ExitStack, closing, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
@@ -277,11 +278,15 @@ def test_only_a_change_to_a_workload_or_a_node_is_an_event(collector, launch, tm
         space = Namespace(kube)
         for name in ("n1", "n2"):
             kube.call("POST", "/api/v1/nodes", {"metadata": {"name": name}, "status": node()["status"]})
+        created = time.time()
         for name in ("web", "old", "older"):
             space.deploy(name)
+        until(lambda: time.time() > created + 3, "the nodes to be no longer new")
         process = collector("--url", server.url)
         until_states(server, "workloads", web="available", old="available", older="available")
         until_states(server, "nodes", n1="ready", n2="ready")
+        listed = int(time.time())
+        until(lambda: time.time() > listed + 1, "a second in which an uncordon is no repeat of the list")
         for second in range(1, 20):
             beat(second)
         cordon(True)

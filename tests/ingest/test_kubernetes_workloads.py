@@ -153,6 +153,7 @@ def test_other_kinds_with_the_same_name_or_shape_are_ignored():
     ("value", "words"),
     [
         (deployment(desired="three"), "workload_status.desired"),
+        (job(conditions=[{"type": None, "status": "True"}]), "missing required field `type`"),
         (deployment(conditions=["Available"]), "not shaped like a Kubernetes Deployment"),
         ({**node(), "spec": {"taints": [{"timeAdded": "soon"}]}}, "timeAdded"),
     ],

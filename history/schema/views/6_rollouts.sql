@@ -12,7 +12,7 @@ CREATE OR REPLACE VIEW phaseline.rollouts
     images_before Map(String, String) COMMENT 'The images that it replaces, by container. Empty for a kind that has none',
     images_after Map(String, String) COMMENT 'The images that it deploys',
     other_changes Nullable(Bool) COMMENT 'Whether it changes more than images. NULL for a kind that has none',
-    estimated Bool COMMENT 'Whether start is when the change was observed',
+    estimated Bool COMMENT 'Whether start is inferred rather than reported',
     fields String COMMENT 'The naming fields of the entity, as JSON',
     stream String COMMENT 'The stream that holds the entity. Filter by it for speed'
 ) AS

@@ -150,7 +150,7 @@ def workload_fields(workload: Json, kind: str, is_deleted: bool) -> Json:
 def job_ended(job: Json, snapshot: Json) -> Json | None:
     """How a CronJob's Job ended, for the CronJob, whose own status does not tell of failures."""
     owner = controller_of(job["metadata"])
-    ends = [each for each in snapshot["object_conditions"] if each["type"] in ("Complete", "Failed")]
+    ends = [each for each in snapshot["object_conditions"] if each.get("type") in ("Complete", "Failed")]
     end = next((each for each in ends if each["status"] == "True"), None)
     if not end or owner.get("kind") != "CronJob" or not owner.get("uid") or not is_built_in(owner):
         return None
