@@ -144,9 +144,9 @@ def test_a_pod_was_not_stuck_if_a_much_later_snapshot_shows_that_it_ran(database
 
 def test_a_pod_is_stuck_terminating_from_the_end_of_its_grace_period():
     story = [pod(1, "Running", [running(2)], metadata=deleting(100, 3600))]
-    [finding] = findings(story, 4300)
+    [finding] = findings(story, 4600)
     assert (finding.rule, finding.message) == ("stuck", "pod c/ns/p is still terminating")
-    assert rules(story, 4299) == rules(story, LATER, stuck={"pod": "off"}) == []
+    assert rules(story, 4599) == rules(story, LATER, stuck={"pod": "off"}) == []
     assert rules(story, 3760, stuck={"pod": {"terminating": "1m"}}) == ["stuck"]
 
 
@@ -158,7 +158,7 @@ def test_a_pod_that_has_ended_is_stuck_while_a_finalizer_holds_it(database):
     watcher = Watcher(database)
     watcher.send(*as_events(ended_while_deleted(1, ["example.org/keep"])))
     watcher.evict()
-    assert (watcher.rules(1599), watcher.rules(1600)) == ([], ["stuck"])
+    assert (watcher.rules(1899), watcher.rules(1900)) == ([], ["stuck"])
     assert (watcher.rules(at=at(1599)), watcher.rules(at=at(DAY))) == ([], ["stuck"])
     [gone] = as_events(changed("DELETED", ended_while_deleted(2, ["example.org/keep"])))
     watcher.send({**gone, "time": at(2 * DAY)})
