@@ -100,6 +100,25 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations: {summary: "No Phaseline API is being scraped, so no other alert of its can fire"}
 
+  - name: a rollout that crashes and then stalls is one alert throughout
+    interval: 1m
+    input_series:
+      - series: 'phaseline_finding_groups{rule="crash_loop",cluster="c",namespace="ns",workload="Deployment/web",node="n1"}'
+        values: 1x9 stale
+      - series: 'phaseline_finding_groups{rule="rollout_stalled",cluster="c",namespace="ns",workload="Deployment/web"}'
+        values: _x10 1x10
+    alert_rule_test:
+      - eval_time: 9m
+        alertname: WorkloadInTrouble
+        exp_alerts: &web
+          - exp_labels: {severity: warning, cluster: c, namespace: ns, workload: Deployment/web}
+            exp_annotations:
+              summary: c/ns/Deployment/web has stalled, or has pods that fail
+              link: http://127.0.0.1:8700/#/findings?cluster=c&namespace=ns&workload=Deployment%2Fweb
+      - {eval_time: 11m, alertname: WorkloadInTrouble, exp_alerts: *web}
+      - {eval_time: 9m, alertname: FindingsStand}
+      - {eval_time: 19m, alertname: FindingsStand}
+
   - name: findings and dead letters are not added up over replicas
     interval: 1m
     input_series:

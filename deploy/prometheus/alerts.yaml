@@ -42,7 +42,8 @@ groups:
       - alert: FindingsStand
         expr: >-
           max by (rule, cluster, namespace, workload, engine, pipeline, node, plugin, pool, host)
-          (phaseline_finding_groups)
+          (phaseline_finding_groups unless phaseline_finding_groups{workload!="",
+          rule=~"crash_loop|pod_not_ready|workload_degraded|rollout_stalled"})
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -52,6 +53,18 @@ groups:
           link: >-
             {{ or $externalLabels.phaseline_url "http://127.0.0.1:8700" }}/#/findings?rule={{ $labels.rule }}
             {{- range $name, $is := $labels }}{{ if ne $name "rule" }}&{{ $name }}={{ urlquery $is }}{{ end }}{{ end }}
+      # As a workload's trouble goes on, its finding passes from pod to pod and then to the workload. It is one alert.
+      - alert: WorkloadInTrouble
+        expr: >-
+          max by (cluster, namespace, workload) (phaseline_finding_groups{workload!="",
+          rule=~"crash_loop|pod_not_ready|workload_degraded|rollout_stalled"})
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.cluster }}/{{ $labels.namespace }}/{{ $labels.workload }} has stalled, or has pods that fail"
+          link: >-
+            {{ or $externalLabels.phaseline_url "http://127.0.0.1:8700" }}/#/findings?cluster={{ urlquery $labels.cluster -}}
+            &namespace={{ urlquery $labels.namespace }}&workload={{ urlquery $labels.workload }}
 
   - name: phaseline-itself
     rules:
