@@ -11,9 +11,10 @@ from lifecycles.kubernetes.attempts import BACK_OFF, NOT_ITS_OWN
 from lifecycles.kubernetes.snapshot import is_failure, moment
 from schemas.times import MINUTE, SECOND
 
-GATED = "SchedulingGated"
+GATED, POD_NOT_READY = "SchedulingGated", "pod_not_ready"
 # The kubelet restarts a container at once after one crash. After the second it waits, twice as long each time.
 _FIRST_DELAY, _LONGEST_DELAY = 10 * SECOND, 5 * MINUTE
+_LONGEST_PLACING, _LONGEST_START = 5 * MINUTE, 10 * MINUTE  # The second is a Deployment's usual progress deadline.
 
 Shown = dict[str, Any]  # a container or an exit, as a pod's `detail` has it
 
@@ -102,9 +103,16 @@ def is_unready(pod: Entity) -> bool:
     return not (pod.detail["ready"] or pod.detail["terminating"])
 
 
-def is_starting(pod: Entity, now: int, longest: int = 5 * MINUTE) -> bool:
-    """Whether it was made or placed only lately, and shows no trouble."""
-    return not pod.reason and now < max(pod.opened, moment(pod.detail["bound_at"])) + longest
+def is_new(pod: Entity, now: int) -> bool:
+    """Whether it was made or placed lately, and shows no trouble. It may be waiting for the cluster to add a node."""
+    if pod.state == "scheduled" and not pod.fields["node"]:
+        return now < pod.opened + _LONGEST_PLACING
+    return not pod.reason and now < max(pod.opened, moment(pod.detail["bound_at"])) + _LONGEST_START
+
+
+def is_starting(pod: Entity, now: int) -> bool:
+    """Whether it is new, and has not been ready yet."""
+    return is_new(pod, now) and is_unready(pod) and moment(pod.detail["not_ready_since"]) <= pod.since
 
 
 def template_of(pod: Entity) -> tuple[str, ...]:
@@ -137,14 +145,18 @@ def _is_finishing(pod: Entity) -> bool:
     )
 
 
+def unready_since(pod: Entity) -> int:
+    """Of a running pod that should be ready, or else 0. Snapshots without a Ready condition say nothing of that."""
+    if pod.state != "running" or not is_unready(pod) or not pod.detail["ready_changed"] or _is_finishing(pod):
+        return 0
+    return max(moment(pod.detail["not_ready_since"]), pod.since)
+
+
 def _unready_pods(facts: Facts, _: Limits) -> Iterator[Suspicion]:
     for pod in facts.open("pod"):
-        # Snapshots without a Ready condition say nothing of readiness.
-        if pod.state != "running" or not is_unready(pod) or not pod.detail["ready_changed"]:
-            continue
-        if not _is_finishing(pod) and looping(pod, facts.seen_until(pod), CRASH_LOOP_LIMITS) is None:
+        if (since := unready_since(pod)) and looping(pod, facts.seen_until(pod), CRASH_LOOP_LIMITS) is None:
             message = f"{facts.described(pod)} is running and not ready" + (f": {pod.reason}" if pod.reason else "")
-            yield Suspicion(pod, max(moment(pod.detail["not_ready_since"]), pod.since), message)
+            yield Suspicion(pod, since, message)
 
 
-RULES = [crash_loop(_looping_pods), Rule("pod_not_ready", _unready_pods, {"grace": 15 * MINUTE}, may_be_effect=True)]
+RULES = [crash_loop(_looping_pods), Rule(POD_NOT_READY, _unready_pods, {"grace": 15 * MINUTE}, may_be_effect=True)]

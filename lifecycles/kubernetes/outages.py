@@ -82,7 +82,7 @@ def _was_hit(pod: Entity, outage: Outage) -> bool:
 
 def _replaces(pod: Entity, outage: Outage, now: int) -> bool:
     """Whether a pod like one that was lost is newer than the outage, and has no place or has only just found one."""
-    is_waiting = (pod.state == "scheduled" and not pod.fields["node"]) or is_starting(pod, now, 10 * MINUTE)
+    is_waiting = (pod.state == "scheduled" and not pod.fields["node"]) or is_starting(pod, now)
     return pod.opened >= outage.start - _SKEW and is_unready(pod) and is_waiting
 
 

@@ -15,6 +15,7 @@ from lifecycles.verdicts.judge import Judge
 from lifecycles.verdicts.policy import Policy, Probe, Terms
 from lifecycles.verdicts.quorum import Quorum
 from lifecycles.verdicts.verdict import Census, Member, Tally, Verdict, on_members, on_tally, under_contact
+from schemas.times import MINUTE
 
 
 class _AsItsControllerSays(Quorum):
@@ -62,6 +63,10 @@ class WorkloadJudge(Judge[Tracked]):
 
     def __init__(self, policies: Sequence[Policy] = ()) -> None:
         super().__init__(DEFAULT_POLICY, policies)
+
+    def may_be_routine(self, probe: Probe, lasted: int) -> bool:
+        """A rollout can lack one pod for hours, and all of them for as long as pods take to stop and start."""
+        return probe == "readyz" or lasted < 15 * MINUTE
 
     def has_subject(self, state: Tracked) -> bool:
         return state.snapshot is not None and state.snapshot.kind not in BATCH

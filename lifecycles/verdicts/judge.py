@@ -28,6 +28,10 @@ class Judge(ABC, Generic[S]):
     is_observed = False  # Only an observer speaks for its owner, so lost contact says nothing of its readiness.
     asked_by: Sequence[str] = ()  # fewer names than its stream has, which as a rule still mean one subject
 
+    def may_be_routine(self, probe: Probe, lasted: int) -> bool:
+        """Whether an ordinary change can fail a probe for so long, so that a past failure alone is no news."""
+        return False
+
     def __init__(self, default: Policy, policies: Sequence[Policy] = ()) -> None:
         self.default, self.terms = default, default.terms
         policies = [each for each in policies if each.terms.kind == self.terms.kind]

@@ -217,7 +217,8 @@ class Answers:
                 runs.append(dict(each))
         outages = []
         for run in sorted(runs, key=lambda run: _time(run, "end") - _time(run, "start")):
-            if 0 < (end := _time(run, "end")) < self.time:
+            end, judge = _time(run, "end"), self.catalog.judges.get(run["kind"])
+            if 0 < end < self.time and not (judge and judge.may_be_routine(run["probe"], end - _time(run, "start"))):
                 cause = f"It {PROBES[run['probe']]}: {run['reason']}"
                 outages.append(Sighting(self._trouble(run, run["probe"], cause, _time(run, "start")), end, ended=end))
         return outages

@@ -97,7 +97,8 @@ def _missed(entry: Entry, look: Look, after: int) -> Entry | None:
 def advanced(ledger: Ledger, look: Look, routes: Sequence[Route]) -> Ledger:
     """The ledger after a look. `routes` are those that lead to this receiver."""
     told = {key: entry.seen for key, entry in ledger.entries.items() if entry.told}
-    look = folded(look, {key: entry.trouble for key, entry in ledger.entries.items()}, told, routes)
+    were_folded = {key for key, entry in ledger.entries.items() if entry.folded and not entry.told}
+    look = folded(look, {key: entry.trouble for key, entry in ledger.entries.items()}, told, were_folded, routes)
     looked, entries = ledger.looked or look.time, dict[str, Entry]()
     for key in {**ledger.entries, **look.sightings}:
         sighting, entry = look.sightings.get(key), ledger.entries.get(key)

@@ -1,6 +1,7 @@
 """The findings about a cluster and their causes, through the real API, under a clock that the test sets."""
 
 import asyncio
+from functools import partial
 
 import pytest
 
@@ -15,8 +16,8 @@ from schemas.records.base import SILENCE_SET
 from schemas.times import SECOND
 from tests.support.inputs.clusters import LostNode, a_deployment, a_node, a_pod, crashing, events
 from tests.support.inputs.events import START, at
-from tests.support.inputs.pods import changed, ended, waiting
-from tests.support.inputs.workloads import cron_job, job, stateful_set
+from tests.support.inputs.pods import changed, ended, restarted, running, waiting
+from tests.support.inputs.workloads import cron_job, daemon_set, job, stateful_set
 from tests.support.running.with_clock import Watcher
 
 DEATH, DAY = 1000, 86_400
@@ -29,20 +30,22 @@ class OnCall(Watcher):
         super().__init__(database, setting)
         self.routes = [[read_route(SHIPPED, {"to": "unused://", "match": each})] for each in matches]
         self.ledgers, self.messages = [Ledger() for _ in matches], [[] for _ in matches]
+        self.things = set()  # that any message was about
 
-    async def _look(self):
+    async def _look(self, missed_from):
         async with Client.of_app(self.app) as client:
-            return await take_look(client, SHIPPED, None)
+            return await take_look(client, missed_from)
 
-    def listen(self, *seconds):
+    def listen(self, *seconds, missed_from=None):
         for now in seconds:
             self.view.freshness = lambda now=now: Freshness(START + now * SECOND)
-            look = asyncio.run(self._look())
+            look = asyncio.run(self._look(missed_from))
             assert not look.blind_because
             for place, routes in enumerate(self.routes):
                 ledger = advanced(self.ledgers[place], look, routes)
                 if news := owed(ledger, look.time, routes):
                     self.messages[place].append({("-" if it.over else "") + it.trouble.rule for it in news.entries})
+                    self.things |= {it.trouble.thing for it in news.entries}
                 self.ledgers[place] = delivered(ledger, news) if news else ledger
 
     def lines(self, now, **parameters):
@@ -198,6 +201,107 @@ def test_a_slow_rollout_a_drain_a_scale_down_and_a_successful_job_raise_nothing(
     call.send(*events(a_pod(4210, "web-1", "n2", True, 4000), a_deployment(4210), a_deployment(5000, "web", 0, 0)))
     call.listen(5001, 5100)
     assert call.findings(DAY) == [] and call.messages == [[]]
+
+
+def _short(kind, version, second, ready, **status):
+    """The workload db, which desires two pods."""
+    if kind == "Deployment":
+        return a_deployment(second, "db", ready, 2, **status)
+    if kind == "StatefulSet":
+        return stateful_set(version, second, desired=2, readyReplicas=ready, availableReplicas=ready, **status)
+    return daemon_set(version, second, "db", 2, numberReady=ready, numberAvailable=ready, **status)
+
+
+@pytest.mark.parametrize(
+    ("kind", "change"),
+    [
+        ("Deployment", {"generation": 2, "progress": "ReplicaSetUpdated", "spec": {"strategy": {"type": "Recreate"}}}),
+        ("Deployment", {"spec": {"paused": True}}),
+        ("StatefulSet", {"generation": 2, "updatedReplicas": 1}),
+        ("DaemonSet", {"generation": 2, "updatedNumberScheduled": 1}),
+    ],
+)
+@pytest.mark.system
+def test_no_slow_step_of_replacing_a_pod_is_told(database, kind, change):
+    call, owner = OnCall(database), {"owner": None if kind == "Deployment" else f"{kind}/db"}
+    old = a_pod(2, "db-0", evicted=1000, **owner)
+    unplaced, new = (
+        partial(a_pod, name="db-1", created=1080, **owner, **it) for it in ({"on": None}, {"placed": 1300})
+    )
+    call.send(*events(a_node(0), _short(kind, 1, 2, 2), _short(kind, 2, 1000, 0, **change), old))
+    call.listen(1001, 1031, 1075)  # It is killed at its deadline, and removed a little later.
+    call.send(*events(changed("DELETED", old), unplaced(1080)))
+    call.listen(1081, 1150, 1290)  # The cluster adds a node.
+    call.send(*events(new(1300, ready=False, app=running(1310))))
+    call.listen(1311, 1620, 1690)
+    call.send(*events(new(1700, app=running(1310))))
+    call.listen(1701, 1770, 1820)  # minReadySeconds
+    assert call.findings(1820) == [] and call.get("readyz", 1820, kind="workload").status_code == 503
+    call.send(*events(_short(kind, 3, 1830, 2, generation=2)))
+    call.listen(1831, 1900)
+    assert call.messages == [[]]
+
+
+def test_of_what_passed_unseen_only_a_long_outage_of_a_workload_is_told(database):
+    call = OnCall(database)
+    call.listen(10)
+    for name, ready, end in [("rolled", 3, 4000), ("recreated", 0, 1300), ("down", 0, 4000)]:
+        call.send(*events(a_deployment(2, name), a_deployment(1000, name, ready), a_deployment(end, name)))
+    call.listen(5000, missed_from=START + 10 * SECOND)
+    assert call.messages == [[{"-livez"}]] and call.things == {"workload c/ns/Deployment/down"}
+
+
+def test_a_new_pod_that_was_ready_or_finds_no_node_holds_nothing_back(database):
+    call = OnCall(database)
+    call.send(*events(a_pod(1010, "web-0", created=1000), a_pod(1000, "api-0", on=None, created=700)))
+    call.send(*events(a_pod(1050, "web-0", ready=False, created=1000)))
+    call.send(*events(a_deployment(1050, ready=3), a_deployment(700, "api", ready=3)))
+    call.listen(1051, 1120)
+    assert call.messages == [[{"readyz"}]] and len(call.things) == 2
+
+
+@pytest.mark.system
+def test_pods_that_crash_together_are_one_trouble_until_the_last_has_recovered(database):
+    call, names = OnCall(database), ["web-0", "web-1", "web-2", "web-3"]
+    pods = [a_pod(1000, name, f"n{name}", False, app=crashing(1000)) for name in names]
+    call.send(*events(a_deployment(2), a_deployment(1000, ready=0), *pods))
+    call.listen(1001, 1010, 1070, 1140)
+    assert call.lines(1140) == [("crash_loop", "web-0")] and len(call.findings(1140, rule="crash_loop")) == 4
+    call.listen(1901, 1970)
+    assert call.lines(1970) == [("workload_degraded", "web")]
+    for place, name in enumerate(names):  # Each comes back at the end of its own delay.
+        back = restarted(running(2000 + 90 * place, "c1"), 9, ended(1988, 1990, 1, None, "c8"))
+        call.send(*events(a_pod(2000 + 90 * place, name, f"n{name}", app=back)))
+    call.send(*events(a_deployment(2270)))
+    call.listen(*range(2280, 2870, 35))
+    assert call.lines(2860) == [("crash_loop", "web-3")] and call.messages == [[{"crash_loop"}]]
+    call.listen(2880, 2950)
+    assert call.messages == [[{"crash_loop"}, {"-crash_loop"}]]
+
+
+def test_a_rollout_whose_pods_never_become_ready_is_one_line_and_one_message(database):
+    call, counts = OnCall(database), {"generation": 2, "updatedNumberScheduled": 2}
+    pods = [a_pod(1000, f"db-{it}", f"n{it}", False, 1000, owner="DaemonSet/db") for it in range(2)]
+    call.send(*events(daemon_set(1, 2, "db"), daemon_set(2, 1000, "db", numberReady=1, numberAvailable=1, **counts)))
+    call.send(*events(*pods))
+    call.listen(1001, 1601, 1670, 1902, 1970)
+    assert call.lines(1970) == [("pod_not_ready", "db-0")]
+    call.listen(2801, 2870)
+    assert call.lines(2870) == [("rollout_stalled", "db")] and call.messages == [[{"readyz"}]]
+
+
+@pytest.mark.parametrize("has_collector", [False, True])
+def test_an_old_dump_tells_nobody(database, has_collector):
+    call, now = OnCall(database), 40 * DAY
+    for part in ("", "workload", "node") * has_collector:
+        beat = {"time": at(now - 100), "type": "Heartbeat", "cluster": "c", "ttl": DAY}
+        call.send(beat | ({"watches": part} if part else {}))
+    call.listen(now - 50)
+    story, crashed = LostNode(DEATH), a_pod(DEATH, "web-0", "n2", False, app=crashing(DEATH))
+    stalled = a_deployment(DEATH, "api", 0, progress="ProgressDeadlineExceeded")
+    call.send(*story.dies(), *events(crashed, a_deployment(DEATH, ready=0), stalled, job(1, 50, end="Failed")))
+    call.listen(now, now + 70, now + 140)
+    assert len(call.lines(now)) == 3 and call.messages == [[]]
 
 
 def test_a_failed_job_stands_for_a_day_or_until_a_later_one_succeeds(database):

@@ -52,6 +52,7 @@ def a_pod(
         unplaced = condition("PodScheduled", created, "False", "Unschedulable")
         return pod(next(_versions), "Pending", metadata=metadata, conditions=[unplaced])
     status = {"conditions": [condition("Ready", second, str(ready))], "startTime": at(placed or created)}
+    status["conditions"] += [condition("PodScheduled", placed)] if placed else []
     built = pod(next(_versions), phase or "Running", [app or running(created + 1)], metadata=metadata, **status)
     return {**built, "spec": {**built["spec"], "nodeName": on}}
 
