@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from schemas.times import SECOND
 from tests.support.inputs.clusters import LostNode, a_deployment, a_node, events
-from tests.support.inputs.events import START
+from tests.support.inputs.events import START, at
 from tests.support.running.in_process import client_command
 from tests.support.running.servers import Server, until
 from tests.support.services.browser import chromium
@@ -69,6 +69,15 @@ def test_it_is_one_line_in_the_status(server):
     assert status(server, "n1")[0] == "Findings (1)"
 
 
+def test_the_status_of_a_workload_gives_its_cause_before_it_has_a_finding(server, story):
+    about = status(server, "Deployment/app3", "--at", at(story.death + 200))
+    assert about[2:5] == [
+        "Findings (1)",
+        "  node_not_ready, for 3m20s",
+        "    node c/n1 is unreachable: NodeStatusUnknown",
+    ]
+
+
 def test_it_is_one_card_on_the_page_with_links_that_work(server):
     expect.set_options(timeout=60_000)
     with chromium() as browser:
@@ -77,6 +86,9 @@ def test_it_is_one_card_on_the_page_with_links_that_work(server):
         page.goto(server.url)
         expect(page.get_by_role("heading", level=1)).to_have_text("✕1 finding")
         expect(page.locator(".finding")).to_contain_text("It explains the trouble of 70 pods and 10 workloads.")
+        effects, evidence = (each.bounding_box() for each in page.locator(".finding > details > summary").all())
+        assert effects["y"] >= evidence["y"] + evidence["height"], "one is drawn over the other"
+        expect(page.get_by_role("article", name="Pods")).to_contain_text("40 not ready")
         page.get_by_text("80 findings that it explains").click()
         page.get_by_role("link", name="workload c/ns/Deployment/app3 has 0 of 4 pods available").click()
         expect(page.get_by_role("heading", level=1)).to_have_text("c / ns / Deployment / app3")

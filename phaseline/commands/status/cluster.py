@@ -27,6 +27,13 @@ async def notable(fetcher: Fetcher, routes: Collection[str], findings: list[Item
     }
 
 
+async def causes_of(fetcher: Fetcher, workloads: list[Item]) -> set[str]:
+    """The keys of the findings that explain these workloads' trouble."""
+    ids = {each["id"] for each in workloads}
+    effects = await fetcher.items("causes", kind="workload") if ids else []
+    return {each["caused_by"]["key"] for each in effects if each["id"] in ids}
+
+
 async def pods_of(fetcher: Fetcher, entity: Item) -> list[Item]:
     """The open pods of an open workload or node, those that are not ready first."""
     if entity["closed"] or entity["kind"] not in ("workload", "node"):

@@ -19,7 +19,7 @@ from phaseline.commands.shared.options import IdleDataDir, Json, Url, client_set
 from phaseline.commands.shared.plain_text import terminal_width
 from phaseline.commands.shared.times import checked_time, resolved
 from phaseline.commands.status.availability import add_availability
-from phaseline.commands.status.cluster import notable, open_totals, pods_of
+from phaseline.commands.status.cluster import causes_of, notable, open_totals, pods_of
 from phaseline.commands.status.declared import (
     MAX_EXPLAINED,
     is_declared,
@@ -111,7 +111,11 @@ async def _status(fetcher: Fetcher, name: str | None, at: str | None) -> Section
         return {"findings": findings, **await _overview(fetcher), **cluster, "kinds": kinds}
     sections = await _about(fetcher, await named(fetcher, name))
     ids = [each["id"] for items in sections.values() for each in items]
-    findings = [each for each in findings if each["id"] == name or _concerns(each, ids, name)]
+    own = [each for each in findings if each["id"] == name or _concerns(each, ids, name)]
+    # A workload's trouble can have a known cause long before it has a finding that names that.
+    shown = {(each["caused_by"] or each)["key"] for each in own}
+    further = await causes_of(fetcher, sections["workloads"]) - shown
+    findings = own + [each for each in findings if each["key"] in further]
     if not ids and not findings:
         raise no_such_name(name, at)
     return {"findings": findings, **sections}

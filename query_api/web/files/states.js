@@ -28,10 +28,14 @@ export function standing(entity) {
   if (entity.detail?.interrupted) return { word: "interrupted", tone: "idle" };
   if (entity.detail?.overdue) return { word: `${entity.state}, overdue`, tone: "warn" };
   if (isPodInTrouble(entity)) return { word: entity.state, tone: "warn" };
+  if (isUnreadyPod(entity)) return { word: "not ready", tone: "busy" };
   const word = (entity.kind === "emulator_run" && entity.outcome) || entity.state;
   return { word, tone: toneOf(word) };
 }
 
+// A pod with no Ready condition says nothing of its readiness.
+const isUnreadyPod = ({ kind, state, closed, detail }) =>
+  kind === "pod" && state === "running" && !closed && detail?.ready_changed && !detail.ready;
 export const isPodInTrouble = (entity) => entity.kind === "pod" && !entity.closed && Boolean(entity.reason);
 export const isFailing = ({ retired, state, detail }) =>
   !retired &&
