@@ -12,6 +12,8 @@ from query_api import event_loop
 from query_api.metrics import fleet
 from schemas.errors import Unavailable
 from tests.support.inputs.events import at, core_event, emulator_event, host_snapshot, plugin_event
+from tests.support.inputs.pods import as_events
+from tests.support.inputs.workloads import deployment
 from tests.support.running.faults import unreliable
 from tests.support.running.metrics import Scrape
 from tests.support.running.servers import until
@@ -131,8 +133,10 @@ def test_the_documented_metrics_are_the_real_ones_on_a_worker_and_on_the_api(kaf
         kafka.send_bytes("plugin", [b"poison"])
         silence = {"time": at(0), "type": "SilenceSet", "engine": "*", "ttl": 2**31 - 1, "attributes": {"engine": "e"}}
         api.post(*running(), core_event(0, "Admitted", engine="stuck"), silence)
+        api.post({**silence, "attributes": {"namespace": "ns"}})
+        api.post(*as_events(deployment()))
         until(lambda: api.items("dead-letters") and worker.http.get("/livez"), "the dead letter")
-        until(lambda: Scrape(worker.http.get("/metrics")).values("committed_records_total") == [5], "the commits")
+        until(lambda: Scrape(worker.http.get("/metrics")).values("committed_records_total") == [7], "the commits")
         of_worker, of_api = Scrape(worker.http.get("/metrics")), Scrape(api.http.get("/metrics"))
         assert of_worker.shapes() == documented("Commits", "Requests")
         assert of_api.shapes() == documented("What", "How fresh", "Requests")
@@ -149,4 +153,4 @@ def test_the_documented_metrics_are_the_real_ones_on_a_worker_and_on_the_api(kaf
         during = Scrape(api.http.get("/metrics"))
         assert (during.values("history_up"), during.values("dead_letters")) == ([0], [])
         assert during.values("pipeline_ready", engine="e") == [1]
-        assert Scrape(worker.http.get("/metrics")).values("committed_records_total") == [5]
+        assert Scrape(worker.http.get("/metrics")).values("committed_records_total") == [7]
