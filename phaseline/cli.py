@@ -33,7 +33,7 @@ COMMANDS = {
     ),
     "status": Listed(
         "status.command:status",
-        "Show findings, pipelines that are not ready, pools, runs and failed cleanups; or all about one NAME.",
+        "Show findings, pipelines that are not ready, workloads, nodes, pools and runs; or all about one NAME.",
     ),
     "timeline": Listed("timeline:timeline", "Show the events about one thing, and what each did."),
     "retire": Listed(

@@ -44,6 +44,7 @@ from typing import ClassVar
 
 from msgspec import Struct
 
+from schemas.bodies import published_as
 from schemas.records.base import Count, Long, Name
 from schemas.times import check_times
 
@@ -51,6 +52,7 @@ WORKLOAD, NODE = "workload", "node"
 CONTROLLERS = ("Deployment", "StatefulSet", "DaemonSet", "Job", "CronJob")
 
 
+@published_as("ObjectCondition")
 class Condition(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     free_text: ClassVar[tuple[str, ...]] = ("reason", "message")
 

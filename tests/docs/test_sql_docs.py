@@ -13,6 +13,7 @@ from history.user_sql.runner import Query, QueryRunner
 from history.user_sql.settings import Limits
 from processors.fold.batch import BatchFold
 from schemas.times import SECOND
+from tests.support.inputs import pods
 from tests.support.inputs.events import START, admitted, at, core_event, emulator_event, host_snapshot, pool_event
 from tests.support.manual import PAGES, text_of
 
@@ -193,7 +194,7 @@ ANSWERS = {
             ["lease", "queued", 1],
         ]
     ],
-    "Views": [[["emulator", 0], ["pipeline", 1], ["plugin", 0]]],
+    "Views": [[["emulator", 0], ["kubernetes", 0], ["pipeline", 1], ["plugin", 0]]],
     "Verdicts": [
         [
             [f"pipeline.e.g.{name}", "QuorumNotMet", t(start), seconds]
@@ -207,6 +208,24 @@ ANSWERS = {
         ]
     ],
     "Rollouts": [[["young", 2, t(4999), None, None], ["young", 1, t(3999), 14, "completed"]]],
+    "Readiness and trouble": [
+        [
+            ["web-u1", trouble, t(start), t(end)]
+            for trouble, start, end in [
+                ("NotReady", 0, 15),
+                ("NotReady", 100, 130),
+                ("NotReady", 200, 260),
+                ("CrashLoopBackOff", 230, 250),
+                ("NotReady", 303, 305),
+            ]
+        ]
+    ],
+    "Exits of containers": [
+        [
+            [t(end), "web-u1", "n1", "app0", *rest]
+            for end, *rest in [(305, 143, "Error", 55), (230, 137, "OOMKilled", 29), (200, 137, "OOMKilled", 190)]
+        ]
+    ],
 }
 
 
@@ -223,7 +242,8 @@ def queries_by_heading():
 def rows(engine):
     engine.command("DROP DATABASE IF EXISTS phaseline SYNC")
     migrate(engine)
-    BatchFold(engine, {}, 0).commit(map(admitted, [*pipelines(), *plugins(), *emulators()]), [], 0)
+    events = [*pipelines(), *plugins(), *emulators(), *pods.as_events(*pods.crashing_life())]
+    BatchFold(engine, {}, 0).commit(map(admitted, events), [], 0)
     with asyncio.Runner() as loop, closing(QueryRunner(engine, Limits(60, 1 << 30, 1000))) as runner:
 
         def ask(text):

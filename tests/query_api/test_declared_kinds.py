@@ -163,7 +163,8 @@ def test_the_web_page_has_the_same_tones():
     same = {"bad": "bad", "warn": "warning", "busy": "busy", "good": "good", "done": "good"}
     rows = re.findall(r'^  (\w+): [`"](.*?)[`"],$', script, re.DOTALL | re.MULTILINE)
     on_page = {word: same[tone] for tone, words in rows if tone in same for word in words.split()}
-    assert on_page == {**USUAL_TONES, "silent": "warning"}
+    own = {word: tone for _, kind in SHIPPED.kinds.values() for word, tone in kind.tones.items() if tone != "none"}
+    assert on_page == {**own, **USUAL_TONES, "silent": "warning"}
 
 
 def test_answers_fit_the_document_even_under_names_that_it_has(database, monkeypatch):

@@ -156,7 +156,8 @@ def test_events_are_filtered(watcher):
     assert found(engine="b", type="Heartbeat, Ready") == ["Heartbeat", "Ready"]
     assert found(topic="plugin") == found(run="r") == found(node="N1") == ["running"]
     assert found(**between(2, 12)) == ["Admitted", "RuntimeError", "Ready"]
-    assert items(watcher, "events", engine="c") == items(watcher, "timeline", id="pipeline.c.g.p", order="desc")
+    told = items(watcher, "timeline", id="pipeline.c.g.p", order="desc")
+    assert [each | {"changes": []} for each in items(watcher, "events", engine="c")] == told
 
 
 def test_an_event_that_is_dated_ahead_is_listed_at_its_arrival(watcher):
