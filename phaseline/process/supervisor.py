@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 _STRAY_ROUNDS = 20
+_CANCEL_AGAIN_SECONDS = 30
 
 
 class Supervisor(AsyncExitStack):
@@ -61,5 +62,6 @@ async def cancel_strays() -> None:
 
 
 async def _cancel(task: "asyncio.Task[Any]") -> None:
-    task.cancel()
-    await asyncio.wait([task])
+    while not task.done():  # Before Python 3.12, `wait_for` can swallow a cancellation.
+        task.cancel()
+        await asyncio.wait([task], timeout=_CANCEL_AGAIN_SECONDS)

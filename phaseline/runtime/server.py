@@ -5,6 +5,7 @@ import gc
 import socket
 import sys
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 
@@ -137,6 +138,8 @@ def serve(settings: Settings, role: Role, more: Sequence[Domain] = ()) -> None:
             await Supervisor().run(partial(_start, settings, role, more), catch_signals=True)
         finally:
             await cancel_strays()
+            # The loop would wait for its threads, and one may be asking a database that hangs.
+            asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor())
 
     share_arenas()
     start_logging(settings.log_format)

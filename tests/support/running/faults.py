@@ -51,9 +51,9 @@ class _Relay(socketserver.BaseRequestHandler):
                 if proxy.mode == "down":
                     proxy.faults += 1
                     break
-                if is_new_insert and proxy.mode == "slow":
+                if (mode := proxy.mode) == "hangs" or (is_new_insert and mode == "slow"):
                     proxy.faults += 1
-                    while proxy.mode == "slow":
+                    while proxy.mode == mode:
                         time.sleep(0.05)
                 upstream.sendall(data)
             upstream.shutdown(socket.SHUT_RDWR)
@@ -61,7 +61,7 @@ class _Relay(socketserver.BaseRequestHandler):
 
 @contextmanager
 def unreliable(url):
-    """A proxy. Set its `mode` to "down", "slow", "fails after storing" or None; `faults` counts the requests hit."""
+    """A proxy. Its `mode` is "down", "hangs", "slow", "fails after storing" or None; `faults` counts the hits."""
     parts = urlsplit(url)
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), _Relay) as proxy:
         proxy.daemon_threads, proxy.upstream, proxy.mode, proxy.faults = True, (parts.hostname, parts.port), None, 0
