@@ -59,7 +59,7 @@ def test_topics_are_safely_replicated_although_a_broker_is_down(whole, caplog):
         asyncio.run(setup.ensure_transitions_topic(reach(whole), Topics(prefix, 3)))
         until(lambda: all(3 not in each["isr"] for each in whole.partitions(1).values()), "Kafka to miss the broker")
     partitions = whole.start(3).partitions(1)
-    assert [sorted(each["replicas"]) for each in partitions.values()] == [[1, 2, 3]] * 2 * 6 * 3
+    assert [sorted(each["replicas"]) for each in partitions.values()] == [[1, 2, 3]] * 2 * 7 * 3
     kafka = Kafka(whole.address, "")
     assert {topic_settings(kafka, name)["min.insync.replicas"] for name, _ in partitions} == {"2"}
     assert not [record for record in caplog.records if record.name.startswith("phaseline")]
