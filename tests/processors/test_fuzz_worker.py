@@ -83,7 +83,8 @@ def about_an_object(event_type, random):
     fitting = next((own for start, own in kinds.items() if event_type.startswith(start)), ["", "Node", "Job"])
     kind = random.choice(fitting)
     names = {"namespace": "a", "name": "a"} if kind else {}
-    return {"kind": kind, "watches": random.choice(["", "workload", "node"]), **names}
+    sight = {"watches": random.choice(["", "workload", "node"]), "seen_by": random.choice(["", "list", "watch"])}
+    return {"kind": kind, **sight, **names}
 
 
 def odd_messages(topic, random):
