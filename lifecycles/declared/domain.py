@@ -28,6 +28,7 @@ def _kinds(declaration: Declaration) -> list[Kind]:
         route="",
         states=list(states),
         fields=(member, *declaration.fields) if member else declaration.fields,
+        member=member,
         in_maps=dict.fromkeys(declaration.fields, "fields") | ({member: "names"} if member else {}),
         moves={name: followers(states, name) for name in states} or None,
         ends=[name for name, state in states.items() if state.end],
@@ -38,7 +39,7 @@ def _kinds(declaration: Declaration) -> list[Kind]:
     )
     if not member:
         return [moved]
-    whole = replace(moved, name=declaration.name, fields=declaration.fields, moves=None, stuck_after={})
+    whole = replace(moved, name=declaration.name, fields=declaration.fields, member=None, moves=None, stuck_after={})
     return [replace(whole, listed_from_history=not has_probes), moved]
 
 

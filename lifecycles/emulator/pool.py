@@ -193,6 +193,7 @@ POOLS = Lifecycle(
             routed_by=["namespace", "pool"],
             synonyms={"pool": "workflow_id"},
             found_by=["holder_workflow_id", "holder_run_id"],
+            member="lease",
             join=_with_overdue,
             **rules_of(LEASE),
         ),

@@ -190,6 +190,7 @@ class Kind:
     flags: Sequence[str] = ()  # the booleans in `detail` that lists filter by
     tags: Mapping[str, str] = field(default_factory=dict)  # by the name of a KEY=VALUE filter, its map in `detail`
     shown_as: Sequence[str] = ()  # the fields of its name on the web page, where that leaves some out. Searches find it
+    member: str | None = None  # the field that tells it from its stream's others, and so ends its name
     # From an entity's fields and detail, the error texts that searches read. The one that says most comes first.
     errors: Callable[[Mapping[str, Any], Mapping[str, Any]], Iterable[str | None]] = _usual_errors
     join: Callable[[Entity, Surroundings], Entity] | None = None  # adds what its own stream cannot know
@@ -262,6 +263,10 @@ class Lifecycle(Generic[S, R]):
 
     def kind(self, name: str) -> Kind:
         return self._kinds[name]
+
+    def shown_as(self, kind: Kind) -> Sequence[str]:
+        """The fields that make the name of an entity for people."""
+        return kind.shown_as or kind.called_by or [*self.names, *filter(None, [kind.member])]
 
     def stream_of(self, entity_id: str) -> str:
         return ".".join(entity_id.split(".")[: 1 + len(self.names)])

@@ -146,6 +146,7 @@ PIPELINE = Lifecycle(
             machine.PHASES,
             fields=[*_CORE_FIELDS],
             field_types=_CORE_FIELDS,
+            member="core",
             moves={phase: machine.next_phases(phase) for phase in machine.PHASES},
             ends=["Deleted"],
             stuck_after=_STUCK_AFTER,

@@ -45,6 +45,7 @@ class KindBody(TypedDict):
     route: Annotated[str, Meta(description="Its list, under /api/v1/", examples=["entities?kind=ci_job"])]
     names: Annotated[list[str], Meta(description="What names its stream")]
     fields: Annotated[list[str], Meta(description="What else its list can be filtered by")]
+    shown_as: Annotated[list[str], Meta(description="The fields that make its name for people")]
     states: Annotated[list[str], Meta(description="Empty if it may have any")]
     ends: list[str]
     moves: Annotated[
@@ -92,6 +93,7 @@ def _show(catalog: Catalog, name: str, findings: Enabled) -> KindBody:
         route=kind.route or f"entities?kind={name}",
         names=list(lifecycle.names),
         fields=list(kind.fields),
+        shown_as=list(lifecycle.shown_as(kind)),
         states=list(dict.fromkeys(kind.states)),
         ends=list(kind.ends),
         moves=None if kind.moves is None else {state: list(kind.moves.get(state, ())) for state in kind.states},

@@ -1,15 +1,12 @@
 """A declared lifecycle gets all that a built-in one has."""
 
 import json
-import re
-from pathlib import Path
 
 import pytest
 import yaml
 
 from history.schema.migrate import remake_views
 from lifecycles.declared import reserved
-from lifecycles.engine.tones import USUAL_TONES
 from lifecycles.shipped import SHIPPED
 from schemas.times import HOUR, SECOND, parse_time
 from tests.query_api.test_http import check
@@ -147,6 +144,9 @@ def test_every_kind_is_described(asker):
     assert kinds["ci_job"]["stuck_seconds"] == {"queued": 900, "in_progress": 7200}
     assert (kinds["ci_job"]["moves"]["failure"], kinds["ci_job"]["moves"]["success"]) == (["queued"], [])
     assert (kinds["store_till"]["fields"], kinds["store_till"]["tones"]["offline"]) == (["till", "model"], "bad")
+    assert (
+        kinds["store_till"]["shown_as"] == [*kinds["store"]["names"], "till"]
+    )
     assert (kinds["store"]["probes"]["member_kind"], kinds["pipeline"]["probes"]["ready_quorum"]) == (
         "store_till",
         "All",
@@ -156,15 +156,6 @@ def test_every_kind_is_described(asker):
         assert {move for move in told if "cancelled" not in move} == {
             (one, other) for one, other in seen if one != other
         }
-
-
-def test_the_web_page_has_the_same_tones():
-    script = (Path(__file__).parents[2] / "query_api/web/files/states.js").read_text()
-    same = {"bad": "bad", "warn": "warning", "busy": "busy", "good": "good", "done": "good"}
-    rows = re.findall(r'^  (\w+): [`"](.*?)[`"],$', script, re.DOTALL | re.MULTILINE)
-    on_page = {word: same[tone] for tone, words in rows if tone in same for word in words.split()}
-    own = {word: tone for _, kind in SHIPPED.kinds.values() for word, tone in kind.tones.items() if tone != "none"}
-    assert on_page == {**own, **USUAL_TONES, "silent": "warning"}
 
 
 def test_answers_fit_the_document_even_under_names_that_it_has(database, monkeypatch):

@@ -1,10 +1,12 @@
 // Draws the view that the URL names, again whenever the URL or its data changes.
 
+import { followCatalog } from "./catalog.js";
 import { session, signOut } from "./data/session.js";
 import { Store } from "./data/store.js";
 import { h, patch } from "./dom.js";
 import { connectionChip, notices } from "./parts/status.js";
 import { timeControl } from "./parts/time_control.js";
+import { waiting } from "./parts/widgets.js";
 import { currentRoute, link, onRouteChange } from "./route.js";
 import { clusterView } from "./views/cluster.js";
 import { deadLettersView } from "./views/dead_letters.js";
@@ -45,6 +47,7 @@ function wrongAddress(why) {
 }
 
 function content({ view, params, at }) {
+  if (!followCatalog(store)) return { title: "Loading", body: [h("h1", {}, "Phaseline"), waiting()] };
   if (!VIEWS.has(view)) return wrongAddress(`There is no view called “${view}”.`);
   if (params.at && !at) return wrongAddress(`“${params.at}” is not a time such as 2026-01-05T03:12:00Z.`);
   return VIEWS.get(view).draw(store, params);

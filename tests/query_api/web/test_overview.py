@@ -58,7 +58,7 @@ def test_a_declared_kind_shows_what_is_not_ready_and_how_it_stood_before(page, v
     post_declared(server, "gate", *events)
     visit()
     expect(page.locator("h1")).to_contain_text("1 of gate not ready")
-    page.get_by_role("link", name="gate.g").click()
+    page.get_by_role("link", name="g", exact=True).click()
     expect(page.locator(".standing")).to_contain_text(SHUT)
     visit("entity", id="gate.g", at=at(30))
     expect(page.locator(".standing")).to_contain_text("open")

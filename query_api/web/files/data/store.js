@@ -1,6 +1,5 @@
 // Views ask for data as they draw, and get undefined until it has come. What a drawing did not ask for is dropped.
 
-import { KINDS } from "../kinds.js";
 import { MINUTE, SECOND, millis } from "../time.js";
 import { Problem, get, getList } from "./api.js";
 import { Feed } from "./feed.js";
@@ -97,7 +96,7 @@ export class Store {
   /** The open entities of some kinds at the chosen time, as an object of arrays by kind. */
   open(kinds, names = {}) {
     const listed = (kind, more, pace) =>
-      this.list(KINDS[kind].route, { ...names, ...more, closed: false, at: this.at }, MOST_ENTITIES, pace);
+      this.list("entities", { kind, ...names, ...more, closed: false, at: this.at }, MOST_ENTITIES, pace);
     const answers = this.at ? kinds.map((kind) => listed(kind)) : [this.follow(kinds, names)];
     if (answers.includes(undefined)) return undefined;
     // An idle plugin is never closed, but leaves the server's memory and so the feed.

@@ -1,10 +1,16 @@
 // The events about an entity, with what each did.
 
+import { kinds } from "../catalog.js";
 import { h } from "../dom.js";
 import { entityLink } from "../route.js";
 import { preciseTime } from "../time.js";
 import { facts } from "./facts.js";
-import { badge, disclosure, quiet, table } from "./widgets.js";
+import { badge, disclosure, quiet, stateBadge, table } from "./widgets.js";
+
+function moveBadge({ id, state }) {
+  const fitting = kinds().find(({ lifecycle, states }) => id.startsWith(`${lifecycle}.`) && states.includes(state));
+  return stateBadge(fitting?.kind, state);
+}
 
 /** The entity's own moves, or else those of its parts. */
 function effects(event, id) {
@@ -12,7 +18,7 @@ function effects(event, id) {
   const moves = new Map((own.length ? own : event.transitions).map((move) => [`${move.previous} ${move.state}`, move]));
   return [
     event.changes?.map((change) => h("div", {}, change)),
-    [...moves.values()].map((move) => h("div", {}, move.previous && quiet(`${move.previous} → `), badge(move.state))),
+    [...moves.values()].map((move) => h("div", {}, move.previous && quiet(`${move.previous} → `), moveBadge(move))),
     event.anomalies.map((anomaly) => h("div", {}, badge("flagged", "warn"), " ", anomaly)),
   ];
 }

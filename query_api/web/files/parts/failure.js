@@ -1,7 +1,7 @@
 // What is known of why a run, a pod or one of their parts went wrong.
 
+import { standing } from "../catalog.js";
 import { h } from "../dom.js";
-import { standing } from "../states.js";
 import { counted } from "../words.js";
 import { errorOf } from "./pipeline_cards.js";
 import { section } from "./widgets.js";

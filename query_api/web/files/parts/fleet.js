@@ -1,9 +1,9 @@
 // The whole fleet in little, beside what is wrong with it.
 
+import { nameOf, standing } from "../catalog.js";
 import { h } from "../dom.js";
-import { nameOf } from "../kinds.js";
 import { entityLink, link } from "../route.js";
-import { SIGNS, isFailing, severity, standing } from "../states.js";
+import { SIGNS, isFailing, severity } from "../states.js";
 import { inNaturalOrder, number } from "../words.js";
 import { capped } from "./narrowing.js";
 import { readiness } from "./pipeline_cards.js";

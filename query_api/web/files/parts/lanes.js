@@ -1,7 +1,8 @@
 // Draws stays in states as bars along a time axis. A lane is `{label, href, stays}`, and a range is `{from, to}`.
 
+import { toneOf } from "../catalog.js";
 import { h } from "../dom.js";
-import { SIGNS, severity, toneOf } from "../states.js";
+import { SIGNS, severity } from "../states.js";
 import { DAY, HOUR, MINUTE, SECOND, dateAndTime, duration, iso, preciseTime } from "../time.js";
 
 const COLUMNS = 300;
@@ -38,13 +39,13 @@ function thinned(stays, range) {
   for (const stay of stays) {
     const place = column(stay.from) === column(stay.to) ? `${column(stay.from)} ${stay.closed}` : stay;
     const rival = drawn.get(place);
-    if (!rival || severity(toneOf(stay.state)) > severity(toneOf(rival.state))) drawn.set(place, stay);
+    if (!rival || severity(toneOf(stay.kind, stay.state)) > severity(toneOf(rival.kind, rival.state))) drawn.set(place, stay);
   }
   return [...drawn.values()].sort((a, b) => a.from - b.from);
 }
 
 function bar(stay, range, linkOf) {
-  const tone = toneOf(stay.state);
+  const tone = toneOf(stay.kind, stay.state);
   const [left, right] = [share(stay.from, range), share(stay.to, range)];
   const length = !stay.closed && `${duration(stay.to - stay.from)}${stay.isOngoing ? " so far" : ""}`;
   const when = `${stay.estimated ? "about " : ""}${preciseTime(stay.start)} UTC`;
@@ -74,9 +75,9 @@ function stepAlong(event) {
 
 function legend(lanes) {
   const states = new Map(lanes.flatMap((lane) => lane.stays).map((stay) => [`${stay.state} ${stay.closed}`, stay]));
-  const looks = Map.groupBy(states.values(), (stay) => `${stay.closed ? "mark" : "bar"} ${toneOf(stay.state)}`);
+  const looks = Map.groupBy(states.values(), (stay) => `${stay.closed ? "mark" : "bar"} ${toneOf(stay.kind, stay.state)}`);
   const entry = ([look, stays]) => {
-    const sample = h("span", { class: look }, stays[0].closed && SIGNS[toneOf(stays[0].state)]);
+    const sample = h("span", { class: look }, stays[0].closed && SIGNS[toneOf(stays[0].kind, stays[0].state)]);
     return h(
       "li",
       {},

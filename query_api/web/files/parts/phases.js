@@ -1,13 +1,13 @@
 // An entity's states in time: the whole life of a run, or the recent past of what lasts.
 
+import { pick, streamOf } from "../catalog.js";
 import { h } from "../dom.js";
-import { pick, streamOf } from "../kinds.js";
 import { link } from "../route.js";
 import { SECOND, duration, preciseTime } from "../time.js";
 import { laneChart, lanesPerPage } from "./lanes.js";
 import { capped, cutNote } from "./narrowing.js";
 import { entityLanes, poolLanes, stayLink, staysOf } from "./stays.js";
-import { badge, note, quiet, section, table, waiting } from "./widgets.js";
+import { note, quiet, section, stateBadge, table, waiting } from "./widgets.js";
 import { rangeFilters, rangeOf } from "./zoom.js";
 
 // What each lasting kind is drawn with, and the fields that name its zoomable timeline.
@@ -45,7 +45,7 @@ function wholeLife(store, entity) {
   const to = Math.max(...found.stays.map((stay) => stay.to));
   const margin = (to - from || SECOND) / 50;
   const columns = {
-    Phase: (stay) => [badge(stay.state), stay.reason && [" ", quiet(stay.reason)]],
+    Phase: (stay) => [stateBadge(stay.kind, stay.state), stay.reason && [" ", quiet(stay.reason)]],
     "From, UTC": (stay) => [h("time", {}, preciseTime(stay.start)), stay.estimated && quiet(" estimated")],
     Lasted: (stay) => !stay.closed && `${duration(stay.to - stay.from)}${stay.isOngoing ? " so far" : ""}`,
   };

@@ -1,9 +1,9 @@
 // A pipeline at a glance: its verdict, the reason, and a grid of its cores.
 
+import { nameOf, standing } from "../catalog.js";
 import { h } from "../dom.js";
-import { nameOf } from "../kinds.js";
 import { entityLink } from "../route.js";
-import { severity, standing } from "../states.js";
+import { severity } from "../states.js";
 import { inNaturalOrder, number } from "../words.js";
 import { badge, cards, named, quiet, sign, since } from "./widgets.js";
 

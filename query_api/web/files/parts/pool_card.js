@@ -1,7 +1,7 @@
 // How full a pool is.
 
+import { nameOf } from "../catalog.js";
 import { h } from "../dom.js";
-import { nameOf } from "../kinds.js";
 import { link } from "../route.js";
 import { number } from "../words.js";
 import { named, sign, stateOf } from "./widgets.js";

@@ -1,7 +1,7 @@
 // Links from an entity to the others of its story.
 
+import { streamOf } from "../catalog.js";
 import { h } from "../dom.js";
-import { KINDS, streamOf } from "../kinds.js";
 import { heading } from "../words.js";
 import { named, quiet, section, stateOf } from "./widgets.js";
 
@@ -53,7 +53,7 @@ function lookups(entity) {
 export function relatedSection(store, entity, linked) {
   const wanted = store.at ? linked.map((other) => [other.kind, { ...streamOf(other), run: other.run }]) : [];
   const found = [...lookups(entity), ...wanted].flatMap(
-    ([kind, filters]) => store.list(KINDS[kind].route, { ...filters, at: store.at }, MOST_OF_A_KIND)?.items ?? [],
+    ([kind, filters]) => store.list("entities", { kind, ...filters, at: store.at }, MOST_OF_A_KIND)?.items ?? [],
   );
   const all = [...new Map((store.at ? found : [...found, ...linked]).map((other) => [other.id, other])).values()];
   const row = (other) =>

@@ -1,7 +1,7 @@
 // Reads intervals, and deals them into lanes.
 
+import { holderOf } from "../catalog.js";
 import { PROMPT } from "../data/store.js";
-import { holderOf } from "../kinds.js";
 import { entityLink } from "../route.js";
 import { justAfter, millis } from "../time.js";
 import { heading, inNaturalOrder } from "../words.js";

@@ -1,8 +1,8 @@
 // Why a pipeline is or is not ready and live.
 
+import { streamOf } from "../catalog.js";
 import { PROMPT } from "../data/store.js";
 import { h } from "../dom.js";
-import { streamOf } from "../kinds.js";
 import { counted } from "../words.js";
 import { capped } from "./narrowing.js";
 import { coreGrid, errorOf, worstFirst } from "./pipeline_cards.js";

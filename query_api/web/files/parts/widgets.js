@@ -1,14 +1,15 @@
 // Pieces that several views are made of.
 
+import { nameOf, standing, toneOf } from "../catalog.js";
 import { h } from "../dom.js";
-import { nameOf } from "../kinds.js";
 import { entityLink } from "../route.js";
-import { SIGNS, standing, toneOf } from "../states.js";
+import { SIGNS } from "../states.js";
 import { age, preciseTime } from "../time.js";
 import { number } from "../words.js";
 
 export const sign = (tone) => h("span", { class: `sign ${tone}`, "aria-hidden": "true" }, SIGNS[tone]);
-export const badge = (word, tone = toneOf(word)) => h("span", { class: `badge ${tone}` }, sign(tone), word);
+export const badge = (word, tone) => h("span", { class: `badge ${tone}` }, sign(tone), word);
+export const stateBadge = (kind, state) => badge(state, toneOf(kind, state));
 export const quiet = (...text) => h("span", { class: "quiet" }, text);
 export const note = (...text) => h("p", { class: "note" }, text);
 export const waiting = () => h("p", { class: "note loading" }, "Loading…");

@@ -1,8 +1,9 @@
 // Kubernetes workloads and nodes, the worst first.
 
+import { standing } from "../catalog.js";
 import { capped, choice, cutNote, filterBox, matching } from "../parts/narrowing.js";
 import { named, note, since, stateOf, table, titleBar, waiting } from "../parts/widgets.js";
-import { severity, standing } from "../states.js";
+import { severity } from "../states.js";
 import { inNaturalOrder } from "../words.js";
 
 const RUNS_JOBS = ["Job", "CronJob"];

@@ -1,8 +1,8 @@
 // One entity: how it stands, why, and how it got there.
 
+import { kindOf, nameOf, streamOf } from "../catalog.js";
 import { PROMPT } from "../data/store.js";
 import { h } from "../dom.js";
-import { KINDS, nameOf, streamOf } from "../kinds.js";
 import { eventTable } from "../parts/events.js";
 import { facts } from "../parts/facts.js";
 import { failureSection } from "../parts/failure.js";
@@ -25,7 +25,7 @@ function asItStands(store, entity) {
     const list = store.get("entities", { kind: entity.kind, id: entity.id, at: store.at });
     return list && (list.items[0] ?? null);
   }
-  if (!Object.hasOwn(KINDS, entity.kind)) return entity;
+  if (!kindOf(entity.kind)) return entity;
   // A pipeline shares the feed of its cores, and only there has the phase that its policy gives it.
   const feed = store.follow(entity.kind === "pipeline" ? ["pipeline", "core"] : [entity.kind], streamOf(entity));
   return feed?.items.find((each) => each.id === entity.id) ?? entity;

@@ -1,5 +1,6 @@
 // The first screen: what is wrong.
 
+import { standing } from "../catalog.js";
 import { h } from "../dom.js";
 import { deadLetterList, deadLettersOf } from "../parts/dead_letter_list.js";
 import { findingList, findingsOf, folded } from "../parts/finding_list.js";
@@ -8,7 +9,7 @@ import { capped, cutNote } from "../parts/narrowing.js";
 import { inOrderOfConcern, pipelineCards } from "../parts/pipeline_cards.js";
 import { badge, named, note, section, sign, since, stateOf, table, waiting } from "../parts/widgets.js";
 import { link } from "../route.js";
-import { isFailing, isNotReady, isPodInTrouble, standing } from "../states.js";
+import { isFailing, isNotReady, isPodInTrouble } from "../states.js";
 import { DAY, millis } from "../time.js";
 import { counted, number } from "../words.js";
 import { welcome } from "./welcome.js";

@@ -1,7 +1,7 @@
 // Pools with their holders and queues, and the emulators and hosts behind them.
 
+import { holderOf, streamKey } from "../catalog.js";
 import { h } from "../dom.js";
-import { holderOf, streamKey } from "../kinds.js";
 import { capped, cutNote, filterBox, matching } from "../parts/narrowing.js";
 import { poolCard } from "../parts/pool_card.js";
 import { cards, named, note, quiet, section, since, stateOf, table, titleBar, waiting } from "../parts/widgets.js";

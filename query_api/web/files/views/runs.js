@@ -1,7 +1,7 @@
 // Plugin runs, pods and emulator runs.
 
+import { pick } from "../catalog.js";
 import { h } from "../dom.js";
-import { KINDS, pick } from "../kinds.js";
 import { choice, cutNote, exactBox, filterBox, matching } from "../parts/narrowing.js";
 import { MOST_RUNS, runTable } from "../parts/run_table.js";
 import { note, titleBar, waiting } from "../parts/widgets.js";
@@ -25,7 +25,7 @@ function load(store, kind, params) {
   const within = SPANS.has(params.within) ? params.within : "1h";
   const from = params.within === "all" ? null : store.at ? iso(store.now - SPANS.get(within)) : `-${within}`;
   const filters = { ...names, ...(params.show === "failed" && failed), from, at: store.at };
-  return store.list(KINDS[kind].route, filters, MOST_RUNS);
+  return store.list("entities", { kind, ...filters }, MOST_RUNS);
 }
 
 function list(store, runs, params) {

@@ -1,8 +1,8 @@
 // States in time, for one node, pipeline or pool.
 
+import { pick } from "../catalog.js";
 import { SLOW } from "../data/store.js";
 import { h } from "../dom.js";
-import { KINDS, pick } from "../kinds.js";
 import { laneChart, lanesPerPage } from "../parts/lanes.js";
 import { capped, cutNote, filterBox, matching } from "../parts/narrowing.js";
 import { entityLanes, poolLanes, stayLink, staysOf } from "../parts/stays.js";
@@ -14,9 +14,9 @@ import { inNaturalOrder } from "../words.js";
 
 // `drawn` are the kinds in its lanes, and `listed` those whose names are offered.
 const SCOPES = [
-  { noun: "Pipeline", fields: KINDS.pipeline.stream, drawn: ["pipeline", "core"], listed: ["pipeline"] },
+  { noun: "Pipeline", fields: ["engine", "group", "pipeline"], drawn: ["pipeline", "core"], listed: ["pipeline"] },
   { noun: "Node", fields: ["node"], drawn: ["plugin_run", "pod"], listed: ["plugin", "pod"] },
-  { noun: "Pool", fields: KINDS.pool.stream, drawn: ["pool", "lease"], listed: ["pool"], lanesOf: poolLanes },
+  { noun: "Pool", fields: ["namespace", "workflow_id"], drawn: ["pool", "lease"], listed: ["pool"], lanesOf: poolLanes },
 ];
 
 const nameIn = (scope, names) => scope.fields.map((field) => names[field]).join(" / ");
@@ -62,7 +62,7 @@ function timeInStates(lanes, { from, to }) {
 /** Imported data may lie years back, where no one would find it by stepping. */
 function nothingHere(store, scope, names) {
   const samples = scope.listed.flatMap(
-    (kind) => store.list(KINDS[kind].route, { ...names, at: store.at }, 1_000, SLOW)?.items ?? [],
+    (kind) => store.list("entities", { kind, ...names, at: store.at }, 1_000, SLOW)?.items ?? [],
   );
   const last = Math.max(...samples.map((entity) => millis(entity.since)));
   const jump = samples.length > 0 && linkWith(rangeParams(last - HOUR, last + HOUR / 20, store.now));
