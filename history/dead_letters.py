@@ -8,6 +8,8 @@ import pyarrow as pa
 from history.database import Database
 from schemas.dead_letters import DeadLetter
 
+_CHOSEN = "fate = 0 AND (time, id) < (%(time)s, %(id)s) AND arrayExists(text -> position(cause, text) > 0, %(causes)s)"
+
 
 class Fate(IntEnum):
     WAITING = 0
@@ -22,13 +24,21 @@ def select_dead_letters(
     rows = database.rows(
         f"""
         SELECT id, time, topic, origin, cause, content FROM phaseline.private_dead_letters FINAL
-        WHERE fate = 0 AND (time, id) < (%(time)s, %(id)s)
-            AND arrayExists(text -> position(cause, text) > 0, %(causes)s)
+        WHERE {_CHOSEN}
         ORDER BY time DESC, id DESC LIMIT {limit}
         """,
         {"time": before[0], "id": before[1], "causes": list(causes)},
     )
     return [DeadLetter(*row) for row in rows]
+
+
+def count_dead_letters(database: Database, before: tuple[int, str], causes: Sequence[str]) -> tuple[int, int]:
+    """How many `select_dead_letters` can give, and the time of the oldest."""
+    [(count, oldest)] = database.rows(
+        f"SELECT count(), min(time) FROM phaseline.private_dead_letters FINAL WHERE {_CHOSEN}",
+        {"time": before[0], "id": before[1], "causes": list(causes)},
+    )
+    return int(count), int(oldest)
 
 
 def fates_of(database: Database, ids: Collection[str]) -> dict[str, Fate]:

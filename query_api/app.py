@@ -21,11 +21,13 @@ from query_api.http.responses import answer_errors_as_problems
 from query_api.metrics.endpoint import serve_metrics
 from query_api.metrics.fleet import FleetMetrics
 from query_api.openapi.document import with_types
+from query_api.routes.dead_letters import dead_letter_routes
 from query_api.routes.findings import finding_routes
 from query_api.routes.intervals import interval_routes
 from query_api.routes.latest import latest_routes
 from query_api.routes.lifecycles import lifecycle_routes
 from query_api.routes.lists import list_routes
+from query_api.routes.overview import overview_routes
 from query_api.routes.pipelines import pipeline_routes
 from query_api.routes.pods import pod_routes
 from query_api.routes.refolds import refold_routes
@@ -88,9 +90,11 @@ def query_app(reader: Reader, findings: Enabled, stopping: asyncio.Event, metric
     app.include_router(latest_routes(reader, filters))
     app.include_router(state_stats_routes(reader, filters))
     app.include_router(finding_routes(reader, findings))
+    app.include_router(overview_routes(reader, findings))
     app.include_router(refold_routes(reader.view))
     app.include_router(lifecycle_routes(reader.view, findings))
     app.include_router(list_routes(reader))
+    app.include_router(dead_letter_routes(reader))
     app.include_router(change_routes(feeds, Rounds(reader, findings), stopping))
     app.include_router(web_page_routes())
     serve_metrics(app, metrics, FleetMetrics(reader, findings, feeds).measure)

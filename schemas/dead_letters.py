@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import force_setattr
 
-from schemas.bodies import Time, published_as
+from schemas.bodies import Time
 from schemas.events import Event
 from schemas.masking import mask
 from schemas.times import format_time
@@ -17,7 +17,6 @@ REFUSED = "refused: ClickHouse does not take a row of this event: "  # and then 
 CONFLICT = "conflict: another event has the same stream, time and event_id, and different content"
 
 
-@published_as("DeadLetter")
 class DeadLetterBody(TypedDict):
     id: str
     time: Time

@@ -201,6 +201,8 @@ class Kind:
     waiting: Callable[[Entity], tuple[str, int] | None] = lambda entity: (entity.state, entity.since)
     # Whether a closed entity can still be stuck. Its lifecycle must not call its stream closed meanwhile.
     lingers: Callable[[Entity], bool] = lambda _: False
+    # What is wrong with an open entity whose state does not show it, in a few words, and since when.
+    ailment: Callable[[Entity], tuple[str, int] | None] | None = None
 
     def is_settled(self, entity: Entity) -> bool:
         return entity.closed and entity.state not in self.unsettled_states and not self.lingers(entity)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from lifecycles.catalog import Catalog
 from lifecycles.findings.causes import roots
 from lifecycles.findings.facts import Facts
-from lifecycles.findings.model import Cause, Enabled, Finding, Key, Limits
+from lifecycles.findings.model import Cause, Causes, Enabled, Finding, Key, Limits
 
 
 class Explanation(NamedTuple):
@@ -21,6 +21,7 @@ class Explanation(NamedTuple):
 class Assessment(NamedTuple):
     findings: list[Finding]  # in the order of their keys
     explained: dict[str, Explanation]  # by the id of each entity whose trouble has a known cause
+    suggested: Causes  # all that could explain it, due or not
 
 
 def _due(catalog: Catalog, facts: Facts, name: str, limits: Limits) -> Iterator[Finding]:
@@ -67,7 +68,8 @@ def assess(catalog: Catalog, facts: Facts, enabled: Enabled, only: Collection[st
             findings.append(finding)
         elif cause.key in found:
             findings.append(replace(finding, caused_by=found[cause.key]))
-    return Assessment(findings, {each: Explanation(cause, found.get(cause.key)) for each, cause in causes.items()})
+    explained = {each: Explanation(cause, found.get(cause.key)) for each, cause in causes.items()}
+    return Assessment(findings, explained, suggested)
 
 
 def evaluate(catalog: Catalog, facts: Facts, enabled: Enabled) -> list[Finding]:

@@ -77,7 +77,7 @@ def generic_rules(kinds: Iterable[Kind]) -> list[Rule]:
     stuck_after = {f"{kind.name}.{state}": limit for kind in kinds for state, limit in kind.stuck_after.items()}
     return [
         Rule(STUCK, _stuck, stuck_after, may_be_effect=True),
-        Rule("illegal_transition", _illegal, {"grace": 0}),
-        Rule("clock_ahead", _clock_ahead, {"grace": 0, "recovery": HOUR}),
+        Rule("illegal_transition", _illegal, {"grace": 0}, is_about_events=True),
+        Rule("clock_ahead", _clock_ahead, {"grace": 0, "recovery": HOUR}, is_about_events=True),
         Rule("silent_source", _silent_source, {"grace": 0}, may_be_effect=True),
     ]

@@ -37,6 +37,7 @@ class Rule:
     suspects: Suspects
     defaults: Limits
     may_be_effect: bool = False  # whatever explains an entity's trouble explains this rule's finding on it
+    is_about_events: bool = False  # it doubts what was reported, and says nothing of the entity's health
 
 
 class Cause(Struct, frozen=True, gc=False):

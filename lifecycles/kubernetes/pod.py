@@ -209,6 +209,7 @@ POD = Lifecycle(
             listed_from_history=True,
             stuck_after={"scheduled": 30 * MINUTE, "initializing": 60 * MINUTE, "terminating": 15 * MINUTE},
             waiting=waiting,
+            ailment=lambda pod: (pod.reason, pod.since) if pod.reason and pod.reason != GATED else None,
             lingers=lambda pod: pod.detail["held"],
             routed_by=["cluster", "namespace", "node", "workload", "plugin"],
             found_by=["run"],

@@ -13,7 +13,7 @@ from lifecycles.plugin.runs import END_STATES, OPEN_STATES, ORDER, Run, advance,
 from schemas.events import digest_of
 from schemas.keys import entity_id, stream_names
 from schemas.records.plugin import PluginRecord
-from schemas.times import MINUTE, SECOND, format_time
+from schemas.times import MINUTE, SECOND, format_time, parse_time
 
 NAMES = ("node", "goal", "plugin")
 LEGACY_TYPES = {"promoted": "queued", "launched": "scheduled", "complete": "completed"}
@@ -215,6 +215,15 @@ def _with_beginnings(plugin: Plugin, known: Plugin) -> Plugin:
     return plugin
 
 
+def _failing(plugin: Entity) -> tuple[str, int] | None:
+    """Since its last success, as the time of its first failure is not kept."""
+    detail = plugin.detail
+    is_over = detail.get("withdrawn") or (plugin.state == "inactive" and detail["last_outcome"] != "failed")
+    if is_over or not detail["consecutive_failures"]:
+        return None
+    return "last run failed", parse_time(detail["last_success"]) if detail["last_success"] else plugin.opened
+
+
 PLUGIN = Lifecycle(
     name="plugin",
     names=NAMES,
@@ -227,6 +236,7 @@ PLUGIN = Lifecycle(
             ["job"],
             open_while_evicted=True,
             join=plugin_under_goal,
+            ailment=_failing,
             shown_as=["node", "plugin"],
             routed_by=["node", "plugin"],
         ),

@@ -4,7 +4,8 @@ import json
 import sys
 from base64 import b64decode, b64encode
 from collections.abc import AsyncIterator
-from typing import Annotated
+from contextlib import suppress
+from typing import Annotated, Any
 
 import typer
 
@@ -113,6 +114,33 @@ async def _settle(
     return tried - len(failed), failed
 
 
+def _set(holder: Any, field: str, value: Any) -> None:
+    """Dots part the steps to a field, unless a key has them. Raises LookupError, TypeError or ValueError."""
+    step, _, rest = (field, "", "") if field in holder else field.partition(".")
+    key = int(step) if isinstance(holder, list) else step
+    if rest:
+        _set(holder.setdefault(key, {}) if isinstance(holder, dict) else holder[key], rest, value)
+    else:
+        holder[key] = value
+
+
+async def _corrected(client: Client, letter_id: str, changes: list[str]) -> bytes:
+    content = (await client.call(f"{_ROUTE}/show", json={"id": letter_id})).json()["content"]
+    if not isinstance(content, dict):
+        raise UserError(f"the dead letter {letter_id} has no fields to set; give a whole event with --body")
+    for change in changes:
+        field, equals, value = change.partition("=")
+        if not (field and equals):
+            raise WrongCall(f"--set takes FIELD=VALUE, and not {change[:40]!r}")
+        with suppress(ValueError):
+            value = json.loads(value)
+        try:
+            _set(content, field, value)
+        except (LookupError, TypeError, ValueError):
+            raise UserError(f"--set: the record has no place for {field[:100]!r}") from None
+    return json.dumps(content).encode()
+
+
 def _require_one_choice(ids: list[str] | None, every: bool, cause: list[str] | None) -> None:
     if sum(map(bool, (ids, every, cause))) != 1 or not all(cause or ()):
         raise WrongCall("give IDs, or --cause TEXT, or --all")
@@ -126,6 +154,10 @@ def redrive(
     body: Annotated[
         typer.FileBinaryRead | None, typer.Option(metavar="FILE", help="A corrected event for one ID, as JSON or Avro.")
     ] = None,
+    changes: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="FIELD=VALUE", help="Correct a field of one ID. VALUE is JSON or text."),
+    ] = None,
     url: Url = None,
     data_dir: IdleDataDir = None,
     as_json: Json = False,
@@ -134,11 +166,17 @@ def redrive(
     _require_one_choice(ids, every, cause)
     if body and len(ids or ()) != 1:
         raise WrongCall("--body corrects one letter; give exactly one ID")
+    if changes and (body or len(ids or ()) != 1):
+        raise WrongCall("--set corrects one letter; give exactly one ID, and no --body")
     content = body.read(_MAX_BODY_BYTES + 1) if body else None
     if content and len(content) > _MAX_BODY_BYTES:
         raise UserError("--body is over the limit of 1 MiB for an event")
-    encoded = None if content is None else b64encode(content).decode()
-    count, failed = with_client(client_settings(url, data_dir), lambda to: _settle(to, "redrive", ids, cause, encoded))
+
+    async def send(client: Client) -> tuple[int, dict[str, str]]:
+        event = await _corrected(client, ids[0], changes) if ids and changes else content
+        return await _settle(client, "redrive", ids, cause, None if event is None else b64encode(event).decode())
+
+    count, failed = with_client(client_settings(url, data_dir), send)
     if as_json:
         print(json.dumps({"redriven": count, "failed": [{"id": id_, "cause": why} for id_, why in failed.items()]}))
     else:

@@ -7,10 +7,12 @@ from lifecycles.builtin.silences import SilenceBody
 from lifecycles.catalog import Catalog
 from query_api.change_feed.routes import EVENT_ENDINGS, FreshnessEvent
 from query_api.http.responses import EntityBody, Page, Problem
+from query_api.routes.dead_letters import Advised, LetterTotals
 from query_api.routes.intervals import IntervalBody
 from query_api.routes.latest import LatestTransition
 from query_api.routes.lifecycles import KindBody
 from query_api.routes.lists import Totals
+from query_api.routes.overview import BesideTheTroubles, Trouble
 from query_api.routes.pipelines import BesideThePipeline
 from query_api.routes.pods import BesideThePod, PodTrouble
 from query_api.routes.refolds import Refold
@@ -122,7 +124,8 @@ class Answers:
             "availability": [_page_of(_body("Availability", AvailabilityBody, **subject))],
             "lifecycles": [_page_of(_body("Kind", KindBody))],
             "refolds": [_page_of(Refold)],
-            "dead-letters": [_page_of(DeadLetterBody)],
+            "dead-letters": [_page_of(_body("DeadLetter", DeadLetterBody, Advised), LetterTotals)],
+            "overview": [_page_of(Trouble, BesideTheTroubles)],
         }
         self.refusal = _body("Refusal", Problem, Receipt)
         self.followed = [*get_args(entities), finding]  # the items of the feed

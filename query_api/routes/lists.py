@@ -1,4 +1,4 @@
-"""A list route for every kind of entity, and one for dead letters."""
+"""A list route for every kind of entity."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -7,10 +7,7 @@ from typing import Annotated, Any, TypedDict
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from msgspec import Meta
 
-from history.dead_letters import select_dead_letters
-from lifecycles.engine.head import END_OF_TIME
 from lifecycles.engine.order import BY_STREAM, ORDERS, OrderName, Place
-from query_api.event_loop import from_history
 from query_api.http.entity_filters import EntityFilters
 from query_api.http.parameters import (
     DEFAULT_LIMIT,
@@ -101,15 +98,4 @@ def list_routes(reader: Reader) -> APIRouter:
         if filters.kind.route:
             _add_list(router, reader, filters)
     _add_list_of_any_kind(router, reader, by_kind)
-
-    @router.get("/dead-letters")
-    async def list_dead_letters(request: Request, limit: Limit = DEFAULT_LIMIT, cursor: str | None = None) -> Response:
-        """Records that were acknowledged and could not be folded, newest first."""
-        check_parameters(request, {"limit", "cursor"})
-        before = read_cursor(cursor, tuple[int, str]) if cursor else (END_OF_TIME, "")
-        freshness = reader.view.freshness()
-        letters = await from_history(select_dead_letters, reader.database, before, limit + 1)
-        items = [letter.show() for letter in letters[:limit]]
-        return page(items, (letters[limit - 1].time, items[-1]["id"]) if len(letters) > limit else None, freshness)
-
     return router

@@ -136,7 +136,7 @@ def judged(
     return found
 
 
-def _as_far_as_seen(reader: Reader, facts: Facts, freshness: Freshness) -> Freshness:
+def as_far_as_seen(reader: Reader, facts: Facts, freshness: Freshness) -> Freshness:
     freshness = reader.view.refolds.applied_to(freshness)
     return replace(freshness, stale_because=freshness.stale_because or facts.blind_spot())
 
@@ -147,7 +147,7 @@ async def findings(
     """Those that stand now, or stood at a time. Raises Unavailable only for `at`."""
     facts, freshness = await gather(reader, enabled, at)
     found = await from_history(judged, reader.view.catalog, facts, enabled, Silencer(await silences(reader, at)), only)
-    return found, _as_far_as_seen(reader, facts, freshness)
+    return found, as_far_as_seen(reader, facts, freshness)
 
 
 async def effects(
@@ -157,4 +157,4 @@ async def effects(
     facts, freshness = await gather(reader, enabled, at)
     explained = (await from_history(assess, reader.view.catalog, facts, enabled, ())).explained
     found = [(entity, explained[each]) for each in sorted(explained) if (entity := facts.get(each))]
-    return found, _as_far_as_seen(reader, facts, freshness)
+    return found, as_far_as_seen(reader, facts, freshness)
