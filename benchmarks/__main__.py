@@ -25,7 +25,7 @@ from schemas.errors import UserError
 
 _NAMES = """
     throughput keyless deep disk latency probes probe_latency more_streams restart more_events queries
-    late old_heartbeat backfill wide importing declared declared_import cluster
+    late old_heartbeat backfill wide importing declared declared_import cluster page
 """
 _RELEASE = "80104e0"
 MEASURES = {name.replace("_", "-"): import_module(f"benchmarks.measures.{name}") for name in _NAMES.split()}
@@ -55,7 +55,7 @@ def _options() -> argparse.Namespace:
         ("--seconds", 20, "in a latency run; a run of `probes`, and the rest after merges, take half"),
         ("--import-records", 100_000, "in the smaller import, and in that of `declared-import`"),
         ("--declared-events", 80_000, "in each workload of `declared`, with a stream for every 100"),
-        ("--samples", 5, "of each question in `queries`"),
+        ("--samples", 5, "of each question in `queries`, and of each view in `page`"),
         ("--heartbeats", 525_600, "in the year of `old-heartbeat`"),
         ("--backfill-events", 100_000, "in each backfill"),
         ("--backfill-streams", 1_000, "open in the mixed backfill"),
@@ -64,6 +64,8 @@ def _options() -> argparse.Namespace:
         ("--wide-errors", 300, "events with an error of 1 KB, for the whole of the second"),
         ("--ordinary-events", 100_000, "with which `wide` compares them"),
         ("--nodes", 500, "in the simulated `cluster`, with 6 workloads and 30 pods for each"),
+        ("--page-pipelines", 4_000, "behind the web page in `page`"),
+        ("--page-runs", 100_000, "plugin runs behind it"),
         ("--time-limit", 300, "seconds for a backfill or an old heartbeat; a step of `wide` has ten times as long"),
     ):
         add(flag, type=_positive, default=default, metavar="N", help=f"{meaning} (default: {default:,})")
