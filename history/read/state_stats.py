@@ -13,6 +13,7 @@ import msgspec
 from history.database import Database
 from history.read.filters import PLAIN_FINAL, Filter, add_fields, instant, of_streams
 from history.read.latest_transitions import JoinedMove
+from history.schema.views.spells import Scope, retirements_of
 from history.schema.views.stays import JOINED_STAYS, ended_stays, last_stays
 from lifecycles.engine.selection import Selection
 from schemas.errors import Unavailable, UserError
@@ -41,6 +42,7 @@ class Question:
     end: int
     step: int
     now: int  # A stay that has not ended has lasted until then.
+    has_retired: bool  # whether a retirement may bear on them
     is_joined_in_views: bool
     joined: Sequence[JoinedMove]  # that the views do not have
 
@@ -68,8 +70,31 @@ def _stays_of(joined: Sequence[JoinedMove], start: int) -> str:
     return msgspec.json.encode(stays).decode()
 
 
+def _with_retired_spans(stays: str, retirements: str) -> str:
+    """Each stay with the weight 1, and each span of it in which its entity was retired with the weight -1.
+
+    A retirement covers only the stay in which it was made. Where several overlap, each begins when the earlier end.
+    """
+    return f"""
+        WITH toUnixTimestamp64Nano(start) AS first, toUnixTimestamp64Nano(until) AS last,
+            arraySort(arrayFilter(it -> startsWith(concat(id, '.'), it.3) AND it.1 >= first, made)) AS own,
+            arrayMap(
+                (it, nth) -> (greatest(it.1, arrayMax(arraySlice(own.2, 1, nth - 1))), least(it.2, last), -1),
+                own, arrayEnumerate(own)
+            ) AS spans
+        SELECT stream, state, reason, fields, has_ended, span.1 AS began, span.2 AS left, span.3 AS weight
+        FROM ({stays}) AS stay
+        ANY LEFT JOIN
+        (
+            SELECT stream, groupArray((retired_at, retired_until, concat(target, '.'))) AS made
+            FROM ({retirements}) GROUP BY stream
+        ) AS retired USING (stream)
+        ARRAY JOIN arrayPushFront(arrayFilter(it -> it.1 < it.2, spans), (first, last, 1)) AS span
+    """
+
+
 def _stays(asked: Question) -> tuple[str, Filter]:
-    """The stays that overlap the range, or end at its start, and which of them are wanted."""
+    """The stays that overlap the range, or end at its start, from `began` to `left`, and which of them are wanted."""
     selection, start, end = asked.selection, instant(asked.start), instant(asked.end)
     stored = of_streams(selection)
     streams = stored.sql
@@ -90,7 +115,7 @@ def _stays(asked: Question) -> tuple[str, Filter]:
     last = last_stays([selection.kind.name] if asked.is_joined_in_views else [], unmoved.sql)
     # The state that ended a life counts as an instant.
     lasts_until = f"if(closed, start, greatest(start, {instant(asked.now)}))"
-    columns = "SELECT stream, state, reason, fields, start"
+    columns = "SELECT stream, id, state, reason, fields, start"
     parts = [
         f"{columns}, end AS until, true AS has_ended FROM ({ended})",
         f"{columns}, {lasts_until}, false FROM ({last})",
@@ -101,7 +126,12 @@ def _stays(asked: Question) -> tuple[str, Filter]:
             f"{columns}, ifNull(end, {lasts_until}), end IS NOT NULL"
             f" FROM ({_GIVEN_STAYS if asked.joined else JOINED_STAYS}) AS stay WHERE {stored.sql} AND start < {end}"
         )
-    return " UNION ALL ".join(parts), shown
+    stays = " UNION ALL ".join(parts)
+    if not asked.has_retired:
+        times = "toUnixTimestamp64Nano(start) AS began, toUnixTimestamp64Nano(until) AS left"
+        return f"SELECT *, {times}, 1 AS weight FROM ({stays})", shown
+    scope = Scope(streams, max(asked.start, 0), asked.end)
+    return _with_retired_spans(stays, retirements_of([selection.lifecycle], streams, scope, "form")), shown
 
 
 def _grouped_by(name: str, selection: Selection, parameters: dict[str, Any]) -> str:
@@ -126,14 +156,14 @@ def _edges(database: Database, asked: Question) -> Sequence[Sequence[Any]]:
     keys = "".join(f"{group} AS key{number}, " for number, group in enumerate(groups))
     return database.rows(
         f"""
-        WITH toUnixTimestamp64Nano(start) AS began, toUnixTimestamp64Nano(until) AS left,
-            greatest(if(sign = 1, began, left) - {asked.start}, 0) AS offset, has_ended AND sign = -1 AS is_end
+        WITH greatest(if(sign = 1, began, left) - {asked.start}, 0) AS offset,
+            has_ended AND sign = -1 AND weight = 1 AS is_end
         SELECT {keys}state, intDiv(offset, {asked.step}) AS step,
-            sum(sign), sum(toInt128(sign * (offset - step * {asked.step}))),
-            countIf(sign = 1 AND began >= {asked.start}), countIf(is_end),
+            sum(sign * weight), sum(toInt128(sign * weight * (offset - step * {asked.step}))),
+            countIf(sign = 1 AND weight = 1 AND began >= {asked.start}), countIf(is_end),
             quantilesExactIf({_LEVELS})(left - began, is_end)
         FROM ({stays}) ARRAY JOIN [1, -1] AS sign
-        WHERE {shown.sql} AND left >= {asked.start} AND (sign = 1 OR left < {asked.end})
+        WHERE {shown.sql} AND left >= {asked.start} AND if(sign = 1, began, left) < {asked.end}
         GROUP BY ALL ORDER BY {", ".join(str(number + 1) for number in range(len(groups) + 2))} LIMIT {2 * MAX_ROWS + 1}
         SETTINGS max_memory_usage = {MAX_BYTES}, {PLAIN_FINAL}
         """,

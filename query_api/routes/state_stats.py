@@ -8,7 +8,7 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 from msgspec import Meta
 
 from history.read.state_stats import Question, StateStats, state_stats
-from lifecycles.engine.selection import Narrowing
+from lifecycles.engine.selection import Narrowing, Selection
 from query_api.event_loop import from_history
 from query_api.http.kind_filters import KindFilters
 from query_api.http.parameters import (
@@ -29,6 +29,7 @@ from query_api.http.steps import Step, Steps, read_steps
 from query_api.state.joined_moves import is_joined_in_views, joined_moves
 from query_api.state.reader import Reader
 from schemas.bodies import Time
+from schemas.keys import lifecycle_name
 from schemas.times import HOUR, format_time
 
 _DEFAULT_RANGE = 24 * HOUR
@@ -50,6 +51,12 @@ class StateStatsBody(TypedDict):
     p50_ns: _Percentile
     p95_ns: _Percentile
     p99_ns: _Percentile
+
+
+def _has_retired(reader: Reader, selection: Selection) -> bool:
+    """Hosts and sources come back with no change of state, so their stays do not tell how long they were retired."""
+    lifecycle = selection.lifecycle
+    return not lifecycle.in_background and any(lifecycle_name(it) == lifecycle.name for it in reader.view.retirements)
 
 
 def _show(kind: str, steps: Steps, row: StateStats) -> dict[str, Any]:
@@ -102,7 +109,7 @@ def state_stats_routes(reader: Reader, filters: KindFilters) -> APIRouter:
         steps = read_steps(start, end, step, max(1, now), _DEFAULT_RANGE)
         freshness = reader.view.refolds.applied_to(reader.view.freshness(), selection.prefix)
         joined = is_joined_in_views(reader.view, selection), await joined_moves(reader, selection)
-        asked = Question(selection, reason or [], groups, *steps, now, *joined)
+        asked = Question(selection, reason or [], groups, *steps, now, _has_retired(reader, selection), *joined)
         found = [row for row in await from_history(state_stats, reader.database, asked) if row[:2] > tuple(after)]
         items = [_show(selection.kind.name, steps, row) for row in found[:limit]]
         return page(items, (now, *found[limit - 1][:2]) if len(found) > limit else None, freshness)

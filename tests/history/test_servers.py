@@ -15,7 +15,7 @@ from history.maintenance.backup import restore
 from history.maintenance.backup_file import BackupFile
 from history.maintenance.topic_bindings import Binding, binding_of, record_binding
 from history.outages import record_outage
-from history.read import availability, verdict_pages
+from history.read import availability, state_stats, verdict_pages
 from history.read.subjects import Subjects
 from history.replicas import Topology, fitted
 from history.schema.lock import tables_locked
@@ -75,8 +75,10 @@ def verdicts_of(database, keeper):
     start, end = START + 10 * SECOND, START + 30 * SECOND
     intervals = verdict_pages.Question(PROBES, [True, False], start, end, START + HOUR, ("", "", 0))
     sums = availability.Question(PROBES, start, end, 7 * SECOND, START + HOUR, ("", ""))
+    stays = state_stats.Question(Selection(*SHIPPED.kinds["core"]), [], [], start, end, SECOND, end, True, False, [])
     return {
         **shown(database, "verdict_intervals", "rollouts"),
+        "stays": state_stats.state_stats(database, stays),
         "page": verdict_pages.verdict_page(database, subjects, intervals, 500),
         "sums": availability.summed_page(database, subjects, sums, 500),
     }

@@ -207,6 +207,34 @@ def test_states_that_a_join_gives_are_counted(database):
     assert not items(watcher, "stats/states", kind="emulator", **between(10, 60))
 
 
+def test_time_while_retired_is_in_no_state(database):
+    def word(second, event_type, entity_id):
+        return {"time": at(second), "type": event_type, "engine": "e", "attributes": {"id": f"pipeline.{entity_id}"}}
+
+    def seconds(start=0, end=100, **more):
+        rows = items(watcher, "stats/states", kind="core", **between(start, end), **more)
+        return [(row["state"], row["entered"], row["ended"], row["time_ns"] / SECOND) for row in rows]
+
+    watcher = Watcher(database)
+    watcher.send(
+        *(core_event(0, "Admitted", core) for core in (1, 10)),
+        core_event(0, "Admitted", 2, pipeline="p2"),
+        word(10, "Retired", "e.g.p.core.1"),
+        word(15, "Retired", "e.g.p"),
+        word(20, "RetirementLifted", "e.g.p.core.1"),
+        word(30, "RetirementLifted", "e.g.p"),
+        word(40, "Retired", "e"),
+        core_event(50, "Ready", 1),
+    )
+    assert seconds(core=1) == [("Running", 1, 0, 50), ("Starting", 1, 1, 10 + 10)]
+    assert seconds(core=10) == [("Starting", 1, 0, 15 + 10)]
+    assert seconds(core=2) == [("Starting", 1, 0, 40)]
+    assert seconds(12, 35, core=1) == [("Starting", 0, 0, 5)]
+    assert seconds(0, 5) == [("Starting", 3, 0, 15)]
+    assert seconds(core=10, step="20s") == [("Starting", 1, 0, 15), ("Starting", 0, 0, 10)]
+    assert seconds(60, 100) == [("Running", 0, 0, 40)]
+
+
 def test_percentiles_are_the_nearest_rank_and_sums_do_not_overflow(database):
     watcher, span = Watcher(database), 600 * DAY
     watcher.send(*(core_event(*each, core) for core in range(1, 201) for each in ((0, "Admitted"), (core, "Ready"))))

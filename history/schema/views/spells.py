@@ -68,8 +68,13 @@ def by_lifecycle(values: Mapping[str, str] | Mapping[str, int], key: str = "stre
     return f"transform(splitByChar('.', {key})[1], {list(values)}, [{', '.join([first, *others])}], {first})"
 
 
-def retirements_of(lifecycles: Sequence[Lifecycle[Any, Any]], where: str, scope: Scope) -> str:
-    """For each of their streams, each time that it or an id above or under it, the `target`, was retired."""
+def retirements_of(
+    lifecycles: Sequence[Lifecycle[Any, Any]], where: str, scope: Scope, role: str = "last_spell"
+) -> str:
+    """For each of their streams, each time that it or an id above or under it, the `target`, was retired.
+
+    The streams are those that have a row of this `role`.
+    """
     of_lifecycle = starting_with(stream_key(RETIREMENT.name, f"{each.name}.") for each in lifecycles)
     parts = {each.name: len(each.names) + 1 for each in lifecycles}
     of_target = by_lifecycle(parts, "target")
@@ -79,7 +84,7 @@ def retirements_of(lifecycles: Sequence[Lifecycle[Any, Any]], where: str, scope:
         (
             SELECT DISTINCT stream, arrayStringConcat(arraySlice(splitByChar('.', stream), 1, parts), '.') AS above
             FROM phaseline.private_history ARRAY JOIN range(2, {max(parts.values()) + 1}) AS parts
-            WHERE role = 'last_spell' AND {where}
+            WHERE role = '{role}' AND {where}
         ) AS streams
         JOIN
         (
