@@ -142,6 +142,9 @@ def test_retiring_and_silencing(server, shown):
     assert "store_till (12 open;" in shown("status")
     shown("retire", "store.airport.till.1", "--reason", "sold")
     assert "store_till (11 open;" in shown("status")
+    for flags, tills in ((), 11), (("--match", "store=airport"), 3), (("--match", "store=station"), 4):
+        [table] = json.loads(shown("status", "--kind", "store_till", "--json", *flags))["kinds"]
+        assert sum(row["now"] or 0 for row in table["states"] if row["state"] != "removed") == tills
     assert findings(kind="store_till", store="airport") == [("stuck", False)]
     cli("silence", "--kind", "ci_job", "--for", "1h", "--reason", "known", "--url", server.url)
     assert findings(kind="ci_job") == [("stuck", True)] and ("stuck", True) not in findings(kind="order")

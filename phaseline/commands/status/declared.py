@@ -33,24 +33,24 @@ def _stuck(findings: Iterable[Item], kind: str) -> Counter[str]:
     return Counter(each["evidence"]["entities"][0]["state"] for each in own)
 
 
-async def _open_totals(fetcher: Fetcher, kind: str, has_retired: bool) -> Mapping[str, int]:
-    if has_retired:  # A list's totals count those too.
-        listed = await fetcher.items("entities", kind=kind, closed="false")
-        return Counter(each["state"] for each in listed if not each["retired"])
-    return dict((await fetcher.page("entities", {"kind": kind, "closed": False, "total": True, "limit": 1}))["totals"])
+async def _less_retired(fetcher: Fetcher, kind: str, filters: Item, totals: Mapping[str, int]) -> Mapping[str, int]:
+    """A list's totals by state, without the open entities that are retired."""
+    lifecycle = (await fetcher.catalog()).kinds[kind][0].name
+    retirements = await fetcher.items("retirements", state="retired")
+    if not any(lifecycle_name(each["entity"]) == lifecycle for each in retirements):
+        return totals
+    listed = await fetcher.items("entities", kind=kind, closed="false", **filters)
+    return Counter(totals) - Counter(each["state"] for each in listed if each["retired"])
 
 
 async def open_by_state(fetcher: Fetcher, findings: list[Item]) -> list[Item]:
     """For each declared lifecycle, how many are open and how many are stuck in each state, less the retired."""
-    tables, declarations = [], (await fetcher.catalog()).declarations
-    retirements = await fetcher.items("retirements", state="retired") if declarations else []
-    with_retired = {lifecycle_name(each["entity"]) for each in retirements}
-    for name, declaration in declarations.items():
+    tables = []
+    for declaration in (await fetcher.catalog()).declarations.values():
         kind = declaration.member_kind
-        totals = await _open_totals(fetcher, kind, name in with_retired)
-        tables.append(
-            {"kind": kind, "states": _rows(declaration.states, {"now": totals, STUCK: _stuck(findings, kind)})}
-        )
+        page = await fetcher.page("entities", {"kind": kind, "closed": False, "total": True, "limit": 1})
+        columns = {"now": await _less_retired(fetcher, kind, {}, page["totals"]), STUCK: _stuck(findings, kind)}
+        tables.append({"kind": kind, "states": _rows(declaration.states, columns)})
     return tables
 
 
@@ -89,7 +89,7 @@ async def time_in_states(fetcher: Fetcher, kind: str, parameters: Item, totals: 
     filters = {name: value for name, value in parameters.items() if value and name not in _OF_THE_PAGE}
     if parameters.keys() & _NOT_OF_STAYS:
         return {}
-    columns: dict[str, Mapping[str, Any]] = {"now": totals}
+    columns: dict[str, Mapping[str, Any]] = {"now": await _less_retired(fetcher, kind, filters, totals)}
     if not filters:
         columns[STUCK] = _stuck(await fetcher.items("findings", rule=STUCK, kind=kind), kind)
     if fetcher.at:
