@@ -12,7 +12,8 @@ export class Problem extends Error {}
 
 export function addressOf(path, params = {}) {
   const url = new URL(path, ROOT);
-  url.search = new URLSearchParams(Object.entries(params).filter(([, value]) => value !== null && value !== undefined));
+  const pairs = Object.entries(params).flatMap(([name, values]) => [values].flat().map((value) => [name, value]));
+  url.search = new URLSearchParams(pairs.filter(([, value]) => value !== null && value !== undefined));
   return url.href;
 }
 

@@ -25,7 +25,7 @@ export function folded(findings) {
 
 // A Waggle node is no entity, and has only a timeline.
 const isWaggleNode = ({ kind, cluster }) => kind === "node" && !cluster;
-const nodeLink = (node) => link("timeline", { node });
+const nodeLink = (node) => link("timeline", { kind: "plugin", node });
 
 function explained({ explains, effects }) {
   const tally = Object.entries(explains).map(([kind, count]) => counted(count, spaced(kind)));

@@ -1,9 +1,9 @@
-// Draws stays in states as bars along a time axis. A lane is `{label, href, stays}`, and a range is `{from, to}`.
+// Draws stays in states as bars along a time axis. A lane is `{key, label, href, stays}`.
 
-import { toneOf } from "../catalog.js";
 import { h } from "../dom.js";
 import { SIGNS, severity } from "../states.js";
-import { DAY, HOUR, MINUTE, SECOND, dateAndTime, duration, iso, preciseTime } from "../time.js";
+import { DAY, HOUR, MINUTE, SECOND, duration, preciseTime } from "../time.js";
+import { zoomGestures } from "./zoom.js";
 
 const COLUMNS = 300;
 const MOST_BARS = 1_500;
@@ -36,16 +36,16 @@ function ticks(range) {
 function thinned(stays, range) {
   const column = (time) => Math.floor(share(time, range) * COLUMNS);
   const drawn = new Map();
-  for (const stay of stays) {
+  for (const stay of stays.filter(({ from, to }) => to >= range.from && from <= range.to)) {
     const place = column(stay.from) === column(stay.to) ? `${column(stay.from)} ${stay.closed}` : stay;
     const rival = drawn.get(place);
-    if (!rival || severity(toneOf(stay.kind, stay.state)) > severity(toneOf(rival.kind, rival.state))) drawn.set(place, stay);
+    if (!rival || severity(stay.tone) > severity(rival.tone)) drawn.set(place, stay);
   }
   return [...drawn.values()].sort((a, b) => a.from - b.from);
 }
 
-function bar(stay, range, linkOf) {
-  const tone = toneOf(stay.kind, stay.state);
+function bar(stay, laneLabel, range, linkOf) {
+  const { tone } = stay;
   const [left, right] = [share(stay.from, range), share(stay.to, range)];
   const length = !stay.closed && `${duration(stay.to - stay.from)}${stay.isOngoing ? " so far" : ""}`;
   const when = `${stay.estimated ? "about " : ""}${preciseTime(stay.start)} UTC`;
@@ -58,7 +58,7 @@ function bar(stay, range, linkOf) {
       href: linkOf(stay),
       tabindex: -1,
       draggable: "false",
-      "aria-label": [stay.name, stay.state, stay.reason, length, when].filter(Boolean).join(" · "),
+      "aria-label": [stay.name ?? laneLabel, stay.state, stay.reason, length, when].filter(Boolean).join(" · "),
     },
     stay.closed ? SIGNS[tone] : right - left > NARROWEST_LABEL && h("span", {}, stay.label ?? stay.state),
   );
@@ -74,10 +74,10 @@ function stepAlong(event) {
 }
 
 function legend(lanes) {
-  const states = new Map(lanes.flatMap((lane) => lane.stays).map((stay) => [`${stay.state} ${stay.closed}`, stay]));
-  const looks = Map.groupBy(states.values(), (stay) => `${stay.closed ? "mark" : "bar"} ${toneOf(stay.kind, stay.state)}`);
+  const states = new Map(lanes.flatMap((lane) => lane.stays).map((stay) => [`${stay.state} ${stay.tone}`, stay]));
+  const looks = Map.groupBy(states.values(), (stay) => `${stay.closed ? "mark" : "bar"} ${stay.tone}`);
   const entry = ([look, stays]) => {
-    const sample = h("span", { class: look }, stays[0].closed && SIGNS[toneOf(stays[0].kind, stays[0].state)]);
+    const sample = h("span", { class: look }, stays[0].closed && SIGNS[stays[0].tone]);
     return h(
       "li",
       {},
@@ -95,27 +95,35 @@ function legend(lanes) {
 export function lanesPerPage(lanes, most) {
   let bars = 0;
   const tooMany = lanes.findIndex((lane) => (bars += Math.min(lane.stays.length, 2 * COLUMNS)) > MOST_BARS);
-  return tooMany < 0 ? most : Math.min(most, tooMany);
+  return tooMany < 0 ? most : Math.max(1, Math.min(most, tooMany));
 }
 
-/** `gestures` are handlers for the whole chart. */
-export function laneChart(lanes, range, linkOf, gestures = {}) {
-  const lane = ({ label, href, stays }) =>
+let lastDrawn = {};
+
+/** Gives the last lanes of the same subject while those of another range are on their way, so zooming never flickers. */
+export function whileLoading(subject, fresh) {
+  const key = JSON.stringify(subject);
+  if (fresh) lastDrawn = { key, found: fresh };
+  return lastDrawn.key === key ? lastDrawn.found : undefined;
+}
+
+/** `linkOf` gives the address that a stay leads to. */
+export function laneChart(lanes, range, linkOf) {
+  const lane = ({ key, label, href, stays, isMain }) =>
     h(
       "div",
-      { key: href ?? label, class: "lane", role: "group", "aria-label": label, onkeydown: stepAlong },
+      { key, class: `lane${isMain ? " main" : ""}`, role: "group", "aria-label": label, onkeydown: stepAlong },
       h(href ? "a" : "span", { class: "lane-name", href, title: label, tabindex: 0 }, label),
       h(
         "div",
         { class: "track" },
-        thinned(stays, range).map((stay) => bar(stay, range, linkOf)),
+        thinned(stays, range).map((stay) => bar(stay, label, range, linkOf)),
       ),
     );
-  const sameDay = iso(range.from).slice(0, 10) === iso(range.to).slice(0, 10);
-  const caption = `${dateAndTime(range.from)} to ${dateAndTime(range.to).slice(sameDay ? 11 : 0)} UTC`;
+  const caption = `${duration(range.to - range.from)}, in UTC. Drag across the lanes to zoom.`;
   return h(
     "figure",
-    { key: "chart", class: "card chart", ...gestures },
+    { key: "chart", class: "card chart", ...zoomGestures(range) },
     h("div", { class: "lanes" }, h("div", { class: "axis", "aria-hidden": "true" }, ticks(range)), lanes.map(lane)),
     h("figcaption", {}, legend(lanes), h("span", { class: "quiet" }, caption)),
   );

@@ -9,6 +9,7 @@ const PRESETS = ["15m", "1h", "24h", "7d", "30d"];
 const UNITS = { s: SECOND, m: MINUTE, h: HOUR, d: DAY };
 const SHORTEST_SPAN = 10;
 const EARLIEST = DAY; // The API takes no time before 1970.
+const FIRST_PAGE = { pages: null, cursor: null };
 const FORMS = "Type a time in UTC, such as 2026-01-05 03:12, or an age such as -15m";
 
 function ageOf(text) {
@@ -44,7 +45,7 @@ export function rangeOf(params, store, usual = { from: "-24h" }) {
 export function rangeParams(from, to, now) {
   const start = Math.max(EARLIEST, Math.floor(Math.min(from, Math.min(to, now) - SHORTEST_SPAN)));
   const end = Math.max(Math.ceil(to), start + SHORTEST_SPAN);
-  return { from: iso(start), to: end < now ? iso(end) : null, pages: null };
+  return { from: iso(start), to: end < now ? iso(end) : null, ...FIRST_PAGE };
 }
 
 /** A period, with a little of what came before and after it. */
@@ -82,7 +83,7 @@ function edgeField(label, edge, range) {
 /** `usualLabel` names the range that the view has when none is chosen, if that is no preset. */
 export function rangeControl(range, usualLabel = null) {
   const option = (text, from, isCurrent) =>
-    h("a", { href: linkWith({ from, to: null, pages: null }), "aria-current": isCurrent && "true" }, text);
+    h("a", { href: linkWith({ from, to: null, ...FIRST_PAGE }), "aria-current": isCurrent && "true" }, text);
   const button = (label, text, changes, disabled = false) =>
     h("button", { "aria-label": label, title: label, disabled, onclick: () => go(changes) }, text);
   return h(

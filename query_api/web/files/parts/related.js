@@ -1,62 +1,51 @@
 // Links from an entity to the others of its story.
 
-import { streamOf } from "../catalog.js";
+import { kindLabel } from "../catalog.js";
+import { PROMPT } from "../data/store.js";
 import { h } from "../dom.js";
-import { heading } from "../words.js";
-import { named, quiet, section, stateOf } from "./widgets.js";
+import { link } from "../route.js";
+import { heading, inNaturalOrder } from "../words.js";
+import { shortName } from "./lane_dealing.js";
+import { membersOf, neighboursOf } from "./relations.js";
+import { named, section, stateOf } from "./widgets.js";
 
-const MOST_OF_A_KIND = 20;
-const CONTROLLERS = ["Deployment", "StatefulSet", "DaemonSet", "Job", "CronJob"];
-const OPEN = { closed: false };
-const PARTS = ["emulator", "recording", "cleanup"];
+const MOST_OF_A_KIND = 8;
 
-/** The lists to look in, each as a kind and its filters. */
-function lookups(entity) {
-  const stream = streamOf(entity);
-  const run = { ...stream, run_id: entity.run_id };
-  if (PARTS.includes(entity.kind)) return [["emulator_run", run]];
-  switch (entity.kind) {
-    case "core":
-      return [["pipeline", stream]];
-    case "plugin_run":
-      return [["plugin", stream]];
-    case "plugin":
-      return entity.detail.run ? [["plugin_run", { ...stream, run: entity.detail.run }]] : [];
-    case "pod": {
-      const { cluster, namespace, node, workload } = entity;
-      const [controller, name] = workload?.split("/") ?? [];
-      const owner = CONTROLLERS.includes(controller) && ["workload", { cluster, namespace, controller, name, ...OPEN }];
-      return [owner, node && ["node", { cluster, name: node, ...OPEN }]].filter(Boolean);
-    }
-    case "workload": {
-      const { cluster, namespace, controller, name } = entity;
-      const own = { [controller === "Job" ? "owner" : "workload"]: `${controller}/${name}` };
-      return [["pod", { cluster, namespace, ...own, ...OPEN }]];
-    }
-    case "node":
-      return [["pod", { cluster: entity.cluster, node: entity.name, ...OPEN }]];
-    case "emulator_run": {
-      const holder = { holder_workflow_id: entity.workflow_id, holder_run_id: entity.run_id };
-      return [...PARTS.map((kind) => [kind, run]), ["lease", holder]];
-    }
-    case "lease": {
-      const holder = { namespace: entity.holder_namespace, workflow_id: entity.holder_workflow_id };
-      const runs = holder.workflow_id ? [["emulator_run", { ...holder, run_id: entity.holder_run_id || null }]] : [];
-      return [["pool", stream], ...runs];
-    }
-    default:
-      return [];
-  }
+/** `when` narrows what is shown here. The link to the list leaves it out. */
+function lookUp(store, { kind, filters }, when) {
+  const asked = { kind, ...filters, ...when, at: store.at, order: "-since", limit: MOST_OF_A_KIND };
+  const { items = [], next } = store.get("entities", asked, PROMPT) ?? {};
+  return { kind, items, hasMore: Boolean(next), list: link("list", { kind, ...filters }) };
 }
 
-/** `linked` are those that the timeline route joins to it. It gives them as they are now. */
-export function relatedSection(store, entity, linked) {
-  const wanted = store.at ? linked.map((other) => [other.kind, { ...streamOf(other), run: other.run }]) : [];
-  const found = [...lookups(entity), ...wanted].flatMap(
-    ([kind, filters]) => store.list("entities", { kind, ...filters, at: store.at }, MOST_OF_A_KIND)?.items ?? [],
+function group({ kind, items, hasMore, list, isOfMembers }) {
+  const name = (other) => (isOfMembers ? named(other, shortName(other)) : named(other));
+  const row = (other) => h("li", { key: other.id }, name(other), stateOf(other));
+  const sorted = hasMore ? items : items.toSorted((a, b) => a.closed - b.closed || inNaturalOrder(a.id, b.id));
+  const title = isOfMembers || items.length > 1 ? kindLabel(kind) : heading(kind);
+  const all = (isOfMembers || hasMore) && h("a", { href: list }, `All its ${kindLabel(kind).toLowerCase()}`);
+  return h(
+    "div",
+    { key: list ?? kind, class: "card" },
+    h("div", { class: "card-head" }, h("h3", {}, title), all),
+    items.length > 0 && h("ul", { class: "rows" }, sorted.map(row)),
+    hasMore && h("p", { class: "note" }, `These ${items.length} changed last.`),
   );
-  const all = [...new Map((store.at ? found : [...found, ...linked]).map((other) => [other.id, other])).values()];
-  const row = (other) =>
-    h("li", { key: other.id }, h("span", {}, quiet(heading(other.kind)), h("br", {}), named(other)), stateOf(other));
-  return all.length > 0 && section("Related", null, h("ul", { class: "card rows" }, all.map(row)));
+}
+
+/** `linked` are those that the timeline route joins to it, such as a plugin run's pod. Members are of the range. */
+export function relatedSection(store, entity, linked, range) {
+  // A name may have been used before, by something that had ended when this began.
+  const neighbours = neighboursOf(entity).map((relation) =>
+    lookUp(store, relation, { from: relation.kind === "node" || relation.kind === "workload" ? entity.opened : null }),
+  );
+  const joined = [...Map.groupBy(linked, ({ kind }) => kind)].map(([kind, others]) =>
+    lookUp(store, { kind, filters: { id: others.map(({ id }) => id) } }, {}),
+  );
+  const members = membersOf(entity).map((relation) => lookUp(store, relation, range.filters));
+  const groups = [
+    ...[...neighbours, ...joined].filter(({ items }) => items.length > 0),
+    ...members.map((found) => ({ ...found, isOfMembers: true })),
+  ];
+  return groups.length > 0 && section("Related", null, groups.map(group));
 }

@@ -1,85 +1,61 @@
-// Reads intervals, and deals them into lanes.
+// Reads history as stays. A stay has a `state` and its `tone`, and `from` and `to` in milliseconds.
 
-import { holderOf } from "../catalog.js";
+import { pick, toneOf } from "../catalog.js";
 import { PROMPT } from "../data/store.js";
-import { entityLink } from "../route.js";
 import { justAfter, millis } from "../time.js";
-import { heading, inNaturalOrder } from "../words.js";
 
-const MOST_INTERVALS = 10_000;
-
-/**
- * `{stays, until, isCut}`. A stay is an interval with `from` and `to` in milliseconds. Nothing is known after `until`,
- * the chosen time or the present, so a stay that goes on ends there.
- */
-export function staysOf(store, filters) {
-  const to = filters.to ?? (store.at && justAfter(store.at));
-  const answer = store.list("intervals", { ...filters, to }, MOST_INTERVALS, PROMPT);
-  if (!answer) return undefined;
-  const last = store.at ?? answer.freshness.as_of;
-  const stay = (interval) => {
-    const isOngoing = !interval.closed && (!interval.end || interval.end > last);
-    const from = millis(interval.start);
-    const to = interval.closed ? from : Math.max(from, millis(isOngoing ? last : interval.end));
-    // Every emulator run ends as `closed`, and only its outcome says how.
-    const state = (interval.kind === "emulator_run" && interval.closed && interval.outcome) || interval.state;
-    return { ...interval, state, from, to, isOngoing };
-  };
-  const begun = answer.items.filter((interval) => !store.at || interval.start <= store.at);
-  return { stays: begun.map(stay), until: millis(last), isCut: Boolean(answer.next) };
-}
-
-// The runs of one plugin follow one another, and so share a lane. So do pods of one name.
-const LANES = {
-  pipeline: () => ({ label: "Pipeline", rank: 0 }),
-  core: (stay) => ({ label: `Core ${stay.core}` }),
-  plugin_run: (stay) => {
-    const id = stay.id.slice(0, stay.id.lastIndexOf(".run."));
-    return { key: id, id, label: stay.plugin, name: stay.run };
-  },
-  pod: (stay) => ({ key: `${stay.cluster}/${stay.namespace}/${stay.name}`, label: `Pod ${stay.name}`, rank: 2 }),
-  pool: () => ({ label: "Pool", rank: 0 }),
-  emulator_run: () => ({ label: "Run", rank: 0 }),
-  cleanup: (stay) => ({ label: stay.step || "Cleanup", rank: 2 }),
+const MOST_ROWS = 10_000;
+export const PROBES = {
+  readyz: { title: "Readiness", word: "ready" },
+  livez: { title: "Liveness", word: "live" },
 };
 
-export function entityLanes(stays) {
-  const lanes = new Map();
-  for (const stay of stays) {
-    const { key = stay.id, id = stay.id, label = heading(stay.kind), name, rank = 1 } = LANES[stay.kind]?.(stay) ?? {};
-    if (!lanes.has(key)) lanes.set(key, { label, rank, href: entityLink(id), stays: [] });
-    lanes.get(key).stays.push({ ...stay, name: name || label });
-  }
-  return [...lanes.values()].sort((a, b) => a.rank - b.rank || inNaturalOrder(a.label, b.label));
+/** `{stays, isCut}`. Nothing is known after the time that is shown, so a stay that goes on ends there. */
+function read(store, path, filters, range, looksOf) {
+  const to = store.at && !range.isPinned ? justAfter(store.at) : range.filters.to;
+  const answer = store.list(path, { ...filters, from: range.filters.from, to }, MOST_ROWS, PROMPT);
+  const stay = (row) => {
+    const isOngoing = !row.closed && (!row.end || (Boolean(store.at) && row.end > store.at));
+    const from = millis(row.start);
+    const end = row.closed ? from : Math.max(from, isOngoing ? store.now : millis(row.end));
+    return { ...row, ...looksOf(row), from, to: end, isOngoing };
+  };
+  const begun = answer?.items.filter((row) => !store.at || row.start <= store.at);
+  return answer && { stays: begun.map(stay), isCut: Boolean(answer.next) };
 }
 
-/** Each stay takes the first lane that is free, so the number of busy lanes is the occupancy. */
-function packed(title, stays, ends) {
-  const lanes = [];
-  for (const stay of stays.toSorted((a, b) => a.from - b.from)) {
-    let lane = lanes.find((each) => each.stays.at(-1).to <= stay.from);
-    if (!lane) lanes.push((lane = { label: `${title} ${lanes.length + 1}`, stays: [] }));
-    const end = ends.get(`${stay.id} ${stay.end}`);
-    lane.stays.push({ ...stay, name: holderOf(stay), label: holderOf(stay) });
-    if (end) lane.stays.push({ ...end, name: holderOf(end) });
-  }
-  return lanes;
+/** Several answers as one, once all have come. */
+export function together(answers) {
+  if (answers.includes(undefined)) return undefined;
+  return { stays: answers.flatMap(({ stays }) => stays), isCut: answers.some(({ isCut }) => isCut) };
 }
 
-/** A pool's lanes: its own, then its slots, then its queue. */
-export function poolLanes(stays) {
-  const leases = stays.filter((stay) => stay.kind === "lease");
-  const ends = new Map(leases.filter((stay) => stay.closed).map((stay) => [`${stay.id} ${stay.start}`, stay]));
-  const inState = (state) => leases.filter((stay) => stay.state === state);
-  return [
-    ...entityLanes(stays.filter((stay) => stay.kind === "pool")),
-    ...packed("Slot", inState("active"), ends),
-    ...packed("Queue", inState("queued"), ends),
-  ];
+function stateLooks({ kind, state, closed, outcome, interrupted }) {
+  // Every emulator run ends as `closed`, and only its outcome says how.
+  const word = (kind === "emulator_run" && closed && outcome) || state;
+  return interrupted ? { state: "interrupted", tone: "idle" } : { state: word, tone: toneOf(kind, word) };
 }
 
-/** What lasts is shown as it was when the stay began, which explains the stay. A run is shown whole. */
-export function stayLink(stay) {
-  const lasts = ["pipeline", "core", "pool", "host", "source"].includes(stay.kind);
-  return entityLink(stay.id, lasts ? { at: stay.start } : {});
+/** A pod stays `running` through a crash loop, so its troubles are drawn over its states. */
+function withTroubles(store, found, filters, range) {
+  const names = pick(filters, ["id", "cluster", "namespace", "workload", "node"]);
+  const looks = ({ trouble }) => ({ kind: "pod", state: trouble, tone: "warn" });
+  const troubles = read(store, "pod-troubles", names, range, looks);
+  const ids = new Set(found?.stays.map(({ id }) => id));
+  return together([found, troubles && { ...troubles, stays: troubles.stays.filter(({ id }) => ids.has(id)) }]);
 }
+
+/** `filters` has one `kind`. */
+export function staysOf(store, filters, range) {
+  const found = read(store, "intervals", filters, range, stateLooks);
+  return filters.kind === "pod" ? withTroubles(store, found, filters, range) : found;
+}
+
+/** The word and tone of a verdict. */
+export function verdictLooks({ probe, passed, status }) {
+  const state = `${passed ? "" : "not "}${PROBES[probe].word}`;
+  if (status === "unknown") return { state: `unknown, was ${state}`, tone: "warn" };
+  return { state, tone: passed ? "good" : "bad" };
+}
+
+export const verdictsOf = (store, id, probe, range) => read(store, "verdicts", { id, probe }, range, verdictLooks);

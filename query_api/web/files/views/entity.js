@@ -1,91 +1,138 @@
 // One entity: how it stands, why, and how it got there.
 
-import { kindOf, nameOf, streamOf } from "../catalog.js";
+import { isGiven, kindLabel, kindOf, nameOf, streamOf } from "../catalog.js";
 import { PROMPT } from "../data/store.js";
 import { h } from "../dom.js";
-import { eventTable } from "../parts/events.js";
+import { availabilitySections } from "../parts/availability.js";
+import { entityLanes } from "../parts/entity_lanes.js";
+import { eventsSection } from "../parts/events.js";
 import { facts } from "../parts/facts.js";
 import { failureSection } from "../parts/failure.js";
-import { cutNote, pagesOf } from "../parts/narrowing.js";
-import { phasesSection } from "../parts/phases.js";
+import { findingList, findingsOf, folded } from "../parts/finding_list.js";
+import { capped } from "../parts/narrowing.js";
 import { poolCard } from "../parts/pool_card.js";
+import { rangeAround, rangeControl, rangeOf } from "../parts/range.js";
 import { relatedSection } from "../parts/related.js";
-import { MOST_RUNS, runTable } from "../parts/run_table.js";
-import { pipelineSections } from "../parts/verdict.js";
-import { cards, note, quiet, section, since, stateOf, titleBar, waiting } from "../parts/widgets.js";
-import { linkWith } from "../route.js";
-import { DAY, HOUR, iso, justAfter, millis, preciseTime } from "../time.js";
-import { heading } from "../words.js";
+import { ownMembersOf } from "../parts/relations.js";
+import { stateTimesSection } from "../parts/state_times.js";
+import { verdictCards } from "../parts/verdict.js";
+import { note, quiet, section, since, stateOf, titleBar, waiting } from "../parts/widgets.js";
+import { link } from "../route.js";
+import { DAY, millis, preciseTime } from "../time.js";
+import { heading, spaced } from "../words.js";
 
-const EVENTS_PER_PAGE = 40;
+const MOST_FINDINGS = 3;
 
 /** At the chosen time, or null if it did not exist yet. */
-function asItStands(store, entity) {
-  if (store.at && entity.kind !== "silence") {
-    const list = store.get("entities", { kind: entity.kind, id: entity.id, at: store.at });
-    return list && (list.items[0] ?? null);
-  }
-  if (!kindOf(entity.kind)) return entity;
-  // A pipeline shares the feed of its cores, and only there has the phase that its policy gives it.
-  const feed = store.follow(entity.kind === "pipeline" ? ["pipeline", "core"] : [entity.kind], streamOf(entity));
-  return feed?.items.find((each) => each.id === entity.id) ?? entity;
+function asItStands(store, latest) {
+  const { kind, id } = latest;
+  // A parent shares the feed of its members, so that a change to any of them renews the page.
+  const followed = [kind, ...ownMembersOf(latest).map((relation) => relation.kind)];
+  const feed = store.follow(followed, streamOf(latest));
+  const list = store.get("entities", { kind, id, at: store.at }, PROMPT);
+  return feed?.items.find((each) => each.id === id) ?? (list && (list.items[0] ?? null));
 }
 
-function eventsSection(store, story, params) {
-  const events = story.items.filter((event) => !store.at || event.time <= store.at);
-  const older = story.next && note(h("a", { href: linkWith({ pages: pagesOf(params) + 1 }) }, "Show older events"));
-  return section("Events, the latest first", null, eventTable(events, params.id), older);
+/** Its whole life, unless it is open and older than the shortest preset that has its last change. */
+function usualRange(entity, now) {
+  const [opened, changed] = [millis(entity.opened), millis(entity.since)];
+  const end = entity.closed ? changed : entity.retired && millis(entity.retired.time);
+  if (end) return { ...rangeAround(opened, end, now), label: "Its life" };
+  const days = [1, 7, 30].find((count) => changed > now - count * DAY);
+  if (days && opened < now - days * DAY) return { from: days === 1 ? "-24h" : `-${days}d` };
+  return { from: entity.opened, label: "Its life" };
 }
 
-/** Of the day before its last change, however long ago that was. */
-function runsSection(store, plugin) {
-  const from = iso(Math.floor(millis(plugin.since) / HOUR) * HOUR - DAY);
-  const runs = store.list("plugin-runs", { ...streamOf(plugin), from, at: store.at }, MOST_RUNS);
-  return section("Latest runs", null, runs ? [cutNote(runs.next), runTable(runs.items, 8, store.now)] : waiting());
+/** Each leads to the list of those that share it. A stream's name is only unique under the names before it. */
+function namingLinks(entity) {
+  const { names, fields } = kindOf(entity.kind);
+  const item = (field) => {
+    const shared = [...names.slice(0, Math.max(0, names.indexOf(field))), field];
+    const filters = Object.fromEntries(shared.map((each) => [each, entity[each]]));
+    const href = link("list", { kind: entity.kind, ...filters });
+    return h("li", {}, quiet(spaced(field)), " ", h("a", { href }, String(entity[field])));
+  };
+  const given = [...names, ...fields].filter((field) => isGiven(entity[field]) && entity[field] !== false);
+  return h("ul", { key: "names", class: "naming", "aria-label": "Naming fields" }, given.map(item));
 }
 
-function detailsSection(entity) {
+function findingsSection(store, entity) {
+  const ofMembers = ownMembersOf(entity).map(({ kind, filters }) => ({ kind, ...filters }));
+  const found = [{ id: entity.id }, ...ofMembers].flatMap((filters) => findingsOf(store, filters)?.items ?? []);
+  const list = (shown) => findingList(shown, store.now);
+  return found.length > 0 && section("Findings", found.length, capped(folded(found), MOST_FINDINGS, list));
+}
+
+function detailsSection({ id, opened, retired, conditions, detail }) {
   // Those that are named here are told better by the other sections.
-  const { kind, state, reason, since, closed, live, ready, stale, detail, ...names } = entity;
   const { times, phase_ns, timeline, error_log, departed, ...rest } = detail;
-  return section("Details", null, h("div", { class: "card" }, facts({ ...names, ...rest })));
+  return section("Details", null, h("div", { class: "card" }, facts({ id, opened, retired, conditions, ...rest })));
 }
 
-function sections(store, entity, story, params) {
-  return h(
-    "div",
-    { class: "columns" },
+function history(store, entity, linked, params) {
+  const usual = usualRange(entity, store.now);
+  const range = rangeOf(params, store, usual);
+  return [
+    section("History", null, rangeControl(range, usual.label), entityLanes(store, entity, range)),
     h(
       "div",
-      {},
-      entity.kind === "pipeline" ? pipelineSections(store, entity) : failureSection(entity),
-      entity.kind === "pool" && section("Occupancy", null, cards([poolCard(entity)])),
-      phasesSection(store, entity),
-      entity.kind === "plugin" && runsSection(store, entity),
-      eventsSection(store, story, params),
+      { key: "columns", class: "columns" },
+      h(
+        "div",
+        {},
+        kindOf(entity.kind).probes && availabilitySections(store, entity, range, params),
+        stateTimesSection(store, entity, range),
+        eventsSection(store, entity, range, params),
+      ),
+      h(
+        "div",
+        {},
+        entity.kind === "pool" && section("Occupancy", null, poolCard(entity)),
+        relatedSection(store, entity, linked, range),
+        detailsSection(entity),
+      ),
     ),
-    h("div", {}, relatedSection(store, entity, story.entities.slice(1)), detailsSection(entity)),
-  );
+  ];
+}
+
+function standingLine(entity, now) {
+  const age = since(entity.since, now);
+  return h("p", { class: "standing" }, stateOf(entity), quiet(" · ", entity.closed ? [age, " ago"] : ["for ", age]));
+}
+
+/** Such as a silence, which has events but no list and no states of its own. */
+function unlisted(store, entity, params) {
+  const range = rangeOf(params, store, { from: entity.opened });
+  return [
+    h("p", { key: "kind", class: "kicker" }, heading(entity.kind)),
+    titleBar(entity.id, standingLine(entity, store.now)),
+    detailsSection(entity),
+    eventsSection(store, entity, range, params),
+  ];
 }
 
 export function entityView(store, params) {
-  const filters = { id: params.id ?? "", order: "desc", to: store.at && justAfter(store.at) };
-  const story = store.list("timeline", filters, EVENTS_PER_PAGE * pagesOf(params), PROMPT);
+  const story = store.get("timeline", { id: params.id ?? "", limit: 1 }, PROMPT);
   if (!story) return { title: "Entity", body: [titleBar(params.id ?? "Entity"), waiting()] };
-  const [latest] = story.entities;
-  const entity = asItStands(store, latest);
+  const [latest, ...linked] = story.entities;
   const title = nameOf(latest);
-  const kind = h("p", { key: "kind", class: "kicker" }, heading(latest.kind));
+  if (!kindOf(latest.kind)) return { title, body: unlisted(store, latest, params) };
+  const entity = asItStands(store, latest);
+  const list = h("a", { href: link("list", { kind: latest.kind }) }, kindLabel(latest.kind));
+  const kind = h("p", { key: "kind", class: "kicker" }, list);
   if (!entity) {
     const unborn = note(`It did not exist yet. It was first heard of at ${preciseTime(latest.opened)} UTC.`);
     return { title, body: [kind, titleBar(title), entity === null ? unborn : waiting()] };
   }
-  const age = since(entity.since, store.now);
-  const state = h(
-    "p",
-    { class: "standing" },
-    stateOf(entity),
-    quiet(" · ", entity.closed ? [age, " ago"] : ["for ", age]),
-  );
-  return { title, body: [kind, titleBar(title, state), sections(store, entity, story, params)] };
+  return {
+    title,
+    body: [
+      kind,
+      titleBar(title, standingLine(entity, store.now)),
+      namingLinks(entity),
+      verdictCards(store, entity) ?? failureSection(entity),
+      findingsSection(store, entity),
+      history(store, entity, linked, params),
+    ],
+  };
 }

@@ -1,106 +1,94 @@
-// States in time, for one node, pipeline or pool.
+// The entities of one kind side by side, a lane for each.
 
-import { pick } from "../catalog.js";
-import { SLOW } from "../data/store.js";
+import { isGiven, kindLabel, kindOf, kinds, nameOf, pick } from "../catalog.js";
+import { PROMPT } from "../data/store.js";
 import { h } from "../dom.js";
-import { laneChart, lanesPerPage } from "../parts/lanes.js";
-import { capped, cutNote, filterBox, matching } from "../parts/narrowing.js";
-import { entityLanes, poolLanes, stayLink, staysOf } from "../parts/stays.js";
-import { note, section, table, titleBar, waiting } from "../parts/widgets.js";
-import { rangeFilters, rangeOf, rangeParams, zoomControls, zoomGestures } from "../parts/zoom.js";
-import { link, linkWith } from "../route.js";
-import { HOUR, duration, millis } from "../time.js";
-import { inNaturalOrder } from "../words.js";
+import { kindHeader } from "../parts/kind_header.js";
+import { stayLink } from "../parts/lane_dealing.js";
+import { laneChart, whileLoading } from "../parts/lanes.js";
+import { choice, cutNote } from "../parts/narrowing.js";
+import { rangeAround, rangeControl, rangeOf } from "../parts/range.js";
+import { staysOf, verdictsOf } from "../parts/stays.js";
+import { note, titleBar, waiting } from "../parts/widgets.js";
+import { adjust, entityLink, link, linkWith } from "../route.js";
+import { HOUR, millis } from "../time.js";
+import { spaced } from "../words.js";
 
-// `drawn` are the kinds in its lanes, and `listed` those whose names are offered.
-const SCOPES = [
-  { noun: "Pipeline", fields: ["engine", "group", "pipeline"], drawn: ["pipeline", "core"], listed: ["pipeline"] },
-  { noun: "Node", fields: ["node"], drawn: ["plugin_run", "pod"], listed: ["plugin", "pod"] },
-  { noun: "Pool", fields: ["namespace", "workflow_id"], drawn: ["pool", "lease"], listed: ["pool"], lanesOf: poolLanes },
-];
+const LANES_PER_PAGE = 20;
 
-const nameIn = (scope, names) => scope.fields.map((field) => names[field]).join(" / ");
-
-// Shown while another range of the same lanes is on its way, so that zooming does not flicker.
-let lastDrawn = {};
-
-function chooser(store, params) {
-  const open = store.open(SCOPES.flatMap((scope) => scope.listed));
-  const offer = (scope) => {
-    const entities = scope.listed.flatMap((kind) => open[kind]).filter((entity) => entity[scope.fields[0]]);
-    const subjects = [...new Map(entities.map((entity) => [nameIn(scope, entity), entity]))];
-    const found = matching(subjects, params, ([name]) => [name]).sort(([a], [b]) => inNaturalOrder(a, b));
-    const button = ([name, entity]) => h("a", { key: name, href: link("timeline", pick(entity, scope.fields)) }, name);
-    const buttons = capped(found, 60, (shown) => h("div", { class: "choices" }, shown.map(button)));
-    return section(`${scope.noun}s`, found.length, buttons);
-  };
-  const about = note("Choose whose states to see in time.");
-  return {
-    title: "Timeline",
-    body: [titleBar("Timeline", filterBox(params)), about, open ? SCOPES.map(offer) : waiting()],
-  };
-}
-
-function timeInStates(lanes, { from, to }) {
-  const within = (stay) => Math.max(0, Math.min(stay.to, to) - Math.max(stay.from, from));
-  const states = new Set(lanes.flatMap((lane) => lane.stays.filter((stay) => !stay.closed).map((stay) => stay.state)));
-  const total = (state) => (lane) => {
-    const stays = lane.stays.filter((stay) => stay.state === state);
-    return stays.length > 0 && duration(stays.reduce((sum, stay) => sum + within(stay), 0));
-  };
-  const columns = {
-    Lane: (lane) => lane.label,
-    ...Object.fromEntries([...states].map((state) => [state, total(state)])),
-  };
-  return section(
-    "Time in each state",
-    null,
-    table(lanes, columns, (lane) => lane.href ?? lane.label),
-  );
-}
+const namingFields = ({ names, fields }) => [...names, ...fields];
 
 /** Imported data may lie years back, where no one would find it by stepping. */
-function nothingHere(store, scope, names) {
-  const samples = scope.listed.flatMap(
-    (kind) => store.list("entities", { kind, ...names, at: store.at }, 1_000, SLOW)?.items ?? [],
-  );
-  const last = Math.max(...samples.map((entity) => millis(entity.since)));
-  const jump = samples.length > 0 && linkWith(rangeParams(last - HOUR, last + HOUR / 20, store.now));
-  return note("Nothing happened in this range. ", jump && h("a", { href: jump }, "Go to the last change"));
+function nothingHere(store, filters) {
+  const answer = store.get("entities", { ...filters, at: store.at, order: "-since", limit: 1 });
+  if (!answer) return waiting();
+  const [last] = answer.items;
+  if (!last) return note(`No ${kindLabel(filters.kind).toLowerCase()} fit. Change the search, or remove a filter.`);
+  const jump = linkWith(rangeAround(millis(last.since) - HOUR, millis(last.since), store.now));
+  return note("Nothing happened in this range. ", h("a", { href: jump }, "Go to the last change"));
 }
 
-function chart(store, scope, params) {
-  const names = pick(params, scope.fields);
-  store.follow(scope.drawn, names);
-  const asked = rangeFilters(rangeOf(params, store.now), store.at);
-  const subject = JSON.stringify([names, store.at]);
-  const fresh = staysOf(store, { kind: scope.drawn.join(","), ...names, ...asked });
-  if (fresh) lastDrawn = { subject, found: fresh };
-  if (lastDrawn.subject !== subject) return waiting();
-  const { stays, until, isCut } = lastDrawn.found;
-  const range = rangeOf(params, until);
-  const visible = stays.filter((stay) => stay.to >= range.from && stay.from <= range.to);
-  if (fresh && !visible.length) return nothingHere(store, scope, names);
-  const lanes = matching((scope.lanesOf ?? entityLanes)(visible), params, (lane) => [lane.label]);
-  const hint = "Drag across the lanes to zoom, or scroll with Ctrl held. A bar leads to what explains it.";
+/** One page of entities, and then the history of only those. */
+function lanesOf(store, filters, range, { cursor, lanes }) {
+  const asked = { ...filters, ...range.filters, at: store.at, order: "-since", limit: LANES_PER_PAGE, cursor };
+  const page = store.get("entities", asked, PROMPT);
+  if (!page?.items.length) return page && { lanes: [] };
+  const id = page.items.map((entity) => entity.id).sort();
+  const isOfVerdicts = lanes === "ready" && kindOf(filters.kind).probes;
+  const found = isOfVerdicts ? verdictsOf(store, id, "readyz", range) : staysOf(store, { kind: filters.kind, id }, range);
+  if (!found) return undefined;
+  const byId = Map.groupBy(found.stays, (stay) => stay.id);
+  const lane = (each) => ({ key: each.id, label: nameOf(each), href: entityLink(each.id), stays: byId.get(each.id) ?? [] });
+  return { lanes: page.items.map(lane), next: page.next, isCut: found.isCut };
+}
+
+function chart(store, filters, range, params) {
+  const found = whileLoading([filters, store.at], lanesOf(store, filters, range, params));
+  if (!found) return waiting();
+  const first = params.cursor && h("a", { key: "first", href: linkWith({ cursor: null }) }, "First page");
+  if (!found.lanes.length) return [nothingHere(store, filters), first];
+  const next = found.next && h("a", { key: "next", href: linkWith({ cursor: found.next }) }, "Next page");
   return [
-    cutNote(isCut, "Some lanes are missing or end early: zoom in."),
-    capped(lanes, lanesPerPage(lanes, 40), (shown) => laneChart(shown, range, stayLink, zoomGestures(range, until))),
-    note(hint),
-    capped(lanes, 40, (shown) => timeInStates(shown, range)),
+    cutNote(found.isCut, "Some lanes are empty or end early: zoom in."),
+    h("div", { key: "lanes", class: "long-names" }, laneChart(found.lanes, range, stayLink)),
+    h("p", { key: "pages", class: "note page-links" }, h("span", {}, "Those that changed last come first."), first, next),
   ];
 }
 
+function filterControls(kind, names, params) {
+  const oninput = (event) => adjust({ q: event.currentTarget.value || null, cursor: null });
+  const chip = ([field, value]) => {
+    const text = `${spaced(field)}: ${value}`;
+    return h("a", { href: linkWith({ [field]: null, cursor: null }), "aria-label": `Remove ${text}` }, `${text} ✕`);
+  };
+  return h(
+    "div",
+    { key: "filters", class: "choices" },
+    h("input", { type: "search", "aria-label": "Filter", placeholder: "Filter", value: params.q ?? "", oninput }),
+    kind.probes && choice("Lanes", "lanes", { States: null, Readiness: "ready" }),
+    Object.entries(names).map(chip),
+  );
+}
+
 export function timelineView(store, params) {
-  const scope = SCOPES.find(({ fields }) => fields.every((field) => field in params));
-  if (!scope) return chooser(store, params);
-  const title = nameIn(scope, params);
+  const kind = kindOf(params.kind);
+  if (!kind) {
+    const choices = kinds().map((each) => h("a", { href: link("timeline", { kind: each.kind }) }, kindLabel(each.kind)));
+    return {
+      title: "Timeline",
+      body: [titleBar("Timeline"), note("Choose what to see in time."), h("div", { class: "choices" }, choices)],
+    };
+  }
+  const given = namingFields(kind).filter((field) => isGiven(params[field]));
+  const names = pick(params, given);
+  const range = rangeOf(params, store, { from: "-1h" });
   return {
-    title,
+    title: `${kindLabel(kind.kind)} in time`,
     body: [
-      h("p", { key: "kind", class: "kicker" }, `${scope.noun} timeline`),
-      titleBar(title, zoomControls(rangeOf(params, store.now), store.now), filterBox(params)),
-      chart(store, scope, params),
+      kindHeader(kind.kind, "timeline"),
+      filterControls(kind, names, params),
+      rangeControl(range),
+      chart(store, { kind: kind.kind, ...names, q: params.q }, range, params),
     ],
   };
 }

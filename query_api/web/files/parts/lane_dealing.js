@@ -1,0 +1,77 @@
+// Deals stays into lanes. A lane is `{key, label, href, stays}`.
+
+import { holderOf, kindOf, nameOf } from "../catalog.js";
+import { entityLink } from "../route.js";
+import { severity } from "../states.js";
+import { heading, inNaturalOrder } from "../words.js";
+import { family } from "./relations.js";
+
+const SHORT_NAMES = new Map([
+  ["core", ({ core }) => `Core ${core}`],
+  ["plugin_run", ({ run }) => run],
+  ["pod", ({ name }) => name],
+  ["workload", ({ name }) => name],
+  ["emulator", ({ serial, avd }) => `Emulator ${serial || avd}`],
+  ["recording", ({ serial, avd }) => `Recording ${serial || avd}`],
+  ["cleanup", ({ step, type }) => step || type],
+  ["lease", holderOf],
+]);
+
+const parentOf = (kind) => family(kindOf(kind).lifecycle)[0];
+
+/** A member's name without its parent's. */
+export function shortName(member) {
+  const field = parentOf(member.kind).declaration?.member;
+  return (field ? `${heading(field)} ${member[field]}` : SHORT_NAMES.get(member.kind)?.(member)) || nameOf(member);
+}
+
+function laneOfEach(stays, labelOf, keyOf = (stay) => stay.id) {
+  const lane = ([key, own]) => {
+    const last = own.reduce((a, b) => (b.from >= a.from ? b : a));
+    return { key, label: labelOf(last), href: entityLink(last.id), stays: own };
+  };
+  return [...Map.groupBy(stays, keyOf)].map(lane).sort((a, b) => inNaturalOrder(a.label, b.label));
+}
+
+/** Each entity takes the first lane that is free, so the number of busy lanes is the occupancy. */
+function packed(title, stays) {
+  const lives = [...Map.groupBy(stays, (stay) => stay.id).values()].sort((a, b) => a[0].from - b[0].from);
+  const lanes = [];
+  for (const life of lives) {
+    const label = `${title} ${lanes.length + 1}`;
+    let lane = lanes.find((each) => each.stays.at(-1).to <= life[0].from);
+    if (!lane) lanes.push((lane = { key: label, label, stays: [] }));
+    lane.stays.push(...life.map((stay) => ({ ...stay, name: shortName(stay) })));
+  }
+  return lanes;
+}
+
+function slotsAndQueue(leases) {
+  const granted = new Set(leases.filter(({ state }) => state === "active").map(({ id }) => id));
+  const labelled = leases.map((stay) => ({ ...stay, label: holderOf(stay) }));
+  const { held = [], queued = [] } = Object.groupBy(labelled, ({ id, state }) =>
+    state !== "queued" && granted.has(id) ? "held" : "queued",
+  );
+  return [...packed("Slot", held), ...packed("Queue", queued)];
+}
+
+// These come and go too often to have a lane each.
+const DEALERS = new Map([
+  ["plugin_run", (stays) => packed("Runs", stays)],
+  ["lease", slotsAndQueue],
+  ["pod", (stays) => laneOfEach(stays, shortName, ({ namespace, name }) => `${namespace}/${name}`)],
+]);
+
+export const memberLanes = (kind, stays) => DEALERS.get(kind)?.(stays) ?? laneOfEach(stays, shortName);
+
+/** Where not all can be drawn, those with trouble come first. */
+export function troubledFirst(lanes) {
+  const trouble = ({ stays }) => stays.reduce((worst, { tone }) => Math.max(worst, severity(tone)), severity("busy"));
+  return lanes.toSorted((a, b) => trouble(b) - trouble(a));
+}
+
+/** What lasts is shown as it was when the stay began, which explains the stay. A run is shown whole. */
+export function stayLink(stay) {
+  const lasts = ["node", "pool"].includes(stay.kind) || parentOf(stay.kind).probes || !kindOf(stay.kind).ends.length;
+  return entityLink(stay.id, lasts && !stay.isOngoing ? { at: stay.start } : {});
+}
