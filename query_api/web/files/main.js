@@ -28,7 +28,7 @@ const VIEWS = new Map([
   ["cluster", { tab: "Cluster", draw: clusterView }],
   ["runs", { tab: "Runs", draw: runsView }],
   ["pools", { tab: "Pools", draw: poolsView }],
-  ["timeline", { tab: "Timeline", draw: timelineView }],
+  ["timeline", { draw: timelineView }],
   ["findings", { tab: "Findings", draw: findingsView }],
   ["dead-letters", { tab: "Dead letters", draw: deadLettersView }],
   ["entity", { draw: entityView }],

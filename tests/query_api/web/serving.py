@@ -16,7 +16,7 @@ GATE = {
     "names": ["gate"],
     "fields": ["outcome"],
     "states": ["open", SHUT],
-    "probes": {"ready_if": ["open"]},
+    "probes": {"ready_if": ["open"], "objective": 90},
 }
 
 

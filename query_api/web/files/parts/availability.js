@@ -86,7 +86,7 @@ export function availabilitySections(store, entity, range, params) {
   const [sums] = answer?.items ?? [];
   // Some of a kind have no verdicts, such as the Jobs among workloads.
   if (!sums && entity.ready === null) return null;
-  const probes = h("div", {}, choice("Probe", "probe", { Readiness: null, Liveness: "livez" }));
+  const probes = h("div", { class: "beside-title" }, choice("Probe", "probe", { Readiness: null, Liveness: "livez" }));
   if (!answer || !verdicts) return section("Availability", null, probes, waiting());
   if (!sums) return section("Availability", null, probes, note("It had no verdict in this range."));
   const outages = outagesIn(verdicts.stays, millis(sums.start), millis(sums.end)).reverse();

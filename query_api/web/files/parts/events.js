@@ -47,21 +47,27 @@ function moveSentence(moves, entity) {
   );
 }
 
+function plainSentence({ type, core, phase, step, outcome, reason }) {
+  const gist = [phase, step, outcome, reason].filter(Boolean).join(", ");
+  const what = gist ? `${type} (${gist})` : type;
+  const told = Number.isInteger(core) ? `Core ${core} reported ${what}` : `${what} was reported`;
+  return h("p", {}, told, quiet(", with no change of state"));
+}
+
 function sentences(event, entity) {
   const moves = event.transitions.map((move) => ({ ...move, ...moverOf(move.id, event) }));
   const alike = Map.groupBy(moves, (move) => JSON.stringify([move.kind, move.previous, move.state, move.reason]));
-  // A workload's or a node's events include those of its pods.
+  // The events of a workload, a node or a plugin run include those of its pods.
   const isOfOtherPod = event.stream.startsWith("pod.") && event.stream !== entity.id;
-  const whose = isOfOtherPod && [h("a", { href: entityLink(event.stream) }, `Pod ${event.name ?? event.uid}`), ": "];
+  const pod = isOfOtherPod && h("a", { href: entityLink(event.stream) }, `Pod ${event.name ?? event.uid}`);
+  const changes = event.changes.join("; ");
   const said = event.error?.message || event.message;
-  const told = [
-    ...[...alike.values()].map((same) => moveSentence(same, entity)),
-    ...event.changes.map((change) => h("p", {}, whose, change)),
-    ...event.anomalies.map((anomaly) => h("p", {}, badge("flagged", "warn"), " ", anomaly)),
-  ];
   return [
-    told.length ? told : h("p", {}, whose, `${event.type} was reported, and changed no state`),
-    said && !event.changes.some((change) => change.includes(said)) && h("p", { class: "clipped quiet" }, `“${said}”`),
+    [...alike.values()].map((same) => moveSentence(same, entity)),
+    changes && h("p", {}, pod && [pod, ": "], changes),
+    !changes && !moves.length && plainSentence(event),
+    event.anomalies.map((anomaly) => h("p", {}, badge("flagged", "warn"), " ", anomaly)),
+    said && !changes.includes(said) && h("p", { class: "clipped quiet" }, `“${said}”`),
   ];
 }
 

@@ -9,7 +9,7 @@ const MILLISECONDS_IN = { ns: 1e-6, ms: 1, seconds: 1e3 };
 const UNIT = /_(ns|ms|seconds)$/;
 
 const isObject = (value) => typeof value === "object";
-const isEmpty = (value) => value === null || value === "" || (isObject(value) && !Object.keys(value).length);
+const isEmpty = (value) => value === null || value === undefined || value === "" || (isObject(value) && !Object.keys(value).length);
 
 function shown(value, unit) {
   if (Array.isArray(value)) return few(value, (each) => h("div", { class: "item" }, shown(each, unit)));

@@ -5,9 +5,9 @@ import { h } from "../dom.js";
 import { currentRoute, link } from "../route.js";
 import { titleBar } from "./widgets.js";
 
-const TABS = { list: "List", time: "Where time goes" };
+const TABS = { list: "List", timeline: "Timeline", time: "Where time goes" };
 
-/** `kind` is a kind's name, and `view` is "list" or "time". Filters on naming fields go along to the other tab. */
+/** `kind` is a kind's name, and `view` is one of the tabs. Filters on naming fields go along to the others. */
 export function kindHeader(kind, view) {
   const { names, fields } = kindOf(kind);
   const filters = pick(currentRoute().params, [...names, ...fields]);

@@ -85,7 +85,7 @@ function legend(lanes) {
       stays
         .map((stay) => stay.state)
         .sort()
-        .join(", "),
+        .join(" · "),
     );
   };
   return h("ul", { class: "legend" }, [...looks].sort(([a], [b]) => a.localeCompare(b)).map(entry));
@@ -113,7 +113,7 @@ export function laneChart(lanes, range, linkOf) {
     h(
       "div",
       { key, class: `lane${isMain ? " main" : ""}`, role: "group", "aria-label": label, onkeydown: stepAlong },
-      h(href ? "a" : "span", { class: "lane-name", href, title: label, tabindex: 0 }, label),
+      h(href ? "a" : "span", { class: "lane-name", href, title: label, tabindex: 0 }, h("bdi", {}, label)),
       h(
         "div",
         { class: "track" },

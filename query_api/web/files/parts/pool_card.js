@@ -2,7 +2,6 @@
 
 import { nameOf } from "../catalog.js";
 import { h } from "../dom.js";
-import { link } from "../route.js";
 import { number } from "../words.js";
 import { named, sign, stateOf } from "./widgets.js";
 
@@ -16,7 +15,6 @@ export function poolCard(pool, ...more) {
     return h("span", { class: `cell ${tone}` }, sign(tone), word);
   };
   const slots = Array.from({ length: Math.min(Math.max(capacity ?? 0, active), MOST_SLOTS) }, slot);
-  const timeline = link("timeline", { namespace: pool.namespace, workflow_id: pool.workflow_id });
   return h(
     "article",
     { key: pool.id, class: "card", "aria-label": nameOf(pool) },
@@ -27,7 +25,7 @@ export function poolCard(pool, ...more) {
       h("strong", {}, `${number(active)} of ${capacity === null ? "?" : number(capacity)} slots in use`),
       ` · ${number(queued)} queued · ${number(expired)} expired`,
     ),
-    h("div", { class: "card-head" }, h("div", { class: "cells" }, slots), h("a", { href: timeline }, "Timeline")),
+    h("div", { class: "cells" }, slots),
     more,
   );
 }

@@ -22,7 +22,7 @@ function notice(tone, title, ...text) {
 
 export function notices({ at, heardUntil, lost, problems, stale }) {
   const until = heardUntil && `This is what was known at ${dateAndTime(heardUntil)} UTC. `;
-  const back = h("a", { href: linkWith({ at: null, end: null }) }, "Back to live");
+  const back = h("a", { href: linkWith({ at: null, from: null, to: null, cursor: null }) }, "Back to live");
   return h(
     "div",
     { class: "notices", role: "status" },

@@ -39,7 +39,7 @@ function stateLooks({ kind, state, closed, outcome, interrupted }) {
 /** A pod stays `running` through a crash loop, so its troubles are drawn over its states. */
 function withTroubles(store, found, filters, range) {
   const names = pick(filters, ["id", "cluster", "namespace", "workload", "node"]);
-  const looks = ({ trouble }) => ({ kind: "pod", state: trouble, tone: "warn" });
+  const looks = ({ trouble }) => ({ kind: "pod", state: trouble, tone: trouble === "NotReady" ? "busy" : "warn" });
   const troubles = read(store, "pod-troubles", names, range, looks);
   const ids = new Set(found?.stays.map(({ id }) => id));
   return together([found, troubles && { ...troubles, stays: troubles.stays.filter(({ id }) => ids.has(id)) }]);

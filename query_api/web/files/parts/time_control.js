@@ -7,8 +7,8 @@ import { DAY, HOUR, MINUTE, SECOND, dateAndTime, duration, exactTime, iso, milli
 const UNITS = { s: SECOND, m: MINUTE, h: HOUR, d: DAY };
 const FORMS = "Type a time in UTC, such as 2026-01-05 03:12, 03:12 or -15m";
 
-// A timeline's own end would hide the chosen time.
-const travel = (at) => go({ at, end: null });
+// A chosen range could hide the chosen time.
+const travel = (at) => go({ at, from: null, to: null, cursor: null });
 const wholeSecond = (time) => iso(Math.floor(time / SECOND) * SECOND);
 
 /** As RFC 3339, or null. A time of day is on the day that is shown. */

@@ -124,13 +124,15 @@ export function entityView(store, params) {
     const unborn = note(`It did not exist yet. It was first heard of at ${preciseTime(latest.opened)} UTC.`);
     return { title, body: [kind, titleBar(title), entity === null ? unborn : waiting()] };
   }
+  const verdicts = verdictCards(store, entity);
   return {
     title,
     body: [
       kind,
       titleBar(title, standingLine(entity, store.now)),
       namingLinks(entity),
-      verdictCards(store, entity) ?? failureSection(entity),
+      verdicts,
+      (!verdicts || entity.detail.message) && failureSection(entity),
       findingsSection(store, entity),
       history(store, entity, linked, params),
     ],

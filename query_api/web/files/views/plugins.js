@@ -25,7 +25,7 @@ function nodeCard({ node, plugins, failing }, now) {
   const links = [
     h("a", { href: link("runs", { node }) }, "Runs"),
     " · ",
-    h("a", { href: link("timeline", { node }) }, "Timeline"),
+    h("a", { href: link("timeline", { kind: "plugin", node }) }, "Timeline"),
   ];
   return h(
     "article",

@@ -12,9 +12,10 @@ import { staysOf, verdictsOf } from "../parts/stays.js";
 import { note, titleBar, waiting } from "../parts/widgets.js";
 import { adjust, entityLink, link, linkWith } from "../route.js";
 import { HOUR, millis } from "../time.js";
-import { spaced } from "../words.js";
+import { inNaturalOrder, spaced } from "../words.js";
 
 const LANES_PER_PAGE = 20;
+const PAGING = `The first page has the ${LANES_PER_PAGE} that changed last.`;
 
 const namingFields = ({ names, fields }) => [...names, ...fields];
 
@@ -38,8 +39,14 @@ function lanesOf(store, filters, range, { cursor, lanes }) {
   const found = isOfVerdicts ? verdictsOf(store, id, "readyz", range) : staysOf(store, { kind: filters.kind, id }, range);
   if (!found) return undefined;
   const byId = Map.groupBy(found.stays, (stay) => stay.id);
-  const lane = (each) => ({ key: each.id, label: nameOf(each), href: entityLink(each.id), stays: byId.get(each.id) ?? [] });
-  return { lanes: page.items.map(lane), next: page.next, isCut: found.isCut };
+  const lane = (entity) => ({
+    key: entity.id,
+    label: nameOf(entity),
+    href: entityLink(entity.id),
+    stays: byId.get(entity.id) ?? [],
+  });
+  const byName = page.items.map(lane).sort((a, b) => inNaturalOrder(a.label, b.label));
+  return { lanes: byName, next: page.next, isCut: found.isCut };
 }
 
 function chart(store, filters, range, params) {
@@ -51,7 +58,7 @@ function chart(store, filters, range, params) {
   return [
     cutNote(found.isCut, "Some lanes are empty or end early: zoom in."),
     h("div", { key: "lanes", class: "long-names" }, laneChart(found.lanes, range, stayLink)),
-    h("p", { key: "pages", class: "note page-links" }, h("span", {}, "Those that changed last come first."), first, next),
+    (first || next) && h("p", { key: "pages", class: "note page-links" }, h("span", {}, PAGING), first, next),
   ];
 }
 
