@@ -6,8 +6,13 @@ const isPresent = (value) => value !== null && value !== undefined && value !== 
 const flattened = (children) => children.flat(Infinity).filter((child) => isPresent(child) && child !== "");
 
 /** Siblings with a `key` keep their element when the order changes. */
-export function h(tag, attributes, ...children) {
-  const element = document.createElement(tag);
+export const h = (tag, attributes, ...children) => filled(document.createElement(tag), attributes, children);
+
+/** The same, for the elements of a drawing. */
+export const svg = (tag, attributes, ...children) =>
+  filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+function filled(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (!isPresent(value)) continue;
     if (name === "key" || HANDLERS.includes(name)) element[name] = value;
