@@ -8,6 +8,7 @@ from lifecycles.catalog import Catalog
 from query_api.change_feed.routes import EVENT_ENDINGS, FreshnessEvent
 from query_api.http.responses import EntityBody, Page, Problem
 from query_api.routes.dead_letters import Advised, LetterTotals
+from query_api.routes.findings import FindingTotals
 from query_api.routes.intervals import IntervalBody
 from query_api.routes.latest import LatestTransition
 from query_api.routes.lifecycles import KindBody
@@ -117,7 +118,7 @@ class Answers:
             "transitions": [_page_of(_body("LatestTransition", LatestTransition, **any_kind))],
             "stats/states": [_page_of(_body("StateStats", StateStatsBody, **any_kind, reason=NotRequired[str | None]))],
             "intervals": [_page_of(_body("Interval", IntervalBody, **any_kind))],
-            "findings": [_page_of(finding)],
+            "findings": [_page_of(finding, FindingTotals)],
             "causes": [_page_of(_body("Effect", EffectBody, **any_kind))],
             "silences": [_page_of(_body("Silence", SilenceBody))],
             "verdicts": [_page_of(_body("VerdictInterval", VerdictIntervalBody, **subject))],

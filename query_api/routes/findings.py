@@ -1,8 +1,10 @@
 """What looks wrong, and what has been silenced, now or at a time in the past."""
 
-from typing import Annotated
+from collections import Counter
+from typing import Annotated, TypedDict
 
 from fastapi import APIRouter, Query, Request, Response
+from msgspec import Meta
 
 from history.read.past import refuse_forgotten
 from lifecycles.findings.model import Enabled
@@ -26,6 +28,11 @@ from query_api.state.reader import Reader
 from schemas.records.base import SILENCE_STREAM
 
 
+class FindingTotals(TypedDict, total=False):
+    total: Annotated[int, Meta(description="With `total=true`, how many items all pages have")]
+    totals: Annotated[dict[str, int], Meta(description="The same, for each rule that has any")]
+
+
 def finding_routes(reader: Reader, enabled: Enabled) -> APIRouter:
     router = APIRouter(prefix="/api/v1", tags=["findings"])
     catalog = reader.view.catalog
@@ -39,27 +46,34 @@ def finding_routes(reader: Reader, enabled: Enabled) -> APIRouter:
         ids: Annotated[list[str] | None, Query(alias="id")] = None,
         silenced: Annotated[list[bool] | None, Query(description="Whether a silence covers it")] = None,
         explained: Annotated[list[bool] | None, Query(description="Whether it has `caused_by`")] = None,
+        q: Annotated[str, Query(description="Words that its message must all have, in any case")] = "",
+        total: Annotated[bool, Query(description="Count the items of all pages")] = False,
         at: At = None,
         limit: Limit = DEFAULT_LIMIT,
         cursor: str | None = None,
     ) -> Response:
         """Each with its names and its evidence, in the order of rule and id."""
-        check_parameters(request, {*names, "rule", "kind", "id", "silenced", "explained", "at", "limit", "cursor"})
+        own = ("rule", "kind", "id", "silenced", "explained", "q", "total", "at", "limit", "cursor")
+        check_parameters(request, {*names, *own})
         wanted = given(request, names) | ({"id": ids} if ids else {})
         wanted |= {"kind": choose("kind", kind, catalog.finding_kinds)} if kind else {}
         after = read_cursor(cursor, tuple[str, str, str]) if cursor else ("", "", "")
         chosen = choose("rule", rule or [], catalog.rules)
         standing, freshness = await findings(reader, enabled, read_time("at", at), chosen or None)
-        found = [
+        words = q.lower().split()
+        fitting = [
             each
             for each in standing
-            if each.finding.key > after
-            and each.fits(wanted)
+            if each.fits(wanted)
             and (not silenced or bool(each.silence) in silenced)
             and (not explained or bool(each.finding.caused_by) in explained)
+            and all(word in each.finding.message.lower() for word in words)
         ]
+        found = [each for each in fitting if each.finding.key > after]
+        by_rule = Counter(each.finding.rule for each in fitting)
+        counted = FindingTotals(total=len(fitting), totals=dict(by_rule)) if total else FindingTotals()
         resume_after = found[limit - 1].finding.key if len(found) > limit else None
-        return page([each.show() for each in found[:limit]], resume_after, freshness)
+        return page([each.show() for each in found[:limit]], resume_after, freshness, **counted)
 
     @router.get("/causes")
     async def list_causes(

@@ -9,6 +9,7 @@ const MOST_ENTITIES = 50_000;
 
 // How often to ask again, and whether a change on the feed is a reason to ask sooner.
 export const PROMPT = { every: 15 * SECOND, followsFeed: true };
+export const BRISK = { every: 3 * SECOND };
 const STEADY = { every: 10 * SECOND };
 export const SLOW = { every: MINUTE };
 
@@ -19,6 +20,7 @@ export class Store {
   #asked = new Set();
   #isPaused = false;
   #heardUntil = null;
+  #refolds = [];
 
   constructor(onChange) {
     this.onChange = onChange;
@@ -41,6 +43,7 @@ export class Store {
     const drawn = draw();
     // Only a feed tells promptly that the connection is lost, so a view that needs none gets a small one.
     if (![...this.#asked].some((source) => source instanceof Feed)) this.follow(["retirement"]);
+    this.#refolds = (this.status().stale.length && this.get("refolds", {}, BRISK)?.items) || [];
     for (const [key, source] of this.#sources) {
       if (this.#asked.has(source) && !this.#isPaused) source.start();
       else source.stop();
@@ -121,6 +124,7 @@ export class Store {
       loading: sources.some((source) => source.isAwaited),
       lost: errors.some((error) => !(error instanceof Problem)),
       problems: [...new Set(errors.filter((error) => error instanceof Problem).map((error) => error.message))],
+      refolds: this.#refolds,
       stale: [...new Set(freshnesses.filter((each) => each.stale).map((each) => each.reason))],
     };
   }

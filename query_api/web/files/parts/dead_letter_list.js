@@ -1,26 +1,15 @@
-// Records that were acknowledged and could not be folded.
+// Records that were acknowledged and could not be folded, each with what to do about it.
 
-import { get } from "../data/api.js";
 import { h } from "../dom.js";
-import { preciseTime } from "../time.js";
+import { justAfter, preciseTime } from "../time.js";
+import { copyable, phaseline } from "./copy.js";
 import { badge, disclosure, quiet } from "./widgets.js";
 
-const PAGE = 100;
-const MOST_PAGES = 50;
 const LONGEST_CONTENT = 20_000;
 
-/** The newest up to the chosen time. The route takes no time, so the past is reached by paging back to it. */
-export function deadLettersOf(store, wanted) {
-  const { at } = store;
-  return store.poll(["dead-letters", wanted], async (signal) => {
-    const items = [];
-    let page = {};
-    for (let turn = 0; turn < MOST_PAGES && items.length < wanted && page.next !== null; turn++) {
-      page = await get("dead-letters", { limit: at ? PAGE : Math.min(PAGE, wanted), cursor: page.next }, signal);
-      items.push(...page.items.filter((letter) => !at || letter.time <= at));
-    }
-    return { ...page, items };
-  });
+/** The newest up to the chosen time, with their `total`. */
+export function deadLettersOf(store, limit, cause = null) {
+  return store.get("dead-letters", { cause, to: store.at && justAfter(store.at), total: true, limit });
 }
 
 function asText(content) {
@@ -28,20 +17,38 @@ function asText(content) {
   return text.length > LONGEST_CONTENT ? `${text.slice(0, LONGEST_CONTENT)}\n… the API has the rest` : text;
 }
 
-export function deadLetterList(letters) {
-  const item = ({ id, time, topic, origin, cause, content }) =>
-    h(
-      "li",
-      { key: id, class: "card warn" },
-      h("div", { class: "card-head" }, badge(topic || "unknown topic", "warn"), quiet(`${preciseTime(time)} UTC`)),
-      h("p", {}, h("strong", {}, cause)),
-      h(
-        "p",
-        { class: "quiet" },
-        `From ${origin}`,
-        !content && ". It could not be decoded, so its content is not shown.",
-      ),
-      content && disclosure("Content", h("pre", { tabindex: 0 }, asText(content))),
-    );
-  return h("ul", { class: "stack" }, letters.map(item));
+function redrive(id, { action, field, example }) {
+  const command = (label, ...options) => copyable(label, phaseline("dead-letters", "redrive", id, ...options));
+  if (action === "replace") return command("Redrive from a file", "--body", "event.json");
+  if (action !== "correct") return action === "redrive" && command("Redrive");
+  return command(
+    example === "null" ? "Redrive without it" : "Redrive with the example",
+    "--set",
+    `${field}=${example}`,
+  );
 }
+
+function item({ id, time, topic, origin, cause, content, advice }) {
+  const { field, found, example, text } = advice;
+  return h(
+    "li",
+    { key: id, class: "card warn letter" },
+    h("div", { class: "card-head" }, h("strong", {}, cause), quiet(`${preciseTime(time)} UTC`)),
+    h("p", { class: "quiet" }, badge(topic || "unknown topic", "idle"), ` From ${origin}`),
+    h("p", {}, text),
+    h(
+      "div",
+      { class: "copyables" },
+      field !== null && [
+        copyable("Faulty field", field),
+        h("div", { class: "copyable" }, quiet("Its value"), found === null ? quiet("missing") : h("code", {}, found)),
+      ],
+      example !== null && example !== "null" && copyable("Example", example),
+      redrive(id, advice),
+      copyable("Drop", phaseline("dead-letters", "drop", id)),
+    ),
+    content !== null && disclosure("Content", h("pre", { tabindex: 0 }, asText(content))),
+  );
+}
+
+export const deadLetterList = (letters) => h("ul", { class: "stack" }, letters.map(item));

@@ -1,71 +1,39 @@
-// The whole fleet in little, beside what is wrong with it.
+// How many of each kind are open, by state.
 
-import { nameOf, standing } from "../catalog.js";
+import { kindLabel, kinds, toneOf } from "../catalog.js";
 import { h } from "../dom.js";
-import { entityLink, link } from "../route.js";
-import { SIGNS, isFailing, severity } from "../states.js";
+import { link } from "../route.js";
+import { severity } from "../states.js";
 import { inNaturalOrder, number } from "../words.js";
-import { capped } from "./narrowing.js";
-import { readiness } from "./pipeline_cards.js";
-import { poolCard } from "./pool_card.js";
-import { badge, quiet, section } from "./widgets.js";
+import { quiet, section, sign } from "./widgets.js";
 
-const MOST_DOTS = 120;
+const MOST_STATES = 6;
 
-const pluginStanding = (plugin) => (isFailing(plugin) ? { word: "failing", tone: "bad" } : standing(plugin));
-
-function dots(judged) {
-  const dot = ({ entity, word, tone }) => {
-    const attributes = { key: entity.id, href: entityLink(entity.id), title: `${nameOf(entity)}: ${word}` };
-    return h("a", { ...attributes, class: `cell dot ${tone}`, tabindex: -1 }, SIGNS[tone]);
-  };
-  const inSteadyOrder = judged.toSorted((a, b) => inNaturalOrder(a.entity.id, b.entity.id));
-  return h("div", { class: "cells", "aria-hidden": "true" }, inSteadyOrder.map(dot));
-}
-
-function shares(groups) {
-  const part = (same) => h("span", { class: `bar ${same[0].tone}`, style: { flexGrow: same.length } });
-  return h("div", { class: "shares", "aria-hidden": "true" }, groups.map(part));
-}
-
-/** A dot for each entity, or where they are too many, a bar of shares. */
-function census(title, href, entities, judge) {
-  if (!entities.length) return null;
-  const judged = entities.map((entity) => ({ entity, ...judge(entity) }));
-  const groups = [...Map.groupBy(judged, ({ word }) => word).values()];
-  groups.sort(([a], [b]) => severity(b.tone) - severity(a.tone) || inNaturalOrder(a.word, b.word));
+function census(kind, byState = {}) {
+  const states = Object.entries(byState).map(([state, count]) => ({ state, count, tone: toneOf(kind, state) }));
+  states.sort((a, b) => severity(b.tone) - severity(a.tone) || b.count - a.count || inNaturalOrder(a.state, b.state));
+  const total = states.reduce((sum, { count }) => sum + count, 0);
+  const part = ({ state, count, tone }) =>
+    h("a", { key: state, href: link("list", { kind, state }) }, sign(tone), ` ${number(count)} ${state}`);
   return h(
-    "article",
-    { key: title, class: "card", "aria-label": title },
-    h("div", { class: "card-head" }, h("h3", {}, h("a", { href }, title)), quiet(number(entities.length))),
-    judged.length > MOST_DOTS ? shares(groups) : dots(judged),
+    "li",
+    { key: kind, "aria-label": kindLabel(kind) },
+    h("a", { href: link("list", { kind }) }, kindLabel(kind)),
+    h("span", { class: "total" }, number(total)),
     h(
-      "p",
-      { class: "cells" },
-      groups.map((same) => badge(`${number(same.length)} ${same[0].word}`, same[0].tone)),
+      "span",
+      { class: "states" },
+      total ? states.slice(0, MOST_STATES).map(part) : quiet("none open"),
+      states.length > MOST_STATES && quiet(`and ${number(states.length - MOST_STATES)} more states`),
     ),
   );
 }
 
-function podStanding(pod) {
-  const { word, tone } = standing(pod);
-  return { word: tone === "warn" ? "in trouble" : word, tone };
-}
-
+/** `open` is by kind and state, as /overview gives it. */
 export function fleet(open) {
-  return section(
-    "Fleet",
-    null,
-    h(
-      "div",
-      { class: "stack" },
-      census("Pipelines", link("pipelines"), open.pipeline, readiness),
-      census("Cores", link("pipelines"), open.core, standing),
-      census("Plugins", link("plugins"), open.plugin, pluginStanding),
-      census("Workloads", link("cluster"), open.workload, standing),
-      census("Nodes", link("cluster", { kind: "node" }), open.node, standing),
-      census("Pods", link("runs", { kind: "pod", show: "open" }), open.pod, podStanding),
-      capped(open.pool, 3, (pools) => pools.map((pool) => poolCard(pool)), link("pools")),
-    ),
-  );
+  const own = new Map(Object.entries(open));
+  const rows = kinds()
+    .filter(({ kind, has_data: hasData }) => hasData || own.has(kind))
+    .map(({ kind }) => census(kind, own.get(kind)));
+  return rows.length > 0 && section("Open, by kind", null, h("ul", { class: "lines census" }, rows));
 }

@@ -1,14 +1,16 @@
-// Says whether the screen is live, past, stale or cut off.
+// Says whether the screen is live, past, stale, being refolded or cut off, and what to do about it.
 
 import { h } from "../dom.js";
-import { linkWith } from "../route.js";
+import { link, linkWith } from "../route.js";
 import { SIGNS } from "../states.js";
 import { dateAndTime, preciseTime } from "../time.js";
+import { counted, number } from "../words.js";
 import { badge } from "./widgets.js";
 
-function summary({ at, lost, problems, stale, loading }) {
+function summary({ at, lost, problems, stale, refolds, loading }) {
   if (lost) return ["Connection lost", "bad"];
   if (problems.length) return ["Incomplete", "warn"];
+  if (refolds.length) return ["Refolding", "busy"];
   if (stale.length) return ["Stale", "warn"];
   if (loading) return ["Loading", "waiting"];
   return at ? ["Past", "busy"] : ["Live", "good"];
@@ -20,15 +22,41 @@ function notice(tone, title, ...text) {
   return h("p", { key: title, class: `notice ${tone}` }, h("strong", {}, `${SIGNS[tone]} ${title}`), " ", text);
 }
 
-export function notices({ at, heardUntil, lost, problems, stale }) {
+function problemNotice(problem) {
+  const start = h("a", { href: "#/" }, "start from the overview");
+  const said = `${problem}. The page keeps trying. If the address is at fault, `;
+  return notice("warn", "Could not be read:", said, start, ".");
+}
+
+function staleNotice(reason) {
+  const [said, ...route] = reason.split("; see /api/v1/sources");
+  const sources = h("a", { href: link("list", { kind: "source" }) }, "Check the sources");
+  const advice = route.length ? sources : "If this lasts, look in the server's log";
+  return notice("warn", "Stale data:", `${said}. The last that was known is shown. `, advice, ".");
+}
+
+function refoldNotice({ lifecycle, outdated, streams, under_way: underWay }) {
+  const progress = outdated
+    ? [
+        `its rules have changed, and ${number(streams - outdated)} of ${counted(streams, "stream")} are worked out anew. `,
+        h("progress", { value: streams - outdated, max: streams, "aria-label": `Refolding ${lifecycle}` }),
+      ]
+    : `${counted(underWay, "stream")} must be worked out anew.`;
+  return notice("busy", `Refolding ${lifecycle}:`, progress, " States may be out of date until it ends by itself.");
+}
+
+export function notices({ at, heardUntil, lost, problems, stale, refolds }) {
   const until = heardUntil && `This is what was known at ${dateAndTime(heardUntil)} UTC. `;
   const back = h("a", { href: linkWith({ at: null, from: null, to: null, cursor: null }) }, "Back to live");
+  const retrying =
+    "The page keeps trying, and will catch up by itself. If it does not, check that the server is running.";
+  const otherwiseStale = stale.filter((reason) => !(refolds.length && reason.endsWith("folded again")));
   return h(
     "div",
     { class: "notices", role: "status" },
-    lost && notice("bad", "Connection lost.", until, "The page keeps trying, and will catch up by itself."),
-    problems.map((problem) => notice("warn", "Could not be read:", problem)),
-    !lost && stale.map((reason) => notice("warn", "Stale data:", reason)),
+    lost && notice("bad", "Connection lost.", until, retrying),
+    problems.map(problemNotice),
+    !lost && [refolds.map(refoldNotice), otherwiseStale.map(staleNotice)],
     at && notice("busy", "The past:", `as it was at ${preciseTime(at).replace(".000", "")} UTC. `, back),
   );
 }

@@ -1,28 +1,34 @@
 // Dead letters, the newest first.
 
 import { h } from "../dom.js";
+import { operatorNote } from "../parts/copy.js";
 import { deadLetterList, deadLettersOf } from "../parts/dead_letter_list.js";
-import { filterBox, matching, pagesOf } from "../parts/narrowing.js";
+import { filterBox, pagesOf } from "../parts/narrowing.js";
 import { note, titleBar, waiting } from "../parts/widgets.js";
 import { linkWith } from "../route.js";
 import { number } from "../words.js";
 
-const PAGE = 100;
+const PAGE = 25;
+const MOST = 10_000;
 
-function list(letters, params, pages) {
-  const found = matching(letters.items, params);
-  const more = h("a", { href: linkWith({ pages: pages + 1 }) }, "Show more");
+function list({ items, total, next }, params) {
+  const all = h("a", { href: linkWith({ q: null }) }, "See all");
+  if (!items.length && params.q) return note(`No cause has “${params.q}” in it. `, all);
+  if (!items.length) return note("There are no dead letters. Every record that arrived could be used.");
+  const more = h("a", { href: linkWith({ pages: pagesOf(params) + 1 }) }, "Show more");
   return [
-    found.length > 0 && deadLetterList(found),
-    !found.length && !letters.next && note(letters.items.length ? "None matches." : "There are no dead letters."),
-    letters.next && note(`${number(letters.items.length)} were read, and there are older ones. `, more),
+    operatorNote(),
+    deadLetterList(items),
+    next && note(`${number(items.length)} of ${number(total)} shown. `, more),
   ];
 }
 
 export function deadLettersView(store, params) {
-  const pages = pagesOf(params);
-  const letters = deadLettersOf(store, PAGE * pages);
-  const about = note("Records that were acknowledged and could not be folded. Each is kept, with its cause.");
-  const body = [titleBar("Dead letters", filterBox(params)), about, letters ? list(letters, params, pages) : waiting()];
+  const letters = deadLettersOf(store, Math.min(MOST, PAGE * pagesOf(params)), params.q || null);
+  const about = note(
+    "Records that arrived and could not be used. Each waits until you redrive it, which sends it through again, or ",
+    "drop it. Before you redrive with an example, put in the true value.",
+  );
+  const body = [titleBar("Dead letters", filterBox(params)), about, letters ? list(letters, params) : waiting()];
   return { title: "Dead letters", body };
 }

@@ -1,31 +1,77 @@
-// Every finding.
+// Every finding, and the silences in force.
 
 import { h } from "../dom.js";
-import { findingList, findingsOf, folded } from "../parts/finding_list.js";
-import { capped, choice, cutNote, filterBox, matching } from "../parts/narrowing.js";
-import { note, titleBar, waiting } from "../parts/widgets.js";
-import { link } from "../route.js";
+import { copyable, operatorNote, phaseline } from "../parts/copy.js";
+import { findingList, folded } from "../parts/finding_list.js";
+import { capped, choice, filterBox, pagesOf } from "../parts/narrowing.js";
+import { note, quiet, section, titleBar, waiting } from "../parts/widgets.js";
+import { link, linkWith } from "../route.js";
+import { preciseTime } from "../time.js";
 import { heading, number } from "../words.js";
 
-function list(findings, params, now) {
-  const found = matching(
-    findings.items.filter(({ rule }) => !params.rule || rule === params.rule),
-    params,
-  );
-  if (!found.length) return note(findings.items.length ? "No finding matches." : "There are no findings.");
-  return [cutNote(findings.next), capped(folded(found), 50, (shown) => findingList(shown, now))];
+const PAGE = 50;
+const MOST = 10_000;
+const MOST_EFFECTS = 1_000;
+const WITH_A_CONTROL = ["rule", "q", "silenced"];
+
+function list(store, findings, filters, params) {
+  const all = h("a", { href: link("findings") }, "See all");
+  if (!findings.items.length) {
+    return Object.keys(filters).length ? note("No finding matches. ", all) : note("There are no findings.");
+  }
+  const explains = !Object.keys(filters).length && findings.items.some((each) => Object.keys(each.explains).length);
+  const effects =
+    (explains && store.get("findings", { explained: true, at: store.at, limit: MOST_EFFECTS })?.items) || [];
+  const more = h("a", { href: linkWith({ pages: pagesOf(params) + 1 }) }, "Show more");
+  return [
+    findingList(folded(findings.items, effects), store.now),
+    findings.next && note(`${number(findings.items.length)} of ${number(findings.total)} shown. `, more),
+  ];
 }
 
-const OWN_PARAMS = ["at", "rule", "q", "pages"];
+function silence({ id, match, reason, end }) {
+  const terms = Object.entries(match).map(([name, value]) => `${name} ${value}`);
+  return h(
+    "li",
+    { key: id, class: "card" },
+    h("div", { class: "card-head" }, h("strong", {}, reason), quiet(`until ${preciseTime(end).slice(0, 19)} UTC`)),
+    h("p", {}, `It covers ${terms.join(", ")}`),
+    h("div", { class: "copyables" }, copyable("Lift", phaseline("silence", "--lift", id))),
+  );
+}
 
-/** Any other parameter is a naming field, as in an alert's link. */
+function silences(store) {
+  const inForce = store.get("silences", { at: store.at, limit: MOST })?.items;
+  if (!inForce) return null;
+  const draw = (shown) => h("ul", { class: "stack" }, shown.map(silence));
+  const none = note("None. A silence keeps findings out of alerts and notifications for a while.");
+  return section("Silences in force", inForce.length || null, inForce.length ? capped(inForce, PAGE, draw) : none);
+}
+
+/** Every parameter but `at` and `pages` is a filter of /findings, as in an alert's link. */
 export function findingsView(store, params) {
-  const names = Object.entries(params).filter(([name, value]) => value && !OWN_PARAMS.includes(name));
-  const findings = findingsOf(store, Object.fromEntries(names));
-  const only = names.map(([name, value]) => `${name} ${value}`).join(", ");
-  const narrowed = names.length > 0 && note(`Only ${only}. `, h("a", { href: link("findings") }, "See all"));
-  const byRule = [...Map.groupBy(findings?.items ?? [], ({ rule }) => rule)];
-  const rules = Object.fromEntries(byRule.map(([rule, same]) => [`${heading(rule)} ${number(same.length)}`, rule]));
-  const bar = titleBar("Findings", choice("Rule", "rule", { All: null, ...rules }), filterBox(params));
-  return { title: "Findings", body: [bar, narrowed, findings ? list(findings, params, store.now) : waiting()] };
+  const given = Object.entries(params).filter(([name, value]) => value && name !== "at" && name !== "pages");
+  const filters = Object.fromEntries(given);
+  // A filter may leave out a cause, whose effects must then stand for themselves.
+  const asked = given.length ? filters : { explained: false };
+  const limit = Math.min(MOST, PAGE * pagesOf(params));
+  const findings = store.get("findings", { ...asked, at: store.at, total: true, limit });
+  const only = given.filter(([name]) => !WITH_A_CONTROL.includes(name)).map((pair) => pair.join(" "));
+  const narrowed = only.length > 0 && note(`Only ${only.join(", ")}. `, h("a", { href: link("findings") }, "See all"));
+  const rules = Object.entries(findings?.totals ?? {}).map(([rule, count]) => [
+    `${heading(rule)} ${number(count)}`,
+    rule,
+  ]);
+  const body = [
+    titleBar(
+      "Findings",
+      choice("Silenced", "silenced", { All: null, Active: "false", Silenced: "true" }),
+      filterBox(params),
+    ),
+    (rules.length > 1 || params.rule) && choice("Rule", "rule", { "Every rule": null, ...Object.fromEntries(rules) }),
+    narrowed,
+    operatorNote(),
+    findings ? [list(store, findings, filters, params), silences(store)] : waiting(),
+  ];
+  return { title: "Findings", body };
 }

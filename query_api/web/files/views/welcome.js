@@ -3,31 +3,47 @@
 import { addressOf } from "../data/api.js";
 import { session } from "../data/session.js";
 import { h } from "../dom.js";
+import { copyable, phaseline, shellWord } from "../parts/copy.js";
 import { iso } from "../time.js";
 
 // It stays the same between drawings, so that the command can be selected.
 const OPENED = iso(Math.floor(Date.now() / 1000) * 1000);
 
-export function welcome() {
+function firstEvents() {
   const names = '"engine": "edge", "group": "logs", "pipeline": "main", "core": 0';
   const event = (type) => `\n  {"time": "${OPENED}", "type": "${type}", ${names}}`;
-  const url = addressOf("events/pipeline").replaceAll("'", "%27");
   const token = session.token ? ' --oauth2-bearer "$PHASELINE_TOKEN"' : "";
-  const command = `curl '${url}'${token} --json '[${["Admitted", "Ready"].map(event)}]'`;
-  const way = (text, code) => h("li", {}, h("code", {}, code), ` ${text}`);
+  return `curl ${shellWord(addressOf("events/pipeline"))}${token} --json '[${["Admitted", "Ready"].map(event)}]'`;
+}
+
+export function welcome() {
+  const way = (title, text, ...commands) => [
+    h("h2", {}, title),
+    h("p", {}, text),
+    h("div", { class: "copyables" }, commands),
+  ];
   return h(
     "div",
     { class: "card welcome" },
     h("h1", {}, "No events yet"),
-    h("p", {}, "Send a first one. This starts a pipeline with one core, and it appears here at once:"),
-    h("pre", { tabindex: 0 }, command),
-    h("p", {}, "Or bring data from elsewhere:"),
-    h(
-      "ul",
-      {},
-      way("sends a simulated fleet.", "phaseline simulate"),
-      way("reads exports of Kubernetes, Waggle, Temporal and dataflow engines.", "phaseline import FILE"),
-      way("lists the running systems that it can watch.", "phaseline collect --help"),
+    way(
+      "Try it",
+      "Start a pipeline with one core, or a whole simulated fleet. It appears here within seconds.",
+      copyable("Send events", firstEvents()),
+      copyable("Simulate", phaseline("simulate")),
+    ),
+    way(
+      "Declare a lifecycle of your own",
+      "Phaseline follows anything that has states, such as orders, jobs or devices. Draft a declaration from a CSV " +
+        "event log, start the server with it, and import the log. It then has its own lists and charts here.",
+      copyable("Draft", "phaseline lifecycles suggest events.csv --lifecycle order > phaseline.yaml"),
+      copyable("Start", "phaseline up --config phaseline.yaml"),
+      copyable("Import", phaseline("import", "events.csv", "--lifecycle", "order")),
+    ),
+    way(
+      "Watch a running system",
+      "There are collectors for Kubernetes, Waggle, Temporal and dataflow engines.",
+      copyable("List them", "phaseline collect --help"),
     ),
   );
 }
