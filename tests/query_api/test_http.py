@@ -80,6 +80,7 @@ def test_real_answers_of_every_route_fit_the_document(server, document):
         *(("entities", f"entities?kind={kind}") for kind in SHIPPED.kinds),
         ("silences", "silences"),
         ("causes", "causes"),
+        ("overview", "overview"),
         ("pipelines", f"pipelines?limit=1&at={at(1)}"),
         ("cores", "cores?limit=0"),
     ]

@@ -12,10 +12,12 @@ const wordOf = ({ basis, name }) => (basis === "not_ready" ? "Not ready" : headi
 /** The words for many alike, and the list that has them. */
 function many({ basis, name, kind, count, names, silenced }) {
   const things = kindLabel(kind, count);
-  if (basis === "finding") return [things, link("findings", { rule: name, kind, ...names, silenced })];
-  const inState = kindOf(kind)?.states.includes(name) ? { state: name } : { q: name };
-  const filter = basis === "not_ready" ? { ready: false } : inState;
-  return [things, link("list", { kind, ...names, ...filter })];
+  if (basis === "finding")
+    return [`${things} have this finding`, link("findings", { rule: name, kind, ...names, silenced })];
+  const list = (filter) => link("list", { kind, ...names, ...filter });
+  if (basis === "not_ready") return [`${things} are not ready`, list({ ready: false })];
+  if (kindOf(kind)?.states.includes(name)) return [`${things} are ${name}`, list({ state: name })];
+  return [`${things}: ${name}`, list({ ailing: true })];
 }
 
 /** From an item of /overview. */
