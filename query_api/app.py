@@ -27,6 +27,7 @@ from query_api.routes.intervals import interval_routes
 from query_api.routes.latest import latest_routes
 from query_api.routes.lifecycles import lifecycle_routes
 from query_api.routes.lists import list_routes
+from query_api.routes.move_stats import move_stats_routes
 from query_api.routes.overview import overview_routes
 from query_api.routes.pipelines import pipeline_routes
 from query_api.routes.pods import pod_routes
@@ -89,6 +90,7 @@ def query_app(reader: Reader, findings: Enabled, stopping: asyncio.Event, metric
     app.include_router(interval_routes(reader, filters))
     app.include_router(latest_routes(reader, filters))
     app.include_router(state_stats_routes(reader, filters))
+    app.include_router(move_stats_routes(reader, filters))
     app.include_router(finding_routes(reader, findings))
     app.include_router(overview_routes(reader, findings))
     app.include_router(refold_routes(reader.view))

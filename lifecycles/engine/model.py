@@ -175,6 +175,9 @@ class Kind:
     moves: Mapping[str, Sequence[str]] | None = None
     ends: Sequence[str] = ()
     tones: Mapping[str, Tone] = field(default_factory=lambda: USUAL_TONES)
+    # How its anomalies tell of an illegal move, if not as "KIND cannot go from A to B". A pattern with the groups
+    # `previous` and `state`, and one for each field that they name.
+    illegal_wording: str = ""
     listed_from_history: bool = False  # closed ones pile up, and memory does not have them all
     open_while_evicted: bool = False  # it never closes, and its stream leaves memory all the same
     unsettled_states: Sequence[str] = ()  # closed, and still waiting for someone

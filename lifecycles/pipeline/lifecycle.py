@@ -22,6 +22,7 @@ _RANKS = ranked([
 ])  # fmt: skip
 _OF_THE_WHOLE = ("RolloutStarted", "RolloutEnded", "InstancesObserved")
 _CORE_FIELDS = {"core": int, "generation": int, "delete_pending": bool}
+_ILLEGAL_WORDING = r"(?P<state>\w+) in (?P<previous>\w+).* \(core (?P<core>\d+), generation (?P<generation>\d+)"
 _STUCK_AFTER = dict.fromkeys(["Pending", "Starting", "Updating", "RollingBack", "Draining", "Deleting"], 10 * MINUTE)
 
 
@@ -148,6 +149,7 @@ PIPELINE = Lifecycle(
             field_types=_CORE_FIELDS,
             member="core",
             moves={phase: machine.next_phases(phase) for phase in machine.PHASES},
+            illegal_wording=_ILLEGAL_WORDING,
             ends=["Deleted"],
             stuck_after=_STUCK_AFTER,
             routed_by=["engine", "pipeline"],

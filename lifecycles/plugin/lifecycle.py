@@ -247,6 +247,7 @@ PLUGIN = Lifecycle(
             fields=["run", "job"],
             moves={state: [*ORDER, "unknown", CANCELLED][ORDER[state] + 1 :] for state in OPEN_STATES}
             | {"unknown": END_STATES},
+            illegal_wording=r"(?P<state>\w+) in (?P<previous>\w+) \(run (?P<run>.*)\)$",
             ends=[*END_STATES, "unknown", CANCELLED],
             listed_from_history=True,
             routed_by=["node", "plugin"],

@@ -13,6 +13,7 @@ from query_api.routes.intervals import IntervalBody
 from query_api.routes.latest import LatestTransition
 from query_api.routes.lifecycles import KindBody
 from query_api.routes.lists import Totals
+from query_api.routes.move_stats import MoveStatsBody
 from query_api.routes.overview import BesideTheTroubles, Trouble
 from query_api.routes.pipelines import BesideThePipeline
 from query_api.routes.pods import BesideThePod, PodTrouble
@@ -117,6 +118,7 @@ class Answers:
             "events": [_page_of(_body("LatestEvent", TimelineEvent))],
             "transitions": [_page_of(_body("LatestTransition", LatestTransition, **any_kind))],
             "stats/states": [_page_of(_body("StateStats", StateStatsBody, **any_kind, reason=NotRequired[str | None]))],
+            "stats/moves": [_page_of(_body("MoveStats", MoveStatsBody))],
             "intervals": [_page_of(_body("Interval", IntervalBody, **any_kind))],
             "findings": [_page_of(finding, FindingTotals)],
             "causes": [_page_of(_body("Effect", EffectBody, **any_kind))],

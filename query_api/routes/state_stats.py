@@ -7,6 +7,7 @@ from typing import Annotated, Any, TypedDict
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from msgspec import Meta
 
+from history.read.alternatives import Values
 from history.read.state_stats import Question, StateStats, state_stats
 from lifecycles.engine.selection import Narrowing, Selection
 from query_api.event_loop import from_history
@@ -32,9 +33,12 @@ from schemas.bodies import Time
 from schemas.keys import lifecycle_name
 from schemas.times import HOUR, format_time
 
-_DEFAULT_RANGE = 24 * HOUR
+DEFAULT_RANGE = 24 * HOUR
 _OWN = ("kind", "id", "state", "reason", "group_by", "from", "to", "step", "limit", "cursor")
 
+OneKind = Annotated[str, Query(description="One kind of entity")]
+From = Annotated[str | None, Query(alias="from", description=f"A day before `to` by default. {TIME_HELP}")]
+To = Annotated[str | None, Query(alias="to", description=f"Now by default. {TIME_HELP}")]
 _Percentile = Annotated[int | None, Meta(description="Of the whole lengths of the stays that ended. Null if none did")]
 
 
@@ -76,6 +80,13 @@ def _show(kind: str, steps: Steps, row: StateStats) -> dict[str, Any]:
     return {"kind": kind, **row.group, **body}
 
 
+def the_one_selection(request: Request, reader: Reader, filters: KindFilters, kind: str, fields: Values) -> Selection:
+    if len(choose("kind", request.query_params.getlist("kind"), reader.view.catalog.kinds)) > 1:
+        raise HTTPException(400, "`kind` takes only one value here, since each kind has its own states")
+    [selection] = filters.selections([kind], fields)
+    return selection
+
+
 def state_stats_routes(reader: Reader, filters: KindFilters) -> APIRouter:
     router = APIRouter(prefix="/api/v1", tags=["history"])
     names = sorted(filters.every_field - {*_OWN})
@@ -83,30 +94,26 @@ def state_stats_routes(reader: Reader, filters: KindFilters) -> APIRouter:
     @router.get("/stats/states", openapi_extra=described(dict.fromkeys(names, NAMING_FIELD)))
     async def get_state_stats(
         request: Request,
-        kind: Annotated[str, Query(description="One kind of entity")],
+        kind: OneKind,
         ids: Annotated[list[str] | None, Query(alias="id")] = None,
         state: Several = None,
         reason: Annotated[list[str] | None, Query()] = None,
         group_by: Annotated[list[str] | None, Query(description="Naming fields, or `reason`")] = None,
-        start: Annotated[
-            str | None, Query(alias="from", description=f"A day before `to` by default. {TIME_HELP}")
-        ] = None,
-        end: Annotated[str | None, Query(alias="to", description=f"Now by default. {TIME_HELP}")] = None,
+        start: From = None,
+        end: To = None,
         step: Step = None,
         limit: Limit = DEFAULT_LIMIT,
         cursor: str | None = None,
     ) -> Response:
         """How often each state was entered, and how long it lasted, by step, group and state."""
         check_parameters(request, {*names, *_OWN})
-        if len(choose("kind", request.query_params.getlist("kind"), reader.view.catalog.kinds)) > 1:
-            raise HTTPException(400, "`kind` takes only one value here, since each kind has its own states")
-        [selection] = filters.selections([kind], given(request, names))
+        selection = the_one_selection(request, reader, filters, kind, given(request, names))
         states = choose_states("state", state or [], [selection.kind])
         selection = replace(selection, states=states, narrowing=Narrowing(ids or ()))
         groups = choose("group_by", group_by or [], [*selection.lifecycle.names, *selection.kind.fields, "reason"])
         # Later pages keep the first one's clock, or the steps of `from=-1d` would move between pages.
         now, *after = read_cursor(cursor, tuple[int, int, str]) if cursor else (time.time_ns(), -1, "")
-        steps = read_steps(start, end, step, max(1, now), _DEFAULT_RANGE)
+        steps = read_steps(start, end, step, max(1, now), DEFAULT_RANGE)
         freshness = reader.view.refolds.applied_to(reader.view.freshness(), selection.prefix)
         joined = is_joined_in_views(reader.view, selection), await joined_moves(reader, selection)
         asked = Question(selection, reason or [], groups, *steps, now, _has_retired(reader, selection), *joined)

@@ -71,6 +71,7 @@ def test_real_answers_of_every_route_fit_the_document(server, document):
         ("transitions", "transitions"),
         ("events", "events"),
         ("stats/states", f"stats/states?kind=core&group_by=engine,reason&from={at(0)}"),
+        ("stats/moves", f"stats/moves?kind=core&from={at(0)}"),
         ("verdicts", "verdicts"),
         ("availability", "availability"),
         ("refolds", "refolds"),

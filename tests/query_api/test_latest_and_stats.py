@@ -1,6 +1,6 @@
-"""`/transitions`, `/events` and `/stats/states`, held to a plain recount."""
+"""`/transitions`, `/events`, `/stats/states` and `/stats/moves`, held to a plain recount."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from itertools import pairwise
 from math import ceil
 from random import Random
@@ -91,6 +91,57 @@ def test_sums_and_percentiles_match_a_recount_of_the_intervals(reused_history):
             assert set(picked(rows, "start", "end")) <= set(pairwise(map(format_time, edges)))
 
     check()
+
+
+def moves_of(watcher, kind, start=0, end=60, **filters):
+    rows = items(watcher, "stats/moves", kind=kind, **between(start, end), **filters)
+    return {(row["previous"], row["state"], row["illegal"]): row["count"] for row in rows}
+
+
+def test_counts_of_moves_match_a_recount_of_the_transitions(reused_history):
+    @settings(max_examples=3)
+    @given(FLEETS, st.integers())
+    def check(fleet, seed):
+        random = Random(seed)
+        watcher, _ = sent_late_and_twice(reused_history.emptied(), fleet, random)
+        start, end = random.randint(0, 5), random.randint(10, 30)
+        listed = items(watcher, "transitions", **between(start, end))
+        for kind in SHIPPED.kinds:
+            made = {move: count for move, count in moves_of(watcher, kind, start, end).items() if not move[2]}
+            assert made == Counter((it["previous"], it["state"], False) for it in listed if it["kind"] == kind), kind
+
+    check()
+
+
+def test_illegal_moves_are_counted_until_a_late_event_makes_them_legal(database):
+    watcher = Watcher(database)
+    watcher.send(
+        *(core_event(1, "Admitted", core) for core in (0, 1)),
+        *(core_event(2, "RuntimeError", core) for core in (0, 1)),
+        core_event(9, "Admitted", None),
+        plugin_event(1, "running", "a (1)"),
+        plugin_event(2, "queued", "a (1)"),
+        plugin_event(3, "completed", "a (1)", job="7"),
+        plugin_event(1, "queued", "b", "N2"),
+        emulator_event(1, "avd.ready", avd="1"),
+        emulator_event(2, "avd.boot_started", avd="1"),
+    )
+    failure = {(None, "Starting", False): 1, ("Starting", "Failed", False): 1, ("Failed", "Admitted", True): 1}
+    assert moves_of(watcher, "core") == dict.fromkeys(failure, 2)
+    assert moves_of(watcher, "core", core=1) == failure
+    assert [moves_of(watcher, "core", *span) for span in ((3, 9), (9, 10))] == [{}, {("Failed", "Admitted", True): 2}]
+    assert not any(illegal for *_, illegal in moves_of(watcher, "pipeline"))
+
+    run = {(None, "running", False): 1, ("running", "queued", True): 1, ("running", "completed", False): 1}
+    for filters in ({"node": "N1"}, {"run": "a (1)"}, {"job": "7"}):  # The job is as last known.
+        assert moves_of(watcher, "plugin_run", **filters) == run
+    assert moves_of(watcher, "plugin_run", run="b") == {(None, "queued", False): 1}
+    assert moves_of(watcher, "plugin_run", job="8") == {}
+    assert moves_of(watcher, "emulator") == {(None, "ready", False): 1, ("ready", "booting", True): 1}
+    assert not any(illegal for *_, illegal in moves_of(watcher, "emulator_run"))
+
+    watcher.send(core_event(5, "StartRequested", 1))
+    assert moves_of(watcher, "core", 9) == {("Failed", "Admitted", True): 1, ("Pending", "Starting", False): 1}
 
 
 def test_pages_go_back_through_all_that_the_fold_made(reused_history, monkeypatch):
@@ -197,6 +248,10 @@ def test_states_that_a_join_gives_are_counted(database):
     assert picked(items(watcher, "transitions", **kinds, state="vanished"), "name") == [("it's",)]
     assert picked(items(watcher, "transitions", **kinds, **between(2, 9)), "state") == [("cancelled",), ("ready",)]
 
+    assert moves_of(watcher, "plugin_run", 2) == {("running", "cancelled", False): 1}
+    assert moves_of(watcher, "emulator", 3) == {("ready", "vanished", False): 1}
+    assert moves_of(watcher, "plugin_run", 8) == moves_of(watcher, "emulator", 3, 9) == {}
+
     def sums(kind, **more):
         return picked(items(watcher, "stats/states", kind=kind, **between(0, 60), **more), "state", *SUMS[:4])
 
@@ -275,6 +330,7 @@ def test_a_range_with_too_many_stays_for_memory_is_refused(watcher, monkeypatch)
         ("stats/states", {"kind": "core", "step": ["1h", "2h"]}, "more than once"),
         ("stats/states", {"kind": "core", "step": "1h", "group_by": "engine"}, "more than 50 rows"),
         ("stats/states", {"kind": "core", **between(2, 1)}, "later than `to`"),
+        ("stats/moves", {"kind": "core", "node": "n"}, "has all of the fields node"),
         ("transitions", {"kind": "pod", "state": "Draining"}, "is not one of"),
         ("transitions", {"cursor": "x"}, "`cursor`"),
         ("events", {"engine": "e", "cluster": "c"}, "no topic"),

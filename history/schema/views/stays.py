@@ -10,19 +10,27 @@ _COLUMNS = """
     stream, toString(stay.kind) AS kind, id, toString(stay.state) AS state, nullIf(stay.reason, '') AS reason,
     estimated, closed
 """
+# Of a transition's row, called `stay`, beside `renamings`.
+LAST_KNOWN_FIELDS = "multiIf(role = 'slot', later_fields, renamed_at >= time, new_fields, stay.fields)"
+
+
+def renamings(where: str) -> str:
+    """A join for the latest change of each entity's fields."""
+    return f"""
+        ANY LEFT JOIN
+        (
+            SELECT stream, id_hash, max(time) AS renamed_at, argMax(fields, (time, position)) AS new_fields
+            FROM phaseline.private_history FINAL WHERE role = 'renamed' AND {where} GROUP BY stream, id_hash
+        ) AS renamed USING (stream, id_hash)
+    """
 
 
 def ended_stays(where: str = "true", renamed_where: str = "true") -> str:
     """Those that a transition has ended. `tie` orders an entity's stays that start together."""
     return f"""
         SELECT {_COLUMNS}, start, end, if(end > start, 4611686018427387904, if(role = 'slot', nth, position)) AS tie,
-            multiIf(role = 'slot', later_fields, renamed_at >= time, new_fields, stay.fields) AS fields
-        FROM phaseline.private_history AS stay FINAL
-        ANY LEFT JOIN
-        (
-            SELECT stream, id_hash, max(time) AS renamed_at, argMax(fields, (time, position)) AS new_fields
-            FROM phaseline.private_history FINAL WHERE role = 'renamed' AND {renamed_where} GROUP BY stream, id_hash
-        ) AS renamed USING (stream, id_hash)
+            {LAST_KNOWN_FIELDS} AS fields
+        FROM phaseline.private_history AS stay FINAL {renamings(renamed_where)}
         WHERE role IN ('move', 'slot') AND stay.state != '' AND {where}
     """
 
