@@ -32,6 +32,7 @@ from query_api.routes.overview import overview_routes
 from query_api.routes.pipelines import pipeline_routes
 from query_api.routes.pods import pod_routes
 from query_api.routes.refolds import refold_routes
+from query_api.routes.search import search_routes
 from query_api.routes.state_stats import state_stats_routes
 from query_api.routes.timeline import timeline_routes
 from query_api.state.reader import Reader
@@ -94,7 +95,8 @@ def query_app(reader: Reader, findings: Enabled, stopping: asyncio.Event, metric
     app.include_router(finding_routes(reader, findings))
     app.include_router(overview_routes(reader, findings))
     app.include_router(refold_routes(reader.view))
-    app.include_router(lifecycle_routes(reader.view, findings))
+    app.include_router(lifecycle_routes(reader, findings))
+    app.include_router(search_routes(reader))
     app.include_router(list_routes(reader))
     app.include_router(dead_letter_routes(reader))
     app.include_router(change_routes(feeds, Rounds(reader, findings), stopping))

@@ -65,7 +65,7 @@ tests:
           - exp_labels: {severity: warning, engine: e}
             exp_annotations:
               summary: Nothing reports on e, so its verdicts are the last known
-              link: http://127.0.0.1:8700/#/pipelines?q=e
+              link: http://127.0.0.1:8700/#/list?kind=pipeline&engine=e
 
   - name: an outage of ClickHouse is blamed, and not the engines
     interval: 1m

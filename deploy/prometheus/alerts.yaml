@@ -38,7 +38,8 @@ groups:
         annotations:
           summary: "Nothing reports on {{ $labels.engine }}, so its verdicts are the last known"
           link: >-
-            {{ or $externalLabels.phaseline_url "http://127.0.0.1:8700" }}/#/pipelines?q={{ urlquery $labels.engine }}
+            {{ or $externalLabels.phaseline_url "http://127.0.0.1:8700" }}/#/list?kind=pipeline&engine=
+            {{- urlquery $labels.engine }}
       - alert: FindingsStand
         expr: >-
           max by (rule, cluster, namespace, workload, engine, pipeline, node, plugin, pool, host)

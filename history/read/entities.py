@@ -25,6 +25,8 @@ _FORM_KEY = "role, closed, toDate32(since), stream, time, event_id, nth"
 LAST_LIVES = "ORDER BY stream, id, role, time DESC LIMIT 1 BY stream, id"
 _MAX_INDEXED = 500
 
+Days = Mapping[tuple[str, str], int]  # by stream and id, the day on which an entity's last stay is thought to begin
+
 
 def stored_entity(row: Sequence[Any]) -> Entity:
     return Entity(*row[4:11], *map(msgspec.json.decode, row[2:4]))
@@ -126,8 +128,8 @@ def select_entities(
         selection = replace(selection, after=(rows[-1][0], rows[-1][5]))
 
 
-def last_forms(database: Database, days: Mapping[tuple[str, str], int], where: str = "true") -> list[Sequence[Any]]:
-    """Rows of FORMS. It takes each entity's stream and id, with the day on which its last stay is thought to begin."""
+def last_forms(database: Database, days: Days, where: str = "true") -> list[Sequence[Any]]:
+    """Rows of FORMS."""
     found: list[Sequence[Any]] = []
     forms = "phaseline.private_history WHERE role IN ('form', 'forgotten')"
     # All days are tried only for those that have moved on meanwhile.

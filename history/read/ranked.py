@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from history.database import Database
-from history.read.entities import FORMS, forms_at, last_forms, of_last_forms
+from history.read.entities import FORMS, Days, forms_at, last_forms, of_last_forms
 from history.read.filters import PLAIN_FINAL, Filter, instant, of_streams
 from history.read.stream_windows import in_stream_order
 from history.rows import DAY
@@ -108,6 +108,11 @@ class StoredForms:
         rest = replace(self.selection, after=after[1:]) if after else self.selection
         return in_stream_order(self.database, rest, query, where.parameters, limit)
 
+    def final_among(self, days: Days) -> list[tuple[str, Entity]]:
+        """The final forms of some entities, wanted or not."""
+        rows = last_forms(self.database, days, f"{self._begun} AND {self._final}")
+        return list(forms_at(self.database, rows, self.at))
+
     def first(self, order: Order, after: Place | None, limit: int) -> list[tuple[str, Entity]]:
         """At least the first `limit` of the wanted final forms that follow a place, in no order."""
         found: dict[str, tuple[str, Entity]] = {}
@@ -115,9 +120,8 @@ class StoredForms:
         for window in self._windows(order, after):
             while len(found) < limit and (candidates := self._candidates(order, after, window, size)):
                 days = {(stream, entity_id): day for _, stream, entity_id, day in candidates}
-                rows = last_forms(self.database, days, f"{self._begun} AND {self._final}")
                 last: Place = tuple(candidates[-1][:3])
-                for stream, entity in forms_at(self.database, rows, self.at):
+                for stream, entity in self.final_among(days):
                     place = order.place(stream, entity)
                     is_due = order.follows(place, after) and not order.follows(place, last)
                     if is_due and self.selection.wants(stream, entity):

@@ -20,7 +20,7 @@ FIELDS = {
     **_each("a key of a finding", "key rule raised silenced evidence caused_by explains explained"),
     **_each("a key of /stats/states", "entered ended time_ns p50_ns p95_ns p99_ns"),
     **_each("a key of intervals or transitions", "start end duration_ns estimated previous event_type"),
-    **_each("a parameter of lists", "from to at order total limit cursor q interrupted label"),
+    **_each("a parameter of lists", "from to at order total limit cursor q interrupted label failing"),
     **_each("a parameter of /events or /stats/states", "topic group_by step"),
     **_each("a field of every event", DeclaredRecord.__struct_fields__),
     **_each("a key of every entity", "kind id state reason since opened closed detail retired live ready stale"),
@@ -28,7 +28,7 @@ FIELDS = {
 }
 # Verdicts show a stream's names, and none of its fields.
 NAMES = {
-    **_each("a key of a verdict", "probe status passed last_heard counts failing freshness"),
+    **_each("a key of a verdict", "probe status passed last_heard counts freshness"),
     **_each("a setting of `probes`", "live_if ready_if live_quorum ready_quorum objective"),
     **_each("a key of /availability", "passed_ns failed_ns unknown_ns ratio outages budget_left"),
     **_each("a key of /availability", "mean_outage_ns longest_outage_ns"),

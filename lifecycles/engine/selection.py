@@ -21,21 +21,26 @@ class Narrowing:
     """What a selection asks of entities beyond their names and states. Each part wants any of its values."""
 
     ids: Collection[str] = ()
+    streams: Collection[str] = ()
     reasons: Collection[str] = ()  # An empty one stands for none.
     flags: Mapping[str, bool] = field(default_factory=dict)  # by their names in `detail`. One that is absent is false
     tags: Mapping[str, Sequence[tuple[str, str]]] = field(default_factory=dict)  # keys and values, by map in `detail`
     searches: Sequence[Search] = ()
+    failing: bool | None = None  # whether it has its kind's `ailment`, which no stored row says
 
     def __bool__(self) -> bool:
-        return bool(self.ids or self.reasons or self.flags or self.tags or self.searches)
+        parts = (self.ids, self.streams, self.reasons, self.flags, self.tags, self.searches)
+        return any(parts) or self.failing is not None
 
     def wants(self, lifecycle: Lifecycle[Any, Any], kind: Kind, entity: Entity) -> bool:
         detail = entity.detail
         return (
             (not self.ids or entity.id in self.ids)
+            and (not self.streams or lifecycle.stream_of(entity.id) in self.streams)
             and (not self.reasons or (entity.reason or "") in self.reasons)
             and all(bool(detail.get(name)) == wanted for name, wanted in self.flags.items())
             and all(any(pair in detail.get(name, {}).items() for pair in pairs) for name, pairs in self.tags.items())
+            and (self.failing is None or self.failing == bool(kind.ailment and kind.ailment(entity)))
             and (not self.searches or is_found(self.searches, searched_text(lifecycle, kind, entity, detail)))
         )
 
@@ -68,8 +73,8 @@ class Selection:
 
     @property
     def named_streams(self) -> set[str]:
-        """Those of the ids that it asks for."""
-        return set(map(self.lifecycle.stream_of, self.narrowing.ids))
+        """Those that it asks for, or else those of the ids that it asks for."""
+        return set(self.narrowing.streams or map(self.lifecycle.stream_of, self.narrowing.ids))
 
     def among(self, streams: Sequence[str]) -> list[str]:
         prefix, parts, named = self.prefix, self.key_parts.items(), self.named_streams

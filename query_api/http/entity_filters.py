@@ -13,15 +13,17 @@ from lifecycles.engine.search import Search, read_search
 from lifecycles.engine.selection import Narrowing, Selection
 from query_api.http.parameters import NAMING_FIELD, SEVERAL_HELP, choose_states, given
 
+SEARCH_HELP = "Words that must all occur, in any case, in the names, state, reason or error text"
 _MAX_WORDS = 32
 _VERDICTS = ("live", "ready")
 _COMMON = {
     "state": SEVERAL_HELP,
     "closed": "true or false: whether its life has ended",
     "id": "Repeat it for either of several entities",
+    "stream": "The key of its stream, such as a core's pipeline's id. Repeat it for either of several",
     "reason": "The whole reason, or nothing for those that have none",
     INTERRUPTED: "true or false: whether it was cut short from outside",
-    "q": "Words that must all occur, in any case, in the names, state, reason or error text",
+    "q": SEARCH_HELP,
 }
 _read_boolean = TypeAdapter(bool).validate_python
 
@@ -42,7 +44,7 @@ def _tag(name: str, text: str) -> tuple[str, str]:
     return key, value
 
 
-def _searches(asked: Values) -> Sequence[Search]:
+def read_searches(asked: Values) -> Sequence[Search]:
     searches = list(map(read_search, asked.get("q", ())))
     if sum(map(len, searches)) > _MAX_WORDS:
         raise HTTPException(400, f"`q` takes at most {_MAX_WORDS} words")
@@ -56,8 +58,10 @@ class EntityFilters:
         self._lifecycle, self.kind = catalog.kinds[kind]
         self._names = [*self._lifecycle.names, *self.kind.fields]
         self._verdicts = _VERDICTS if kind in catalog.judges else ()
+        # It is answered by reading every stream, so a kind that piles up does not have it.
+        failing = ["failing"] if self.kind.ailment and not self.kind.listed_from_history else []
         self.described = {  # by parameter
-            **dict.fromkeys([*self._verdicts, *self.kind.flags], "true or false"),
+            **dict.fromkeys([*self._verdicts, *self.kind.flags, *failing], "true or false"),
             **_COMMON,
             **dict.fromkeys(self.kind.tags, "KEY=VALUE. Repeat it for either of several"),
             **dict.fromkeys(self._names, NAMING_FIELD),
@@ -72,10 +76,12 @@ class EntityFilters:
                 fields[name] = [str(passed).lower()]
         narrowing = Narrowing(
             ids=frozenset(asked.get("id", ())),
+            streams=frozenset(asked.get("stream", ())),
             reasons=frozenset(asked.get("reason", ())),
             flags={name: value for name in (INTERRUPTED, *kind.flags) if (value := _boolean(name, asked)) is not None},
             tags={key: [_tag(name, each) for each in asked[name]] for name, key in kind.tags.items() if name in asked},
-            searches=_searches(asked),
+            failing=_boolean("failing", asked),
+            searches=read_searches(asked),
         )
         return replace(
             selection_of(self._lifecycle, kind, fields),

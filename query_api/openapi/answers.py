@@ -18,6 +18,7 @@ from query_api.routes.overview import BesideTheTroubles, Trouble
 from query_api.routes.pipelines import BesideThePipeline
 from query_api.routes.pods import BesideThePod, PodTrouble
 from query_api.routes.refolds import Refold
+from query_api.routes.search import FoundOfKind, Match
 from query_api.routes.state_stats import StateStatsBody
 from query_api.routes.timeline import InWords, TimelineEvent
 from query_api.state.findings import EffectBody, FindingBody
@@ -87,7 +88,7 @@ class Answers:
             added |= read
         any_kind = {"kind": _one_of(catalog.kinds), **_optional(naming)}
         entity = _body("Entity", EntityBody, **any_kind, **_optional(added))
-        entities = _list_of(entity)
+        entities, match = _list_of(entity), _body("Match", Match, entity=entity)
         of_findings = _optional(dict.fromkeys(sorted(catalog.naming.every_name), str) | naming)
         finding = _body("Finding", FindingBody, rule=_one_of(catalog.rules), **of_findings)
 
@@ -126,6 +127,7 @@ class Answers:
             "verdicts": [_page_of(_body("VerdictInterval", VerdictIntervalBody, **subject))],
             "availability": [_page_of(_body("Availability", AvailabilityBody, **subject))],
             "lifecycles": [_page_of(_body("Kind", KindBody))],
+            "entities/search": [_page_of(_body("Found", FoundOfKind, matches=_list_of(match)))],
             "refolds": [_page_of(Refold)],
             "dead-letters": [_page_of(_body("DeadLetter", DeadLetterBody, Advised), LetterTotals)],
             "overview": [_page_of(Trouble, BesideTheTroubles)],

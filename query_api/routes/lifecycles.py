@@ -13,7 +13,8 @@ from lifecycles.verdicts.judge import Judge
 from lifecycles.verdicts.policy import Policy
 from query_api.http.parameters import Several, check_parameters, choose
 from query_api.http.responses import page
-from query_api.state.live_view import LiveView
+from query_api.state.kinds_in_use import KindsInUse
+from query_api.state.reader import Reader
 from schemas.bodies import published_as
 from schemas.times import SECOND
 
@@ -41,6 +42,7 @@ class KindBody(TypedDict):
     kind: str
     lifecycle: Annotated[str, Meta(description="What its ids start with")]
     declared: bool
+    has_data: Annotated[bool, Meta(description="Whether it has any entity. This may be some seconds behind")]
     topic: str | None
     route: Annotated[str, Meta(description="Its list, under /api/v1/", examples=["entities?kind=ci_job"])]
     names: Annotated[list[str], Meta(description="What names its stream")]
@@ -82,13 +84,14 @@ def _probes(judge: Judge[Any]) -> ProbesBody:
     )
 
 
-def _show(catalog: Catalog, name: str, findings: Enabled) -> KindBody:
+def _show(catalog: Catalog, name: str, findings: Enabled, has_data: bool) -> KindBody:
     (lifecycle, kind), judge = catalog.kinds[name], catalog.judges.get(name)
     declaration, limits = catalog.declarations.get(name), findings.get(STUCK, {}).items()
     return KindBody(
         kind=name,
         lifecycle=lifecycle.name,
         declared=lifecycle.name in catalog.declarations,
+        has_data=has_data,
         topic=lifecycle.topic,
         route=kind.route or f"entities?kind={name}",
         names=list(lifecycle.names),
@@ -104,14 +107,16 @@ def _show(catalog: Catalog, name: str, findings: Enabled) -> KindBody:
     )
 
 
-def lifecycle_routes(view: LiveView, findings: Enabled) -> APIRouter:
-    router, catalog = APIRouter(prefix="/api/v1", tags=["lists"]), view.catalog
+def lifecycle_routes(reader: Reader, findings: Enabled) -> APIRouter:
+    router, catalog = APIRouter(prefix="/api/v1", tags=["lists"]), reader.view.catalog
+    kinds_in_use = KindsInUse(reader)
 
     @router.get("/lifecycles")
     async def list_lifecycles(request: Request, kind: Several = None) -> Response:
         """Every kind of entity, built in or declared, on one page."""
         check_parameters(request, {"kind"})
         asked = choose("kind", kind or [], catalog.kinds) or catalog.kinds
-        return page([_show(catalog, name, findings) for name in asked], None, view.freshness())
+        in_use = await kinds_in_use.names()
+        return page([_show(catalog, name, findings, name in in_use) for name in asked], None, reader.view.freshness())
 
     return router

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass, field, replace
 
-from history.read.entities import forms_at
+from history.read.entities import Days, forms_at
 from history.read.ranked import StoredForms
 from lifecycles.engine.model import Entity
 from lifecycles.engine.order import BY_STREAM, Order, Place
@@ -25,6 +25,7 @@ class Asked:
     order: Order = BY_STREAM
     after: Place | None = None
     with_totals: bool = False
+    candidates: Days | None = None  # If given, no other entity has a stored form that fits
 
 
 @dataclass
@@ -87,18 +88,23 @@ async def _from_rows(reader: Reader, listing: Listing) -> None:
     forms = StoredForms(reader.database, asked.selection, reader.at)
     # These come first, so an entity that closes meanwhile is met twice rather than never.
     others = {pair[1].id: pair async for pair in _wanted(reader, listing, await _provisional(reader, forms))}
-    final = await from_history(forms.first, asked.order, asked.after, asked.limit)
+    if asked.candidates is None:
+        final = await from_history(forms.first, asked.order, asked.after, asked.limit)
+    else:
+        final = await from_history(forms.final_among, asked.candidates)
     others_and_final = others | {pair[1].id: pair async for pair in _wanted(reader, listing, final)}
     async for pair in without_blocking(others_and_final.values()):
         listing.offer(*pair)
-    if asked.with_totals:
+    if asked.candidates is not None:
+        listing.totals.update(entity.state for _, entity in others_and_final.values())
+    elif asked.with_totals:
         listing.totals, uncounted = await from_history(forms.count)
         listing.totals.update(others[each][1].state for each in others.keys() & uncounted)
 
 
 def _is_in_rows(reader: Reader, selection: Selection) -> bool:
     """Of a kind that does not pile up, rows have only the present."""
-    if reader.needs_verdicts(selection) or selection.lifecycle.in_background:
+    if reader.needs_verdicts(selection) or selection.lifecycle.in_background or selection.narrowing.failing is not None:
         return False
     return selection.kind.listed_from_history or reader.at is None
 

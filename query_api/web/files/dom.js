@@ -23,13 +23,22 @@ function filled(element, attributes, children) {
   return element;
 }
 
+/**
+ * What the user has typed stands until they leave the field, or for good if it is given no value. A search box is in
+ * the address, so it also follows the Back button.
+ */
+function mayOverwrite(field, wanted) {
+  const [before, now] = [field, wanted].map((each) => each.getAttribute("value"));
+  if (before === null && now === null) return false;
+  return field !== document.activeElement || (field.type === "search" && before !== now);
+}
+
 function update(node, wanted) {
   if (node.nodeType === Node.TEXT_NODE) {
     if (node.data !== wanted.data) node.data = wanted.data;
     return;
   }
-  // What the user has typed stands until they leave the field.
-  if (node.tagName === "INPUT" && node !== document.activeElement) node.value = wanted.value;
+  if (node.tagName === "INPUT" && node.value !== wanted.value && mayOverwrite(node, wanted)) node.value = wanted.value;
   for (const name of node.getAttributeNames()) {
     if (name !== "open" && !wanted.hasAttribute(name)) node.removeAttribute(name);
   }

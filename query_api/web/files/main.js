@@ -1,37 +1,34 @@
 // Draws the view that the URL names, again whenever the URL or its data changes.
 
-import { followCatalog } from "./catalog.js";
+import { followCatalog, kindOf } from "./catalog.js";
 import { session, signOut } from "./data/session.js";
 import { Store } from "./data/store.js";
 import { h, patch } from "./dom.js";
+import { forgetLastAnswers } from "./parts/last_answer.js";
+import { menuButton, navigation } from "./parts/navigation.js";
+import { focusSearchOnSlash, searchBox } from "./parts/search_box.js";
 import { connectionChip, notices } from "./parts/status.js";
 import { timeControl } from "./parts/time_control.js";
 import { waiting } from "./parts/widgets.js";
 import { currentRoute, link, onRouteChange } from "./route.js";
-import { clusterView } from "./views/cluster.js";
 import { deadLettersView } from "./views/dead_letters.js";
 import { entityView } from "./views/entity.js";
 import { findingsView } from "./views/findings.js";
+import { listView } from "./views/list.js";
 import { nowView } from "./views/now.js";
-import { pipelinesView } from "./views/pipelines.js";
-import { pluginsView } from "./views/plugins.js";
-import { poolsView } from "./views/pools.js";
-import { runsView } from "./views/runs.js";
+import { searchView } from "./views/search.js";
 import { signInView } from "./views/sign_in.js";
 import { timelineView } from "./views/timeline.js";
 
 // A view takes the store and the URL's parameters, and gives `{title, body}`.
 const VIEWS = new Map([
-  ["", { tab: "Overview", draw: nowView }],
-  ["pipelines", { tab: "Pipelines", draw: pipelinesView }],
-  ["plugins", { tab: "Plugins", draw: pluginsView }],
-  ["cluster", { tab: "Cluster", draw: clusterView }],
-  ["runs", { tab: "Runs", draw: runsView }],
-  ["pools", { tab: "Pools", draw: poolsView }],
-  ["timeline", { draw: timelineView }],
-  ["findings", { tab: "Findings", draw: findingsView }],
-  ["dead-letters", { tab: "Dead letters", draw: deadLettersView }],
-  ["entity", { draw: entityView }],
+  ["", nowView],
+  ["search", searchView],
+  ["list", listView],
+  ["timeline", timelineView],
+  ["findings", findingsView],
+  ["dead-letters", deadLettersView],
+  ["entity", entityView],
 ]);
 const SHORTEST_REST_MS = 100;
 const REST_PER_WORK = 5;
@@ -50,22 +47,20 @@ function content({ view, params, at }) {
   if (!followCatalog(store)) return { title: "Loading", body: [h("h1", {}, "Phaseline"), waiting()] };
   if (!VIEWS.has(view)) return wrongAddress(`There is no view called “${view}”.`);
   if (params.at && !at) return wrongAddress(`“${params.at}” is not a time such as 2026-01-05T03:12:00Z.`);
-  return VIEWS.get(view).draw(store, params);
+  if (["list", "time"].includes(view) && !kindOf(params.kind)) {
+    return wrongAddress(`There is no kind called “${params.kind ?? ""}”.`);
+  }
+  return VIEWS.get(view)(store, params);
 }
 
 function header(route, status) {
-  const tabs = [...VIEWS].filter(([, { tab }]) => tab);
-  const current = (view) => view === route.view && "page";
   return h(
     "header",
     {},
     h("button", { class: "skip", onclick: () => document.querySelector("main").focus() }, "Skip to the content"),
+    menuButton(draw),
     h("a", { class: "brand", href: link("") }, h("img", { src: "page/icon.svg", alt: "" }), "Phaseline"),
-    h(
-      "nav",
-      { "aria-label": "Views" },
-      tabs.map(([view, { tab }]) => h("a", { href: link(view), "aria-current": current(view) }, tab)),
-    ),
+    searchBox(route),
     timeControl(store),
     connectionChip(status),
     session.token && h("button", { onclick: signOut }, "Sign out"),
@@ -88,19 +83,23 @@ function draw() {
   if (session.refusal) return drawSignIn();
   const started = performance.now();
   const route = currentRoute();
+  const place = `${route.view} ${route.params.kind} ${route.params.id}`;
+  if (place !== drawnPlace) forgetLastAnswers();
   const { title, body } = store.serve(route.at, () => content(route));
   const status = store.status();
-  const place = `${route.view} ${route.params.id}`;
   const main = h(
     "main",
     { key: place, tabindex: -1, class: status.lost ? "lost" : status.problems.length > 0 && "incomplete" },
     body,
   );
-  patch(document.getElementById("page"), [header(route, status), notices(status), main]);
+  const frame = h("div", { class: "frame" }, navigation(route), h("div", { class: "view" }, notices(status), main));
+  patch(document.getElementById("page"), [header(route, status), frame]);
   document.title = `${status.lost ? "Connection lost" : title} · Phaseline`;
   if (drawnPlace !== null && drawnPlace !== place) {
     scrollTo(0, 0);
-    if (document.activeElement === document.body) document.querySelector("main").focus({ preventScroll: true });
+    // A link of the menu is hidden once it has been followed.
+    const isAdrift = document.activeElement === document.body || !document.activeElement.checkVisibility();
+    if (isAdrift) document.querySelector("main").focus({ preventScroll: true });
   }
   drawnPlace = place;
   drawingTook = performance.now() - started;
@@ -118,5 +117,6 @@ function followVisibility() {
 }
 
 onRouteChange(draw);
+document.addEventListener("keydown", focusSearchOnSlash);
 document.addEventListener("visibilitychange", followVisibility);
 followVisibility();

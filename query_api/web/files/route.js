@@ -30,9 +30,14 @@ export function linkWith(changes) {
   return link(view, { ...params, ...changes });
 }
 
-export function go(changes) {
-  history.pushState(null, "", linkWith(changes));
+export function goTo(view, params) {
+  history.pushState(null, "", link(view, params));
   changed();
+}
+
+export function go(changes) {
+  const { view, params } = currentRoute();
+  goTo(view, { ...params, ...changes });
 }
 
 /** For typing and scrolling, whose every step the Back button should not retrace. */

@@ -1,27 +1,13 @@
 // Filters and caps, which keep a view small however many entities there are. Their settings are in the URL.
 
 import { h } from "../dom.js";
-import { adjust, currentRoute, go, linkWith } from "../route.js";
+import { adjust, currentRoute, linkWith } from "../route.js";
 import { number } from "../words.js";
 import { note } from "./widgets.js";
 
-export function filterBox(params) {
-  const oninput = (event) => adjust({ q: event.currentTarget.value || null, pages: null });
-  return h("input", { type: "search", "aria-label": "Filter", placeholder: "Filter", value: params.q ?? "", oninput });
-}
-
-/** A naming field that the server filters by, so it also finds what a cut list left out. */
-export function exactBox(params, field) {
-  const onchange = (event) => go({ [field]: event.currentTarget.value || null, pages: null });
-  const label = `Exact ${field}`;
-  return h("input", {
-    key: field,
-    type: "search",
-    "aria-label": label,
-    placeholder: label,
-    value: params[field],
-    onchange,
-  });
+export function filterBox(params, label = "Filter") {
+  const oninput = (event) => adjust({ q: event.currentTarget.value || null, pages: null, cursor: null });
+  return h("input", { type: "search", "aria-label": label, placeholder: label, value: params.q ?? "", oninput });
 }
 
 const ownText = (item) => Object.values(item).filter((value) => typeof value === "string");
@@ -37,8 +23,7 @@ export function matching(items, params, textOf = ownText) {
 }
 
 /** Links that set one parameter. `options` maps each label to a value, and null is the default. */
-export function choice(label, name, options, alsoChanges = {}) {
-  const chosen = currentRoute().params[name] ?? null;
+export function choice(label, name, options, alsoChanges = {}, chosen = currentRoute().params[name] ?? null) {
   const option = ([text, value]) => {
     const href = linkWith({ [name]: value, pages: null, ...alsoChanges });
     return h("a", { href, "aria-current": value === chosen && "true" }, text);

@@ -7,7 +7,7 @@ import { named, sign, stateOf } from "./widgets.js";
 
 const MOST_SLOTS = 96;
 
-export function poolCard(pool, ...more) {
+export function occupancy(pool) {
   const { capacity, active, queued, expired } = pool.detail;
   const isOver = (slot) => capacity !== null && slot >= capacity;
   const slot = (_, place) => {
@@ -15,17 +15,14 @@ export function poolCard(pool, ...more) {
     return h("span", { class: `cell ${tone}` }, sign(tone), word);
   };
   const slots = Array.from({ length: Math.min(Math.max(capacity ?? 0, active), MOST_SLOTS) }, slot);
-  return h(
-    "article",
-    { key: pool.id, class: "card", "aria-label": nameOf(pool) },
-    h("div", { class: "card-head" }, h("h3", {}, named(pool)), stateOf(pool)),
-    h(
-      "p",
-      {},
-      h("strong", {}, `${number(active)} of ${capacity === null ? "?" : number(capacity)} slots in use`),
-      ` · ${number(queued)} queued · ${number(expired)} expired`,
-    ),
+  const inUse = `${number(active)} of ${capacity === null ? "?" : number(capacity)} slots in use`;
+  return [
+    h("p", {}, h("strong", {}, inUse), ` · ${number(queued)} queued · ${number(expired)} expired`),
     h("div", { class: "cells" }, slots),
-    more,
-  );
+  ];
+}
+
+export function poolCard(pool) {
+  const head = h("div", { class: "card-head" }, h("h3", {}, named(pool)), stateOf(pool));
+  return h("article", { key: pool.id, class: "card", "aria-label": nameOf(pool) }, head, occupancy(pool));
 }

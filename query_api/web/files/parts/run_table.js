@@ -12,13 +12,18 @@ export const MOST_RUNS = 5_000;
 const hasLength = (run) => run.closed && run.state !== "unknown" && run.since > run.opened;
 const cause = (run) => run.detail.error_log?.trim().split("\n").at(-1) || causesOf(run)[0];
 
+export const RUN_COLUMNS = {
+  Took: (run) => hasLength(run) && duration(millis(run.since) - millis(run.opened)),
+  Cause: (run) => cause(run) && h("span", { class: "clipped" }, cause(run)),
+};
+export const INTERRUPTED = ["Interrupted", "interrupted", { "With interrupted": null, Without: "false" }];
+
 export function runTable(runs, size, now) {
   const columns = {
     Name: named,
     State: stateOf,
     Changed: (run) => [since(run.since, now), " ago"],
-    Took: (run) => hasLength(run) && duration(millis(run.since) - millis(run.opened)),
-    Cause: (run) => cause(run) && h("span", { class: "clipped" }, cause(run)),
+    ...RUN_COLUMNS,
   };
   return capped(runs.toSorted(latestFirst), size, (shown) => table(shown, columns));
 }

@@ -14,6 +14,7 @@ export const quiet = (...text) => h("span", { class: "quiet" }, text);
 export const note = (...text) => h("p", { class: "note" }, text);
 export const waiting = () => h("p", { class: "note loading" }, "Loading…");
 export const named = (entity, name = nameOf(entity)) => h("a", { href: entityLink(entity.id) }, name);
+export const errorText = (text) => text && h("span", { class: "error clipped" }, text);
 export const cards = (items) => h("div", { class: "cards" }, items);
 export const since = (time, now) => h("time", { title: `${preciseTime(time)} UTC` }, age(time, now));
 
@@ -31,28 +32,16 @@ export function section(title, count, ...body) {
   return h("section", { key: title, "aria-label": title }, h("h2", {}, title, tally), body);
 }
 
-/** `columns` maps each heading to a function that gives an item's cell. */
+/**
+ * `columns` maps each heading to a function that gives an item's cell. It may also be an array of such pairs, each with
+ * its `th` as a third part if it has its own.
+ */
 export function table(items, columns, keyOf = (item) => item.id) {
-  const cells = Object.entries(columns);
+  const cells = Array.isArray(columns) ? columns : Object.entries(columns);
+  const heads = cells.map(([title, , head]) => head || h("th", { scope: "col" }, title));
   const row = (item) => cells.map(([title, cell]) => h("td", { "data-title": title }, cell(item)));
-  return h(
-    "table",
-    {},
-    h(
-      "thead",
-      {},
-      h(
-        "tr",
-        {},
-        cells.map(([title]) => h("th", { scope: "col" }, title)),
-      ),
-    ),
-    h(
-      "tbody",
-      {},
-      items.map((item) => h("tr", { key: keyOf(item) }, row(item))),
-    ),
-  );
+  const rows = items.map((item) => h("tr", { key: keyOf(item) }, row(item)));
+  return h("table", {}, h("thead", {}, h("tr", {}, heads)), h("tbody", {}, rows));
 }
 
 export function disclosure(summary, ...body) {
