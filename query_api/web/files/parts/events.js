@@ -23,7 +23,9 @@ function moverOf(id, event) {
   if (!kinds.length) return { name: heading(lifecycle) };
   const [word, own] = parts.slice(kinds[0].names.length);
   const { kind } = kinds.find((each) => each.kind === word || each.kind.endsWith(`_${word}`)) ?? kinds[0];
-  const name = own === undefined ? kind === "pod" && event.name : unescaped(own).split("/").at(-1);
+  // The name of an emulator run's member starts with that run's id.
+  const member = own && unescaped(lifecycle === "workflow" ? own.replace(/^.*?~2F/, "") : own);
+  const name = member || (kind === "pod" && event.name);
   return { kind, name: name ? `${heading(word ?? kind)} ${name}` : `The ${spaced(kind)}` };
 }
 
