@@ -216,7 +216,7 @@ def test_a_plugin_shows_its_finding_and_pages_through_its_events(page, visit, se
     server.post(*(plugin_event(*step, node) for step in steps))
     visit("entity", id=f"plugin.{node}.g.p")
     expect(region(page, "Findings")).to_contain_text("has failed 15 times in a row")
-    expect(page.locator(".lane-name")).to_have_text(["State", "Runs 1"])
+    expect(page.locator(".lane-name")).to_have_text(["State", "Runs"])
     expect(events(page)).to_have_count(25)
     expect(events(page).first).to_contain_text("Run r14 went from queued")
     link(page, "Older events").click()

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.query_api.web.looking import expect_accessible, expect_to_fit_a_phone, link, region
-from tests.query_api.web.serving import crash, post_declared, running_pipeline
+from tests.query_api.web.serving import crash, failed_run, post_declared, running_pipeline
 from tests.support.inputs.events import at, emulator_event, plugin_event, pool_event, unique
 from tests.support.inputs.pods import as_events, crashing_life, ended, owned_by, pod, restarted, running, waiting
 from tests.support.inputs.workloads import cron_job, deployment, job, node
@@ -70,7 +70,7 @@ def test_a_pool_its_lease_the_run_that_holds_it_and_its_emulator(page, visit, se
     expect(page.locator(".lane-name")).to_have_text(["State", "Emulator 1"])
     follow(page, ("Emulator 1", f"workflow.{name}.{name}.emulator.r~2F1"))
     expect(region(page, "Failure")).to_contain_text("adb never answered")
-    follow(page, run, ("pool / a", f"{pool}.lease.a"), (f"{name} / pool", pool))
+    follow(page, run, (f"{name} / pool / a", f"{pool}.lease.a"), (f"{name} / pool", pool))
 
 
 def test_members_and_their_parents(page, visit, server):
@@ -111,7 +111,9 @@ def test_the_timeline_of_a_declared_kind_is_paged_and_finds_old_data(page, visit
     expect(lanes).to_have_text([f"{place}-{n}" for n in range(3)])
     page.get_by_role("main").get_by_label("Filter").fill(f"{place}-17")
     expect(lanes).to_have_text([f"{place}-17"])
-    page.get_by_role("link", name="placed · 30s").click()
+    link(page, "Zoom to fit").click()
+    expect(page.get_by_label("From, in UTC")).to_have_value(re.compile("2024-05-01 10:16"))
+    page.get_by_role("link", name="placed · 30s").press("Enter")
     expect(page.locator(".standing")).to_contain_text("cancelled")
 
 
@@ -122,3 +124,11 @@ def test_the_timeline_compares_readiness(page, visit, server):
     expect(page.locator(".track .bar")).to_have_text(["RunningAll", "Failed", "RunningAll"])
     link(page, "Readiness").click()
     expect(page.locator(".track .bar")).to_have_text(["ready", "not ready", "ready"])
+
+
+def test_the_timeline_of_a_nodes_plugins_leads_to_the_run_that_failed(page, visit, server):
+    name = unique("camera")
+    server.post(*failed_run(name))
+    visit("timeline", kind="plugin", node=name, at=at(60))
+    page.get_by_role("group", name=f"{name} / p").get_by_role("link", name="r1 · failed").click()
+    expect(region(page, "Failure")).to_contain_text("no camera frame")

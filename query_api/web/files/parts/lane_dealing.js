@@ -11,9 +11,9 @@ const SHORT_NAMES = new Map([
   ["plugin_run", ({ run }) => run],
   ["pod", ({ name }) => name],
   ["workload", ({ name }) => name],
-  ["emulator", ({ serial, avd }) => `Emulator ${serial || avd}`],
-  ["recording", ({ serial, avd }) => `Recording ${serial || avd}`],
-  ["cleanup", ({ step, type }) => step || type],
+  ["emulator", ({ avd, name }) => name || `Emulator ${avd}`],
+  ["recording", ({ avd }) => `Recording ${avd}`],
+  ["cleanup", ({ step, type }) => step?.split(":")[0] || type],
   ["lease", holderOf],
 ]);
 
@@ -33,15 +33,23 @@ function laneOfEach(stays, labelOf, keyOf = (stay) => stay.id) {
   return [...Map.groupBy(stays, keyOf)].map(lane).sort((a, b) => inNaturalOrder(a.label, b.label));
 }
 
+/** One entity's stays, for a lane that many share. There the mark of a good end would only hide the next bar. */
+export function crowded(stays) {
+  const name = shortName(stays[0]);
+  return stays.filter(({ tone }, place) => tone !== "done" || !place).map((stay) => ({ ...stay, name }));
+}
+
+export const byEntity = (stays) => [...Map.groupBy(stays, (stay) => stay.id).values()];
+
 /** Each entity takes the first lane that is free, so the number of busy lanes is the occupancy. */
-function packed(title, stays) {
-  const lives = [...Map.groupBy(stays, (stay) => stay.id).values()].sort((a, b) => a[0].from - b[0].from);
+function packed(labelOf, stays) {
+  const lives = byEntity(stays).sort((a, b) => a[0].from - b[0].from);
   const lanes = [];
   for (const life of lives) {
-    const label = `${title} ${lanes.length + 1}`;
+    const label = labelOf(lanes.length + 1);
     let lane = lanes.find((each) => each.stays.at(-1).to <= life[0].from);
     if (!lane) lanes.push((lane = { key: label, label, stays: [] }));
-    lane.stays.push(...life.map((stay) => ({ ...stay, name: shortName(stay) })));
+    lane.stays.push(...crowded(life));
   }
   return lanes;
 }
@@ -52,12 +60,12 @@ function slotsAndQueue(leases) {
   const { held = [], queued = [] } = Object.groupBy(labelled, ({ id, state }) =>
     state !== "queued" && granted.has(id) ? "held" : "queued",
   );
-  return [...packed("Slot", held), ...packed("Queue", queued)];
+  return [...packed((n) => `Slot ${n}`, held), ...packed((n) => `Queue ${n}`, queued)];
 }
 
 // These come and go too often to have a lane each.
 const DEALERS = new Map([
-  ["plugin_run", (stays) => packed("Runs", stays)],
+  ["plugin_run", (stays) => packed((n) => (n > 1 ? `Runs, lane ${n}` : "Runs"), stays)],
   ["lease", slotsAndQueue],
   ["pod", (stays) => laneOfEach(stays, shortName, ({ namespace, name }) => `${namespace}/${name}`)],
 ]);

@@ -4,7 +4,7 @@ import { isGiven, kindLabel, kindOf, kinds, nameOf, pick } from "../catalog.js";
 import { PROMPT } from "../data/store.js";
 import { h } from "../dom.js";
 import { kindHeader } from "../parts/kind_header.js";
-import { stayLink } from "../parts/lane_dealing.js";
+import { byEntity, crowded, stayLink } from "../parts/lane_dealing.js";
 import { laneChart, whileLoading } from "../parts/lanes.js";
 import { choice, cutNote } from "../parts/narrowing.js";
 import { rangeAround, rangeControl, rangeOf } from "../parts/range.js";
@@ -29,16 +29,28 @@ function nothingHere(store, filters) {
   return note("Nothing happened in this range. ", h("a", { href: jump }, "Go to the last change"));
 }
 
+/** A plugin's own states do not say how a run ended, so its lane has its runs. */
+function runsOf(store, plugins, range) {
+  const values = (field) => [field, [...new Set(plugins.map((plugin) => plugin[field]))].sort()];
+  const found = staysOf(store, { kind: "plugin_run", ...Object.fromEntries(kindOf("plugin").names.map(values)) }, range);
+  const inLane = (stay) => ({ ...stay, lane: stay.id.slice(0, stay.id.lastIndexOf(".run.")) });
+  return found && { ...found, stays: byEntity(found.stays).flatMap(crowded).map(inLane) };
+}
+
+function historyOf(store, kind, entities, range, lanes) {
+  const id = entities.map((entity) => entity.id).sort();
+  if (lanes === "ready" && kindOf(kind).probes) return verdictsOf(store, id, "readyz", range);
+  return kind === "plugin" ? runsOf(store, entities, range) : staysOf(store, { kind, id }, range);
+}
+
 /** One page of entities, and then the history of only those. */
 function lanesOf(store, filters, range, { cursor, lanes }) {
   const asked = { ...filters, ...range.filters, at: store.at, order: "-since", limit: LANES_PER_PAGE, cursor };
   const page = store.get("entities", asked, PROMPT);
   if (!page?.items.length) return page && { lanes: [] };
-  const id = page.items.map((entity) => entity.id).sort();
-  const isOfVerdicts = lanes === "ready" && kindOf(filters.kind).probes;
-  const found = isOfVerdicts ? verdictsOf(store, id, "readyz", range) : staysOf(store, { kind: filters.kind, id }, range);
+  const found = historyOf(store, filters.kind, page.items, range, lanes);
   if (!found) return undefined;
-  const byId = Map.groupBy(found.stays, (stay) => stay.id);
+  const byId = Map.groupBy(found.stays, (stay) => stay.lane ?? stay.id);
   const lane = (entity) => ({
     key: entity.id,
     label: nameOf(entity),
@@ -55,10 +67,13 @@ function chart(store, filters, range, params) {
   const first = params.cursor && h("a", { key: "first", href: linkWith({ cursor: null }) }, "First page");
   if (!found.lanes.length) return [nothingHere(store, filters), first];
   const next = found.next && h("a", { key: "next", href: linkWith({ cursor: found.next }) }, "Next page");
+  const begin = found.lanes.flatMap(({ stays }) => stays).reduce((least, { from }) => Math.min(least, from), range.to);
+  const isSqueezed = begin > (range.from + range.to) / 2;
+  const fit = isSqueezed && h("a", { key: "fit", href: linkWith(rangeAround(begin, range.to, range.now)) }, "Zoom to fit");
   return [
     cutNote(found.isCut, "Some lanes are empty or end early: zoom in."),
     h("div", { key: "lanes", class: "long-names" }, laneChart(found.lanes, range, stayLink)),
-    (first || next) && h("p", { key: "pages", class: "note page-links" }, h("span", {}, PAGING), first, next),
+    h("p", { key: "pages", class: "note page-links" }, (first || next) && h("span", {}, PAGING), first, next, fit),
   ];
 }
 
