@@ -29,30 +29,33 @@ class Sign(NamedTuple):
     finding: Finding | None = None
     verdict: Verdict | None = None
 
-    def message(self, facts: Facts) -> str:
+    def in_words(self, facts: Facts) -> tuple[str, str]:
+        """What is wrong, and what more is known of why."""
         if self.finding:
-            return self.finding.message
+            return self.finding.message, ""
         entity, thing = self.entity, facts.described(self.entity)
         if self.verdict:
-            culprit = next(filter(None, map(facts.get, self.verdict.failing)), entity)
-            said = [f"{thing} is not ready", self.verdict.message]
-            return ": ".join(said) + (f". One is {_in_words(facts, culprit)}" if culprit.id != entity.id else "")
+            members = (facts.get(each) for each in self.verdict.failing if each != entity.id)
+            culprit = next(filter(None, members), None)
+            one = culprit and _joined(f". One is {culprit.state}", culprit.reason, _error(facts, culprit))
+            return f"{thing} is not ready", self.verdict.message + (one or "")
         if self.name != entity.state:
-            return ": ".join(filter(None, [thing, self.name, _error(facts, entity)]))
+            return _joined(thing, self.name), _joined(_error(facts, entity))
         if entity.kind == SOURCE.name:
-            thing = f"{entity.fields['subject']}, watched by {entity.fields['source'] or 'itself'},"
-        return f"{thing} is {_in_words(facts, entity)}"
+            watcher = entity.fields["source"] and f" from {entity.fields['source']}"
+            return f"{entity.fields['subject']} is {entity.state}{watcher}", _joined(_error(facts, entity))
+        return f"{thing} is {entity.state}", _joined(entity.reason, _error(facts, entity))
 
 
 def _error(facts: Facts, entity: Entity) -> str | None:
     return next(filter(None, facts.kinds[entity.kind].errors(entity.fields, entity.detail)), None)
 
 
-def _in_words(facts: Facts, entity: Entity) -> str:
-    return ": ".join(filter(None, [entity.state, entity.reason, _error(facts, entity)]))
+def _joined(*parts: str | None) -> str:
+    return ": ".join(filter(None, parts))
 
 
-def member_kinds(catalog: Catalog) -> dict[str, str]:
+def _member_kinds(catalog: Catalog) -> dict[str, str]:
     """By the kind of a whole, whose state only sums up its members', their kind."""
     pairs = [(name, each.member_kind) for name, each in catalog.declarations.items()]
     pairs += [(name, each.terms.member_kind or each.terms.member) for name, each in catalog.judges.items()]
@@ -60,7 +63,7 @@ def member_kinds(catalog: Catalog) -> dict[str, str]:
 
 
 def _of_states(catalog: Catalog, facts: Facts) -> Iterator[Sign]:
-    wholes = member_kinds(catalog)
+    wholes = _member_kinds(catalog)
     # A member's failure is only a warning in itself, since the verdict says whether it matters.
     counted = {member for whole, member in wholes.items() if whole in catalog.judges}
     for name, kind in facts.kinds.items():

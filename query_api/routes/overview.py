@@ -33,7 +33,8 @@ class Trouble(TypedDict):
     count: Annotated[int, Meta(description="How many troubles of one sort it stands for")]
     id: Id
     since: Time
-    message: Annotated[str, Meta(description="Like `id` and `since`, it is that of the oldest")]
+    message: Annotated[str, Meta(description="Like `id`, `since` and `why`, it is that of the oldest")]
+    why: Annotated[str, Meta(description="What more is known, such as an error. It may be empty")]
     names: Annotated[dict[str, Any], Meta(description="The names of their streams that they all share")]
     explains: Annotated[dict[str, int], Meta(description="By kind, how many other entities' trouble it explains")]
     also: Annotated[list[str], Meta(description="The rules of further findings on the same entities")]
@@ -48,6 +49,7 @@ class BesideTheTroubles(TypedDict):
 
 def _show(catalog: Catalog, facts: Facts, line: Line) -> Trouble:
     first = line.signs[0]
+    message, why = (clipped(" ".join(text.split())) for text in first.in_words(facts))
     fields = first.entity.fields
     names = catalog.lifecycle_of(first.entity.id).names
     shared = [name for name in names if all(each.entity.fields.get(name) == fields.get(name) for each in line.signs)]
@@ -59,7 +61,8 @@ def _show(catalog: Catalog, facts: Facts, line: Line) -> Trouble:
         count=len(line.signs),
         id=first.entity.id,
         since=format_time(first.since),
-        message=clipped(" ".join(first.message(facts).split())),
+        message=message,
+        why=why,
         names={name: fields[name] for name in shared if name in fields},
         explains=dict(sorted(line.explains.items())),
         also=sorted(line.also),

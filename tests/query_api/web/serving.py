@@ -21,14 +21,14 @@ GATE = {
 
 
 @contextmanager
-def serving(folder, *more_lifecycles):
+def serving(folder, *more_lifecycles, flags=(), **options):
     """It declares `gate`, and the examples' `order`, `store` and `ci_job`, which here take events in the plain form."""
     # The base loader keeps the key `on` as text.
     files = [yaml.load(path.read_text(), yaml.BaseLoader) for path in EXAMPLES.glob("*/phaseline.yaml")]
     plain = [{key: it[key] for key in it if key != "read"} for file in files for it in file["lifecycles"]]
     declared = sorted([GATE, *plain, *more_lifecycles], key=lambda it: it["name"])
     (folder / "declared.yaml").write_text(yaml.safe_dump({"lifecycles": declared}, sort_keys=False))
-    server = Server(folder, "up", "--data-dir", "data", "--config", "declared.yaml")
+    server = Server(folder, "up", "--data-dir", "data", "--config", "declared.yaml", *flags, **options)
     try:
         yield server.ready()
     finally:

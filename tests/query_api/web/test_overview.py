@@ -1,18 +1,17 @@
-"""The overview, findings, dead letters and the state of the connection.
+"""The overview, and what the page says of its connection.
 
 These tests have a server to themselves. The one that needs it empty comes first, and the one that fills it comes last.
 """
 
 import re
-import shlex
-import subprocess
 import time
 
 import pytest
 from playwright.sync_api import expect
 
 from schemas.times import SECOND, format_time
-from tests.query_api.web.looking import card, expect_connection, link, region
+from tests.query_api.web.looking import expect_accessible, expect_connection, expect_to_fit_a_phone, link, region
+from tests.query_api.web.pasting import offered, paste
 from tests.query_api.web.serving import MARKUP, SHUT, crash, post_declared, running_pipeline, serving
 from tests.support.inputs.events import at, core_event, plugin_event, unique
 
@@ -25,114 +24,109 @@ def server(browser, tmp_path_factory):
         yield server
 
 
-def test_an_empty_install_gives_a_command_that_works(page, proxy):
-    page.goto(f"{proxy.url}/")
+def lines(page, text, section="wrong"):
+    return region(page, section).get_by_role("listitem").filter(has_text=text)
+
+
+def ago(seconds):
+    return format_time(time.time_ns() - seconds * SECOND)
+
+
+def heartbeat(engine, age, **fields):
+    return {"time": ago(age), "type": "Heartbeat", "engine": engine, "source": "collector", "ttl": 3600, **fields}
+
+
+def test_an_empty_install_gives_a_command_that_works(page, visit):
+    visit()
     expect(page.get_by_role("heading", level=1)).to_have_text("No events yet")
-    subprocess.run([*shlex.split(page.locator("pre").inner_text()), "--fail", "--noproxy", "*"], check=True)
+    expect(page.get_by_role("main")).to_contain_text("phaseline lifecycles suggest")
+    expect_accessible(page)
+    expect_to_fit_a_phone(page)
+    paste(offered(page, "Send events").inner_text())
     expect(page.get_by_role("heading", level=1)).to_contain_text("Nothing is wrong")
-    expect(card(page, "Pipelines")).to_contain_text("1 ready")
+    expect(lines(page, "Pipelines", "Open, by kind")).to_contain_text("1 RunningAll")
+    expect(region(page, "Open, by kind")).not_to_contain_text("Pods")
 
 
-def test_the_first_screen_follows_a_failure_and_its_repair(page, visit, server):
+def test_it_follows_a_failure_and_its_repair_and_shows_them_in_the_past(page, visit, server):
     engine = unique("live")
-    server.post(*running_pipeline(engine))
+    server.post(*running_pipeline(engine), crash(5, engine, MARKUP))
     visit()
+    expect(lines(page, engine)).to_contain_text(f"All needs 2. One is Failed: RuntimeError: {MARKUP}")
+    expect(page).to_have_title(re.compile("1 problem"))
+    server.post(*(core_event(6 + n, it, 1, engine) for n, it in enumerate(["StartRequested", "Admitted", "Ready"])))
+    expect(page.get_by_role("heading", level=1)).to_contain_text("Nothing is wrong")
+
+    visit(at=at(5.5))
+    expect(lines(page, engine, "Changed lately")).to_contain_text("was RunningAll")
+    expect(lines(page, engine).locator("time")).to_have_attribute("title", f"{at(5)[:23].replace('T', ' ')} UTC")
+    link(page, f"pipeline {engine}/g/p is not ready").click()
+    expect(page).to_have_url(re.compile(f"entity.*at=.*pipeline.{engine}"))
+
+
+def test_each_cause_is_one_line_the_worst_first_and_routine_runs_are_no_news(page, visit, server):
+    pipelines = [event for n in range(5) for event in running_pipeline("far", pipeline=f"p{n}")]
+    server.post(*pipelines, heartbeat("far", 60, reachable=False, message="connection refused"))
+    post_declared(server, "gate", {"time": ago(30), "type": SHUT, "gate": MARKUP})
+    post_declared(server, "order", *({"time": at(n), "type": "placed", "order_id": f"o{n}"} for n in range(30)))
+    ends = ["failed", *["completed"] * 250]
+    server.post(*(plugin_event(0, end, f"r{n}", time=ago(300 - n)) for n, end in enumerate(ends)))
+    visit()
+    expect(lines(page, "")).to_contain_text(
+        [
+            re.compile("far is unreachable from collector.*5 pipelines.*connection refused.*for 1m"),
+            f"gate {MARKUP} is not ready",
+            "30 orders have this finding",
+        ]
+    )
+    expect(lines(page, "")).to_have_count(3)
+    expect(lines(page, "plugin run", "Changed lately")).to_have_text([re.compile("failed.*r0")])
+    expect(lines(page, MARKUP, "Changed lately")).to_contain_text(SHUT)
+    expect(page.get_by_role("status")).to_contain_text(re.compile("Stale data.*far.*Check the sources"))
+    expect_accessible(page)
+    expect_to_fit_a_phone(page)
+
+    server.post(heartbeat("far", 0))
     expect_connection(page, "Live")
-    pipeline = card(region(page, "not ready"), f"{engine} / g / p")
-    expect(pipeline).to_have_count(0)
-
-    server.post(crash(5, engine))
-    expect(pipeline).to_contain_text("1 of 2 active cores are Running or Updating; All needs 2")
-    expect(pipeline).to_contain_text("Core 1: panic: queue closed")
-    expect(pipeline.locator(".cell")).to_have_text(["●0", "✕1"])
-    expect(page).to_have_title(re.compile("not ready"))
-
-    server.post(core_event(6, "StartRequested", 1, engine))
-    expect(pipeline).to_contain_text("1 Pending")
-    server.post(core_event(7, "Admitted", 1, engine), core_event(8, "Ready", 1, engine))
-    expect(pipeline).to_have_count(0)
-
-
-def test_a_declared_kind_shows_what_is_not_ready_and_how_it_stood_before(page, visit, server):
-    events = [{"time": at(60 * n), "type": it, "gate": "g", "outcome": "x"} for n, it in enumerate(["open", SHUT])]
-    post_declared(server, "gate", *events)
-    visit()
-    expect(page.locator("h1")).to_contain_text("1 of gate not ready")
-    page.get_by_role("link", name="g", exact=True).click()
-    expect(page.locator(".standing")).to_contain_text(SHUT)
-    visit("entity", id="gate.g", at=at(30))
-    expect(page.locator(".standing")).to_contain_text("open")
+    link(page, "30 orders have this finding").click()
+    expect(page.get_by_role("main")).to_contain_text("25 of 30 shown")
+    link(page, "Show more").click()
+    expect(page.locator(".finding")).to_have_count(30)
 
 
 @pytest.mark.parametrize("outage", ["down", "silent"])
 def test_a_lost_connection_is_shown_and_mends_itself(page, visit, server, proxy, outage):
     engine = unique("lost")
-    server.post(*running_pipeline(f"{engine}a"), *running_pipeline(f"{engine}b"))
-    visit("pipelines", q=engine)
-    expect(page.get_by_role("article")).to_have_count(2)
-
+    visit()
+    expect_connection(page, "Live")
     proxy.mode = outage
     expect(page.get_by_role("status")).to_contain_text("Connection lost. This is what was known at")
-    server.post(crash(5, f"{engine}a"), core_event(5, "InstanceGone", None, f"{engine}b"))
-    expect(page.get_by_role("article")).to_contain_text(["RunningAll", "RunningAll"])
+    server.post(*running_pipeline(engine), crash(5, engine))
+    expect(region(page, "Open, by kind")).to_be_visible()
     proxy.mode = None
-    expect(page.get_by_role("article")).to_have_text([re.compile("not ready")])
+    expect(lines(page, engine)).to_contain_text("is not ready")
     expect_connection(page, "Live")
     expect(page.get_by_role("status")).to_be_empty()
 
 
-def test_a_silent_collector_makes_the_page_stale_until_it_is_back(page, visit, server):
-    engine = unique("stale")
-
-    def heartbeat(age):
-        heard = format_time(time.time_ns() - age * SECOND)
-        return {"time": heard, "type": "Heartbeat", "engine": engine, "source": "collector", "ttl": 3600}
-
-    server.post(*running_pipeline(engine), heartbeat(7200))
-    visit("pipelines", q=engine)
-    expect(page.get_by_role("status")).to_contain_text(re.compile(f"Stale data.*{engine}"))
-    expect(page.get_by_role("article")).to_contain_text("unknown, was ready")
-    server.post(heartbeat(0))
+def test_a_refused_request_is_explained(page, visit):
+    visit("findings", rule="nonsense")
+    expect(page.get_by_role("status")).to_contain_text(re.compile("Could not be read.*nonsense"))
+    expect_accessible(page)
+    link(page, "start from the overview").click()
     expect_connection(page, "Live")
 
 
-def test_markup_in_a_dead_letter_stays_text(page, visit, server):
-    # Of two bodies with one identity, one is a dead letter.
-    twin = {"node": "twin", "event_id": "1", "message": MARKUP}
-    server.post(*(plugin_event(1.000000001, name, **twin) for name in ("queued", "running")))
-    visit("dead-letters")
-    page.get_by_text("Content", exact=True).click()
-    expect(page.locator("pre")).to_contain_text("<img src=x onerror=")
-    expect(page.locator("pre")).to_contain_text('"time": 1714557601000000001,')
-    expect(page.locator("main img")).to_have_count(0)
-    visit("dead-letters", at=at(0))
-    expect(page.get_by_role("main")).to_contain_text("There are no dead letters.")
-
-
-def test_an_alerts_link_shows_its_findings_and_marks_the_silenced(page, visit, server):
-    for node in ("Loud", "Quiet"):
-        server.post(*(plugin_event(second, "failed", f"r{second}", node) for second in range(3)))
-    server.post(plugin_event(0, "SilenceSet", ttl=2**31 - 1, attributes={"node": "Quiet"}, message="new camera"))
-    visit("findings", rule="crash_loop", node="Quiet", plugin="p")
-    expect(page.locator(".finding")).to_contain_text(["new camera"])
-    expect(page.locator(".finding")).to_have_count(1)
-    link(page, "See all").click()
-    expect(page.locator(".finding.bad", has_text="Loud")).to_be_visible()
-
-
-def test_ten_thousand_entities_are_counted_found_and_followed_but_not_all_drawn(page, visit, server):
-    earlier = server.items("pipelines", closed=False)
-    cores = [core_event(0, "PhaseObserved", core, f"big{n}", phase="Running") for n in range(500) for core in range(19)]
-    server.post(*cores, *(crash(1, f"big{n}") for n in range(300)))
+def test_a_large_fleet_is_one_line_and_is_not_downloaded(page, visit, server):
+    cores = [core_event(0, "PhaseObserved", n % 4, "big", pipeline=f"p{n // 4}", phase="Running") for n in range(2000)]
+    server.post(*cores, *(crash(1, "big", pipeline=f"p{n}") for n in range(300)))
+    failing = len(server.items("pipelines", ready=False))
     visit()
-    not_ready = 300 + sum(not pipeline["ready"] for pipeline in earlier)
-    expect(page.get_by_role("heading", level=1)).to_contain_text(f"{not_ready} pipelines not ready")
-    assert page.locator("*").count() < 3_000
-
-    link(page.get_by_role("navigation"), "Pipelines").click()
-    expect(page.get_by_role("main")).to_contain_text(f"48 of {500 + len(earlier)} shown")
-    assert page.locator("*").count() < 3_000
-    page.get_by_label("Filter").fill("big499")
-    expect(page.locator("article")).to_have_text([re.compile("19 Running")])
-    server.post(crash(2, "big499"))
-    expect(page.locator("article")).to_contain_text("1 Failed · 18 Running")
+    expect(lines(page, "pipelines are not ready")).to_contain_text(f"{failing} pipelines are not ready")
+    expect_connection(page, "Live")
+    sizes = (
+        "performance.getEntriesByType('resource').filter(it => /api.v1/.test(it.name)).map(it => it.encodedBodySize)"
+    )
+    assert 0 < max(page.evaluate(sizes)) < 100_000
+    link(page, f"{failing} pipelines are not ready").click()
+    expect(page.get_by_role("main")).to_contain_text(f"of {failing}")

@@ -3,7 +3,7 @@
 import { h } from "../dom.js";
 import { justAfter, preciseTime } from "../time.js";
 import { copyable, phaseline } from "./copy.js";
-import { badge, disclosure, quiet } from "./widgets.js";
+import { disclosure, quiet } from "./widgets.js";
 
 const LONGEST_CONTENT = 20_000;
 
@@ -21,11 +21,7 @@ function redrive(id, { action, field, example }) {
   const command = (label, ...options) => copyable(label, phaseline("dead-letters", "redrive", id, ...options));
   if (action === "replace") return command("Redrive from a file", "--body", "event.json");
   if (action !== "correct") return action === "redrive" && command("Redrive");
-  return command(
-    example === "null" ? "Redrive without it" : "Redrive with the example",
-    "--set",
-    `${field}=${example}`,
-  );
+  return command(example === "null" ? "Redrive without it" : "Redrive corrected", "--set", `${field}=${example}`);
 }
 
 function item({ id, time, topic, origin, cause, content, advice }) {
@@ -34,7 +30,7 @@ function item({ id, time, topic, origin, cause, content, advice }) {
     "li",
     { key: id, class: "card warn letter" },
     h("div", { class: "card-head" }, h("strong", {}, cause), quiet(`${preciseTime(time)} UTC`)),
-    h("p", { class: "quiet" }, badge(topic || "unknown topic", "idle"), ` From ${origin}`),
+    h("p", { class: "quiet" }, `Topic ${topic || "unknown"} · from ${origin}`),
     h("p", {}, text),
     h(
       "div",

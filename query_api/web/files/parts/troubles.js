@@ -22,7 +22,7 @@ function many({ basis, name, kind, count, names, silenced }) {
 
 /** From an item of /overview. */
 export function lineOf(trouble) {
-  const { basis, name, kind, id, count, names, message, explains, also, tone } = trouble;
+  const { basis, name, kind, id, count, names, message, why, explains, also, tone } = trouble;
   const own = basis === "finding" ? subjectLink({ kind, id, ...names }) : entityLink(id);
   const [text, href] = count > 1 ? many(trouble) : [message, own];
   return {
@@ -32,9 +32,10 @@ export function lineOf(trouble) {
     text,
     href,
     notes: [
-      Object.keys(explains).length > 0 && `Accounts for ${tally(explains)}.`,
+      basis !== "not_ready" && Object.keys(explains).length > 0 && `Accounts for ${tally(explains)}.`,
       also.length > 0 && `Also: ${also.map(spaced).join(", ")}.`,
-      count > 1 && `The oldest: ${message}`,
+      count > 1 && `The oldest: ${message}.`,
+      why,
     ],
     since: trouble.since,
     finding: basis === "finding" && count === 1 && link("findings", { id }),

@@ -9,7 +9,7 @@ import { link, linkWith } from "../route.js";
 import { preciseTime } from "../time.js";
 import { heading, number } from "../words.js";
 
-const PAGE = 50;
+const PAGE = 25;
 const MOST = 10_000;
 const MOST_EFFECTS = 1_000;
 const WITH_A_CONTROL = ["rule", "q", "silenced"];
