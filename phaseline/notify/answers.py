@@ -1,15 +1,13 @@
 """Turn the API's answers into a look. Pure."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from operator import itemgetter
-from typing import Any
 
 from msgspec.structs import replace
 
-from lifecycles.builtin.heartbeats import SOURCE, is_left_out, subjects_for
+from lifecycles.builtin.heartbeats import is_left_out
 from lifecycles.builtin.retirement import Retirement, covering
 from lifecycles.builtin.silences import Silence, Silencer
 from lifecycles.catalog import Catalog
@@ -17,17 +15,12 @@ from lifecycles.engine.model import Kind
 from lifecycles.findings.names import as_text
 from lifecycles.verdicts.verdict import NO_ACTIVE, RETIRED
 from phaseline.commands.shared.plain_text import tally
+from phaseline.notify.sight import SILENT, Item, Sight, time_of
 from phaseline.notify.troubles import CANNOT_SEE, PROBES, Look, Sighting, Trouble, key_of
 from schemas.keys import lifecycle_name, stream_names
-from schemas.times import SECOND, parse_time
+from schemas.times import SECOND
 
-Item = dict[str, Any]
-_SILENT = "silent_source"
 _MAX_TEXT = 1000  # of a cause, as it is stored
-
-
-def _time(item: Item, name: str) -> int:
-    return parse_time(item[name]) if item.get(name) else 0
 
 
 def _cause_key(item: Item | None) -> str:
@@ -59,7 +52,7 @@ class Answers:
         found = [*self._outages(), *map(self._finding, self.findings), *map(self._verdict, self.verdicts)]
         found += self._blind_spots()
         silencer = Silencer(Silence(each["id"], each["match"], "", 0, 0) for each in self.silences)
-        retirements = {each["entity"]: Retirement(_time(each, "since")) for each in self.retirements}
+        retirements = {each["entity"]: Retirement(time_of(each, "since")) for each in self.retirements}
 
         def is_silenced(trouble: Trouble) -> bool:
             rule = {} if trouble.rule in PROBES else {"rule": trouble.rule}
@@ -69,52 +62,21 @@ class Answers:
         return Look(
             self.time,
             {each.trouble.key: each for each in found},
-            is_hidden=lambda trouble: self._is_refolding(trouble.id) or self._is_out_of_sight(trouble.id),
+            is_hidden=lambda trouble: self._sight.is_refolding(trouble.id) or self._sight.is_out_of_sight(trouble.id),
             is_silenced=is_silenced,
             is_retired=lambda trouble: bool(covering(retirements, trouble.id, trouble.since)),
             catalog=self.catalog,
         )
 
     @cached_property
-    def _sources(self) -> dict[tuple[str | None, str], list[Item]]:
-        by_subject = defaultdict[tuple[str | None, str], list[Item]](list)
-        for source in self.sources:
-            if not source["retired"]:
-                by_subject[source["topic"], source["subject"]].append(source)
-        return by_subject
-
-    @cached_property
-    def _silent(self) -> set[str]:
-        """Sources, and entities whose own reports stand in for heartbeats."""
-        return {each["id"] for each in self.findings if each["rule"] == _SILENT}
-
-    def _watchers(self, entity_id: str) -> list[Item]:
-        if not (lifecycle := self.catalog.lifecycles.get(lifecycle_name(entity_id))):
-            return []
-        subjects = subjects_for(lifecycle, stream_names(entity_id)[0])
-        return next(filter(None, (self._sources.get((lifecycle.topic, each)) for each in subjects)), [])
-
-    def _is_speaking(self, source: Item) -> bool:
-        return bool(self.time <= _time(source["detail"], "last_heard") + source["detail"]["ttl"] * SECOND)
-
-    def _are_out_of_touch(self, sources: Sequence[Item]) -> bool:
-        return bool(sources) and not any(each["state"] == "reachable" and self._is_speaking(each) for each in sources)
-
-    def _is_out_of_sight(self, entity_id: str) -> bool:
-        return entity_id in self._silent or self._are_out_of_touch(self._watchers(entity_id))
-
-    def _is_refolding(self, entity_id: str) -> bool:
-        return any(each["lifecycle"] == lifecycle_name(entity_id) for each in self.refolds)
-
-    def _is_watched(self, entity_id: str, stirred: int) -> bool:
-        """A source that came later says nothing for what was only imported."""
-        return any(self._is_speaking(each) and _time(each, "opened") <= stirred for each in self._watchers(entity_id))
+    def _sight(self) -> Sight:
+        return Sight(self.catalog, self.time, self.findings, self.sources, self.refolds)
 
     @cached_property
     def _held_back(self) -> dict[str, int]:
         """By source, the latest failure that cannot be told for want of it. That makes even an old silence news."""
         unknown = sorted((self._stirred(each), each["id"]) for each in self.verdicts if each["status"] == "unknown")
-        return {source["id"]: stirred for stirred, subject in unknown for source in self._watchers(subject)}
+        return {source["id"]: stirred for stirred, subject in unknown for source in self._sight.watchers(subject)}
 
     def _own_names(self, entity_id: str) -> list[str]:
         stream = self.catalog.stream_of(entity_id) or entity_id
@@ -135,48 +97,37 @@ class Answers:
         return Trouble(rule, item["id"], thing, cause[:_MAX_TEXT], since, raised or since, item["kind"], names, part)
 
     def _finding(self, item: Item) -> Sighting:
-        evidence, raised = item["evidence"], _time(item, "raised")
+        evidence, raised = item["evidence"], time_of(item, "raised")
         said = item["message"] + (f"; it explains the trouble of {tally(item['explains'])}" if item["explains"] else "")
-        trouble = self._trouble(item, item["rule"], said, _time(item, "since"), raised, item["key"])
-        if item["rule"] == _SILENT and self._blinds_us(item):
+        trouble = self._trouble(item, item["rule"], said, time_of(item, "since"), raised, item["key"])
+        if item["rule"] == SILENT and self._sight.blinds_us(item):
             cause = f"{trouble.cause}, so Phaseline cannot see what it reports on"
-            trouble = replace(trouble, cause=cause, hides=self._hidden_by(item))
+            trouble = replace(trouble, cause=cause, hides=self._sight.hidden_by(item))
         cited = [each["id"] for each in evidence["entities"]]
         if not self._kind_of(item):
             trouble = replace(trouble, page=next((each for each in cited if each != item["id"]), ""))
         # A finding about sight itself is judged up to the present.
-        is_in_sight = _time(evidence, "judged_at") >= self.time or not any(map(self._is_out_of_sight, cited))
+        is_in_sight = time_of(evidence, "judged_at") >= self.time or not any(map(self._sight.is_out_of_sight, cited))
         stirred = max(
-            raised, self._held_back.get(item["id"], 0), *(_time(each, "since") for each in evidence["entities"])
+            raised, self._held_back.get(item["id"], 0), *(time_of(each, "since") for each in evidence["entities"])
         )
-        is_fresh = is_in_sight and not any(map(self._is_refolding, cited))
+        is_fresh = is_in_sight and not any(map(self._sight.is_refolding, cited))
         route = zip(self.catalog.naming.routing, self.catalog.naming.route(item), strict=True)
         subject = {name: value for name, value in route if value}
-        is_watched = self._is_watched(item["id"], stirred)
+        is_watched = self._sight.is_watched(item["id"], stirred)
         return Sighting(trouble, stirred, is_fresh, is_watched, cause=_cause_key(item), subject=subject)
 
-    def _hidden_by(self, item: Item) -> str:
-        """The topic that it reports on, or the lifecycle if that is declared, since those all share one topic."""
-        if item["kind"] != SOURCE.name:
-            return self.catalog.lifecycle_of(item["id"]).topic or ""
-        lifecycle = self.catalog.naming.spoken_for(item["topic"], item["subject"])
-        return lifecycle.name if lifecycle and lifecycle.name in self.catalog.declarations else str(item["topic"])
-
-    def _blinds_us(self, item: Item) -> bool:
-        """Whether no other source stands in for this one."""
-        return item["kind"] != SOURCE.name or self._are_out_of_touch(self._sources[item["topic"], item["subject"]])
-
     def _stirred(self, verdict: Item) -> int:
-        if not (watchers := self._watchers(verdict["id"])):
-            return _time(verdict, "last_heard")
+        if not (watchers := self._sight.watchers(verdict["id"])):
+            return time_of(verdict, "last_heard")
         # The last word may be a heartbeat, which says only how late the failure can have begun.
-        latest = _time(verdict, "last_heard") + int(max(each["detail"]["ttl"] for each in watchers)) * SECOND
-        return min(latest, max(_time(each, "since") for each in (verdict, *verdict["failing"])))
+        latest = time_of(verdict, "last_heard") + int(max(each["detail"]["ttl"] for each in watchers)) * SECOND
+        return min(latest, max(time_of(each, "since") for each in (verdict, *verdict["failing"])))
 
     def _verdict(self, item: Item) -> Sighting:
         cause = f"It {PROBES[item['probe']]}: {item['message']}{self._culprit(item['failing'])}"
-        trouble, stirred = self._trouble(item, item["probe"], cause, _time(item, "since")), self._stirred(item)
-        is_watched = self._is_watched(item["id"], stirred)
+        trouble, stirred = self._trouble(item, item["probe"], cause, time_of(item, "since")), self._stirred(item)
+        is_watched = self._sight.is_watched(item["id"], stirred)
         return Sighting(trouble, stirred, item["status"] == "failed", is_watched, cause=self._cause_of(item))
 
     @cached_property
@@ -185,14 +136,14 @@ class Answers:
 
     @cached_property
     def _raised(self) -> dict[str, int]:
-        return {each["key"]: _time(each, "raised") for each in self.findings}
+        return {each["key"]: time_of(each, "raised") for each in self.findings}
 
     def _cause_of(self, verdict: Item) -> str:
         """If a subject ceases to be live after its own finding was raised, things have got worse, and that is news."""
         if not (effect := self._effects.get(verdict["id"])):
             return ""
         cause = effect["caused_by"]
-        is_worse = verdict["probe"] == "livez" and _time(verdict, "since") > self._raised.get(cause["key"], self.time)
+        is_worse = verdict["probe"] == "livez" and time_of(verdict, "since") > self._raised.get(cause["key"], self.time)
         return "" if is_worse and cause["id"] == verdict["id"] else _cause_key(effect)
 
     def _culprit(self, members: Sequence[Item]) -> str:
@@ -216,34 +167,29 @@ class Answers:
             else:
                 runs.append(dict(each))
         outages = []
-        for run in sorted(runs, key=lambda run: _time(run, "end") - _time(run, "start")):
-            end, judge = _time(run, "end"), self.catalog.judges.get(run["kind"])
-            if 0 < end < self.time and not (judge and judge.may_be_routine(run["probe"], end - _time(run, "start"))):
+        for run in sorted(runs, key=lambda run: time_of(run, "end") - time_of(run, "start")):
+            end, judge = time_of(run, "end"), self.catalog.judges.get(run["kind"])
+            if 0 < end < self.time and not (judge and judge.may_be_routine(run["probe"], end - time_of(run, "start"))):
                 cause = f"It {PROBES[run['probe']]}: {run['reason']}"
-                outages.append(Sighting(self._trouble(run, run["probe"], cause, _time(run, "start")), end, ended=end))
+                outages.append(Sighting(self._trouble(run, run["probe"], cause, time_of(run, "start")), end, ended=end))
         return outages
-
-    def _is_lost_whole(self, source: Item) -> bool:
-        """Whether it speaks for a part of a system, and the same collector cannot reach the system itself either."""
-        lifecycle = self.catalog.naming.spoken_for(source["topic"], source["subject"])
-        whole = source["subject"].removeprefix(lifecycle.subject_prefix if lifecycle else "")
-        others = self._sources.get((source["topic"], whole), []) if whole != source["subject"] else []
-        return any(each["source"] == source["source"] for each in others) and all(
-            each["state"] != "reachable" for each in others
-        )
 
     def _blind_spots(self) -> Iterator[Sighting]:
         """Those that no finding reports."""
-        for source in (each for sources in self._sources.values() for each in sources):
+        for source in (each for sources in self._sight.by_subject.values() for each in sources):
             if is_left_out(self.catalog.lifecycles.values(), source, source["detail"]["last_reached"]):
                 continue
-            if source["state"] != "reachable" and self._blinds_us(source) and not self._is_lost_whole(source):
+            if (
+                source["state"] != "reachable"
+                and self._sight.blinds_us(source)
+                and not self._sight.is_lost_whole(source)
+            ):
                 why = source["detail"]["message"] or "it is unreachable"
                 item = source | self.catalog.naming.owner(source["topic"], source["subject"])
-                cause, since = f"Phaseline cannot see {source['subject']}: {why}", _time(source, "since")
-                trouble = replace(self._trouble(item, CANNOT_SEE, cause, since), hides=self._hidden_by(source))
+                cause, since = f"Phaseline cannot see {source['subject']}: {why}", time_of(source, "since")
+                trouble = replace(self._trouble(item, CANNOT_SEE, cause, since), hides=self._sight.hidden_by(source))
                 # While it goes on saying so, it is no history.
-                yield Sighting(trouble, _time(source["detail"], "last_heard"))
+                yield Sighting(trouble, time_of(source["detail"], "last_heard"))
         for name in (each["lifecycle"] for each in self.refolds if each["outdated"]):
             cause = f"Phaseline cannot see: the {name} rules have changed, and its streams are being folded again"
             yield Sighting(Trouble(CANNOT_SEE, "", "Phaseline", cause, self.time, self.time, part=name), self.time)

@@ -6,7 +6,8 @@ from collections.abc import Awaitable
 from typing import Any, TypeVar
 
 from phaseline.client import Client, NotFound
-from phaseline.notify.answers import Answers, Item
+from phaseline.notify.answers import Answers
+from phaseline.notify.sight import Item
 from phaseline.notify.troubles import PROBES, Look, blind_look
 from phaseline.served_catalog import served_catalog
 from schemas.errors import Unavailable, UserError

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from phaseline.notify.folding import folded
+from phaseline.notify.causes import folded
 from phaseline.notify.routes import Route, patience
 from phaseline.notify.troubles import CANNOT_SEE, Look, Sighting, Trouble
 from schemas.times import HOUR, MINUTE, SECOND
