@@ -7,6 +7,7 @@ import pytest
 from schemas.errors import Unavailable
 from tests.support.inputs import pods
 from tests.support.inputs.events import at, core_event, emulator_event, host_snapshot, plugin_event, pool_event
+from tests.support.inputs.workloads import node
 from tests.support.running.in_process import client_command
 from tests.support.running.servers import Server, command
 from tests.support.running.with_clock import Watcher
@@ -227,6 +228,11 @@ def test_retire_takes_ids_an_engine_or_a_node(launch):
     assert server.items("emulators")[0]["retired"]["reason"] == "removed"
     timeline = server.items("timeline", id="pipeline.old.g.p.core.0")
     assert [each["type"] for each in timeline] == ["Admitted", "Ready", "Retired"]
+
+    server.post(*pods.as_events(node(name="kept"), node(name="scrapped")))
+    retire(server.items("nodes", name="scrapped")[0]["id"])
+    assert "Nodes (1 ready)" in client_command("status", "--url", server.url).stdout
+    retire(server.items("nodes", name="kept")[0]["id"])
 
     def lift(*arguments):
         return client_command("retire", "--lift", *arguments, "--url", server.url)

@@ -3,14 +3,15 @@
 from collections.abc import Collection
 
 from phaseline.commands.shared.fetcher import Fetcher, Item
+from phaseline.commands.status.counts import open_counts
 
 _NOTABLE = {"workloads": "stalled,degraded,progressing", "nodes": "unreachable,not_ready,cordoned"}  # by route
 
 
 async def open_totals(fetcher: Fetcher) -> list[Item]:
     """For each of the two kinds that has any, how many are open in each state."""
-    pages = {route: await fetcher.page(route, {"closed": False, "total": True, "limit": 1}) for route in _NOTABLE}
-    return [{"section": route, "totals": page["totals"]} for route, page in pages.items() if page["total"]]
+    counts = {"workloads": await open_counts(fetcher, "workload"), "nodes": await open_counts(fetcher, "node")}
+    return [{"section": route, "totals": totals} for route, totals in counts.items() if totals]
 
 
 async def notable(fetcher: Fetcher, routes: Collection[str], findings: list[Item]) -> dict[str, list[Item]]:

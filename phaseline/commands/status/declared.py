@@ -7,6 +7,7 @@ from typing import Any
 from lifecycles.catalog import Catalog
 from lifecycles.findings.generic import STUCK
 from phaseline.commands.shared.fetcher import Fetcher, Item
+from phaseline.commands.status.counts import less_retired, open_counts
 from schemas.errors import Unavailable, UserError
 from schemas.keys import lifecycle_name
 from schemas.times import format_time, parse_time
@@ -33,23 +34,12 @@ def _stuck(findings: Iterable[Item], kind: str) -> Counter[str]:
     return Counter(each["evidence"]["entities"][0]["state"] for each in own)
 
 
-async def _less_retired(fetcher: Fetcher, kind: str, filters: Item, totals: Mapping[str, int]) -> Mapping[str, int]:
-    """A list's totals by state, without the open entities that are retired."""
-    lifecycle = (await fetcher.catalog()).kinds[kind][0].name
-    retirements = await fetcher.items("retirements", state="retired")
-    if not any(lifecycle_name(each["entity"]) == lifecycle for each in retirements):
-        return totals
-    listed = await fetcher.items("entities", kind=kind, closed="false", **filters)
-    return Counter(totals) - Counter(each["state"] for each in listed if each["retired"])
-
-
 async def open_by_state(fetcher: Fetcher, findings: list[Item]) -> list[Item]:
     """For each declared lifecycle, how many are open and how many are stuck in each state, less the retired."""
     tables = []
     for declaration in (await fetcher.catalog()).declarations.values():
         kind = declaration.member_kind
-        page = await fetcher.page("entities", {"kind": kind, "closed": False, "total": True, "limit": 1})
-        columns = {"now": await _less_retired(fetcher, kind, {}, page["totals"]), STUCK: _stuck(findings, kind)}
+        columns = {"now": await open_counts(fetcher, kind), STUCK: _stuck(findings, kind)}
         tables.append({"kind": kind, "states": _rows(declaration.states, columns)})
     return tables
 
@@ -89,7 +79,7 @@ async def time_in_states(fetcher: Fetcher, kind: str, parameters: Item, totals: 
     filters = {name: value for name, value in parameters.items() if value and name not in _OF_THE_PAGE}
     if parameters.keys() & _NOT_OF_STAYS:
         return {}
-    columns: dict[str, Mapping[str, Any]] = {"now": await _less_retired(fetcher, kind, filters, totals)}
+    columns: dict[str, Mapping[str, Any]] = {"now": await less_retired(fetcher, kind, filters, totals)}
     if not filters:
         columns[STUCK] = _stuck(await fetcher.items("findings", rule=STUCK, kind=kind), kind)
     if fetcher.at:

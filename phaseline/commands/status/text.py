@@ -1,4 +1,4 @@
-"""Put a status into plain lines."""
+"""Lay a status out in sections of plain lines."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -6,11 +6,13 @@ from functools import partial
 
 from lifecycles.catalog import Catalog
 from phaseline.commands.shared.fetcher import Item
-from phaseline.commands.shared.plain_text import span, tally, wrapped
+from phaseline.commands.shared.plain_text import span, wrapped
+from phaseline.commands.status import item_text
 from phaseline.commands.status.availability import availability_note
 from phaseline.commands.status.cluster import node_notes, workload_notes
 from phaseline.commands.status.declared import is_declared
-from phaseline.commands.status.declared_text import entity_notes, state_table
+from phaseline.commands.status.declared_text import state_table
+from phaseline.commands.status.item_text import MAX_SHOWN
 from schemas.times import SECOND, parse_time
 
 Sections = dict[str, list[Item]]
@@ -20,133 +22,21 @@ SECTION_OF = {  # by kind
     **{"emulator": "emulators", "recording": "recordings", "cleanup": "cleanups", "host": "hosts"},
     **{"workload": "workloads", "node": "nodes"},
 }
-_MAX_SHOWN = 20
-
-
-def _workflow(item: Item) -> str:
-    return f"{item['namespace']}/{item['workflow_id']}"
-
-
-def _stay(item: Item, age: str) -> str:
-    reason = f" ({item['reason']})" if item["reason"] else ""
-    return f"{item['state']}{reason} {age} ago" if item["closed"] else f"{item['state']}{reason} for {age}"
-
-
-# Each gives a headline, and then notes, of which the empty ones are left out.
-def _finding(item: Item, age: str) -> list[str]:
-    silence = item["silenced"] and f"silenced until {item['silenced']['end'][:19]}Z: {item['silenced']['reason']}"
-    explains = item["explains"] and f"it explains the trouble of {tally(item['explains'])}"
-    cause = item["caused_by"] and f"caused by: {item['caused_by']['message']}"
-    return [f"{item['rule']}, for {age}", item["message"], explains, cause, silence]
-
-
-def _pipeline(item: Item, age: str) -> list[str]:
-    verdict = "ready" if item["ready"] else "not ready"
-    headline = f"{item['engine']}/{item['group']}/{item['pipeline']}: {_stay(item, age)}, {verdict}"
-    failing = item.get("failing", [])
-    cores = [_core(core) for core in failing[:_MAX_SHOWN]]
-    more = f"and {len(failing) - len(cores)} more cores" if len(failing) > len(cores) else ""
-    rollout = _rollout(item["last_rollout"]) if "last_rollout" in item else ""
-    return [headline, item["conditions"][-1]["message"], *cores, more, rollout]
-
-
-def _core(core: Item) -> str:
-    error = core["detail"]["error"] or {}
-    said = error.get("message") or core["detail"]["conditions"][-1].get("message")
-    why = ": ".join(filter(None, [core["reason"], error.get("node"), error.get("error_kind"), said]))
-    return f"core {core['core']} is {core['state']} since {core['since'][:19]}Z{' (' + why + ')' if why else ''}"
-
-
-def _rollout(rollout: Item | None) -> str:
-    if rollout is None:
-        return "no rollout seen"
-    took = (parse_time(rollout["end"] or rollout["start"]) - parse_time(rollout["start"])) / SECOND
-    ending = f"{rollout['outcome']}{f' after {span(took)}' if took else ''}"
-    error = f" ({rollout['error']})" if rollout["error"] else ""
-    return f"last rollout: generation {rollout['generation']} at {rollout['start'][:19]}Z, {ending}{error}"
-
-
-def _pool(item: Item, _: str) -> list[str]:
-    detail = item["detail"]
-    capacity = "?" if detail["capacity"] is None else detail["capacity"]
-    counts = f"{detail['active']} of {capacity} slots in use, {detail['queued']} queued, {detail['expired']} expired"
-    return [f"{_workflow(item)}: {item['state']}, {counts}"]
-
-
-def _lease(item: Item, age: str) -> list[str]:
-    holder = item["holder_workflow_id"] or item["holder_run_id"] or item["lease"]
-    overdue, wait_ms = item["detail"]["overdue"], item["detail"]["wait_ms"]
-    waited = "" if wait_ms is None else f", waited {span(wait_ms / 1000)}"
-    return [f"{holder}: {_stay(item, age)}{', overdue' if overdue else ''}{waited}, in {_workflow(item)}"]
-
-
-def _run(item: Item, age: str) -> list[str]:
-    detail = item["detail"]
-    facts = [
-        detail["serials"] and f"on {', '.join(detail['serials'])}",
-        detail["queue_wait_ms"] is not None and f"waited {span(detail['queue_wait_ms'] / 1000)}",
-        detail["boot_ms"] is not None and f"booted in {span(detail['boot_ms'] / 1000)}",
-        detail["cleanup"] and f"cleanup {detail['cleanup']}",
-    ]
-    failure = detail["first_failed_step"] and f"first failed step: {detail['first_failed_step']}"
-    where = _stay({**item, "state": item["outcome"] or item["state"]}, age)
-    return [f"{_workflow(item)}: {where}", ", ".join(fact for fact in facts if fact), failure, detail["error"]]
-
-
-def _emulator(item: Item, age: str) -> list[str]:
-    name = " ".join(filter(None, [item["serial"], item["name"]])) or "not yet named"
-    return [f"{name}: {_stay(item, age)}", f"started by {_workflow(item)} on host {item['host'] or 'default'}"]
-
-
-def _recording(item: Item, age: str) -> list[str]:
-    return [f"{item['serial'] or item['avd']} of {_workflow(item)}: {_stay(item, age)}", *item["detail"]["urls"]]
-
-
-def _cleanup(item: Item, age: str) -> list[str]:
-    count = item["detail"].get("retry_count") or item["detail"].get("tries")
-    tries = f", {count} tries" if count and count > 1 else ""
-    return [f"{item['step']} of {_workflow(item)}: {_stay(item, age)}{tries}", item["detail"]["error"]]
-
-
-def _host(item: Item, age: str) -> list[str]:
-    detail = item["detail"]
-    devices = ", ".join(" ".join(filter(None, [each["serial"], each["name"]])) for each in detail["devices"])
-    listed = detail["last_good"] and f"at {detail['last_good'][:19]}Z it ran {devices or 'nothing'}"
-    return [f"{item['host']}: {_stay(item, age)}", listed, detail["error"]]
-
-
-def _other(item: Item, age: str) -> list[str]:
-    if item["kind"] == "pod":
-        unready = "" if item["closed"] or item["detail"]["ready"] else ", not ready"
-        return [f"pod {item['namespace']}/{item['name']}: {_stay(item, age)}{unready}"]
-    return [f"{item['kind']}: {_stay(item, age)}"]
-
-
-def _by_name(catalog: Catalog, item: Item, age: str) -> list[str]:
-    lifecycle, kind = catalog.kinds[item["kind"]]
-    names = [item[field] for field in kind.shown_as or kind.called_by or (*lifecycle.names, *kind.fields[:1])]
-    said = next(filter(None, kind.errors(item, item["detail"])), "")
-    return [f"{'/'.join(str(name) for name in names if name not in (None, ''))}: {_stay(item, age)}", said]
-
-
-def _declared(catalog: Catalog, item: Item, age: str) -> list[str]:
-    return entity_notes(catalog, item, _stay(item, age))
-
 
 # A title for the overview, one for the answer about a name, and how an item is told.
 _SECTIONS: dict[str, tuple[str, str, Callable[[Item, str], list[str]]]] = {
-    "findings": ("Findings", "Findings", _finding),
-    "pipelines": ("Pipelines that are not ready", "Pipelines", _pipeline),
-    "workloads": ("Workloads", "Workloads", lambda item, age: workload_notes(item, _stay(item, age))),
-    "nodes": ("Nodes", "Nodes", lambda item, age: node_notes(item, _stay(item, age))),
-    "pools": ("Pools", "Pools", _pool),
-    "leases": ("Slots held and waited for", "Leases", _lease),
-    "runs": ("Runs under way", "Runs", _run),
-    "emulators": ("Live emulators", "Emulators", _emulator),
-    "recordings": ("Recordings", "Recordings", _recording),
-    "cleanups": ("Failed cleanups", "Cleanups", _cleanup),
-    "hosts": ("Hosts", "Hosts", _host),
-    "others": ("Entities", "Entities", _other),
+    "findings": ("Findings", "Findings", item_text.finding_notes),
+    "pipelines": ("Pipelines that are not ready", "Pipelines", item_text.pipeline_notes),
+    "workloads": ("Workloads", "Workloads", lambda item, age: workload_notes(item, item_text.stay(item, age))),
+    "nodes": ("Nodes", "Nodes", lambda item, age: node_notes(item, item_text.stay(item, age))),
+    "pools": ("Pools", "Pools", item_text.pool_notes),
+    "leases": ("Slots held and waited for", "Leases", item_text.lease_notes),
+    "runs": ("Runs under way", "Runs", item_text.run_notes),
+    "emulators": ("Live emulators", "Emulators", item_text.emulator_notes),
+    "recordings": ("Recordings", "Recordings", item_text.recording_notes),
+    "cleanups": ("Failed cleanups", "Cleanups", item_text.cleanup_notes),
+    "hosts": ("Hosts", "Hosts", item_text.host_notes),
+    "others": ("Entities", "Entities", item_text.other_notes),
 }
 
 
@@ -180,7 +70,8 @@ def selected_lines(catalog: Catalog, pages: dict[str, Item], freshness: Item, wi
         title = catalog.kinds[kind][1].route.replace("-", " ").capitalize() or kind
         counts = ", ".join(f"{count} {state}" for state, count in page["totals"].items())
         yield from wrapped(f"{title} ({counts})", width, 0)
-        other = partial(_declared if catalog.kinds[kind][0].name in catalog.declarations else _by_name, catalog)
+        is_declared_kind = catalog.kinds[kind][0].name in catalog.declarations
+        other = partial(item_text.declared_notes if is_declared_kind else item_text.named_notes, catalog)
         tell = _SECTIONS[SECTION_OF[kind]][2] if kind in SECTION_OF else other
         for item in page["items"]:
             yield from _item_lines(item, tell, parse_time(freshness["as_of"]), width)
@@ -199,7 +90,7 @@ def _findings_shown(catalog: Catalog, findings: list[Item]) -> list[Item]:
     shown, counts = [each for each in findings if not may_be_many(each)], Counter[tuple[str, str]]()
     for finding in sorted(findings, key=lambda each: (each["kind"], each["rule"], each["since"])):
         counts[group := (finding["kind"], finding["rule"])] += 1
-        if may_be_many(finding) and counts[group] <= _MAX_SHOWN:
+        if may_be_many(finding) and counts[group] <= MAX_SHOWN:
             shown.append(finding)
     return shown
 
@@ -226,7 +117,7 @@ def status_lines(catalog: Catalog, sections: Sections, freshness: Item, width: i
     if not sections["findings"]:
         yield "No findings."
     every = dict(_SECTIONS)
-    every["declared"] = ("Not ready", "Entities", partial(_declared, catalog))
+    every["declared"] = ("Not ready", "Entities", partial(item_text.declared_notes, catalog))
     totals = {each["section"]: _by_state(each["totals"]) for each in sections.get("totals", ())}
     for name, (*titles, tell) in every.items():
         items = _folded(sections[name]) if name == "findings" else sections.get(name, [])
@@ -236,10 +127,10 @@ def status_lines(catalog: Catalog, sections: Sections, freshness: Item, width: i
             yield ""
         yield from wrapped(f"{titles[in_full]} ({totals.get(name) or len(items)})", width, 0)
         if name == "leases":  # Holders, and then the queue in its order.
-            items = sorted(items, key=lambda each: (_workflow(each), each["state"], each["since"]))
+            items = sorted(items, key=lambda each: (item_text.workflow_name(each), each["state"], each["since"]))
         elif name == "cleanups":
             items = sorted(items, key=lambda each: each["since"], reverse=True)
-        shown = _findings_shown(catalog, items) if name == "findings" else items[:_MAX_SHOWN]
+        shown = _findings_shown(catalog, items) if name == "findings" else items[:MAX_SHOWN]
         for item in shown:
             yield from _item_lines(item, tell, now, width)
             if in_full:
