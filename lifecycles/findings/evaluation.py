@@ -70,7 +70,3 @@ def assess(catalog: Catalog, facts: Facts, enabled: Enabled, only: Collection[st
             findings.append(replace(finding, caused_by=found[cause.key]))
     explained = {each: Explanation(cause, found.get(cause.key)) for each, cause in causes.items()}
     return Assessment(findings, explained, suggested)
-
-
-def evaluate(catalog: Catalog, facts: Facts, enabled: Enabled) -> list[Finding]:
-    return assess(catalog, facts, enabled).findings

@@ -35,10 +35,6 @@ class Run(Struct, frozen=True, array_like=True, gc=False):
     ahead: tuple[tuple[str, int], ...] = ()  # the reported time of each state that counts from its arrival
 
     @property
-    def is_open(self) -> bool:
-        return self.state in OPEN_STATES
-
-    @property
     def interrupted(self) -> bool:
         return self.state == "failed" and (self.reason or "").startswith(_CANCELLATION)
 

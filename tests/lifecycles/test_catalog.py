@@ -10,7 +10,7 @@ import pytest
 
 from lifecycles.catalog import Catalog
 from lifecycles.findings.config import read_findings
-from lifecycles.findings.evaluation import evaluate
+from lifecycles.findings.evaluation import assess
 from lifecycles.findings.facts import Facts
 from schemas.events import from_json_object
 from schemas.times import HOUR
@@ -66,7 +66,7 @@ def test_a_catalog_needs_no_shipped_domain():
 
     def messages(hours):
         facts = Facts(catalog.lifecycles, folded.effects.entities, event.time + hours * HOUR)
-        return [each.message for each in evaluate(catalog, facts, enabled)]
+        return [each.message for each in assess(catalog, facts, enabled).findings]
 
     assert list(catalog.kinds) == ["backup", "source", "retirement"]
     assert (messages(1), messages(2)) == ([], ["backup users is still copying"])

@@ -3,7 +3,7 @@
 import pytest
 
 from lifecycles.findings.config import read_findings
-from lifecycles.findings.evaluation import evaluate
+from lifecycles.findings.evaluation import assess
 from lifecycles.findings.facts import Facts
 from lifecycles.shipped import SHIPPED
 from schemas.times import SECOND
@@ -30,7 +30,7 @@ LATER = 50 * DAY
 
 def findings(story, second, **setting):
     facts = Facts(SHIPPED.lifecycles, [the_pod(*story)], START + second * SECOND)
-    return evaluate(SHIPPED, facts, read_findings(SHIPPED, setting))
+    return assess(SHIPPED, facts, read_findings(SHIPPED, setting)).findings
 
 
 def rules(story, second, **setting):

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from lifecycles.findings.evaluation import evaluate
+from lifecycles.findings.evaluation import assess
 from lifecycles.findings.facts import Facts
 from lifecycles.shipped import SHIPPED
 from processors.fold import dating
@@ -194,4 +194,4 @@ def test_the_finding_ignores_a_small_lead_and_clears_after_an_hour(lead, later, 
     folded = fold(core_event(lead, "Admitted", received=0))
     ahead = list(filter(None, [folded[-1].point.ahead]))
     facts = Facts(SHIPPED.lifecycles, entities(folded, "pipeline"), START + later * SECOND, ahead_events=ahead)
-    assert len(evaluate(SHIPPED, facts, {"clock_ahead": SHIPPED.rules["clock_ahead"][0].defaults})) == found
+    assert len(assess(SHIPPED, facts, {"clock_ahead": SHIPPED.rules["clock_ahead"][0].defaults}).findings) == found
