@@ -180,7 +180,7 @@ def test_the_page_signs_in_and_out(server, page):
     addresses, faults = [], []
     page.on("request", lambda request: addresses.append(request.url))
     page.on("pageerror", faults.append)
-    page.goto(f"{server.url}/#/pipelines")
+    page.goto(f"{server.url}/#/list?kind=pipeline")
     for token, words in ((WRONG, "does not know this token"), (WRITE, "read_token"), (f" {READ} ", "guarded")):
         page.get_by_label("Token").fill(token)
         page.get_by_role("button", name="Sign in").click()

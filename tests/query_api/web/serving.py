@@ -18,6 +18,7 @@ GATE = {
     "states": ["open", SHUT],
     "probes": {"ready_if": ["open"], "objective": 90},
 }
+UNUSED = {"name": "unused_thing", "names": ["thing"]}  # until the test of the menu sends it an event
 
 
 @contextmanager
@@ -26,7 +27,7 @@ def serving(folder, *more_lifecycles, flags=(), **options):
     # The base loader keeps the key `on` as text.
     files = [yaml.load(path.read_text(), yaml.BaseLoader) for path in EXAMPLES.glob("*/phaseline.yaml")]
     plain = [{key: it[key] for key in it if key != "read"} for file in files for it in file["lifecycles"]]
-    declared = sorted([GATE, *plain, *more_lifecycles], key=lambda it: it["name"])
+    declared = sorted([GATE, UNUSED, *plain, *more_lifecycles], key=lambda it: it["name"])
     (folder / "declared.yaml").write_text(yaml.safe_dump({"lifecycles": declared}, sort_keys=False))
     server = Server(folder, "up", "--data-dir", "data", "--config", "declared.yaml", *flags, **options)
     try:

@@ -3,10 +3,10 @@
 import { holderOf } from "../catalog.js";
 import { h } from "../dom.js";
 import { occupancy } from "../parts/pool_card.js";
-import { RUN_COLUMNS } from "../parts/run_table.js";
 import { errorText, named, quiet, since, stateOf } from "../parts/widgets.js";
 import { link } from "../route.js";
 import { counted } from "../words.js";
+import { RUN_COLUMNS } from "./runs.js";
 
 const LEASES_IN_A_ROW = 8;
 

@@ -1,6 +1,6 @@
 // What is particular to the lists of pods, workloads and nodes.
 
-import { INTERRUPTED, RUN_COLUMNS } from "../parts/run_table.js";
+import { INTERRUPTED, RUN_COLUMNS } from "./runs.js";
 
 const RUNS_JOBS = ["Job", "CronJob"];
 

@@ -1,11 +1,11 @@
 // What is particular to the lists of plugins, their runs and their goals.
 
 import { h } from "../dom.js";
-import { INTERRUPTED, RUN_COLUMNS } from "../parts/run_table.js";
 import { badge, stateBadge } from "../parts/widgets.js";
 import { link } from "../route.js";
 import { isFailing } from "../states.js";
 import { number } from "../words.js";
+import { INTERRUPTED, RUN_COLUMNS } from "./runs.js";
 
 function lastOutcome(plugin) {
   const { last_outcome: outcome, consecutive_failures: failures } = plugin.detail;

@@ -2,8 +2,8 @@
 
 import { standing } from "../catalog.js";
 import { h } from "../dom.js";
+import { errorOf } from "../domains/pipeline.js";
 import { counted } from "../words.js";
-import { errorOf } from "./pipeline_cards.js";
 import { section } from "./widgets.js";
 
 function lastExit({ name, restarts, last_exit: exit }) {

@@ -6,7 +6,6 @@ import { particularsOf } from "../domains/particulars.js";
 import { entityLink, linkWith } from "../route.js";
 import { heading, spaced } from "../words.js";
 import { highlighted } from "./highlight.js";
-import { readiness } from "./pipeline_cards.js";
 import { badge, since, stateOf, table } from "./widgets.js";
 
 const LONGEST_UNBROKEN = 24;
@@ -43,9 +42,13 @@ function nameCell(field, params) {
   };
 }
 
-function readinessCell(entity) {
-  const { word, tone } = readiness(entity);
-  return !entity.closed && [badge(word, tone), !entity.live && !entity.retired && [" ", badge("not live", "bad")]];
+function readinessCell({ closed, retired, ready, live, stale }) {
+  // While history is not answering, a row may have no verdict.
+  if (closed || ready === undefined) return null;
+  if (retired) return badge("retired", "idle");
+  const word = ready ? "ready" : "not ready";
+  const verdict = stale ? badge(`unknown, was ${word}`, "warn") : badge(word, ready ? "good" : "bad");
+  return [verdict, !live && [" ", badge("not live", "bad")]];
 }
 
 export function listTable(kind, { items, members }, params, now) {
