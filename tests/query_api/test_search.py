@@ -1,15 +1,21 @@
 """The search of all kinds, and what else the web page's lists ask for."""
 
+import time
+
 import pytest
 
 from query_api.routes import search
-from tests.support.inputs.events import at, core_event, plugin_event
+from schemas.events import from_json_object
+from tests.support.inputs.events import at, core_event, plugin_event, topic_of
 from tests.support.running.declaring import DECLARED, Declaring, job, till
 
 
 @pytest.fixture
 def asker(database, monkeypatch):
     asker = Declaring(database, monkeypatch, DECLARED)
+    monkeypatch.setattr(
+        asker, "read", lambda event: from_json_object(event, topic_of(event), time.time_ns(), database.catalog.schemas)
+    )
     error = {"error_kind": "panic", "message": "Disk full"}
     asker.send(*(core_event(0, "Admitted", core, engine) for core in (0, 1) for engine in ("east", "west")))
     asker.send(plugin_event(1, "running", "r1", "east"), plugin_event(1, "running", "r2", "west"), job(1, "queued"))

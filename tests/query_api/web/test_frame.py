@@ -43,7 +43,7 @@ def test_a_kind_joins_the_menu_when_it_gets_data(page, visit, server):
     menu.get_by_text("No data yet").click()
     expect(link(menu.locator("details"), "Unused things")).to_be_visible()
 
-    post_declared(server, "unused_thing", {"time": at(0), "type": "new", "names": {"thing": "first"}})
+    post_declared(server, "unused_thing", {"time": at(0), "type": "new", "thing": "first"})
     expect(link(menu.get_by_role("list", name="Declared"), "Unused things")).to_have_attribute("aria-current", "page")
 
     page.set_viewport_size(PHONE)

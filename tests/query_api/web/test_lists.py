@@ -120,9 +120,7 @@ def test_a_declared_kind_is_listed_and_its_values_stay_text(page, visit, server)
     stem = unique("gate")
     events = [(f"{stem} {MARKUP}", SHUT, MARKUP), (f"{stem} plain", "open", "fine")]
     post_declared(
-        server,
-        "gate",
-        *({"time": at(0), "type": it[1], "names": {"gate": it[0]}, "fields": {"outcome": it[2]}} for it in events),
+        server, "gate", *(dict(zip(("gate", "type", "outcome"), it, strict=True), time=at(0)) for it in events)
     )
     visit("list", kind="gate", q=stem, order="name")
     expect(names(page)).to_have_text([f"{stem} {MARKUP}", f"{stem} plain"])
@@ -141,7 +139,7 @@ def test_a_declared_kind_is_listed_and_its_values_stay_text(page, visit, server)
 
 def test_a_declared_kind_has_the_tones_of_its_declaration(page, visit, server):
     store = unique("store")
-    tills = ({"time": at(0), "type": it, "names": {"store": store, "till": it}} for it in ("online", "offline"))
+    tills = ({"time": at(0), "type": it, "store": store, "till": it} for it in ("online", "offline"))
     post_declared(server, "store", *tills)
     visit("list", kind="store_till", store=store)
     expect(chips(page)).to_have_text(["✕offline 1", "●online 1"])

@@ -17,7 +17,7 @@ function many({ basis, name, kind, count, names, silenced }) {
   const list = (filter) => link("list", { kind, ...names, ...filter });
   if (basis === "not_ready") return [`${things} are not ready`, list({ ready: false })];
   if (kindOf(kind)?.states.includes(name)) return [`${things} are ${name}`, list({ state: name })];
-  return [`${things}: ${name}`, list({ ailing: true })];
+  return [`${things}: ${name}`, list(kind === "plugin" ? { failing: true } : { reason: name, closed: false })];
 }
 
 /** From an item of /overview. */
