@@ -18,6 +18,7 @@ import { listView } from "./views/list.js";
 import { nowView } from "./views/now.js";
 import { searchView } from "./views/search.js";
 import { signInView } from "./views/sign_in.js";
+import { timeView } from "./views/time.js";
 import { timelineView } from "./views/timeline.js";
 
 // A view takes the store and the URL's parameters, and gives `{title, body}`.
@@ -25,6 +26,7 @@ const VIEWS = new Map([
   ["", nowView],
   ["search", searchView],
   ["list", listView],
+  ["time", timeView],
   ["timeline", timelineView],
   ["findings", findingsView],
   ["dead-letters", deadLettersView],

@@ -19,15 +19,18 @@ GATE = {
     "probes": {"ready_if": ["open"], "objective": 90},
 }
 UNUSED = {"name": "unused_thing", "names": ["thing"]}  # until the test of the menu sends it an event
+NOTE = {"name": "note", "names": ["note_id"]}  # with any states
+# As many states as there can be. Any move is legal, but for one out of the last.
+MAZE = {"name": "maze", "names": ["walker"], "states": {f"way to {n}": {"end": n == 255} for n in range(256)}}
 
 
 @contextmanager
 def serving(folder, *more_lifecycles, flags=(), **options):
-    """It declares `gate`, and the examples' `order`, `store` and `ci_job`, which here take events in the plain form."""
+    """It declares those above, and the examples' `order`, `store` and `ci_job`, with events in the plain form."""
     # The base loader keeps the key `on` as text.
     files = [yaml.load(path.read_text(), yaml.BaseLoader) for path in EXAMPLES.glob("*/phaseline.yaml")]
     plain = [{key: it[key] for key in it if key != "read"} for file in files for it in file["lifecycles"]]
-    declared = sorted([GATE, UNUSED, *plain, *more_lifecycles], key=lambda it: it["name"])
+    declared = sorted([GATE, UNUSED, NOTE, MAZE, *plain, *more_lifecycles], key=lambda it: it["name"])
     (folder / "declared.yaml").write_text(yaml.safe_dump({"lifecycles": declared}, sort_keys=False))
     server = Server(folder, "up", "--data-dir", "data", "--config", "declared.yaml", *flags, **options)
     try:

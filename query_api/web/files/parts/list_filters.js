@@ -56,7 +56,7 @@ function choicesOf(kind, params) {
   ].filter(Boolean);
 }
 
-function exactFilter({ names, fields }) {
+export function exactFilter({ names, fields }) {
   const onsubmit = (event) => {
     event.preventDefault();
     const [field, value] = event.currentTarget.elements;
@@ -73,7 +73,7 @@ function exactFilter({ names, fields }) {
   );
 }
 
-function appliedFilter([name, value]) {
+export function appliedFilter([name, value]) {
   const text = `${spaced(name)}: ${value || "none"}`;
   const attributes = { key: name, class: "chip applied", href: linkWith({ [name]: null, cursor: null }) };
   return h("a", { ...attributes, "aria-label": `Remove the filter ${text}` }, text, h("span", {}, "×"));
