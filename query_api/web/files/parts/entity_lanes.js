@@ -3,7 +3,8 @@
 import { kindOf } from "../catalog.js";
 import { linkWith } from "../route.js";
 import { memberLanes, stayLink, troubledFirst } from "./lane_dealing.js";
-import { laneChart, lanesPerPage, whileLoading } from "./lanes.js";
+import { laneChart, lanesPerPage } from "./lanes.js";
+import { orLast } from "./last_answer.js";
 import { capped, cutNote } from "./narrowing.js";
 import { rangeAround } from "./range.js";
 import { membersOf } from "./relations.js";
@@ -32,7 +33,7 @@ function lanesOf(store, entity, range) {
 }
 
 export function entityLanes(store, entity, range) {
-  const found = whileLoading([entity.id, store.at], lanesOf(store, entity, range));
+  const [found] = orLast(`lanes ${entity.id} ${store.at}`, lanesOf(store, entity, range));
   if (!found) return waiting();
   const { own, members, isCut } = found;
   if (!own.length && !members.length) return note("It did not exist in this range. Choose another one above.");

@@ -2,8 +2,8 @@
 
 import { holderOf, kindOf, nameOf } from "../catalog.js";
 import { entityLink } from "../route.js";
-import { severity } from "../states.js";
 import { heading, inNaturalOrder } from "../words.js";
+import { troubleOf } from "./lanes.js";
 import { family } from "./relations.js";
 
 const SHORT_NAMES = new Map([
@@ -74,7 +74,7 @@ export const memberLanes = (kind, stays) => DEALERS.get(kind)?.(stays) ?? laneOf
 
 /** Where not all can be drawn, those with trouble come first. */
 export function troubledFirst(lanes) {
-  const trouble = ({ stays }) => stays.reduce((worst, { tone }) => Math.max(worst, severity(tone)), severity("busy"));
+  const trouble = ({ stays }) => stays.reduce((worst, stay) => Math.max(worst, troubleOf(stay)), 0);
   return lanes.toSorted((a, b) => trouble(b) - trouble(a));
 }
 

@@ -32,14 +32,19 @@ function ticks(range) {
   return marks;
 }
 
-/** Of the stays that are too short to tell apart, each column keeps the worst, so a brief failure always shows. */
+/** 0 for every tone that tells of no trouble. */
+export const troubleOf = ({ tone }) => Math.max(0, severity(tone) - severity("busy"));
+const outranks = (a, b) => (troubleOf(a) - troubleOf(b) || a.to - a.from - (b.to - b.from)) > 0;
+
+/** Of stays too short to tell apart, a column keeps the worst, so a brief failure always shows, or else the longest. */
 function thinned(stays, range) {
   const column = (time) => Math.floor(share(time, range) * COLUMNS);
   const drawn = new Map();
   for (const stay of stays.filter(({ from, to }) => to >= range.from && from <= range.to)) {
-    const place = column(stay.from) === column(stay.to) ? `${column(stay.from)} ${stay.closed}` : stay;
+    const isBrief = (share(stay.to, range) - share(stay.from, range)) * COLUMNS < 1;
+    const place = isBrief ? `${column(stay.from)} ${stay.closed}` : stay;
     const rival = drawn.get(place);
-    if (!rival || severity(stay.tone) > severity(rival.tone)) drawn.set(place, stay);
+    if (!rival || outranks(stay, rival)) drawn.set(place, stay);
   }
   return [...drawn.values()].sort((a, b) => a.from - b.from);
 }
@@ -96,15 +101,6 @@ export function lanesPerPage(lanes, most) {
   let bars = 0;
   const tooMany = lanes.findIndex((lane) => (bars += Math.min(lane.stays.length, 2 * COLUMNS)) > MOST_BARS);
   return tooMany < 0 ? most : Math.max(1, Math.min(most, tooMany));
-}
-
-let lastDrawn = {};
-
-/** Gives the last lanes of the same subject while those of another range are on their way, so zooming never flickers. */
-export function whileLoading(subject, fresh) {
-  const key = JSON.stringify(subject);
-  if (fresh) lastDrawn = { key, found: fresh };
-  return lastDrawn.key === key ? lastDrawn.found : undefined;
 }
 
 /** `linkOf` gives the address that a stay leads to. */

@@ -5,12 +5,13 @@ import { PROMPT } from "../data/store.js";
 import { h } from "../dom.js";
 import { kindHeader } from "../parts/kind_header.js";
 import { byEntity, crowded, stayLink } from "../parts/lane_dealing.js";
-import { laneChart, whileLoading } from "../parts/lanes.js";
-import { choice, cutNote } from "../parts/narrowing.js";
+import { laneChart } from "../parts/lanes.js";
+import { orLast } from "../parts/last_answer.js";
+import { choice, cutNote, filterBox } from "../parts/narrowing.js";
 import { rangeAround, rangeControl, rangeOf } from "../parts/range.js";
 import { staysOf, verdictsOf } from "../parts/stays.js";
 import { note, titleBar, waiting } from "../parts/widgets.js";
-import { adjust, entityLink, link, linkWith } from "../route.js";
+import { entityLink, link, linkWith } from "../route.js";
 import { HOUR, millis } from "../time.js";
 import { inNaturalOrder, spaced } from "../words.js";
 
@@ -62,14 +63,15 @@ function lanesOf(store, filters, range, { cursor, lanes }) {
 }
 
 function chart(store, filters, range, params) {
-  const found = whileLoading([filters, store.at], lanesOf(store, filters, range, params));
+  const [found] = orLast(`timeline ${filters.kind} ${store.at}`, lanesOf(store, filters, range, params));
   if (!found) return waiting();
   const first = params.cursor && h("a", { key: "first", href: linkWith({ cursor: null }) }, "First page");
   if (!found.lanes.length) return [nothingHere(store, filters), first];
   const next = found.next && h("a", { key: "next", href: linkWith({ cursor: found.next }) }, "Next page");
   const begin = found.lanes.flatMap(({ stays }) => stays).reduce((least, { from }) => Math.min(least, from), range.to);
   const isSqueezed = begin > (range.from + range.to) / 2;
-  const fit = isSqueezed && h("a", { key: "fit", href: linkWith(rangeAround(begin, range.to, range.now)) }, "Zoom to fit");
+  const fitted = linkWith(rangeAround(begin, range.to, range.now));
+  const fit = isSqueezed && h("a", { key: "fit", href: fitted }, "Zoom to fit");
   return [
     cutNote(found.isCut, "Some lanes are empty or end early: zoom in."),
     h("div", { key: "lanes", class: "long-names" }, laneChart(found.lanes, range, stayLink)),
@@ -78,7 +80,6 @@ function chart(store, filters, range, params) {
 }
 
 function filterControls(kind, names, params) {
-  const oninput = (event) => adjust({ q: event.currentTarget.value || null, cursor: null });
   const chip = ([field, value]) => {
     const text = `${spaced(field)}: ${value}`;
     return h("a", { href: linkWith({ [field]: null, cursor: null }), "aria-label": `Remove ${text}` }, `${text} ✕`);
@@ -86,7 +87,7 @@ function filterControls(kind, names, params) {
   return h(
     "div",
     { key: "filters", class: "choices" },
-    h("input", { type: "search", "aria-label": "Filter", placeholder: "Filter", value: params.q ?? "", oninput }),
+    filterBox(params),
     kind.probes && choice("Lanes", "lanes", { States: null, Readiness: "ready" }),
     Object.entries(names).map(chip),
   );
