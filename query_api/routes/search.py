@@ -1,11 +1,12 @@
 """Search the entities of every kind at once."""
 
+import asyncio
 from typing import Annotated, Any, TypedDict
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from msgspec import Meta
 
-from history.read.kinds import candidates
+from history.read.kinds import candidates, stored_kinds
 from lifecycles.engine.model import Entity, Kind
 from lifecycles.engine.order import ORDERS
 from lifecycles.engine.search import Search
@@ -41,15 +42,17 @@ def _error_line(kind: Kind, entity: Entity, search: Search) -> str | None:
 
 
 async def _listings(reader: Reader, narrowing: Narrowing, limit: int) -> list[Listing]:
-    """One for each kind. A single pass through history spares most kinds a search of their own."""
-    kinds = reader.view.catalog.kinds
+    """One for each kind that has data. A single pass through history spares most a search of their own."""
+    kinds, database = reader.view.catalog.kinds, reader.database
     try:
-        stored = await from_history(candidates, reader.database, narrowing, _FEW)
+        in_use, fitting = await asyncio.gather(
+            from_history(stored_kinds, database), from_history(candidates, database, narrowing, _FEW)
+        )
     except Unavailable:
-        stored = dict.fromkeys(kinds)  # Each list then gives what memory has.
-    selections = [Selection(lifecycle, kind, narrowing=narrowing) for lifecycle, kind in kinds.values()]
-    asked = [Asked(each, limit, ORDERS["-since"], None, True, stored.get(each.kind.name, {})) for each in selections]
-    return [await list_of(reader, each) for each in asked]
+        in_use, fitting = set(kinds), dict.fromkeys(kinds)  # Each list then gives what memory has.
+    selections = [Selection(*kinds[name], narrowing=narrowing) for name in kinds if name in in_use]
+    asked = [Asked(each, limit, ORDERS["-since"], None, True, fitting.get(each.kind.name, {})) for each in selections]
+    return await asyncio.gather(*(list_of(reader, each) for each in asked))
 
 
 def _show(reader: Reader, listing: Listing, search: Search) -> FoundOfKind:
