@@ -37,7 +37,7 @@ def test_it_finds_what_the_lists_find(asker, monkeypatch, few, then):
         assert {each["kind"]: (each["total"], [it["entity"] for it in each["matches"]]) for each in found} == {
             kind: (len(items), items[:1]) for kind, items in listed.items() if items
         }
-        assert bool(found) == (q != ("cancelled" if then else "running"))
+        assert bool(found) == (q != "cancelled" or not then)
 
 
 def test_it_gives_the_line_of_the_error_that_fits_best(asker):

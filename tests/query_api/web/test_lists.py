@@ -118,15 +118,15 @@ def test_the_time_control_takes_every_list_back(page, visit, server):
 
 def test_a_declared_kind_is_listed_and_its_values_stay_text(page, visit, server):
     stem = unique("gate")
-    events = [(f"{stem} {MARKUP}", SHUT, MARKUP), (f"{stem} plain", "open", "fine")]
+    events = [(f"{stem}a {MARKUP}", SHUT, MARKUP), (f"{stem}b", "open", "fine")]
     post_declared(
         server, "gate", *(dict(zip(("gate", "type", "outcome"), it, strict=True), time=at(0)) for it in events)
     )
     visit("list", kind="gate", q=stem, order="name")
-    expect(names(page)).to_have_text([f"{stem} {MARKUP}", f"{stem} plain"])
+    expect(names(page)).to_have_text([f"{stem}a {MARKUP}", f"{stem}b"])
     for narrow in (chips(page).filter(has_text=SHUT), link(page, "Not ready"), link(page, MARKUP)):
         narrow.click()
-        expect(names(page)).to_have_text([f"{stem} {MARKUP}"])
+        expect(names(page)).to_have_text([f"{stem}a {MARKUP}"])
         page.go_back()
         expect(rows(page)).to_have_count(2)
     page.go_forward()
