@@ -72,11 +72,11 @@ def test_many_alike_share_a_line_without_the_silenced_and_the_retired(database):
 
 def test_a_plugin_is_a_warning_until_it_loops_and_a_silent_node_is_told(database):
     watcher = Watcher(database)
-    watcher.send(*(plugin_event(n, "Heartbeat", ttl=10**6) for n in (0, 8)), plugin_event(1, "failed", "a"))
+    watcher.send(*(plugin_event(n, "Heartbeat", source="c", ttl=10**6) for n in (0, 8)), plugin_event(1, "failed", "a"))
     assert lines(watcher, 9, "name", "tone") == [("last run failed", "warning")]
     watcher.send(plugin_event(2, "failed", "b"), plugin_event(3, "failed", "c"))
     assert lines(watcher, 9, "name", "tone") == [("crash_loop", "bad")]
-    watcher.send(plugin_event(4, "completed", "d"), plugin_event(30_000, "Heartbeat", ttl=10**6))
+    watcher.send(plugin_event(4, "completed", "d"), plugin_event(30_000, "Heartbeat", source="c", ttl=10**6))
     assert lines(watcher, 30_001, "name", "names") == [("silent_node", {"node": "N1"})]
 
 

@@ -1,4 +1,4 @@
-"""Run Phaseline so that no refold moves while the file `hold` is in its folder."""
+"""Run Phaseline so that no refold under new rules begins while the file `hold` is in its folder."""
 
 from pathlib import Path
 
@@ -6,6 +6,6 @@ from phaseline.cli import main
 from processors.fold.batch import BatchFold
 
 if __name__ == "__main__":
-    next_page = BatchFold.next_page
-    BatchFold.next_page = lambda fold, now: None if Path("hold").exists() else next_page(fold, now)
+    restart = BatchFold.restart
+    BatchFold.restart = lambda *arguments: {} if Path("hold").exists() else restart(*arguments)
     main()

@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 
@@ -44,12 +45,14 @@ def broker_jars():
 
 @contextmanager
 def broker_on_this_machine(folder, port=None, **additions):
-    with asyncio.Runner() as runner:
-        broker = local_broker(folder, port or free_port(), broker_jars(), **additions)
+    # On a thread, since Playwright may have an event loop running on this one.
+    with ThreadPoolExecutor(1) as thread:
+        runner, broker = asyncio.Runner(), local_broker(folder, port or free_port(), broker_jars(), **additions)
         try:
-            yield runner.run(broker.__aenter__()).address
+            yield thread.submit(runner.run, broker.__aenter__()).result().address
         finally:
-            runner.run(broker.__aexit__(None, None, None))
+            thread.submit(runner.run, broker.__aexit__(None, None, None)).result()
+            thread.submit(runner.close).result()
 
 
 async def _answers(address):

@@ -5,8 +5,6 @@ import { Problem, get, getList } from "./api.js";
 import { Feed } from "./feed.js";
 import { Poll } from "./poll.js";
 
-const MOST_ENTITIES = 50_000;
-
 // How often to ask again, and whether a change on the feed is a reason to ask sooner.
 export const PROMPT = { every: 15 * SECOND, followsFeed: true };
 export const BRISK = { every: 3 * SECOND };
@@ -94,23 +92,6 @@ export class Store {
       });
       return feed;
     });
-  }
-
-  /** The open entities of some kinds at the chosen time, as an object of arrays by kind. */
-  open(kinds, names = {}) {
-    const listed = (kind, more, pace) =>
-      this.list("entities", { kind, ...names, ...more, closed: false, at: this.at }, MOST_ENTITIES, pace);
-    const answers = this.at ? kinds.map((kind) => listed(kind)) : [this.follow(kinds, names)];
-    if (answers.includes(undefined)) return undefined;
-    // An idle plugin is never closed, but leaves the server's memory and so the feed.
-    const idle = !this.at && kinds.includes("plugin") && listed("plugin", { state: "inactive" }, SLOW);
-    const newest = new Map();
-    for (const answer of [idle || { items: [] }, ...answers]) {
-      for (const entity of answer.items) newest.set(entity.id, entity);
-    }
-    const byKind = Object.fromEntries(kinds.map((kind) => [kind, []]));
-    for (const entity of newest.values()) if (!entity.closed) byKind[entity.kind].push(entity);
-    return { ...byKind, isCut: answers.some((answer) => answer.next) };
   }
 
   /** How far what is on the screen can be trusted. */

@@ -48,7 +48,12 @@ export function nowView(store) {
   const lines = overview.items.filter((each) => !each.silenced).map(lineOf);
   const silenced = overview.items.filter((each) => each.silenced).map(lineOf);
   if (letters?.total) lines.push(lineOfLetters(letters));
-  if (!store.at && !Object.keys(overview.open).length && !kinds().some((each) => each.has_data)) {
+  if (
+    !store.at &&
+    !overview.freshness.stale &&
+    !Object.keys(overview.open).length &&
+    !kinds().some((each) => each.has_data)
+  ) {
     return { title: "No events yet", body: [welcome(), lines.length > 0 && wrong(lines, silenced, store)] };
   }
   const [tone, title] = headline(lines, silenced, Boolean(letters), store.status());
