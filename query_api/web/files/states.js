@@ -16,4 +16,3 @@ export const isFailing = ({ retired, state, detail }) =>
   !detail.withdrawn &&
   detail.consecutive_failures > 0 &&
   (state !== "inactive" || detail.last_outcome === "failed");
-export const isNotReady = (pipeline) => !pipeline.retired && !pipeline.ready;

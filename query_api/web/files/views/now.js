@@ -44,6 +44,7 @@ function wrong(lines, silenced, { at, now }) {
 export function nowView(store) {
   const overview = store.get("overview", { at: store.at }, BRISK);
   const letters = deadLettersOf(store, 1);
+  const lately = changes(store); // Now, so that its requests do not wait for the overview's.
   if (!overview) return { title: "Overview", body: [h("h1", {}, "Overview"), waiting()] };
   const lines = overview.items.filter((each) => !each.silenced).map(lineOf);
   const silenced = overview.items.filter((each) => each.silenced).map(lineOf);
@@ -61,12 +62,7 @@ export function nowView(store) {
     title,
     body: [
       h("h1", { class: `headline ${tone}` }, sign(tone), title),
-      h(
-        "div",
-        { class: "overview" },
-        h("div", {}, wrong(lines, silenced, store), changes(store)),
-        fleet(overview.open),
-      ),
+      h("div", { class: "overview" }, h("div", {}, wrong(lines, silenced, store), lately), fleet(overview.open)),
     ],
   };
 }
