@@ -16,6 +16,7 @@ import { DAY, MINUTE, SECOND, dateAndTime, duration, justAfter, millis } from ".
 import { number } from "../words.js";
 
 const MOST_ROWS = 20_000;
+const PACE = { every: 30 * SECOND }; // Each sum reads the whole range.
 const ROWS_SHOWN = 12;
 const REMARKS = { illegal: () => badge("illegal", "bad"), indirect: () => quiet("indirect") };
 
@@ -67,10 +68,10 @@ function moveTable(moves) {
 function picture(store, kind, filters, range) {
   const asked = { kind: kind.kind, ...filters };
   const inRange = { ...asked, ...range.filters };
-  const stays = store.list("stats/states", inRange, MOST_ROWS);
-  const counted = store.get("stats/moves", inRange);
+  const stays = store.list("stats/states", inRange, MOST_ROWS, PACE);
+  const counted = store.get("stats/moves", inRange, PACE);
   const present = store.get("entities", { ...asked, at: store.at, total: true, limit: 1 });
-  const steps = store.list("stats/states", { ...inRange, step: `${barStep(range) / SECOND}s` }, MOST_ROWS);
+  const steps = store.list("stats/states", { ...inRange, step: `${barStep(range) / SECOND}s` }, MOST_ROWS, PACE);
   if (!stays || !counted || !present) return waiting();
   if (!stays.items.length && !counted.items.length) return nothingInRange(store, asked, range);
 
