@@ -135,10 +135,12 @@ async def measure(bench: Bench) -> AsyncIterator[Line]:
         browser = await playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
         yield f"{pipelines:,} pipelines and {runs:,} runs{', reused' * is_reused}; Chromium {browser.version}"
         for name in _views(pipelines, runs, 0):
-            samples = []
+            samples, cpu = [], []
             for sample in range(1 + bench.options.samples):
                 await until_idle(server, 0.5)
-                view = _views(pipelines, runs, sample)[name]
+                view, before = _views(pipelines, runs, sample)[name], server.process.cpu_seconds()
                 samples.append(await _drawn_ms(browser, f"http://127.0.0.1:{server.port}", view))
+                cpu.append(1000 * (server.process.cpu_seconds() - before))
             yield figure(f"{name}: drawn, the first time", "ms", samples[:1])
             yield figure(f"{name}: drawn", "ms", samples[1:]).at_most(_BAR_MS)
+            yield figure(f"{name}: CPU of the server", "ms", cpu[1:])
