@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.query_api.web.looking import expect_accessible, expect_to_fit_a_phone, link, region
+from tests.query_api.web.looking import expect_accessible, expect_to_fit_a_phone, link, region, rows
 from tests.query_api.web.serving import crash, failed_run, post_declared, running_pipeline
 from tests.support.inputs.events import at, emulator_event, plugin_event, pool_event, unique
 from tests.support.inputs.pods import as_events, crashing_life, ended, owned_by, pod, restarted, running, waiting
@@ -90,8 +90,8 @@ def test_a_naming_field_leads_to_the_list_of_those_that_share_it(page, visit, se
     server.post(*running_pipeline(engine), *running_pipeline(engine, pipeline="q"), *running_pipeline(f"{engine}b"))
     visit("entity", id=f"pipeline.{engine}.g.p")
     link(page.get_by_role("list", name="Naming fields"), "g").click()
-    listed = page.get_by_role("main").get_by_role("link", name=re.compile(" / g / "))
-    expect(listed).to_have_count(2)
+    expect(page.get_by_role("heading", level=1)).to_have_text("Pipelines")
+    expect(rows(page)).to_have_count(2)
     link(page.get_by_role("main"), "Timeline").click()
     expect(page.locator(".lane-name")).to_have_text([f"{engine} / g / p", f"{engine} / g / q"])
 

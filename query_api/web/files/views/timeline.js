@@ -33,7 +33,8 @@ function nothingHere(store, filters) {
 /** A plugin's own states do not say how a run ended, so its lane has its runs. */
 function runsOf(store, plugins, range) {
   const values = (field) => [field, [...new Set(plugins.map((plugin) => plugin[field]))].sort()];
-  const found = staysOf(store, { kind: "plugin_run", ...Object.fromEntries(kindOf("plugin").names.map(values)) }, range);
+  const names = Object.fromEntries(kindOf("plugin").names.map(values));
+  const found = staysOf(store, { kind: "plugin_run", ...names }, range);
   const inLane = (stay) => ({ ...stay, lane: stay.id.slice(0, stay.id.lastIndexOf(".run.")) });
   return found && { ...found, stays: byEntity(found.stays).flatMap(crowded).map(inLane) };
 }
@@ -96,7 +97,7 @@ function filterControls(kind, names, params) {
 export function timelineView(store, params) {
   const kind = kindOf(params.kind);
   if (!kind) {
-    const choices = kinds().map((each) => h("a", { href: link("timeline", { kind: each.kind }) }, kindLabel(each.kind)));
+    const choices = kinds().map(({ kind }) => h("a", { href: link("timeline", { kind }) }, kindLabel(kind)));
     return {
       title: "Timeline",
       body: [titleBar("Timeline"), note("Choose what to see in time."), h("div", { class: "choices" }, choices)],
