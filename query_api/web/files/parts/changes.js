@@ -9,6 +9,7 @@ import { note, quiet, section, since, stateBadge, waiting } from "./widgets.js";
 
 const READ = 200;
 const SHOWN = 8;
+const MOST_PASSING = 4; // so that failing runs leave room for the rest
 const MOST_ALIKE = 2;
 
 const isIll = (tone) => tone === "bad" || tone === "warning";
@@ -64,7 +65,7 @@ export function changes(store) {
   const ill = troubles.items.filter(({ kind, state }) =>
     passing.some((it) => it.kind === kind && isIll(it.tones[state])),
   );
-  const moves = [...folded(lasting), ...folded({ ...troubles, items: ill })];
+  const moves = [...folded(lasting), ...folded({ ...troubles, items: ill }).slice(0, MOST_PASSING)];
   const shown = moves.toSorted((a, b) => b.time.localeCompare(a.time)).slice(0, SHOWN);
   const rows = shown.map((move) => row(move, store.now));
   const calm = note(`Nothing but routine in the ${store.at ? "day before" : "last day"}.`);

@@ -32,9 +32,9 @@ export function lineOf(trouble) {
     text,
     href,
     notes: [
-      basis !== "not_ready" && Object.keys(explains).length > 0 && `Accounts for ${tally(explains)}.`,
-      also.length > 0 && `Also: ${also.map(spaced).join(", ")}.`,
-      count > 1 && `The oldest: ${message}.`,
+      basis !== "not_ready" && Object.keys(explains).length > 0 && `Accounts for ${tally(explains)}`,
+      also.length > 0 && `Also: ${also.map(spaced).join(", ")}`,
+      count > 1 && `The oldest: ${message}`,
       why,
     ],
     since: trouble.since,
@@ -59,7 +59,7 @@ export function troubleList(lines, now) {
         "div",
         {},
         h("a", { href, class: "clipped" }, text),
-        notes.some(Boolean) && h("span", { class: "quiet clipped" }, notes.filter(Boolean).join(" ")),
+        notes.some(Boolean) && h("span", { class: "quiet clipped" }, notes.filter(Boolean).join(" · ")),
       ),
       h("span", { class: "when" }, quiet("for ", since(start, now)), finding && h("a", { href: finding }, "Finding")),
     );
