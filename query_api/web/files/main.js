@@ -38,6 +38,7 @@ const REST_PER_WORK = 5;
 const store = new Store(drawSoon);
 let pending = null;
 let drawingTook = 0;
+let isLoading = true; // The next request may wait for a drawing, and the user waits for both.
 let drawnPlace = null;
 
 function wrongAddress(why) {
@@ -104,12 +105,13 @@ function draw() {
     if (isAdrift) document.querySelector("main").focus({ preventScroll: true });
   }
   drawnPlace = place;
+  isLoading = status.loading;
   drawingTook = performance.now() - started;
 }
 
 // However fast the changes come, most of the time is left for the user.
 function drawSoon() {
-  pending ??= setTimeout(draw, Math.max(SHORTEST_REST_MS, REST_PER_WORK * drawingTook));
+  pending ??= setTimeout(draw, isLoading ? 0 : Math.max(SHORTEST_REST_MS, REST_PER_WORK * drawingTook));
 }
 
 // A browser allows six connections to a server, so hidden tabs must not each hold one.
