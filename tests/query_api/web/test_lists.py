@@ -53,7 +53,7 @@ def test_the_server_pages_orders_and_counts(page, visit, server):
     page.get_by_label("Its exact value").fill(node)
     page.keyboard.press("Enter")
     expect(names(page)).to_have_text(runs[:-51:-1])
-    for step, span in (("Next", "51–100"), ("Next", "101–120"), ("Previous", "51–100")):
+    for step, span in (("Next", "51 to 100"), ("Next", "101 to 120"), ("Previous", "51 to 100")):
         page.get_by_role("button", name=step).first.click()
         expect(page.locator(".pager").first).to_contain_text(f"{span} of 120 plugin runs")
     page.reload()

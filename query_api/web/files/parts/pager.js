@@ -30,7 +30,7 @@ export function pager(kind, { items, next, params }, total, isUnder = false) {
     };
     return h("button", { disabled: !isPossible, onclick }, text);
   };
-  const span = `${number(before + 1)}–${number(before + items.length)}`;
+  const span = `${number(before + 1)} to ${number(before + items.length)}`;
   return h(
     "p",
     { key: isUnder, class: "pager" },
