@@ -66,7 +66,7 @@ def _of_one_entity(own: Sequence[Line], is_explained: bool) -> Line:
 def _with_effects(
     catalog: Catalog, facts: Facts, assessment: Assessment, unready: Mapping[str, Unready], silencer: Silencer
 ) -> list[Line]:
-    # As in a routine rollout, which lacks a pod for a while.
+    # As in a routine rollout, which lacks a member for a while.
     excused = {each for each, why in assessment.explained.items() if why.cause.holds_back and not why.finding}
     by_entity, lines = defaultdict[str, list[Line]](list), list[Line]()
     for sign in signs(catalog, facts, assessment.findings, unready):

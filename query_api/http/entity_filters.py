@@ -20,7 +20,7 @@ _COMMON = {
     "state": SEVERAL_HELP,
     "closed": "true or false: whether its life has ended",
     "id": "Repeat it for either of several entities",
-    "stream": "The key of its stream, such as a core's pipeline's id. Repeat it for either of several",
+    "stream": "The key of its stream, which a member shares with its parent. Repeat it for either of several",
     "reason": "The whole reason, or nothing for those that have none",
     INTERRUPTED: "true or false: whether it was cut short from outside",
     "q": SEARCH_HELP,
