@@ -1,11 +1,13 @@
 // Why an entity is or is not ready and live, at the time that is shown.
 
 import { kindOf, streamOf } from "../catalog.js";
+import { get } from "../data/api.js";
 import { PROMPT } from "../data/store.js";
 import { h } from "../dom.js";
 import { counted, number, spaced } from "../words.js";
 import { causesOf } from "./failure.js";
 import { shortName } from "./lane_dealing.js";
+import { orLast } from "./last_answer.js";
 import { PROBES, verdictLooks } from "./stays.js";
 import { badge, named, quiet, since, waiting } from "./widgets.js";
 
@@ -40,7 +42,11 @@ function verdictCard(title, verdict, now) {
 
 export function verdictCards(store, entity) {
   if (!kindOf(entity.kind).probes || typeof entity.ready !== "boolean" || entity.closed || entity.retired) return null;
-  const ask = (probe) => store.get(probe, { kind: entity.kind, ...streamOf(entity), at: store.at }, PROMPT);
+  const params = { kind: entity.kind, ...streamOf(entity), at: store.at };
+  // Asked anew as soon as the feed tells of a turn, or the card would contradict the heading for a while.
+  const answer = (probe) =>
+    store.poll([probe, params, entity.ready, entity.live], (signal) => get(probe, params, signal), PROMPT);
+  const ask = (probe) => orLast(`${probe} ${store.at}`, answer(probe))[0];
   const card = ([probe, { title }]) => verdictCard(title, ask(probe), store.now);
   return h("div", { key: "verdicts", class: "verdicts" }, Object.entries(PROBES).map(card));
 }
