@@ -34,12 +34,16 @@ async function copy({ currentTarget: button }) {
   }, SAID_FOR_MS);
 }
 
+// A line would otherwise break between the hyphens of a flag.
+const withWholeFlags = (text) =>
+  text.split(/(?<= )(--[a-z-]{1,20})(?= )/).map((part, place) => (place % 2 ? h("span", {}, part) : part));
+
 export function copyable(label, text) {
   return h(
     "div",
     { key: label, class: "copyable", role: "group", "aria-label": label },
     h("span", { class: "quiet" }, label),
-    h("code", {}, text),
+    h("code", {}, withWholeFlags(text)),
     h("span", { class: "said", "aria-live": "polite" }, last?.text === text && last.said),
     h("button", { onclick: copy, "aria-label": `Copy: ${label}` }, "Copy"),
   );

@@ -37,8 +37,9 @@ function valueCell(field, params) {
 function nameCell(field, params) {
   return (entity) => {
     const own = typeof entity[field] === "number" ? `${spaced(field)} ${entity[field]}` : entity[field];
-    const attributes = { class: classOf("name", own || nameOf(entity)), href: entityLink(entity.id), "aria-label": nameOf(entity) };
-    return h("a", attributes, highlighted(own || nameOf(entity), params.q));
+    const text = own || nameOf(entity);
+    const attributes = { class: classOf("name", text), href: entityLink(entity.id), "aria-label": nameOf(entity) };
+    return h("a", attributes, highlighted(text, params.q));
   };
 }
 

@@ -17,7 +17,8 @@ export function occupancy(pool) {
   const slots = Array.from({ length: Math.min(Math.max(capacity ?? 0, active), MOST_SLOTS) }, slot);
   const inUse = `${number(active)} of ${capacity === null ? "?" : number(capacity)} slots in use`;
   return [
-    h("p", {}, h("strong", {}, inUse), ` · ${number(queued)} queued · ${number(expired)} expired`),
+    h("p", {}, h("strong", {}, inUse)),
+    h("p", {}, `${number(queued)} queued, ${number(expired)} expired`),
     h("div", { class: "cells" }, slots),
   ];
 }

@@ -27,7 +27,8 @@ export function deadLettersView(store, params) {
   const letters = deadLettersOf(store, Math.min(MOST, PAGE * pagesOf(params)), params.q || null);
   const about = note(
     "Records that arrived and could not be used. Each waits until you redrive it, which sends it through again, or ",
-    "drop it. Before you redrive with an example, put in the true value.",
+    "drop it.",
+    letters?.items.length > 0 && " Before you redrive with an example, put in the true value.",
   );
   const body = [titleBar("Dead letters", filterBox(params)), about, letters ? list(letters, params) : waiting()];
   return { title: "Dead letters", body };

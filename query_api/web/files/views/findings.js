@@ -59,7 +59,7 @@ export function findingsView(store, params) {
   const only = given.filter(([name]) => !WITH_A_CONTROL.includes(name)).map((pair) => pair.join(" "));
   const narrowed = only.length > 0 && note(`Only ${only.join(", ")}. `, h("a", { href: link("findings") }, "See all"));
   const rules = Object.entries(findings?.totals ?? {}).map(([rule, count]) => [
-    `${heading(rule)} ${number(count)}`,
+    `${heading(rule)} (${number(count)})`,
     rule,
   ]);
   const body = [
