@@ -78,22 +78,28 @@ def test_the_status_of_a_workload_gives_its_cause_before_it_has_a_finding(server
     ]
 
 
-def test_it_is_one_card_on_the_page_with_links_that_work(server):
+def test_it_is_one_line_on_the_page_with_links_that_work(server):
     expect.set_options(timeout=60_000)
     with chromium() as browser:
         page, faults = browser.new_page(), []
         page.on("pageerror", lambda error: faults.append(error.stack))
         page.goto(server.url)
-        expect(page.get_by_role("heading", level=1)).to_have_text("✕1 finding")
+        expect(page.get_by_role("heading", level=1)).to_have_text("✕1 problem")
+        wrong = page.get_by_role("region", name="What is wrong").get_by_role("listitem")
+        expect(wrong).to_contain_text(["Accounts for 70 pods and 10 workloads"])
+        expect(wrong).to_have_count(1)
+        wrong.get_by_role("link", name="Finding", exact=True).click()
+        expect(page.locator(".finding")).to_have_count(1)
+        page.get_by_role("link", name="See all").click()
         expect(page.locator(".finding")).to_contain_text("It explains the trouble of 70 pods and 10 workloads.")
+        expect(page.locator(".finding > details > summary")).to_have_count(2)
         effects, evidence = (each.bounding_box() for each in page.locator(".finding > details > summary").all())
         assert effects["y"] >= evidence["y"] + evidence["height"], "one is drawn over the other"
-        expect(page.get_by_role("article", name="Pods")).to_contain_text("40 not ready")
         page.get_by_text("80 findings that it explains").click()
         page.get_by_role("link", name="workload c/ns/Deployment/app3 has 0 of 4 pods available").click()
-        expect(page.get_by_role("heading", level=1)).to_have_text("c / ns / Deployment / app3")
+        expect(page.get_by_role("heading", level=1)).to_have_text("c / ns / Deployment/app3")
         related = page.get_by_role("region", name="Related")
-        related.get_by_role("link", name="c / ns / app3-0", exact=True).click()
+        related.get_by_role("link", name="app3-0", exact=True).click()
         related.get_by_role("link", name="c / n1", exact=True).click()
         expect(page.locator(".standing")).to_contain_text("unreachable")
         page.get_by_role("link", name="Findings", exact=True).click()
@@ -102,7 +108,7 @@ def test_it_is_one_card_on_the_page_with_links_that_work(server):
         expect(page.get_by_role("heading", level=1)).to_have_text("c / n1")
         page.goto(f"{server.url}/#/findings?rule=workload_degraded")
         expect(page.get_by_text("Caused by:")).to_have_count(10)
-        page.get_by_role("link", name="Cluster", exact=True).click()
+        page.get_by_role("link", name="Workloads", exact=True).click()
         expect(page.get_by_role("cell", name="0 of 4")).to_have_count(10)
         page.get_by_role("link", name="Nodes", exact=True).click()
         expect(page.locator("tbody tr")).to_contain_text(["unreachable", "ready"])

@@ -124,9 +124,9 @@ def test_a_large_fleet_is_one_line_and_is_not_downloaded(page, visit, server):
     visit()
     expect(lines(page, "pipelines are not ready")).to_contain_text(f"{failing} pipelines are not ready")
     expect_connection(page, "Live")
-    sizes = (
-        "performance.getEntriesByType('resource').filter(it => /api.v1/.test(it.name)).map(it => it.encodedBodySize)"
-    )
-    assert 0 < max(page.evaluate(sizes)) < 100_000
+    fetched = page.evaluate("performance.getEntriesByType('resource').map(it => [it.name, it.encodedBodySize])")
+    # The catalog's size follows the declarations, and not the fleet.
+    sizes = [size for address, size in fetched if "/api/v1/" in address and "/lifecycles" not in address]
+    assert 0 < max(sizes) < 100_000
     link(page, f"{failing} pipelines are not ready").click()
     expect(page.get_by_role("main")).to_contain_text(f"of {failing}")
