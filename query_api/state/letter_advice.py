@@ -15,7 +15,8 @@ from msgspec import Meta
 from lifecycles.catalog import Catalog
 from schemas.dead_letters import DeadLetter
 from schemas.field_examples import describe_field
-from schemas.times import HOUR, YEAR_2000
+from schemas.records.base import SILENCE_SET
+from schemas.times import HOUR, SECOND, YEAR_2000
 from schemas.topics import DECLARED
 
 Action = Literal["redrive", "correct", "replace", "drop"]
@@ -83,6 +84,14 @@ def _of_declaration(catalog: Catalog, content: Mapping[str, Any], fault: str) ->
     return _correction(content, ["names"], example, f"Each {name} is named by exactly these: {', '.join(wanted)}.")
 
 
+def _of_silence(content: Mapping[str, Any]) -> Advice:
+    """What it should match is not guessed, since a redrive would then silence something else."""
+    if content["type"] == SILENCE_SET and content.get("attributes") and not content.get("ttl"):
+        return _correction(content, ["ttl"], HOUR // SECOND, "A silence must say for how many seconds it lasts.")
+    text = "Its `attributes` must say what it matches. Drop it, and set or lift the silence with `phaseline silence`."
+    return {**_correction(content, ["attributes"], None, text, "drop"), "example": None}
+
+
 def _path_of(fault: str) -> list[str]:
     """From msgspec's words, or those of a record's own check. A fault within a map is the whole map's."""
     said, _, place = found.groups() if (found := _PLACE.fullmatch(fault)) else (fault, None, "")
@@ -93,6 +102,8 @@ def _path_of(fault: str) -> list[str]:
 
 
 def _of_schema(letter: DeadLetter, content: Any, fault: str) -> Advice:
+    if fault.startswith("a silence needs"):
+        return _of_silence(content)
     if not (path := _path_of(fault)):
         return _without_field("replace", "Write the event as a JSON object into a file, and redrive it with that.")
     if not (described := describe_field(letter.topic, path)):

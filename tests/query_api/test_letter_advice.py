@@ -31,6 +31,7 @@ FAULTS = [
     ("pipeline", {**CORE, "attributes": {"a.b": 1}}, "attributes", {"a.b": "1"}),
     ("pipeline", {**CORE, "time": START // SECOND}, "time", START),
     ("pipeline", {**CORE, "time": 2**63 - 1}, "time", START + 7),
+    ("pipeline", {"type": "SilenceSet", "engine": "e", "attributes": {"engine": "e"}}, "ttl", 3600),
     ("plugin", plugin_event(0, "queued", plugin=""), "plugin", "counter"),
     ("emulator", emulator_event(0, "run.started", namespace=""), "namespace", "acme"),
     ("kubernetes", {**POD, "kind": "Secret"}, "kind", ...),
@@ -82,6 +83,12 @@ def test_the_advice_follows_the_declarations():
 def test_where_no_field_is_at_fault_it_says_what_to_do(cause, content, action):
     advice = advise(CATALOG, DeadLetter("x", START, "pipeline", "offset 0", cause, content), START)
     assert (advice["action"], advice["field"], advice["example"]) == (action, None, None)
+
+
+@pytest.mark.parametrize("sent", [{"type": "SilenceSet", "ttl": 5}, {"type": "SilenceLifted"}])
+def test_what_a_silence_matches_is_not_guessed(sent):
+    advice = advise(CATALOG, letter_of("pipeline", {**sent, "engine": "e"}), START)
+    assert (advice["action"], advice["field"], advice["example"]) == ("drop", "attributes", None)
 
 
 def test_every_field_of_every_schema_is_described():
