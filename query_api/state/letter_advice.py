@@ -45,7 +45,8 @@ _UNREAD = (
     "Then write this event as JSON into a file and redrive it with that, or drop it."
 )
 _PLACE = re.compile(r"(.*) - at (`key` in )?`\$(.*)`", re.DOTALL)
-_NAMED = re.compile(r"(?:Object (?:missing required|contains unknown) field `(.*)`$|[^`]*?`(\w+)`)", re.DOTALL)
+_NAMED = re.compile(r"[^`]*?`(\w+)`")
+_UNKNOWN = re.compile(r"Object contains unknown field `(.*?)`(?: - at `\$([\w.\[\]]*)`)?", re.DOTALL)
 _LONGEST_VALUE = 200
 
 
@@ -94,11 +95,13 @@ def _of_silence(content: Mapping[str, Any]) -> Advice:
 
 def _path_of(fault: str) -> list[str]:
     """From msgspec's words, or those of a record's own check. A fault within a map is the whole map's."""
+    if unknown := _UNKNOWN.fullmatch(fault):  # Its name may be any text.
+        return [*re.findall(r"\w+", unknown[2] or ""), unknown[1]]
     said, _, place = found.groups() if (found := _PLACE.fullmatch(fault)) else (fault, None, "")
     path = re.findall(r"\w+", place.partition("[...]")[0])
     if said.startswith("Expected ") or not (named := _NAMED.match(said)):
         return path
-    return [*path, named[1] or named[2]]
+    return [*path, named[1]]
 
 
 def _of_schema(letter: DeadLetter, content: Any, fault: str) -> Advice:

@@ -91,6 +91,13 @@ def test_what_a_silence_matches_is_not_guessed(sent):
     assert (advice["action"], advice["field"], advice["example"]) == ("drop", "attributes", None)
 
 
+@pytest.mark.parametrize("name", ["", "x - at `$.type.a.b", " - at `$.core`"])
+def test_an_unknown_field_may_have_any_name(name):
+    for fields, field in (({name: 1}, name), ({"error": {name: 1}}, f"error.{name}")):
+        advice = advise(CATALOG, letter_of("pipeline", {**CORE, **fields}), START)
+        assert (advice["field"], advice["found"], advice["example"]) == (field, "1", "null")
+
+
 def test_every_field_of_every_schema_is_described():
     for topic, schema in NEWEST.items():
         assert all(describe_field(topic, [field["name"]]).meaning for field in schema.parsed["fields"])
