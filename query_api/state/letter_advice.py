@@ -99,7 +99,7 @@ def _path_of(fault: str) -> list[str]:
         return [*re.findall(r"\w+", unknown[2] or ""), unknown[1]]
     said, _, place = found.groups() if (found := _PLACE.fullmatch(fault)) else (fault, None, "")
     path = re.findall(r"\w+", place.partition("[...]")[0])
-    if said.startswith("Expected ") or not (named := _NAMED.match(said)):
+    if said.startswith(("Expected ", "Invalid ")) or not (named := _NAMED.match(said)):
         return path
     return [*path, named[1]]
 

@@ -98,6 +98,12 @@ def test_an_unknown_field_may_have_any_name(name):
         assert (advice["field"], advice["found"], advice["example"]) == (field, "1", "null")
 
 
+def test_a_wrong_value_is_not_taken_for_the_name_of_a_field():
+    pod = {**POD, "containers": [{"name": "main", "current": {"state": "a`b`"}}]}
+    advice = advise(CATALOG, letter_of("kubernetes", pod), START)
+    assert (advice["field"], advice["found"]) == ("containers.0.current.state", '"a`b`"')
+
+
 def test_every_field_of_every_schema_is_described():
     for topic, schema in NEWEST.items():
         assert all(describe_field(topic, [field["name"]]).meaning for field in schema.parsed["fields"])
