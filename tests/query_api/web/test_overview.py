@@ -86,6 +86,11 @@ def test_each_cause_is_one_line_the_worst_first_and_routine_runs_are_no_news(pag
     expect_accessible(page)
     expect_to_fit_a_phone(page)
 
+    visit("entity", id="order.o1")
+    expect(region(page, "Findings")).to_be_visible()
+    expect_connection(page, "Live")  # The engine is no concern of an order's.
+    page.go_back()
+
     server.post(heartbeat("far", 0))
     expect_connection(page, "Live")
     link(page, "30 orders have this finding").click()

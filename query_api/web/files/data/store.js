@@ -10,6 +10,8 @@ export const PROMPT = { every: 15 * SECOND, followsFeed: true };
 export const BRISK = { every: 3 * SECOND };
 const STEADY = { every: 10 * SECOND };
 export const SLOW = { every: MINUTE };
+// For an answer whose freshness is that of the whole server, in a view that is about one thing.
+export const ASIDE = { ...STEADY, isAside: true };
 
 export class Store {
   /** The chosen time, or null for the present. */
@@ -65,7 +67,8 @@ export class Store {
   /** The past changes only with late events, so it is always read slowly. */
   poll(identity, load, pace = STEADY) {
     const { every, followsFeed } = this.at ? SLOW : pace;
-    return this.#use(identity, () => Object.assign(new Poll(load, every, this.onChange), { followsFeed }));
+    const traits = { followsFeed, isAside: pace.isAside };
+    return this.#use(identity, () => Object.assign(new Poll(load, every, this.onChange), traits));
   }
 
   get(path, params, pace) {
@@ -98,7 +101,7 @@ export class Store {
   status() {
     const sources = [...this.#asked];
     const errors = sources.map((source) => source.error).filter(Boolean);
-    const freshnesses = sources.map((source) => source.value?.freshness).filter(Boolean);
+    const freshnesses = sources.map((source) => !source.isAside && source.value?.freshness).filter(Boolean);
     return {
       at: this.at,
       heardUntil: this.#heardUntil,

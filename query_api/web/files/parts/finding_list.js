@@ -1,6 +1,7 @@
 // Findings, each with its evidence and the command that silences it.
 
 import { kindLabel } from "../catalog.js";
+import { ASIDE } from "../data/store.js";
 import { h } from "../dom.js";
 import { entityLink, link } from "../route.js";
 import { latestFirst, preciseTime } from "../time.js";
@@ -15,7 +16,8 @@ const LIST = new Intl.ListFormat("en");
 
 export const tally = (byKind) => LIST.format(Object.entries(byKind).map(([kind, count]) => kindLabel(kind, count)));
 
-export const findingsOf = (store, filters = {}) => store.list("findings", { ...filters, at: store.at }, MOST_FINDINGS);
+export const findingsOf = (store, filters) =>
+  store.list("findings", { ...filters, at: store.at }, MOST_FINDINGS, ASIDE);
 
 /** Those whose cause is not among them, the newest first and the silenced last, each with its `effects`. */
 export function folded(findings, furtherEffects = []) {

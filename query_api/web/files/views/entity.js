@@ -4,6 +4,7 @@ import { isGiven, kindLabel, kindOf, nameOf, streamOf } from "../catalog.js";
 import { PROMPT } from "../data/store.js";
 import { h } from "../dom.js";
 import { availabilitySections } from "../parts/availability.js";
+import { operatorNote } from "../parts/copy.js";
 import { entityLanes } from "../parts/entity_lanes.js";
 import { eventsSection } from "../parts/events.js";
 import { facts } from "../parts/facts.js";
@@ -60,7 +61,8 @@ function findingsSection(store, entity) {
   const ofMembers = ownMembersOf(entity).map(({ kind, filters }) => ({ kind, ...filters }));
   const found = [{ id: entity.id }, ...ofMembers].flatMap((filters) => findingsOf(store, filters)?.items ?? []);
   const list = (shown) => findingList(shown, store.now);
-  return found.length > 0 && section("Findings", found.length, capped(folded(found), MOST_FINDINGS, list));
+  if (!found.length) return null;
+  return section("Findings", found.length, capped(folded(found), MOST_FINDINGS, list), operatorNote());
 }
 
 function detailsSection({ id, opened, retired, conditions, detail }) {
