@@ -9,16 +9,24 @@ export function currentRoute() {
   const { hash } = location;
   if (hash !== parsed.hash) {
     const [, view, query] = /^#?\/?([^?]*)\??(.*)$/.exec(hash);
-    const params = Object.fromEntries(new URLSearchParams(query));
+    const given = new URLSearchParams(query);
+    const params = Object.fromEntries(given);
+    if (given.getAll("state").length > 1) params.state = given.getAll("state");
     parsed = { hash, view, params, at: exactTime(params.at) };
   }
   return parsed;
 }
 
+/** For a query string. An array repeats its name, and null leaves it out. */
+export function pairsOf(params) {
+  const pairs = Object.entries(params).flatMap(([name, values]) => [values].flat().map((value) => [name, value]));
+  return pairs.filter(([, value]) => value !== null && value !== undefined);
+}
+
 /** The chosen time goes along, unless `params` has its own. */
 export function link(view, params = {}) {
-  const all = Object.entries({ at: currentRoute().params.at, ...params });
-  const query = String(new URLSearchParams(all.filter(([, value]) => value !== null && value !== undefined)));
+  const all = pairsOf({ at: currentRoute().params.at, ...params });
+  const query = String(new URLSearchParams(all));
   return `#/${view}${query && "?"}${query.replaceAll("%3A", ":")}`;
 }
 

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.query_api.web.looking import expect_accessible, expect_to_fit_a_phone, link, rows
+from tests.query_api.web.looking import expect_accessible, expect_to_fit_a_phone, link, region, rows
 from tests.query_api.web.serving import MARKUP, SHUT, crash, failed_run, post_declared, running_pipeline
 from tests.support.inputs.events import at, core_event, plugin_event, pool_event, unique
 
@@ -144,3 +144,19 @@ def test_a_declared_kind_has_the_tones_of_its_declaration(page, visit, server):
     visit("list", kind="store_till", store=store)
     expect(chips(page)).to_have_text(["✕offline 1", "●online 1"])
     expect(link(page, f"{store} / offline")).to_be_visible()
+
+
+def test_a_state_may_have_a_comma_or_be_very_long(page, visit, server):
+    name, states = unique("odd"), ["paid, not sent", "w" * 250, "lost"]
+    notes = [{"time": at(0), "type": state, "note_id": f"{name}-{n}"} for n, state in enumerate(states)]
+    post_declared(server, "note", *notes)
+    visit("list", kind="note", q=name)
+    for count, state in enumerate(states[:2], 1):
+        chip = page.get_by_role("button", name=state)
+        chip.click()
+        expect(chip).to_have_attribute("aria-pressed", "true")
+        expect(rows(page)).to_have_count(count)
+        expect(page.locator(".pager").first).to_contain_text(f"{count} note")
+    link(page, f"{name}-1").click()
+    expect(region(page, "Time in each state")).to_contain_text(states[1])
+    expect_to_fit_a_phone(page)

@@ -1,5 +1,6 @@
 // Every request that the page makes goes through here.
 
+import { pairsOf } from "../route.js";
 import { session } from "./session.js";
 
 const ROOT = new URL("api/v1/", document.baseURI);
@@ -12,8 +13,7 @@ export class Problem extends Error {}
 
 export function addressOf(path, params = {}) {
   const url = new URL(path, ROOT);
-  const pairs = Object.entries(params).flatMap(([name, values]) => [values].flat().map((value) => [name, value]));
-  url.search = new URLSearchParams(pairs.filter(([, value]) => value !== null && value !== undefined));
+  url.search = new URLSearchParams(pairsOf(params));
   return url.href;
 }
 

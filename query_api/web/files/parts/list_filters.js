@@ -1,6 +1,6 @@
 // The filters of a list. Each is in the address under the name that the API has for it.
 
-import { kindLabel, toneOf } from "../catalog.js";
+import { kindLabel, kindOf, toneOf } from "../catalog.js";
 import { h } from "../dom.js";
 import { particularsOf } from "../domains/particulars.js";
 import { go, linkWith } from "../route.js";
@@ -14,7 +14,11 @@ const AGES = new Map(Object.entries({ "-15m": 15 * MINUTE, "-1h": HOUR, "-24h": 
 const WITHIN = { "Any time": null, ...Object.fromEntries([...AGES.keys()].map((age) => [age.slice(1), age])) };
 const HAVE_CONTROLS = ["kind", "at", "q", "state", "order", "cursor"];
 
-export const statesOf = (params) => params.state?.split(",") ?? [];
+/** A comma parts states, unless the kind can have a state with that comma in it. */
+export function statesOf({ kind, state }) {
+  const { states } = kindOf(kind);
+  return [state || []].flat().flatMap((each) => (!states.length || states.includes(each) ? each : each.split(",")));
+}
 
 // What has ended is never ready, and is no concern either.
 const closedOf = ({ closed, ready }) => closed ?? (ready ? "false" : "any");
@@ -35,7 +39,7 @@ function stateChips({ kind }, params, counts) {
     const isChosen = chosen.includes(state);
     const then = isChosen ? chosen.filter((other) => other !== state) : [...chosen, state];
     const tone = toneOf(kind, state);
-    const onclick = () => go({ state: then.join(",") || null, cursor: null });
+    const onclick = () => go({ state: then, cursor: null });
     const attributes = { key: state, class: `chip ${tone}`, "aria-pressed": String(isChosen), onclick };
     return h("button", attributes, sign(tone), state, " ", h("strong", {}, number(count)));
   };
