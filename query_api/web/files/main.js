@@ -6,7 +6,7 @@ import { Store } from "./data/store.js";
 import { h, patch } from "./dom.js";
 import { forgetLastAnswers } from "./parts/last_answer.js";
 import { menuButton, navigation } from "./parts/navigation.js";
-import { focusSearchOnSlash, searchBox } from "./parts/search_box.js";
+import { focusSearchOnSlash, focusWantedMatch, searchBox } from "./parts/search_box.js";
 import { connectionChip, notices } from "./parts/status.js";
 import { timeControl } from "./parts/time_control.js";
 import { waiting } from "./parts/widgets.js";
@@ -104,6 +104,7 @@ function draw() {
     const isAdrift = document.activeElement === document.body || !document.activeElement.checkVisibility();
     if (isAdrift) document.querySelector("main").focus({ preventScroll: true });
   }
+  focusWantedMatch();
   drawnPlace = place;
   isLoading = status.loading;
   drawingTook = performance.now() - started;

@@ -11,7 +11,9 @@ const RFC_3339 = /^(\d{4}-\d\d-\d\dT\d\d:\d\d(?::\d\d)?)(?:\.(\d{1,9}))?(Z|[+-]\
 export function exactTime(text) {
   const [, whole, fraction = "", zone] = RFC_3339.exec(text ?? "") ?? [];
   const time = Date.parse(whole + zone);
-  return Number.isNaN(time) ? null : `${iso(time).slice(0, 19)}.${fraction.padEnd(9, "0")}Z`;
+  // The browser would take 31 February for a day in March.
+  if (Number.isNaN(time) || !iso(Date.parse(`${whole.slice(0, 10)}T00:00Z`)).startsWith(whole.slice(0, 10))) return null;
+  return `${iso(time).slice(0, 19)}.${fraction.padEnd(9, "0")}Z`;
 }
 
 export const iso = (time) => new Date(time).toISOString().replace(".000Z", "Z");

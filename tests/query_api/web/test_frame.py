@@ -27,6 +27,9 @@ def test_a_wrong_address_says_what_is_wrong(page, visit):
         ("list", {"kind": "toString"}, "There is no kind called “toString”"),
         ("list", {"kind": "pool", "at": "yesterday"}, "“yesterday” is not a time"),
         ("entity", {"id": "pipeline.never"}, "no entity has the id 'pipeline.never'"),
+        ("", {"at": "2026-02-31T00:00:00Z"}, "“2026-02-31T00:00:00Z” is not a time"),
+        ("time", {"kind": "pipeline", "grup": "x"}, re.compile("Could not be read.*grup")),
+        ("timeline", {"kind": "pipeline", "pipelin": "x"}, re.compile("Could not be read.*pipelin\\b")),
         ("list", {"kind": "pipeline", "engin": "x"}, "Could not be read"),
     ):
         visit(view, **params)
@@ -94,3 +97,26 @@ def test_one_box_finds_a_part_of_a_name_or_of_an_error(page, visit, server):
     for _ in range(3):  # However much was typed, it was one step.
         page.go_back()
     expect(page.get_by_role("heading", level=1)).to_have_text("Hosts")
+
+
+def test_enter_leads_to_the_first_match_also_before_the_answer_has_come(page, visit, server):
+    name, held = unique("hasty"), []
+    server.post(*running_pipeline(name, cores=1))
+    page.route("**/entities/search?*", lambda route: held.append(route))
+    visit("list", kind="host")
+    box = page.get_by_label("Search everything")
+    with page.expect_request("**/entities/search?*"):
+        box.fill(name)
+    box.press("Enter")
+    expect(box).to_be_focused()
+    held[0].continue_()
+    expect(region(page, "Pipelines").get_by_role("link").first).to_be_focused()
+
+
+def test_a_kinds_tabs_keep_the_range_and_the_search(page, visit):
+    visit("time", kind="pipeline", engine="e", **{"from": "-7d"})
+    link(page, "Timeline").click()
+    expect(page).to_have_url(re.compile(r"#/timeline\?kind=pipeline&engine=e&from=-7d$"))
+    page.get_by_label("Filter", exact=True).fill("logs")
+    link(page, "List").click()
+    expect(page).to_have_url(re.compile(r"#/list\?kind=pipeline&engine=e&q=logs$"))

@@ -5,14 +5,18 @@ import { h } from "../dom.js";
 import { currentRoute, link } from "../route.js";
 import { titleBar } from "./widgets.js";
 
+// To a list, `from` is a filter and no range.
+const SETTINGS = { list: ["q"], timeline: ["q", "from", "to"], time: ["from", "to"] };
 const TABS = { list: "List", timeline: "Timeline", time: "Where time goes" };
 
-/** `kind` is a kind's name, and `view` is one of the tabs. Filters on naming fields go along to the others. */
+/** `kind` is a kind's name, and `view` is one of the tabs. What another tab also takes goes along to it. */
 export function kindHeader(kind, view) {
   const { names, fields } = kindOf(kind);
-  const filters = pick(currentRoute().params, [...names, ...fields]);
-  const tab = ([name, text]) =>
-    h("a", { href: link(name, { kind, ...filters }), "aria-current": name === view && "page" }, text);
+  const tab = ([name, text]) => {
+    const shared = SETTINGS[name].filter((each) => SETTINGS[view].includes(each));
+    const kept = pick(currentRoute().params, [...names, ...fields, ...shared]);
+    return h("a", { href: link(name, { kind, ...kept }), "aria-current": name === view && "page" }, text);
+  };
   const tabs = h("nav", { class: "joined", "aria-label": "Views of this kind" }, Object.entries(TABS).map(tab));
   return titleBar(kindLabel(kind), tabs);
 }

@@ -17,6 +17,7 @@ import { number } from "../words.js";
 
 const MOST_ROWS = 20_000;
 const PACE = { every: 30 * SECOND }; // Each sum reads the whole range.
+const NO_FILTERS = ["kind", "at", "from", "to", "state", "step"];
 const ROWS_SHOWN = 12;
 const REMARKS = { illegal: () => badge("illegal", "bad"), indirect: () => quiet("indirect") };
 
@@ -27,9 +28,8 @@ function nothingInRange(store, asked, range) {
   if (!latest.items.length) {
     const isFiltered = Object.keys(asked).length > 1;
     const all = h("a", { href: link("time", { kind: asked.kind }) }, "Clear the filters");
-    return isFiltered
-      ? note(`No ${plural} match. `, all)
-      : note(`There are no ${plural} yet. Their first event will show here.`);
+    if (isFiltered) return note(`No ${plural} match. `, all);
+    return note(store.at ? `There were no ${plural} then.` : `There are no ${plural} yet. Their events will show here.`);
   }
   const time = millis(latest.items[0].time);
   const href = linkWith(rangeParams(time + MINUTE - DAY, time + MINUTE, range.now));
@@ -100,7 +100,8 @@ export function timeView(store, params) {
   const kind = kindOf(params.kind);
   // To /stats/states, `step` is no naming field.
   const fields = kind.fields.filter((name) => name !== "step");
-  const given = [...kind.names, ...fields].filter((name) => Object.hasOwn(params, name));
+  // The API refuses a misspelt filter, so all that is no setting goes to it.
+  const given = Object.keys(params).filter((name) => !NO_FILTERS.includes(name));
   const filters = pick(params, given);
   const range = rangeOf(params, store);
   return {

@@ -16,9 +16,8 @@ import { HOUR, millis } from "../time.js";
 import { inNaturalOrder, spaced } from "../words.js";
 
 const LANES_PER_PAGE = 20;
+const NO_FILTERS = ["kind", "at", "from", "to", "q", "lanes", "cursor", "pages"];
 const PAGING = `The first page has the ${LANES_PER_PAGE} that changed last.`;
-
-const namingFields = ({ names, fields }) => [...names, ...fields];
 
 /** Imported data may lie years back, where no one would find it by stepping. */
 function nothingHere(store, filters) {
@@ -103,7 +102,8 @@ export function timelineView(store, params) {
       body: [titleBar("Timeline"), note("Choose what to see in time."), h("div", { class: "choices" }, choices)],
     };
   }
-  const given = namingFields(kind).filter((field) => isGiven(params[field]));
+  // The API refuses a misspelt filter, so all that is no setting goes to it.
+  const given = Object.keys(params).filter((name) => !NO_FILTERS.includes(name) && isGiven(params[name]));
   const names = pick(params, given);
   const range = rangeOf(params, store, { from: "-1h" });
   return {
