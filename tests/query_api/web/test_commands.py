@@ -62,7 +62,7 @@ def test_a_conflict_over_http_is_on_the_overview_and_its_markup_stays_text(page,
     twin = {"node": "twin", "event_id": HOSTILE, "message": MARKUP}
     server.post(*(plugin_event(1.000000001, name, **twin) for name in ("queued", "running")))
     visit("dead-letters", at=at(0))
-    expect(page.get_by_role("main")).to_contain_text("There are no dead letters.")
+    expect(page.get_by_role("main")).to_contain_text("No dead letter that still waits had arrived by then.")
     visit()
     link(page, "1 record could not be used").click()
     page.get_by_text("Content", exact=True).click()

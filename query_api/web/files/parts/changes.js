@@ -46,9 +46,11 @@ function row(move, now) {
       "div",
       {},
       h("a", { href: entityLink(id), class: "clipped" }, nameOf(move)),
-      quiet(
+      h(
+        "p",
+        { class: "quiet" },
         how.filter(Boolean).join(" · "),
-        others && [" · ", h("a", { href: link("list", { kind, state, order: "-since" }) }, more)],
+        others && [" · ", h("a", { href: link("timeline", { kind, from: "-24h" }) }, more)],
       ),
     ),
     h("span", { class: "when" }, quiet(since(move.time, now), " ago")),

@@ -14,6 +14,7 @@ const MOST = 10_000;
 function list({ items, total, next }, params) {
   const all = h("a", { href: linkWith({ q: null }) }, "See all");
   if (!items.length && params.q) return note(`No cause has “${params.q}” in it. `, all);
+  if (!items.length && params.at) return note("No dead letter that still waits had arrived by then.");
   if (!items.length) return note("There are no dead letters. Every record that arrived could be used.");
   const more = h("a", { href: linkWith({ pages: pagesOf(params) + 1 }) }, "Show more");
   return [

@@ -4,6 +4,7 @@ import { addressOf } from "../data/api.js";
 import { session } from "../data/session.js";
 import { h } from "../dom.js";
 import { copyable, phaseline, shellWord } from "../parts/copy.js";
+import { note } from "../parts/widgets.js";
 import { iso } from "../time.js";
 
 // It stays the same between drawings, so that the command can be selected.
@@ -13,7 +14,8 @@ function firstEvents() {
   const names = '"engine": "edge", "group": "logs", "pipeline": "main", "core": 0';
   const event = (type) => `\n  {"time": "${OPENED}", "type": "${type}", ${names}}`;
   const token = session.token ? ' --oauth2-bearer "$PHASELINE_TOKEN"' : "";
-  return `curl ${shellWord(addressOf("events/pipeline"))}${token} --json '[${["Admitted", "Ready"].map(event)}]'`;
+  const address = shellWord(addressOf("events/pipeline"));
+  return `curl --fail-with-body ${address}${token} --json '[${["Admitted", "Ready"].map(event)}]'`;
 }
 
 export function welcome() {
@@ -26,6 +28,7 @@ export function welcome() {
     "div",
     { class: "card welcome" },
     h("h1", {}, "No events yet"),
+    session.token && note("The commands that send events need a write token in the variable PHASELINE_TOKEN."),
     way(
       "Try it",
       "Start a pipeline with one core, or a whole simulated fleet. It appears here within seconds.",
