@@ -35,8 +35,8 @@ NAMES = {
     **FIELDS,
 }
 _ROUTES = """
-    availability causes changes dead_letters entities events finding findings intervals lifecycles livez readyz refolds
-    silences stats timeline verdicts
+    availability causes changes dead_letters entities events finding findings intervals lifecycles livez overview
+    readyz refolds silences stats timeline verdicts
 """
 _VIEWS = "container_exits emulator_runs plugin_runs pod_runs pod_troubles private rollouts state_at verdict_intervals"
 

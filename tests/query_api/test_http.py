@@ -82,6 +82,7 @@ def test_real_answers_of_every_route_fit_the_document(server, document):
         ("silences", "silences"),
         ("causes", "causes"),
         ("overview", "overview"),
+        ("entities/search", "entities/search?q=e"),
         ("pipelines", f"pipelines?limit=1&at={at(1)}"),
         ("cores", "cores?limit=0"),
     ]
