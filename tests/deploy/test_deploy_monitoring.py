@@ -104,11 +104,13 @@ def answers(demo):
     return dict(zip(statements, json.loads(done.stdout), strict=True))
 
 
+@pytest.mark.system
 def test_the_analyst_does_not_exist_without_a_password(demo):
     done = ask(demo, [])
     assert done.returncode and "while parsing user 'analyst'" in done.stderr
 
 
+@pytest.mark.system
 def test_the_analyst_reads_every_public_view(demo, answers):
     assert demo.counts["events"] > 1000
     assert {view: answers[counting(view)] for view in demo.counts} == {v: [{"n": n}] for v, n in demo.counts.items()}

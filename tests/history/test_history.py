@@ -48,6 +48,7 @@ def test_every_column_of_every_public_view_has_a_comment(database):
     assert rows == [(view, 0) for view in [*views, "pod_troubles", "rollouts", "transitions", "verdict_intervals"]]
 
 
+@pytest.mark.system
 def test_a_large_commit_is_one_part_and_so_atomic(database):
     database.command("SYSTEM STOP MERGES phaseline.private_history")
     events = [admitted(plugin_event(n, "event", message="x" * 400)) for n in range(70_000)]

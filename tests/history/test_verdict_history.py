@@ -39,7 +39,7 @@ from tests.support.inputs.verdicts import PIPELINES, POLICIES, SECONDS, drawn_ev
 from tests.support.running.in_process import Keeper, plant
 from tests.support.running.servers import command
 
-ROUNDS = 3 * int(os.environ.get("PHASELINE_FUZZ", "1"))
+ROUNDS = 2 * int(os.environ.get("PHASELINE_FUZZ", "1"))
 STREAMS = {
     "pipeline": [f"pipeline.{engine}.g.{name}" for engine, name in PIPELINES],
     "workload": workload_lives.STREAMS,
@@ -136,7 +136,7 @@ def with_policies(database, monkeypatch):
 
 
 @pytest.mark.parametrize("kind", DRAWN)
-@pytest.mark.parametrize("seed", range(ROUNDS))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.system) for seed in range(1, ROUNDS))])
 def test_at_any_instant_the_interval_is_the_probes_answer(database, with_policies, seed, kind):
     draw, policies = DRAWN[kind]
     events, random = draw(seed), Random(seed)

@@ -113,6 +113,7 @@ def test_a_failure_is_a_failed_snapshot_with_its_cause(tmp_path, body, seconds, 
     assert snapshot["ok"] is False and cause in snapshot["message"] and "hunter2" not in snapshot["message"]
 
 
+@pytest.mark.system
 def test_the_collector_follows_a_host_through_a_failure(launch, tmp_path):
     server, listing = launch("up", "--data-dir", "data"), tmp_path / "listing"
     listing.write_text(json.dumps({"android": [ANDROID], "ios": None}))

@@ -184,6 +184,7 @@ def test_an_engine_with_a_wrong_clock_is_not_believed(otap, watch):
     otap.clock = 0
 
 
+@pytest.mark.system
 def test_after_any_changes_the_fold_of_what_was_sent_shows_what_the_engine_does():
     for seed in range(300):
         chance, engine, told, sent = random.Random(seed), Engine(), Told(), []

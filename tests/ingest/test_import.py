@@ -126,6 +126,7 @@ def test_every_real_waggle_file(load, database, conformance):
     assert database.rows("SELECT state FROM phaseline.entities WHERE run = 'mysecondapp-RNARqg'")[0][0] == "completed"
 
 
+@pytest.mark.system
 def test_every_kubernetes_file_twice_and_in_another_order(load, database, conformance):
     folder = conformance / "kubernetes"
     files = sorted(folder.glob("*/*"))

@@ -199,6 +199,7 @@ def test_the_collector_gives_the_engines_verdicts_at_every_step(recording, datab
 
 
 @pytest.mark.parametrize("way", ["import", "collector"])
+@pytest.mark.system
 def test_history_is_the_same_shuffled_repeated_and_in_parts(recording, reused_history, tmp_path, way):
     if way == "import":
         parts = [recording.imported(step) for step in recording.documents]

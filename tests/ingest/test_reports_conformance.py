@@ -32,6 +32,7 @@ def value_at(value, path):
     return value_at(by_name.get(step), rest)
 
 
+@pytest.mark.system
 def test_every_report_gets_its_result(cases, launch):
     server, got = launch("up", "--data-dir", "data"), {}
     for folder, case in cases.items():

@@ -74,6 +74,7 @@ def test_an_older_backup_is_erased_again_where_it_replaces_the_history(database,
 
 
 @pytest.mark.parametrize("before_table", ["history", "erasure_requests", "erasures", "erasure_marks"])
+@pytest.mark.system
 def test_an_erasure_during_a_backup_holds_in_it(database, reused_history, flags, tmp_path, monkeypatch, before_table):
     keeper, stream_encoded = Keeper(database), database.stream_encoded
     request_erasure(database, PLUGIN)

@@ -70,6 +70,7 @@ def test_a_lifted_retirement_counts_only_until_then(database, is_evicted):
 
 
 @pytest.mark.parametrize("gone", ["pipeline.e", "pipeline.e.g.p", "pipeline.e.g.p.core.0"])
+@pytest.mark.system
 def test_what_is_retired_never_fails_livez(database, monkeypatch, gone):
     def answers(probe, **more):
         asked = [(f"pipelines/e/g/p/{probe}", {}), (probe, {"engine": "e"}), (probe, {})]
@@ -197,6 +198,7 @@ def test_status_finds_a_ticket_that_has_no_run_and_a_host(server, name, section)
     assert found["id"].endswith(f".{name}")
 
 
+@pytest.mark.system
 def test_retire_takes_ids_an_engine_or_a_node(launch):
     server = launch("up", "--data-dir", "data")
     server.post(*running(), *running(engine="old"), beat(2, engine="old"))

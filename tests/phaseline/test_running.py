@@ -73,6 +73,7 @@ def test_a_taken_port(broker_jars, tmp_path, flag):
     assert_one_line(result, 1, "is taken", flag)
 
 
+@pytest.mark.system
 def test_a_locked_data_folder(launch, tmp_path):
     launch("up", "--data-dir", "data")
     assert_one_line(command("up", "--port", 0, "--data-dir", tmp_path / "data"), 1, "another Phaseline", "--data-dir")
@@ -181,10 +182,12 @@ def assert_demo_works(server):
     assert server.differences() == []
 
 
+@pytest.mark.system
 def test_the_demo_prints_links_that_work(launch):
     assert_demo_works(launch("up", "--demo", "--data-dir", "data"))
 
 
+@pytest.mark.system
 def test_simulate_feeds_a_running_server_until_ctrl_c(launch):
     server = launch("up", "--data-dir", "data")
     line = [*PHASELINE, "simulate", "--url", server.url]
@@ -194,6 +197,7 @@ def test_simulate_feeds_a_running_server_until_ctrl_c(launch):
         assert (simulator.communicate(timeout=60)[1], simulator.returncode) == ("", 0)
 
 
+@pytest.mark.system
 def test_our_own_downtime_is_not_an_engines_silence(launch, tmp_path):
     def heard(engine, age):
         beat = {"time": format_time(time.time_ns() - age * SECOND), "type": "Heartbeat", "engine": engine, "ttl": 600}

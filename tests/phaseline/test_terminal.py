@@ -70,6 +70,7 @@ def test_wrong_names_and_times(server):
     assert cli("status", "--at", "yesterday", "--url", server.url).status == 2
 
 
+@pytest.mark.system
 def test_watch_shows_a_change_and_ends_on_ctrl_c(server):
     line = [*PHASELINE, "status", "a/g/twin", "--watch", "--json", "--url", server.url]
     with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=environment()) as watching:

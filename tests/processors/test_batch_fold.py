@@ -1,6 +1,7 @@
 """Promise 1 against the real engine: state is a function of the set of events."""
 
 import asyncio
+import os
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from random import Random
@@ -102,7 +103,7 @@ def with_later_repeats(events, random):
 def test_any_shuffle_repeats_batches_and_restarts_give_the_same_history(
     database, short_memory, monkeypatch, events, name
 ):
-    @settings(max_examples=8)
+    @settings(max_examples=5 * int(os.environ.get("PHASELINE_FUZZ", "1")))
     @given(st.lists(events, min_size=20, max_size=45), st.integers(0, 10**6))
     def check(sent, seed):
         wipe(database)

@@ -264,6 +264,7 @@ def test_a_backup_keeps_declarations_and_removed_data_and_erasing_reaches_both(d
 
 @pytest.mark.parametrize("change", [{"names": ["number", "repo"]}, {"names": ["repo"], "member": "number"}])
 @pytest.mark.parametrize("event", [job_event(0, "queued"), HEARTBEAT])
+@pytest.mark.system
 def test_names_cannot_change_under_stored_data(database, on_folder, change, event):
     Alone(database, JOB | change)
     Alone(database, JOB).commit(event)  # With no data, they could.
@@ -366,6 +367,7 @@ def test_any_changes_among_late_events_and_restarts_give_what_a_new_import_does(
 
 @pytest.mark.parametrize("last", [JOB, JOB | {"states": ["queued", "running", "crashed"]}], ids=["back", "onward"])
 @pytest.mark.parametrize("pages_first", [False, True])
+@pytest.mark.system
 def test_a_refold_that_another_change_interrupts_starts_again(reused_history, monkeypatch, last, pages_first):
     events, views = job_events(range(60), 1), ("events", "transitions", "intervals", "job_entities")
     Alone(database := reused_history.emptied(), last).commit(*events)

@@ -71,6 +71,7 @@ def letter(name, fields=None, raw=b""):
     return DeadLetter(name, START, "plugin", f"offset {name}", "bad", content, raw)
 
 
+@pytest.mark.system
 def test_in_every_lifecycle_it_is_as_if_the_events_had_never_come(database, reused_history):
     @settings(max_examples=2)
     @given(st.tuples(*(st.lists(events, min_size=15, max_size=25) for events, _ in STREAMS.values())), st.randoms())
@@ -96,6 +97,7 @@ def test_in_every_lifecycle_it_is_as_if_the_events_had_never_come(database, reus
 
 
 @pytest.mark.parametrize("meanwhile", ["nothing", "restart", "rebuild", "second erasure"])
+@pytest.mark.system
 def test_new_events_start_the_stream_anew(database, reused_history, meanwhile):
     expected, keeper = shown_of(reused_history, OTHER, *LATER), Keeper(database)
     keeper.commit(OTHER, *runs(5), LEAK)
@@ -182,6 +184,7 @@ def test_its_dead_letters_go_and_no_others(database):
     assert not holds(database, SECRET)
 
 
+@pytest.mark.system
 def test_a_crash_after_any_write(database, reused_history):
     expected = shown_of(reused_history, OTHER, *LATER)
     for writes in count():

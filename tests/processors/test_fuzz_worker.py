@@ -141,6 +141,7 @@ def check_answers(database, node):
 
 
 @pytest.mark.parametrize("topic", NEWEST)
+@pytest.mark.system
 def test_odd_records_are_folded_refolded_and_shown(database, topic):
     database = database.with_catalog(CATALOG)
     node, counts = Keeper(database), Counter()

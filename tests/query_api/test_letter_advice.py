@@ -50,6 +50,7 @@ def letter_of(topic, fields, catalog=CATALOG, letter_id="x"):
     return DeadLetter(letter_id, START + 7, topic, "offset 0", bad.value.cause, bad.value.masked_content)
 
 
+@pytest.mark.system
 def test_every_example_mends_its_record(database, tmp_path, monkeypatch):
     monkeypatch.setattr(database, "catalog", CATALOG)
     letters = [letter_of(topic, fields, letter_id=f"{n:02}") for n, (topic, fields, *_) in enumerate(FAULTS)]

@@ -28,6 +28,7 @@ def asker(database, monkeypatch):
 
 @pytest.mark.parametrize("few", [200, 0])
 @pytest.mark.parametrize("then", [{}, {"at": at(10)}])
+@pytest.mark.system
 def test_it_finds_what_the_lists_find(asker, monkeypatch, few, then):
     monkeypatch.setattr(search, "_FEW", few)
     kinds = ["pipeline", "core", "plugin", "plugin_run", "goal", "ci_job", "store", "store_till"]
