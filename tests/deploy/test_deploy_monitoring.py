@@ -118,6 +118,7 @@ def test_the_analyst_reads_every_public_view(demo, answers):
 
 
 @pytest.mark.parametrize("statement", FORBIDDEN)
+@pytest.mark.system
 def test_the_analyst_can_do_nothing_else(answers, statement):
     assert re.search("ACCESS_DENIED|READONLY|SETTING_CONSTRAINT_VIOLATION", str(answers[statement]))
 

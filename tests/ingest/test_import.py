@@ -94,6 +94,7 @@ def test_secrets_reach_neither_history_nor_output(load, database, tmp_path, caps
     assert "s3cr3t" not in stored + repr(outcome) + repr(capsys.readouterr())
 
 
+@pytest.mark.system
 def test_the_flags_and_the_progress_on_a_terminal(tmp_path):
     core = {"phase": "running", "lastHeartbeatTime": at(1)}
     status = {"generatedAt": at(2), "pipelines": {"g:p": {"cores": {"0": core}}}}

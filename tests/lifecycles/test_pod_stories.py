@@ -230,6 +230,7 @@ SCOPES = {
 
 
 @pytest.mark.parametrize(("story", "stays", "closed"), SCOPES.values(), ids=SCOPES)
+@pytest.mark.system
 def test_a_pod_that_leaves_the_scope_has_a_transition(database, story, stays, closed):
     watcher = Watcher(database)
     for event in as_events(*story):

@@ -93,6 +93,7 @@ def test_an_erasure_during_a_backup_holds_in_it(database, reused_history, flags,
 
 
 @pytest.mark.parametrize("is_shared", [False, True])
+@pytest.mark.system
 def test_a_pods_events_with_no_uid_go_with_it_unless_its_name_was_shared(database, flags, is_shared):
     by_name = k8s_event("e", "Evicting", 5, 1, "marlin", involvedObject={"kind": "Pod", "namespace": "ns", "name": "p"})
     other = pod(1, "Pending", metadata={"uid": "u2", "name": "p" if is_shared else "q"})

@@ -53,6 +53,7 @@ def test_a_retired_core_leaves_verdicts_until_it_changes_state(database):
 
 
 @pytest.mark.parametrize("is_evicted", [False, True])
+@pytest.mark.system
 def test_a_lifted_retirement_counts_only_until_then(database, is_evicted):
     watcher = Watcher(database)
     watcher.send(core_event(0, "Admitted"), *running(pipeline="well"), retired(3, "pipeline.e.g.p"))

@@ -98,6 +98,7 @@ def test_a_data_folder_from_a_newer_version_is_refused_untouched(tmp_path, marke
     assert contents() == before
 
 
+@pytest.mark.system
 def test_servers_that_are_not_there(kafka, tmp_path):
     nowhere = f"127.0.0.1:{free_port()}"
     assert_one_line(command("up", "--kafka", nowhere, "--port", 0, "--data-dir", tmp_path), 1, nowhere, "--kafka")

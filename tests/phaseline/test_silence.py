@@ -71,6 +71,7 @@ def test_a_refusal_says_why_and_silences_nothing(server, arguments, words, statu
     assert server.items("silences") == []
 
 
+@pytest.mark.system
 def test_the_feed_follows_findings(server):
     def is_current():
         listed = {each["key"]: each["silenced"] for each in server.items("findings", engine=["a", "x"])}

@@ -58,6 +58,7 @@ def test_the_truth_that_follows_outranks_it_and_both_times_are_kept(database):
 
 @pytest.mark.parametrize("received", [2, 5, 1800, 90_000])
 @pytest.mark.parametrize("meanwhile", ["nothing", "restart", "lost head"])
+@pytest.mark.system
 def test_a_repeat_stays_a_repeat_whenever_it_comes(database, received, meanwhile):
     keeper = Keeper(database)
     keeper.commit(ADMITTED, again(AHEAD, 3), AHEAD, core_event(3, "RuntimeError", received=4))

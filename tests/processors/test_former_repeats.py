@@ -69,6 +69,7 @@ def test_it_opens_verifies_and_takes_the_same_input_again_by_any_way(keeper, dat
     assert shown(database) == before and keeper.differences() == []
 
 
+@pytest.mark.system
 def test_what_was_erased_stays_out_under_todays_masks(keeper, database, monkeypatch):
     monkeypatch.setattr(chunks, "CHUNK_EVENTS", 7)
     for stream in {admitted(fields).stream for fields in masked.EVENTS}:

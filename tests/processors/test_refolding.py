@@ -122,6 +122,7 @@ def test_a_refold_waits_while_ever_older_events_keep_coming(database):
     assert keeper.batch_fold.next_page(0) is None and keeper.batch_fold.next_page(inserts.QUIET_SECONDS)
 
 
+@pytest.mark.system
 def test_wide_events_are_folded_in_pages_of_bounded_weight_between_commits(database, monkeypatch, written):
     monkeypatch.setattr(inserts, "SLACK_BYTES", 200_000)
     monkeypatch.setattr(pages, "PAGE_BYTES", 400_000)

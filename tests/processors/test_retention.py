@@ -48,6 +48,7 @@ def state(keeper):
     return shown(keeper.database, "entities"), last, current, {s: head.point for s, head in keeper.view.heads.items()}
 
 
+@pytest.mark.system
 def test_every_lifecycle_ends_in_the_state_that_it_has_without_retention(database):
     @settings(max_examples=2)
     @given(st.tuples(*(st.lists(events, min_size=20, max_size=30) for events, _ in STREAMS.values())), st.randoms())

@@ -72,6 +72,7 @@ def recount(intervals, group_by, edges):
     return rows
 
 
+@pytest.mark.system
 def test_sums_and_percentiles_match_a_recount_of_the_intervals(reused_history):
     @settings(max_examples=3)
     @given(FLEETS, st.integers())

@@ -153,7 +153,8 @@ def check(watcher, random, kind, moment):
     return seen
 
 
-@pytest.mark.parametrize("evicted", [False, pytest.param(True, marks=pytest.mark.system)])
+@pytest.mark.parametrize("evicted", [False, True])
+@pytest.mark.system
 def test_every_list_is_a_filter_and_a_sort_of_all_its_entities(unmerged, monkeypatch, evicted):
     monkeypatch.setattr(ranked, "_MAX_CANDIDATES", 20)
     monkeypatch.setattr(stream_windows, "_FIRST_WINDOW", 8)

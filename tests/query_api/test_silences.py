@@ -115,6 +115,7 @@ def test_what_a_silence_covers(watcher, match, findings, verdicts):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.system
 def test_silences_have_a_history_that_no_order_or_repeat_changes(watcher, seed):
     events = [
         silence(DAY, 100, "first", engine="b"),

@@ -154,6 +154,7 @@ def test_a_range_takes_the_intervals_that_overlap_it_and_an_end_is_an_instant(da
 
 
 @pytest.mark.parametrize("route", ["intervals", "plugin-runs"])
+@pytest.mark.system
 def test_pages_cross_windows_of_streams_and_kinds(database, monkeypatch, route):
     monkeypatch.setattr(stream_windows, "_FIRST_WINDOW", 2)
     watcher = Watcher(database)

@@ -56,6 +56,7 @@ def test_an_objective_changes_no_verdict(database, monkeypatch):
     assert [(each["ratio"], each["objective"]) for each in summed] == [(1, 99), (1, 99), (0, 99)]
 
 
+@pytest.mark.system
 def test_pages_and_filters_span_kinds_and_skip_what_is_gone(asker):
     gone = [phase(0, "Deleted", pipeline=f"gone{number}") for number in range(4)]
     odd = "a/b'%s{}"

@@ -183,6 +183,7 @@ def test_waiting_is_unready_and_only_a_stall_is_dead():
     assert "no progress for 11 s" in health.not_live()
 
 
+@pytest.mark.system
 def test_what_waits_for_history_is_bounded():
     class Down:
         def commit(self, *_):
