@@ -48,7 +48,7 @@ class Holder(msgspec.Struct, frozen=True, array_like=True):
     owned: list[int]
     partitions: int
     revision: int = 0  # of the declarations by which it folds
-    configured: list[str] = []  # the digests of the declarations in its own config
+    configured: list[str] = []  # the name and the fingerprint of each declaration in its own config
 
 
 def _holders(database: Database) -> dict[str, Holder]:

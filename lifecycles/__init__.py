@@ -1,1 +1,1 @@
-"""Pure rules: state machines, aggregated phases and probe verdicts. No I/O and no clock."""
+"""Pure rules: state machines, probe verdicts, findings and the overview of troubles. No I/O and no clock."""

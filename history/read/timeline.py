@@ -60,7 +60,10 @@ def select_steps(
     also: Sequence[tuple[str, range]] = (),
     mentions: Sequence[Mentions] = (),
 ) -> list[Step]:
-    """An id that is a stream's key stands for all of that stream's events. `also` has parts of other streams."""
+    """An id that is a stream's key stands for all of that stream's events.
+
+    `also` has parts of other streams, and `mentions` finds further events by the keys that they mention.
+    """
     parts = "".join(
         f" OR (stream = %(also{n})s AND time >= {times.start} AND time < {times.stop})"
         for n, (_, times) in enumerate(also)

@@ -1,1 +1,1 @@
-"""The lifecycles that every catalog has: heartbeats and retirements."""
+"""The lifecycles that every catalog has: heartbeats, retirements and silences."""

@@ -171,7 +171,8 @@ class Kind:
     fields: Sequence[str] = ()  # beyond the stream's names
     field_types: Mapping[str, Any] = field(default_factory=dict)  # of those that are not text or null
     in_maps: Mapping[str, str] = field(default_factory=dict)  # by field, the map in which records have it, if any
-    # These three only describe its rules to readers. `moves` has the states that may come next, if a table can say.
+    # These three describe its rules to readers. `moves` has the states that may come next, if a table can say.
+    # The fold of workloads and nodes also goes by `ends`, and the overview of troubles by `tones`.
     moves: Mapping[str, Sequence[str]] | None = None
     ends: Sequence[str] = ()
     tones: Mapping[str, Tone] = field(default_factory=lambda: USUAL_TONES)
@@ -247,7 +248,7 @@ class Lifecycle(Generic[S, R]):
     # Takes into a state what another state of its stream says of when its entities were first heard of. The rules only
     # carry that along, so older events that change nothing else need not have all later ones folded again.
     with_beginnings: Callable[[S, S], S] | None = None
-    spells: NextSpells | None = None  # The catalog gives them to a lifecycle that has a judge
+    spells: NextSpells | None = None  # For a lifecycle that has a judge, the catalog puts in the judge's
     spell_settings: str = ""  # like `settings`, for configuration that no state depends on
 
     @cached_property

@@ -27,7 +27,7 @@ class Facts:
         outages: Outages = (),
         ahead_events: Sequence[AheadEvent] = (),
     ) -> None:
-        """Of two forms of an entity the first stands. `outage` is when Phaseline last took no events."""
+        """Of two forms of an entity the first stands. `outages` are when Phaseline itself took no events."""
         self.now, self.illegal_events, self.outages, self.ahead_events = now, illegal_events, outages, ahead_events
         self._lifecycles = lifecycles
         self.kinds = {kind.name: kind for lifecycle in lifecycles.values() for kind in lifecycle.kinds}

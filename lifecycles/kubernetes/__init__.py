@@ -1,1 +1,1 @@
-"""Kubernetes pods. A pod's status decides its state, and Events only add facts."""
+"""Kubernetes pods, workloads and nodes. An object's status decides its state, and Events only add facts."""

@@ -1,6 +1,7 @@
 """Kubernetes Events that give a pod's name and no uid. Each belongs to the pod that had the name at its time.
 
 Their stream cannot know which pod that is, so they are added to pods when those are read.
+`ObjectRules.annex` does the same for workloads and nodes.
 """
 
 from collections import Counter

@@ -1,4 +1,4 @@
-"""The Kubernetes Events about one pod. A repeat is the same Event with a higher, cumulative count."""
+"""The Events about a pod, a workload or a node. A repeat is the same Event with a higher, cumulative count."""
 
 from typing import Any, NamedTuple
 from zlib import crc32

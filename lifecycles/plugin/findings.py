@@ -15,7 +15,7 @@ from lifecycles.plugin.links import run_key
 from schemas.keys import stream_key
 from schemas.times import HOUR, MINUTE, parse_time
 
-NODE_KIND = "node"  # only a finding has it: a node is no stream
+NODE_KIND = "node"  # of a finding on a Waggle node, which has no entity. Kubernetes' nodes have this kind too
 _FIRST_FAILURES = 200
 
 

@@ -80,7 +80,7 @@ class Judge(ABC, Generic[S]):
     def verdict(
         self, stream: str, state: S, policy: Policy, probe: Probe, contact: Contact, retirements: Retirements
     ) -> Verdict:
-        """A kind that knows its members only by number overrides this, with `on_tally`."""
+        """A kind that knows its members only by number overrides this."""
         return on_members(stream, self.census(stream, state, policy), policy, probe, contact, retirements)
 
     def outlooks(self, stream: str, state: S, policy: Policy) -> Sequence[Outlook]:

@@ -72,7 +72,10 @@ class Decoder:
         self._answering.set()
 
     async def wait_for_registry(self) -> None:
-        """Fetch nothing more until this returns, or fetches would pile up during an outage."""
+        """Fetch nothing more until this returns, or fetches would pile up during an outage.
+
+        It also waits while the stored declarations cannot be read.
+        """
         await self._answering.wait()
 
     async def _patiently(self, ask: Callable[[], Awaitable[T]], what: str = _REGISTRY) -> T:

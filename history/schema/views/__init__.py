@@ -1,4 +1,7 @@
-"""The SQL views. All are made anew after any migration. Each reads with FINAL, so its users need not."""
+"""The SQL views. Each reads with FINAL, so its users need not.
+
+All are made anew after any migration, and when the declarations change.
+"""
 
 from collections.abc import Iterable, Sequence
 from importlib.resources import files
@@ -38,7 +41,7 @@ def _one_of(names: Iterable[str]) -> str:
 
 
 def views_script(catalog: Catalog) -> str:
-    """The statements that create the views for every lifecycle, and then those of each domain."""
+    """The statements that create the views for every lifecycle, then each domain's, and then each declared kind's."""
     scripts = {each.name: each for each in files(__name__).iterdir() if each.name.endswith(".sql")}
     of_events = [column for domain in catalog.domains for column in domain.event_columns]
     of_names = [column for domain in catalog.domains for column in domain.name_columns]

@@ -15,7 +15,7 @@ from schemas.keys import stream_key
 
 @dataclass(frozen=True)
 class Scope:
-    """Which verdicts are wanted. All but `streams` and the range only spare the engine work."""
+    """Which verdicts are wanted. All but `streams`, the range and `now` only spare the engine work."""
 
     streams: str  # a condition on `stream`
     start: int = 0
