@@ -92,7 +92,10 @@ def look_up(database: Database, lookup: Lookup, until: int | None) -> list[Entit
 
 
 def ended_lately(database: Database, wanted: Ended, until: int | None) -> list[Entity]:
-    """Those that had closed by `until`, with all that they make necessary. They lie in the order of their last days."""
+    """The wanted entities that had closed by `until`, and the further ones that `wanted.then` asks for.
+
+    The table orders closed entities by the day on which they closed, so older ones are not read.
+    """
     where = Filter()
     where.add("startsWith(stream, {}) AND kind = {}", f"{wanted.lifecycle}.", wanted.kind)
     where.add(

@@ -53,7 +53,7 @@ class StoredForms:
         return where
 
     def provisional(self, but_for: Set[str] = frozenset()) -> Sequence[Sequence[Any]]:
-        """Rows of FORMS, wanted or not, but for those of some streams."""
+        """The provisional forms, wanted or not, as rows of FORMS. Those of the streams in `but_for` are left out."""
         if self._final == "true":
             return []
         where = self._possible()

@@ -168,7 +168,10 @@ def outdated_streams(database: Database, after: str) -> list[tuple[str, int]]:
 
 
 def count_outdated(database: Database) -> dict[str, tuple[int, int, int]]:
-    """For each lifecycle that has outdated streams: how many, out of how many, and how many in more than spells."""
+    """For each lifecycle that has outdated streams: how many, out of how many, and how many have an outdated state.
+
+    In the other outdated ones only the spells are, as after a change of policy.
+    """
     rows = database.rows(
         f"""
         SELECT splitByChar('.', stream)[1] AS lifecycle, countIf(is_outdated) AS outdated, count(), sum(in_state) FROM

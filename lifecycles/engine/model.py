@@ -239,7 +239,7 @@ class Lifecycle(Generic[S, R]):
     may_be_large: Callable[[S], bool] = lambda _: True  # If not, the fold need not measure the state at each event
     in_background: bool = False  # joins, verdicts and freshness look into its streams, which never leave memory
     subject_prefix: str = ""  # goes before an owner's name in heartbeats, where a topic has several sorts of owner
-    may_go_unseen: bool = False  # its source is of use without the right to see it. Needs a `subject_prefix`
+    may_go_unseen: bool = False  # a source that has never reached it is no loss of sight. Needs a `subject_prefix`
     # Raise it whenever the same events would give another result. Every stream is then folded again.
     version: int = 1
     # By version, how to make the next version's state of a stored one. Both are plain lists, dicts and values.

@@ -70,7 +70,7 @@ class Tracked(Struct, frozen=True, array_like=True, gc=False):
     closed: bool = False
     deleted_at: int = 0
     left_scope_at: int = 0
-    unwell_since: int = 0  # from when it has been in one of the unwell states or another
+    unwell_since: int = 0  # from when it has been in its rules' `unwell` states without a break, or else 0
     events: PodEvents = PodEvents()
     job_ends: JobEnds = JobEnds()  # of a CronJob
     unwell_before: tuple[tuple[int, int], ...] = ()  # the starts and ends of the last such periods
@@ -125,7 +125,11 @@ def _takes_over(record: KubernetesRecord, known: Snapshot, change: str) -> bool:
 
 
 def _is_estimated(record: KubernetesRecord, snapshot: Snapshot, reading: Reading) -> bool:
-    """Unless the record's time is the state's own, or later than all that date other things."""
+    """Whether the record's time only estimates when the state began.
+
+    The time is exact if the record is not marked `estimated`, and the snapshot dates this state by it or it is
+    later than all the times that date other things.
+    """
     status = snapshot.workload
     others = [snapshot.created, snapshot.started, moment(status.last_scheduled), moment(status.last_succeeded)]
     others += [time for each in snapshot.conditions.values() for time in times_of(each)]

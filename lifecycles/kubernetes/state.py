@@ -79,7 +79,7 @@ def _container_of_version_2(container: list[Any]) -> list[Any]:
 
 
 def of_version_2(stored: list[Any]) -> list[Any]:
-    """From version 1, which kept only a container's last exit, and no versions of what it knew."""
+    """To version 2 from version 1, which kept only a container's last exit, and no versions of what it knew."""
     version, fields, facts, entries, containers, events, reason, disruption, disrupted, is_absent, *rest = stored
     requested, _, left_scope_at, outlived = rest
     end = entries.get("end")
@@ -94,7 +94,7 @@ def of_version_2(stored: list[Any]) -> list[Any]:
 
 
 def of_version_3(stored: list[Any]) -> list[Any]:
-    """From version 2, which had no workload, and no times for readiness and trouble."""
+    """To version 3 from version 2, which had no workload, and no times for readiness and trouble."""
     version, fields, facts, entries, *rest = stored
     if version is None:
         return [version, fields, facts, entries, [], 0, *rest]

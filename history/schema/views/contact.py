@@ -6,7 +6,8 @@ from lifecycles.engine.head import END_OF_TIME
 from schemas.keys import stream_key
 from schemas.records.base import HEARTBEAT
 
-# In the last two, the observer is silent and its last word stands. Of sources that were heard together, the later wins.
+# In the last two, the observer is silent and its last word stands.
+# Of silent sources that were last heard at the same time, the one with the higher code counts.
 NO_SOURCE, GOOD, UNREACHABLE, SILENT, STALE, STALE_UNREACHABLE = range(6)
 CONTACTS = (
     *(Standing(contact, False) for contact in ("good", "good", "unreachable", "silent")),

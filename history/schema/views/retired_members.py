@@ -85,7 +85,10 @@ def _changes(judged: Judged, scope: Scope) -> str:
 
 
 def recount_edges(judged: Judged, probes: Sequence[Probe], scope: Scope) -> str:
-    """From `edge` on, `code` is 0 if no member is retired, 1 if the quorum is not met, 2 if it is, and 3 if all is."""
+    """From `edge` on, `code` is 0 if no member is retired, and 3 if no active one is left or the whole is retired.
+
+    Otherwise it is 2 if the members that are left meet the quorum, and 1 if they do not.
+    """
     rules = ", ".join(f"anyLastIf(detail, aspect = '{probe}') OVER so_far" for probe in probes)
     return f"""
         SELECT stream, probe, edge, {_RECOUNT} AS code

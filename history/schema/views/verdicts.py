@@ -67,7 +67,11 @@ class VerdictQuery:
         return {self.catalog.kinds[kind][0]: self.catalog.judges[kind].terms for kind in self.kinds}
 
     def _edges(self) -> str:
-        """Each has one more than a code in the column of its own series, and 0 in the others."""
+        """A row for each time at which a spell, a contact or a recount changes.
+
+        `entry` has the time, the code and reason of the spell, and the codes of the contact with the owner, of that
+        with the whole fleet, and of the recount. A code is written plus one, so that 0 can stand for no change.
+        """
         judged, scope, probes = self._judged, self.scope, list(self.probes)
         [topic] = {each.topic or "" for each in judged}
         prefix = by_lifecycle({each.name: escape(each.subject_prefix) for each in judged})
