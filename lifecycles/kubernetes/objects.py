@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from dataclasses import replace as changed
+from dataclasses import replace as replace_in_dataclass
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -273,8 +273,10 @@ class ObjectRules:
     def annex(self) -> Annex:
         """The Events that give its name and no uid, as the kubelet's about its node do."""
         name = self.kind.name
-        named = changed(POD_NAME, name=name + BY_NAME, names=self.names[:-1], subject_prefix=subject_prefix(name))
-        return changed(NAMED_EVENTS, lifecycle=named, tenure=_tenure)
+        named = replace_in_dataclass(
+            POD_NAME, name=name + BY_NAME, names=self.names[:-1], subject_prefix=subject_prefix(name)
+        )
+        return replace_in_dataclass(NAMED_EVENTS, lifecycle=named, tenure=_tenure)
 
 
 def _from_creation(entity: Entity) -> Entity:
