@@ -10,18 +10,6 @@ export function filterBox(params, label = "Filter") {
   return h("input", { type: "search", "aria-label": label, placeholder: label, value: params.q ?? "", oninput });
 }
 
-const ownText = (item) => Object.values(item).filter((value) => typeof value === "string");
-
-/** The items that have every word of the filter box in some field. */
-export function matching(items, params, textOf = ownText) {
-  const words = (params.q ?? "").toLowerCase().split(/\s+/).filter(Boolean);
-  if (!words.length) return items;
-  return items.filter((item) => {
-    const text = textOf(item).join(" ").toLowerCase();
-    return words.every((word) => text.includes(word));
-  });
-}
-
 /** Links that set one parameter. `options` maps each label to a value, and null is the default. */
 export function choice(label, name, options, alsoChanges = {}, chosen = currentRoute().params[name] ?? null) {
   const option = ([text, value]) => {
@@ -37,18 +25,18 @@ export function choice(label, name, options, alsoChanges = {}, chosen = currentR
 
 export const pagesOf = (params) => Math.max(1, Number.parseInt(params.pages) || 1);
 
-/** Draws the first items, and a link to the rest: `elsewhere`, or this view with more of them. */
-export function capped(items, size, draw, elsewhere = null) {
+/** Draws the first items, and a link to this view with more of them. */
+export function capped(items, size, draw) {
   const pages = pagesOf(currentRoute().params);
   const shown = items.slice(0, size * pages);
-  const more = h("a", { href: elsewhere ?? linkWith({ pages: pages + 1 }) }, elsewhere ? "See all" : "Show more");
+  const more = h("a", { href: linkWith({ pages: pages + 1 }) }, "Show more");
   return [
     draw(shown),
     shown.length < items.length && note(`${number(shown.length)} of ${number(items.length)} shown. `, more),
   ];
 }
 
-export function cutNote(isCut, advice = "") {
+export function cutNote(isCut, advice) {
   return (
     isCut && h("p", { key: "cut", class: "notice warn" }, `▲ There are more than this page reads at once. ${advice}`)
   );

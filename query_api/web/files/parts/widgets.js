@@ -15,7 +15,6 @@ export const note = (...text) => h("p", { class: "note" }, text);
 export const waiting = () => h("p", { class: "note loading" }, "Loading…");
 export const named = (entity, name = nameOf(entity)) => h("a", { href: entityLink(entity.id) }, name);
 export const errorText = (text) => text && h("span", { class: "error clipped" }, text);
-export const cards = (items) => h("div", { class: "cards" }, items);
 export const since = (time, now) => h("time", { title: `${preciseTime(time)} UTC` }, age(time, now));
 
 export function stateOf(entity) {
