@@ -31,7 +31,7 @@ class Variables(EnvSettingsSource):
         }
 
 
-class _EngineYaml(yaml.SafeLoader):
+class _ConfigYaml(yaml.SafeLoader):
     """Reads the dataflow engine's spelling of a quorum, such as `!Percent 80`, and a declaration as it is written."""
 
     def construct_document(self, node: yaml.Node) -> Any:
@@ -70,7 +70,7 @@ def _keep_as_written(node: yaml.Node, with_values: bool, seen: set[yaml.Node]) -
         node.tag = f"{_STANDARD}str"
 
 
-_EngineYaml.add_multi_constructor("!", lambda _, tag, node: f"{tag}({node.value})" if node.value else tag)
+_ConfigYaml.add_multi_constructor("!", lambda _, tag, node: f"{tag}({node.value})" if node.value else tag)
 
 
 def _without_content(error: Exception) -> str:
@@ -86,7 +86,7 @@ def read_config(path: Path) -> dict[str, Any]:
     try:
         content = path.read_bytes()
         values = (
-            tomllib.loads(content.decode("utf-8-sig")) if path.suffix == ".toml" else yaml.load(content, _EngineYaml)
+            tomllib.loads(content.decode("utf-8-sig")) if path.suffix == ".toml" else yaml.load(content, _ConfigYaml)
         )
     except OSError as error:
         raise ValueError(f"cannot read the config file {path}: {error.strerror}") from None

@@ -27,7 +27,7 @@ class Step(NamedTuple):
     name: Any
     time: int
     action: Literal["answer", "status", "binding", "removal"]
-    body: Any  # of the answer or the request, if the log has it
+    body: Any  # the object, a status patch, a binding's node, or a removal's grace (Pods) or uid (other kinds)
     asked: str  # when the request arrived, in whole seconds, as objects hold times
 
 
@@ -56,33 +56,33 @@ def _asked(entry: Json) -> str:
     return re.sub(r"\.\d+", "", str(entry.get("requestReceivedTimestamp") or entry.get("stageTimestamp")))
 
 
-def grace_of(pod: Json, asked: Any) -> Any:
-    """The seconds that a deletion gives this pod's kubelet to stop it. Other kinds get none."""
-    if pod.get("kind") != "Pod":
+def grace_of(form: Json, asked: Any) -> Any:
+    """The seconds that a deletion gives a pod's kubelet to stop it. Other kinds get none."""
+    if form.get("kind") != "Pod":
         return 0
-    own = at(pod, "spec", "terminationGracePeriodSeconds")
-    has_ended = at(pod, "status", "phase") in ("Succeeded", "Failed")
-    has_node = at(pod, "spec", "nodeName") or at(pod, "status", "startTime")
+    own = at(form, "spec", "terminationGracePeriodSeconds")
+    has_ended = at(form, "status", "phase") in ("Succeeded", "Failed")
+    has_node = at(form, "spec", "nodeName") or at(form, "status", "startTime")
     return next(each for each in (asked, own, _USUAL_GRACE) if each is not None) if has_node and not has_ended else 0
 
 
-def _is_gone(pod: Json, entry: Json) -> bool:
+def _is_gone(form: Json, entry: Json) -> bool:
     """Whether this write removed the object. Otherwise a kubelet or a finalizer's owner does that with a later one."""
-    if at(pod, "metadata", "finalizers"):
+    if at(form, "metadata", "finalizers"):
         return False
     if entry["verb"] == "deletecollection":  # Its answer shows the pods as they were before.
-        return grace_of(pod, _option(entry, "gracePeriodSeconds")) in (0, "0")
-    if at(pod, "metadata", "deletionTimestamp"):
-        return not at(pod, "metadata", "deletionGracePeriodSeconds")
+        return grace_of(form, _option(entry, "gracePeriodSeconds")) in (0, "0")
+    if at(form, "metadata", "deletionTimestamp"):
+        return not at(form, "metadata", "deletionGracePeriodSeconds")
     return bool(entry["verb"] == "delete")
 
 
-def deleted(pod: Json, asked: str) -> Json:
+def deleted(form: Json, asked: str) -> Json:
     """Give an object's removal as a watch would have shown it."""
-    metadata = pod["metadata"]
+    metadata = form["metadata"]
     if not metadata.get("deletionTimestamp"):
         metadata = {**metadata, "deletionTimestamp": asked, "deletionGracePeriodSeconds": 0}
-    return {"type": "DELETED", "object": {**pod, "metadata": metadata}}
+    return {"type": "DELETED", "object": {**form, "metadata": metadata}}
 
 
 def _step(entry: Json, kind: Any, names: Any, action: Any, body: Any) -> Step:

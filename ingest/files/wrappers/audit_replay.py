@@ -38,32 +38,32 @@ def _merged(old: Any, patch: Any, name: str = "") -> Any:
     return {key: inner for key, inner in (kept | changed).items() if inner is not None}
 
 
-def _version(pod: Json) -> int:
-    return int(pod["metadata"].get("resourceVersion") or 0)
+def _version(form: Json) -> int:
+    return int(form["metadata"].get("resourceVersion") or 0)
 
 
-def _changed(pod: Json, step: Step) -> Json:
+def _changed(form: Json, step: Step) -> Json:
     if step.action == "binding":
         bound = {"type": "PodScheduled", "status": "True", "reason": None, "lastTransitionTime": step.asked}
         binding = {"spec": {"nodeName": step.body}, "status": {"conditions": [bound]}}
-        after = pod if at(pod, "spec", "nodeName") else _merged(pod, binding)
+        after = form if at(form, "spec", "nodeName") else _merged(form, binding)
     elif step.action == "removal":
-        grace = int(grace_of(pod, step.body))
+        grace = int(grace_of(form, step.body))
         deadline = format_time(parse_time(step.asked) + grace * SECOND)
         marks = {"deletionTimestamp": deadline, "deletionGracePeriodSeconds": grace}
-        is_marked = pod["metadata"].get("deletionTimestamp")
-        after = pod if is_marked else _merged(pod, {"metadata": marks})
+        is_marked = form["metadata"].get("deletionTimestamp")
+        after = form if is_marked else _merged(form, {"metadata": marks})
     else:
-        status = _merged({"status": pod.get("status")}, step.body).get("status")
-        after = {**pod, "status": status}
-    if after == pod:
-        return pod
+        status = _merged({"status": form.get("status")}, step.body).get("status")
+        after = {**form, "status": status}
+    if after == form:
+        return form
     # Each change raises the real version by at least one, so this one never overtakes a later answer's.
-    return {**after, "metadata": {**after["metadata"], "resourceVersion": str(_version(pod) + 1)}}
+    return {**after, "metadata": {**after["metadata"], "resourceVersion": str(_version(form) + 1)}}
 
 
-def _goes_at_once(pod: Json, removal: Step) -> bool:
-    return not (at(pod, "metadata", "finalizers") or int(grace_of(pod, removal.body)))
+def _goes_at_once(form: Json, removal: Step) -> bool:
+    return not (at(form, "metadata", "finalizers") or int(grace_of(form, removal.body)))
 
 
 def _only_names(removal: Step) -> Json:
@@ -76,38 +76,38 @@ class _Name:
     """The objects that had one name, in turn."""
 
     def __init__(self) -> None:
-        self._pod: Json | None = None
+        self._form: Json | None = None
         self._answered = 0  # the version in the newest answer
         self._is_gone = False
-        self.lack = ""  # why the pod's last form is not known
+        self.lack = ""  # why the object's last form is not known
 
     def _answer(self, shown: Json) -> None:
-        pod = shown.get("object", shown)
+        form = shown.get("object", shown)
         # A read may be logged after a write that it did not see.
-        if pod["metadata"].get("uid") != at(self._pod, "metadata", "uid") or _version(pod) > self._answered:
-            self._pod, self._answered, self._is_gone, self.lack = pod, _version(pod), False, ""
-        self._is_gone = self._is_gone or pod is not shown
+        if form["metadata"].get("uid") != at(self._form, "metadata", "uid") or _version(form) > self._answered:
+            self._form, self._answered, self._is_gone, self.lack = form, _version(form), False, ""
+        self._is_gone = self._is_gone or form is not shown
 
     def take(self, step: Step) -> Json | None:
-        """Give the pod as a watch would have shown it after this step, if the step changed it."""
+        """Give the object as a watch would have shown it after this step, if the step changed it."""
         if step.action == "answer":
             self._answer(step.body)
             return None
         names_a_uid = step.action == "removal" and step.kind != "Pod"
         uid = step.body if names_a_uid else at(step.body, "metadata", "uid")
-        if not self._pod or uid not in (None, self._pod["metadata"].get("uid")):
+        if not self._form or uid not in (None, self._form["metadata"].get("uid")):
             if names_a_uid and uid:
                 return _only_names(step)
             self.lack = _NO_POD if step.action == "status" and step.body else self.lack
         elif self._is_gone:
             pass
-        elif step.action == "removal" and _goes_at_once(self._pod, step):
+        elif step.action == "removal" and _goes_at_once(self._form, step):
             self._is_gone = True
-            return deleted(_changed(self._pod, step), step.asked)
+            return deleted(_changed(self._form, step), step.asked)
         elif step.action == "status" and not isinstance(step.body, dict):
             self.lack = _NO_BODY
-        elif (after := _changed(self._pod, step)) is not self._pod:
-            self._pod = after
+        elif (after := _changed(self._form, step)) is not self._form:
+            self._form = after
             return after
         return None
 
@@ -126,7 +126,7 @@ class Replay:
         self._database.execute("INSERT INTO steps VALUES (?, ?, ?, ?)", row)
 
     def pods(self) -> Iterator[Found]:
-        """Yield each changed pod, and one BadRecord for each reason that pods' last forms are not known."""
+        """Yield each changed object, and one BadRecord for each reason that pods' last forms are not known."""
         if not self._database:
             return
         rows = self._database.execute(
