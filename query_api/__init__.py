@@ -1,1 +1,1 @@
-"""The HTTP API: current state, probe verdicts and lists."""
+"""The HTTP API: states, verdicts, findings and history, with the change feed, metrics, SQL port and web page."""

@@ -29,7 +29,7 @@ _OF_HEARTBEATS: _Conversions = {**_OPTIONAL, "ttl": as_number, "reachable": as_t
 # These reach beyond the lifecycle, so the right to send its events does not cover them.
 _ORDERS = (SILENCE_SET, SILENCE_LIFTED, RETIREMENT_LIFTED)
 _NO_ORDERS = "this is no way to retire or silence; use `phaseline retire` or `phaseline silence`"
-_MAX_KEY = 200  # No longer one resembles a value's name.
+_MAX_KEY = 200  # A longer key is not compared with the values' names.
 
 
 class Mapper:

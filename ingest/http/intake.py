@@ -1,4 +1,4 @@
-"""The routes that take events: POST /api/v1/events/{topic}."""
+"""The routes under /api/v1/events/: one takes events, and one says how a declared lifecycle's records are read."""
 
 import asyncio
 import gzip

@@ -8,7 +8,7 @@ from msgspec import Struct
 from lifecycles.catalog import Catalog
 
 CANNOT_SEE = "cannot_see"
-PROBES = {"readyz": "is not ready", "livez": "is not live"}  # As a rule, a probe stands for its failed verdicts.
+PROBES = {"readyz": "is not ready", "livez": "is not live"}  # A failed verdict has its probe as its `rule`.
 
 
 def key_of(rule: str, entity_id: str, part: str) -> str:

@@ -1,1 +1,1 @@
-"""The work behind the commands that look after data: verify, redrive and backup."""
+"""The work behind the commands that look after data: verify, redrive, erase and backup."""

@@ -66,7 +66,7 @@ class Answers:
             "kind": judge.terms.kind,
             "id": stream,
             **dict(zip(judge.terms.names, stream_names(stream), strict=True)),
-            # Liveness keeps its code when the owner is out of sight, but it is no longer known.
+            # With the owner out of sight, liveness keeps its HTTP status code, but is reported as unknown.
             "status": "unknown" if judge.is_unknown(probe, contact) else _status(verdict.passed, freshness),
             "passed": verdict.passed,
             "reason": verdict.reason,

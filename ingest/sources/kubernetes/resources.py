@@ -9,7 +9,7 @@ from schemas.records.kubernetes_parts import NODE, WORKLOAD
 class Resource:
     kind: str
     apis: tuple[str, ...] = ("/api/v1",)  # where servers offer it, from the newest to the oldest
-    part: str = ""  # of the cluster, as heartbeats name it. Pods have no name.
+    part: str = ""  # of the cluster, as heartbeats name it. Empty for pods and Events
     page: int = 500
 
     @property

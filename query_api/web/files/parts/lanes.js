@@ -1,4 +1,4 @@
-// Draws stays in states as bars along a time axis. A lane is `{key, label, href, stays}`.
+// Draws stays in states as bars along a time axis. A lane is `{key, label, href, stays, isMain}`.
 
 import { h } from "../dom.js";
 import { SIGNS, severity } from "../states.js";
