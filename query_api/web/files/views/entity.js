@@ -102,7 +102,7 @@ function standingLine(entity, now) {
   return h("p", { class: "standing" }, stateOf(entity), quiet(" · ", entity.closed ? [age, " ago"] : ["for ", age]));
 }
 
-/** Such as a silence, which has events but no list and no states of its own. */
+/** For a kind that the last answer of /lifecycles lacks, such as one that was declared a moment ago. */
 function unlisted(store, entity, params) {
   const range = rangeOf(params, store, { from: entity.opened });
   return [
