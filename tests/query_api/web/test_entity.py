@@ -244,6 +244,8 @@ def test_a_workload_has_its_pods_troubles_under_its_verdict_and_a_job_has_no_ver
     visit("entity", id=f"workload.{cluster}.ns.Job.report.u-report")
     expect(page.locator(".lane-name")).to_have_text(["State"])
     expect(region(page, "Availability")).to_have_count(0)
+    visit("list", kind="workload", cluster=cluster, closed="false", order="name")
+    expect(page.locator("td[data-title=Readiness]")).to_have_text(["●ready", ""])
 
 
 def test_a_pool_has_a_lane_for_each_slot_in_use(page, visit, server):

@@ -150,6 +150,8 @@ def test_no_labels_overlap_in_a_complete_graph_or_among_the_most_states(page, vi
     expect(page.locator("g.move")).to_have_count(9 * 8 + 1)
     expect_nothing_overlaps(page)
     expect(page.get_by_role("list", name="Legend")).to_contain_text("2 other states")
+    link(region(page, "Moves"), "Show more").click()
+    expect(rows(region(page, "Moves"))).to_have_count(24)
     expect_to_fit_a_phone(page)
 
     visit("time", kind="maze", walker=long, **HOUR)

@@ -44,8 +44,8 @@ function nameCell(field, params) {
 }
 
 function readinessCell({ closed, retired, ready, live, stale }) {
-  // While history is not answering, a row may have no verdict.
-  if (closed || ready === undefined) return null;
+  // A Job has no verdict, and while history is not answering, another row may have none.
+  if (closed || typeof ready !== "boolean") return null;
   if (retired) return badge("retired", "idle");
   const word = ready ? "ready" : "not ready";
   const verdict = stale ? badge(`unknown, was ${word}`, "warn") : badge(word, ready ? "good" : "bad");

@@ -17,7 +17,7 @@ import { number } from "../words.js";
 
 const MOST_ROWS = 20_000;
 const PACE = { every: 30 * SECOND }; // Each sum reads the whole range.
-const NO_FILTERS = ["kind", "at", "from", "to", "state", "step"];
+const NO_FILTERS = ["kind", "at", "from", "to", "state", "step", "pages"];
 const ROWS_SHOWN = 12;
 const REMARKS = { illegal: () => badge("illegal", "bad"), indirect: () => quiet("indirect") };
 
