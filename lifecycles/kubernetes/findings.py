@@ -29,6 +29,13 @@ def waiting(pod: Entity) -> tuple[str, int] | None:
     return pod.state, pod.since
 
 
+def ailment(pod: Entity) -> tuple[str, int] | None:
+    """What troubles a pod whatever its state, and since when."""
+    if not pod.reason or pod.reason == GATED:
+        return None
+    return pod.reason, moment(pod.detail.get("reason_since")) or pod.since
+
+
 def _is_looping(container: Shown, opened: int, limits: Limits) -> bool:
     """Go back through its exits to the last attempt that lasted. Clean exits count, since it was started again."""
     exits, next_start, in_a_row = container["recent_exits"], moment(container["running_since"]), 0

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from lifecycles.engine.model import INTERRUPTED, Effects, Entity, Kind, Lifecycle, Sketch, clipped, ranked
 from lifecycles.kubernetes import attempts, ending, pod_events, snapshot, timeline, troubles
 from lifecycles.kubernetes.attempts import ContainerFacts, shown_time
-from lifecycles.kubernetes.findings import GATED, waiting
+from lifecycles.kubernetes.findings import GATED, ailment, waiting
 from lifecycles.kubernetes.owners import mentions_of, workload_of
 from lifecycles.kubernetes.snapshot import ENDS, moment
 from lifecycles.kubernetes.state import Pod, of_version_2, of_version_3
@@ -209,7 +209,7 @@ POD = Lifecycle(
             listed_from_history=True,
             stuck_after={"scheduled": 30 * MINUTE, "initializing": 60 * MINUTE, "terminating": 15 * MINUTE},
             waiting=waiting,
-            ailment=lambda pod: (pod.reason, pod.since) if pod.reason and pod.reason != GATED else None,
+            ailment=ailment,
             lingers=lambda pod: pod.detail["held"],
             routed_by=["cluster", "namespace", "node", "workload", "plugin"],
             found_by=["run"],

@@ -9,6 +9,7 @@ from phaseline.commands.shared.fetcher import Fetcher
 from phaseline.commands.status.command import _status
 from tests.support.inputs.clusters import LostNode, a_deployment, a_pod, crashing, events
 from tests.support.inputs.events import at, core_event, plugin_event
+from tests.support.inputs.pods import ended, restarted, waiting
 from tests.support.running.declaring import Declaring, event, job, till
 from tests.support.running.with_clock import Watcher
 
@@ -49,6 +50,14 @@ def test_a_workload_and_its_crashing_pods_are_one_line_at_every_stage(database):
     watcher.send(*events(a_deployment(2), *pods, a_deployment(DEATH, ready=0)))
     assert lines(watcher, DEATH + 5) == [("crash_loop", 1, {"pod": 3, "workload": 1})]
     assert lines(watcher, DEATH + 1000) == [("workload_degraded", 1, {"pod": 4})]
+
+
+def test_a_pods_trouble_dates_from_its_own_start_and_not_from_the_pods(database):
+    watcher = Watcher(database)
+    pulling = restarted(waiting("ImagePullBackOff"), 1, ended(DEATH - 10, DEATH))
+    watcher.send(*events(a_pod(2, "web-0")))
+    watcher.send(*events(a_pod(DEATH, "web-0", ready=False, app=pulling)))
+    assert lines(watcher, DEATH + 5, "name", "since") == [("ImagePullBackOff", at(DEATH))]
 
 
 @pytest.mark.parametrize(("word", "name"), [({"reachable": False, "ttl": 999}, "unreachable"), ({}, "silent_source")])
