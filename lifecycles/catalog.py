@@ -112,7 +112,8 @@ class Catalog:
         self.lifecycles = {each.name: each for each in (*lifecycles, SOURCE, RETIREMENT, SILENCES)}
         self.naming = Naming(self.lifecycles.values())
         self.kinds = {kind.name: (each, kind) for each in self.lifecycles.values() for kind in each.kinds}
-        self.finding_kinds = [*self.kinds, *(kind for domain in domains for kind in domain.finding_kinds)]
+        further_kinds = [kind for domain in domains for kind in domain.finding_kinds if kind not in self.kinds]
+        self.finding_kinds = [*self.kinds, *further_kinds]
         self.judges = {kind: judge for domain in domains for kind, judge in domain.judges.items()}
         self.links = {kind: link for domain in domains for kind, link in domain.links.items()}
         self.aliases = {kind: aliases for domain in domains for kind, aliases in domain.aliases.items()}

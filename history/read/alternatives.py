@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lifecycles.engine.model import Entity, Kind, Lifecycle
-from lifecycles.engine.selection import Selection, _as_text
+from lifecycles.engine.selection import Selection, as_text
 from schemas.keys import escape
 
 Values = Mapping[str, Collection[str]]  # by field
@@ -21,7 +21,7 @@ class Alternatives(Selection):
 
     def wants(self, stream: str, entity: Entity) -> bool:
         return super().wants(stream, entity) and all(
-            _as_text(entity.fields.get(name)) in values for name, values in self.any_of.items()
+            as_text(entity.fields.get(name)) in values for name, values in self.any_of.items()
         )
 
 

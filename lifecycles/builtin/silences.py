@@ -13,7 +13,7 @@ from msgspec import Meta, Struct
 
 from lifecycles.builtin.retirement import lineage
 from lifecycles.engine.model import Effects, Lifecycle, clipped, ranked
-from lifecycles.findings.names import as_text
+from lifecycles.engine.selection import as_text
 from schemas.bodies import Time
 from schemas.records.base import SILENCE_LIFECYCLE, SILENCE_LIFTED, SILENCE_SET, Record
 from schemas.times import SECOND, format_time

@@ -10,7 +10,8 @@ from lifecycles.engine.search import Search, is_found, searched_text
 from schemas.keys import escape, stream_key
 
 
-def _as_text(value: object) -> str:
+def as_text(value: object) -> str:
+    """A field as a filter or a label spells it."""
     if isinstance(value, bool):
         return str(value).lower()
     return "" if value is None else str(value)
@@ -95,6 +96,6 @@ class Selection:
             and (is_wanted or (self.also_open and not entity.closed))
             and (self.start is None or not entity.closed or entity.since >= self.start)
             and (self.end is None or entity.opened < self.end)
-            and all(_as_text(entity.fields.get(name)) == value for name, value in self.fields.items())
+            and all(as_text(entity.fields.get(name)) == value for name, value in self.fields.items())
             and (not self.narrowing or self.narrowing.wants(self.lifecycle, self.kind, entity))
         )

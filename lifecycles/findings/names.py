@@ -5,13 +5,7 @@ from typing import Any
 
 from lifecycles.builtin.heartbeats import EVERY_SUBJECT, SOURCE
 from lifecycles.engine.model import Entity, Lifecycle
-
-
-def as_text(value: object) -> str:
-    """A field as a filter or a label spells it."""
-    if isinstance(value, bool):
-        return str(value).lower()
-    return "" if value is None else str(value)
+from lifecycles.engine.selection import as_text
 
 
 class Naming:

@@ -12,7 +12,7 @@ from lifecycles.builtin.retirement import Retirement, covering
 from lifecycles.builtin.silences import Silence, Silencer
 from lifecycles.catalog import Catalog
 from lifecycles.engine.model import Kind
-from lifecycles.findings.names import as_text
+from lifecycles.engine.selection import as_text
 from lifecycles.verdicts.verdict import NO_ACTIVE, RETIRED
 from phaseline.commands.shared.plain_text import tally
 from phaseline.notify.sight import SILENT, Item, Sight, time_of

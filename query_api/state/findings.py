@@ -9,10 +9,10 @@ from msgspec import Meta, Struct
 from lifecycles.builtin.silences import Silence, Silenced, Silencer
 from lifecycles.catalog import Catalog
 from lifecycles.engine.model import Entity
+from lifecycles.engine.selection import as_text
 from lifecycles.findings.evaluation import Explanation, assess
 from lifecycles.findings.facts import Facts
 from lifecycles.findings.model import Enabled, Finding, Key
-from lifecycles.findings.names import as_text
 from query_api.event_loop import from_history
 from query_api.http.responses import with_fields
 from query_api.state.evidence import gather
