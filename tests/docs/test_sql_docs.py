@@ -255,5 +255,6 @@ def rows(engine):
 
 
 @pytest.mark.parametrize("heading", sorted(queries_by_heading().keys() | ANSWERS.keys()))
+@pytest.mark.system
 def test_the_manuals_query_gives_the_known_answer(rows, heading):
     assert [rows(query) for query in queries_by_heading()[heading]] == ANSWERS[heading]

@@ -260,6 +260,7 @@ def retirement(second, event_type, entity_id=STREAM):
         ([core_event(5, "RuntimeError"), retirement(10, "Retired"), retirement(20, "RetirementLifted")], 5),
     ],
 )
+@pytest.mark.system
 def test_since_follows_a_retirement_or_a_lift_without_history(database, events, second):
     keeper = Keeper(database)
     keeper.commit(*ready_then_failed()[:2], *events)

@@ -51,6 +51,7 @@ def test_a_rollout_is_complete_once_the_pods_that_it_must_update_are_available(d
 
 
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.system
 def test_shuffled_and_repeated_events_give_the_same_history(database, seed):
     """The same events go to one cluster in order and at once, and to another in any order, across evictions."""
     keeper, random = Keeper(database), Random(seed)

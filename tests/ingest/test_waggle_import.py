@@ -93,6 +93,7 @@ def test_a_bad_byte_or_a_cut_gzip_is_reported_by_position():
     assert isinstance(last, Rejected) and "cannot read further" in last.cause
 
 
+@pytest.mark.system
 def test_import_counts_and_places_what_it_did_not_take(tmp_path):
     ignored = [
         {"timestamp": at(0), "name": "sys.scheduler.plugin.lastexecution", "value": "app"},

@@ -229,6 +229,7 @@ def watcher(database):
 
 
 @pytest.mark.parametrize(("rule", "events", "due", "mend"), CASES.values(), ids=CASES)
+@pytest.mark.system
 def test_a_rule_raises_after_its_grace_and_clears_itself(watcher, rule, events, due, mend):
     watcher.send(*events)
     found = watcher.findings(8000)

@@ -122,6 +122,7 @@ def thirds_backwards(files):
 
 
 @pytest.mark.parametrize("parts", [shuffled_and_repeated, pods_last, thirds_backwards])
+@pytest.mark.system
 def test_any_order_gives_the_same_result(watcher, database, reused_history, files, parts):
     def result(watcher):
         lists = [watcher.get(route).json()["items"] for route in ("goals", "plugins", "plugin-runs", "pods")]

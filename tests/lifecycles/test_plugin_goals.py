@@ -200,6 +200,7 @@ MORE_FAILURES = [event(second, "failed", f"f{second}") for second in (41, 42, 43
         pytest.param([*GOAL_IS_BACK, *MORE_FAILURES], True, id="the goal is back, and so is the loop"),
     ],
 )
+@pytest.mark.system
 def test_a_crash_loop_ends_with_its_goal(watcher, later, still_loops):
     watcher.send(*FAILURES, *later)
     watcher.evict()

@@ -188,6 +188,7 @@ def test_a_long_silence_is_news_when_it_holds_back_a_new_failure(looker):
         ({"cluster": "lab"}, set()),
     ],
 )
+@pytest.mark.system
 def test_a_narrow_route_hears_of_the_blindness_that_bears_on_it(looker, match, things):
     fleet = {"time": at(0), "type": "Heartbeat", "node": "*", "source": "c", "ttl": 60}
     looker.send(beat(0), beat(90, "other", reachable=False), fleet, host_snapshot(0, ttl=60))

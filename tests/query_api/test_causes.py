@@ -20,6 +20,8 @@ from tests.support.inputs.pods import changed, ended, restarted, running, waitin
 from tests.support.inputs.workloads import cron_job, daemon_set, job, stateful_set
 from tests.support.running.with_clock import Watcher
 
+pytestmark = pytest.mark.system
+
 DEATH, DAY = 1000, 86_400
 
 
@@ -221,7 +223,6 @@ def _short(kind, version, second, ready, **status):
         ("DaemonSet", {"generation": 2, "updatedNumberScheduled": 1}),
     ],
 )
-@pytest.mark.system
 def test_no_slow_step_of_replacing_a_pod_is_told(database, kind, change):
     call, owner = OnCall(database), {"owner": None if kind == "Deployment" else f"{kind}/db"}
     old = a_pod(2, "db-0", evicted=1000, **owner)
@@ -260,7 +261,6 @@ def test_a_new_pod_that_was_ready_or_finds_no_node_holds_nothing_back(database):
     assert call.messages == [[{"readyz"}]] and len(call.things) == 2
 
 
-@pytest.mark.system
 def test_pods_that_crash_together_are_one_trouble_until_the_last_has_recovered(database):
     call, names = OnCall(database), ["web-0", "web-1", "web-2", "web-3"]
     pods = [a_pod(1000, name, f"n{name}", False, app=crashing(1000)) for name in names]

@@ -145,6 +145,7 @@ def test_illegal_moves_are_counted_until_a_late_event_makes_them_legal(database)
     assert moves_of(watcher, "core", 9) == {("Failed", "Admitted", True): 1, ("Pending", "Starting", False): 1}
 
 
+@pytest.mark.system
 def test_pages_go_back_through_all_that_the_fold_made(reused_history, monkeypatch):
     monkeypatch.setattr(latest, "_FIRST_WINDOW", SECOND)
     monkeypatch.setattr(latest, "_FEWEST_SOUGHT", 1)

@@ -101,6 +101,7 @@ def test_groups_count_by_the_names_that_people_route_on(watcher):
         ({"core": "0"}, 2, []),
     ],
 )
+@pytest.mark.system
 def test_what_a_silence_covers(watcher, match, findings, verdicts):
     watcher.send(silence(DAY, 60, **match))
     shown = {"id": silence_id(match), "reason": "known", "end": at(DAY + 60)}

@@ -49,6 +49,7 @@ def as_sent(events):
     "events",
     [pytest.param(each[0], id=key, marks=[] if key == "pod" else pytest.mark.system) for key, each in STREAMS.items()],
 )
+@pytest.mark.system
 def test_every_way_to_ask_agrees_with_the_complete_fold(database, monkeypatch, events):
     monkeypatch.setattr(folding, "SNAPSHOT_EVERY", 4)
 

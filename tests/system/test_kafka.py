@@ -14,6 +14,7 @@ from tests.support.running.servers import command, until, until_folded
 from tests.support.services.infrastructure import clickhouse_server
 
 
+@pytest.mark.system
 def test_bad_messages_become_dead_letters_and_good_ones_land(kafka, launch):
     server = launch("up", *kafka.flags, "--data-dir", "data")
     secret = "--password hunter2"
