@@ -1,7 +1,6 @@
 """The view `verdict_intervals`, `since` and the probes tell one story."""
 
 import asyncio
-import os
 from collections import defaultdict
 from itertools import pairwise
 from random import Random
@@ -35,11 +34,12 @@ from tests.processors.test_erasing import erase
 from tests.processors.test_retention import keeping_after
 from tests.support.inputs import workload_lives
 from tests.support.inputs.events import START, admitted, at, core_event
+from tests.support.inputs.mutation import FUZZ
 from tests.support.inputs.verdicts import PIPELINES, POLICIES, SECONDS, drawn_events, drawn_outages
 from tests.support.running.in_process import Keeper, plant
 from tests.support.running.servers import command
 
-ROUNDS = 2 * int(os.environ.get("PHASELINE_FUZZ", "1"))
+ROUNDS = 2 * FUZZ
 STREAMS = {
     "pipeline": [f"pipeline.{engine}.g.{name}" for engine, name in PIPELINES],
     "workload": workload_lives.STREAMS,

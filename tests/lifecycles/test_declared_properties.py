@@ -1,7 +1,6 @@
 """For random declarations and events, any order and any repeats give one result, which is the model's."""
 
 import asyncio
-import os
 from collections import defaultdict
 from itertools import permutations
 from random import Random
@@ -14,10 +13,9 @@ from phaseline.operations.verify import verify
 from schemas.times import SECOND, parse_time
 from tests.lifecycles.declared_model import Model, drawn_declaration, drawn_events
 from tests.support.inputs.events import START, at
+from tests.support.inputs.mutation import FUZZ
 from tests.support.running.declaring import Declaring, catalog_of, read
 from tests.support.running.in_process import shown
-
-FUZZ = int(os.environ.get("PHASELINE_FUZZ", "1"))
 
 
 def as_sent(event):

@@ -1,7 +1,6 @@
 """Promise 1 against the real engine: state is a function of the set of events."""
 
 import asyncio
-import os
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from random import Random
@@ -23,6 +22,7 @@ from processors.fold.share import EVERYTHING, Share
 from schemas.errors import Unavailable, UserError
 from tests.support.inputs import pods
 from tests.support.inputs.events import admitted, at, core_event, fold, in_full, plugin_event, unique
+from tests.support.inputs.mutation import FUZZ
 from tests.support.inputs.streams import STREAMS
 from tests.support.running.in_process import Keeper, plant, shown
 from tests.support.running.servers import until
@@ -103,7 +103,7 @@ def with_later_repeats(events, random):
 def test_any_shuffle_repeats_batches_and_restarts_give_the_same_history(
     database, short_memory, monkeypatch, events, name
 ):
-    @settings(max_examples=5 * int(os.environ.get("PHASELINE_FUZZ", "1")))
+    @settings(max_examples=5 * FUZZ)
     @given(st.lists(events, min_size=20, max_size=45), st.integers(0, 10**6))
     def check(sent, seed):
         wipe(database)

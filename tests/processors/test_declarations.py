@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import time
 from contextlib import closing
 from functools import partial
@@ -34,6 +33,7 @@ from schemas.topics import Topics
 from tests.lifecycles.declared_model import drawn_declaration, drawn_events
 from tests.support.inputs.declarations import CHANGED_JOB, JOB, STORE, job_event, job_events, till_event
 from tests.support.inputs.events import at, core_event, topic_of
+from tests.support.inputs.mutation import FUZZ
 from tests.support.running.in_process import VIEWS, Keeper, cli, crashing, folder_of, shown
 
 PARTITION_OF = Topics("t", 2).partition
@@ -337,7 +337,7 @@ def test_a_copy_with_further_fields_adds_them_and_no_event(database, later):
 
 
 @pytest.mark.system
-@pytest.mark.parametrize("seed", range(int(os.environ.get("PHASELINE_FUZZ", "1"))))
+@pytest.mark.parametrize("seed", range(FUZZ))
 def test_any_changes_among_late_events_and_restarts_give_what_a_new_import_does(reused_history, seed):
     random = Random(seed)
 

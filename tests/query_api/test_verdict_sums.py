@@ -1,6 +1,5 @@
 """On seeded sets of events, `/verdicts`, the view, the probes and `/availability` agree with a plain recount."""
 
-import os
 from collections import Counter, defaultdict
 from itertools import groupby, pairwise
 from random import Random
@@ -16,10 +15,11 @@ from schemas.keys import stream_names
 from schemas.times import SECOND, format_time, parse_time
 from tests.lifecycles.stores import STATES
 from tests.support.inputs.events import START, at
+from tests.support.inputs.mutation import FUZZ
 from tests.support.inputs.verdicts import POLICIES, drawn_events
 from tests.support.running.verdict_asker import NOW, SUMS, Asker, catalog_with, said
 
-ROUNDS = 4 * int(os.environ.get("PHASELINE_FUZZ", "1"))
+ROUNDS = 4 * FUZZ
 
 
 def of_stores_and_gates(random):

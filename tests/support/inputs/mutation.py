@@ -7,6 +7,8 @@ import os
 from contextlib import suppress
 from random import Random
 
+FUZZ = int(os.environ.get("PHASELINE_FUZZ", "1"))  # multiplies the rounds of every random test
+
 ODD_TEXT = [
     *["", " ", "\0", "a\0b", "\n", "\x1b[2J", "'", '"', "\\", "%(x)s", "{x}", "a.b", "a/b", "a:b", "~", "*", "²", "٣"],
     *["\ud800", "\U0010ffff", "\ufeff", "\u2028", "İſ", "é" * 256, "x" * 257, "😀" * 1000, "9" * 5000, "-1", "1e999"],
@@ -23,7 +25,7 @@ _SYNTAX += [b"!!timestamp ", b"!!int ", b"!!float ", b"&a ", b"*a", b"\ndata: ",
 
 def rounds(quick):
     """One seeded source of chance for each round. PHASELINE_FUZZ multiplies their number."""
-    return map(Random, range(quick * int(os.environ.get("PHASELINE_FUZZ", "1"))))
+    return map(Random, range(quick * FUZZ))
 
 
 def damaged(data, random):
