@@ -3,6 +3,7 @@
 import subprocess
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
 import httpx
@@ -11,13 +12,18 @@ from schemas.times import SECOND, format_time
 from tests.support.services.kube import ADMIN_TOKEN, running_kube, write_kubeconfig
 from tests.support.services.programs import needed
 
-NODE_GRACE_SECONDS = 15
+# Long enough that a busy machine loses no node but the one that a test means to lose.
+_NODE_GRACE_SECONDS = 25
 _LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
 _CONTROLLERS = "deployment,replicaset,statefulset,daemonset,job,cronjob,nodelifecycle,garbagecollector"
 
 
 def _now():
     return format_time(time.time_ns() // SECOND * SECOND)
+
+
+def _renewal():
+    return {"renewTime": _now()[:19] + ".000000Z"}
 
 
 def _condition(name, holds, reason=None):
@@ -46,35 +52,34 @@ class Kubelets:
     """A pod's image says how it behaves: `missing` cannot be pulled, `exit:N` ends at once, and any other runs."""
 
     def __init__(self, kube):
-        self._kube, self._alive = kube, {}  # when each node last renewed its lease
-        self._stopping, self._turn = threading.Event(), threading.Lock()
-        self._thread = threading.Thread(target=self._play)
-        self.failure = None
+        self._kube, self._alive = kube, frozenset()
+        self._stopping, self._threads = threading.Event(), ThreadPoolExecutor(2)
 
     def __enter__(self):
-        self._thread.start()
+        # Apart, as in a kubelet, so that a long round of pods cannot make a lease run out.
+        jobs = {self._renew_leases: 2, self._tend_pods: 0.25}
+        self._loops = [self._threads.submit(self._repeat, job, seconds) for job, seconds in jobs.items()]
         return self
 
     def __exit__(self, *_):
         self._stopping.set()
-        self._thread.join()
-        assert self.failure is None
+        self._threads.shutdown()
+        for loop in self._loops:
+            loop.result()
 
     def join(self, name, **labels):
         room = {"cpu": "64", "memory": "64Gi", "pods": "110"}
         status = {"capacity": room, "allocatable": room, "conditions": self._healthy()}
         self._kube.call("POST", "/api/v1/nodes", {"metadata": {"name": name, "labels": labels}, "status": status})
-        self._kube.call("POST", _LEASES, {"metadata": {"name": name}, "spec": {"holderIdentity": name}})
-        with self._turn:
-            self._alive[name] = 0
+        # Once the node controller has seen a lease with no time, it takes no later one for a renewal.
+        self._kube.call("POST", _LEASES, {"metadata": {"name": name}, "spec": {"holderIdentity": name, **_renewal()}})
+        self._alive |= {name}
 
     def lose(self, name):
-        with self._turn:
-            del self._alive[name]
+        self._alive -= {name}
 
     def regain(self, name):
-        with self._turn:
-            self._alive[name] = 0
+        self._alive |= {name}
         self._kube.call("PATCH", f"/api/v1/nodes/{name}/status", {"status": {"conditions": self._healthy()}})
 
     def _healthy(self):
@@ -105,24 +110,20 @@ class Kubelets:
         if status:
             self._kube.call("PUT", f"{path}/status", {**pod, "status": pod["status"] | status})
 
-    def _round(self):
-        for name, renewed in self._alive.items():
-            if time.monotonic() > renewed + 1:
-                self._alive[name] = time.monotonic()
-                self._kube.call("PATCH", f"{_LEASES}/{name}", {"spec": {"renewTime": _now()[:19] + ".000000Z"}})
+    def _renew_leases(self):
+        for name in self._alive:
+            self._kube.call("PATCH", f"{_LEASES}/{name}", {"spec": _renewal()})
+
+    def _tend_pods(self):
         for pod in self._kube.call("GET", "/api/v1/pods").json()["items"]:
             if pod["spec"].get("nodeName") in self._alive:
                 pod["status"].setdefault("conditions", [])
                 with suppress(httpx.HTTPStatusError):  # It has changed or gone, and the next round will see that.
                     self._tend(pod)
 
-    def _play(self):
-        try:
-            while not self._stopping.wait(0.25):
-                with self._turn:
-                    self._round()
-        except Exception as error:
-            self.failure = error
+    def _repeat(self, job, seconds):
+        while not self._stopping.wait(seconds):
+            job()
 
 
 def kubectl(kube, *arguments):
@@ -141,7 +142,7 @@ def running_control_plane(folder, **flags):
             "kube-controller-manager",
             controllers=_CONTROLLERS,
             node_monitor_period="1s",
-            node_monitor_grace_period=f"{NODE_GRACE_SECONDS}s",
+            node_monitor_grace_period=f"{_NODE_GRACE_SECONDS}s",
             kube_api_qps=500,
             kube_api_burst=500,
             **shared,
