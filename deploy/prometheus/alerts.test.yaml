@@ -142,3 +142,52 @@ tests:
             exp_annotations:
               summary: "plugin: 3 not folded. Run phaseline dead-letters list"
               link: http://127.0.0.1:8700/#/dead-letters
+
+  - name: each declared kind alerts under its own names, unless its verdict is stale or silenced
+    interval: 1m
+    input_series:
+      - {series: 'phaseline_ci_job_ready{instance="a",site="x"}', values: 0x3}
+      - {series: 'phaseline_ci_job_live{instance="a",site="x"}', values: 1x3}
+      - {series: 'phaseline_ci_job_stale{instance="a",site="x"}', values: 0x3}
+      - {series: 'phaseline_ci_job_ready{instance="b",site="x"}', values: 0x3}
+      - {series: 'phaseline_ci_job_live{instance="b",site="x"}', values: 1x3}
+      - {series: 'phaseline_ci_job_stale{instance="b",site="x"}', values: 0x3}
+      - {series: 'phaseline_gate_ready{instance="a",site="x"}', values: 0x3}
+      - {series: 'phaseline_gate_live{instance="a",site="x"}', values: 0x3}
+      - {series: 'phaseline_gate_stale{instance="a",site="x"}', values: 0x3}
+      - {series: 'phaseline_gate_ready{instance="a",site="fine"}', values: 1x3}
+      - {series: 'phaseline_gate_live{instance="a",site="fine"}', values: 1x3}
+      - {series: 'phaseline_gate_stale{instance="a",site="fine"}', values: 0x3}
+      - {series: 'phaseline_gate_ready{instance="a",site="unseen"}', values: 0x3}
+      - {series: 'phaseline_gate_live{instance="a",site="unseen"}', values: 0x3}
+      - {series: 'phaseline_gate_stale{instance="a",site="unseen"}', values: 1x3}
+      - {series: 'phaseline_gate_ready{instance="a",site="muted"}', values: 0x3}
+      - {series: 'phaseline_gate_live{instance="a",site="muted"}', values: 0x3}
+      - {series: 'phaseline_gate_stale{instance="a",site="muted"}', values: 0x3}
+      - {series: 'phaseline_gate_silenced{instance="a",site="muted"}', values: 1x3}
+      - {series: 'phaseline_pipeline_ready{instance="a",engine="e"}', values: 0x3}
+      - {series: 'phaseline_pipeline_live{instance="a",engine="e"}', values: 0x3}
+      - {series: 'phaseline_pipeline_stale{instance="a",engine="e"}', values: 0x3}
+      - {series: 'phaseline_workload_ready{instance="a",name="w"}', values: 0x3}
+      - {series: 'phaseline_workload_live{instance="a",name="w"}', values: 0x3}
+      - {series: 'phaseline_workload_stale{instance="a",name="w"}', values: 0x3}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: DeclaredNotReady}
+      - eval_time: 3m
+        alertname: DeclaredNotReady
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: ci_job, site: x}
+            exp_annotations:
+              summary: ci_job is not ready, site x
+              link: http://127.0.0.1:8700/#/list?kind=ci_job&ready=false&closed=false
+          - exp_labels: {severity: warning, kind: gate, site: x}
+            exp_annotations:
+              summary: gate is not ready, site x
+              link: http://127.0.0.1:8700/#/list?kind=gate&ready=false&closed=false
+      - eval_time: 3m
+        alertname: DeclaredNotLive
+        exp_alerts:
+          - exp_labels: {severity: critical, kind: gate, site: x}
+            exp_annotations:
+              summary: gate is not live, site x
+              link: http://127.0.0.1:8700/#/list?kind=gate&live=false&closed=false

@@ -40,6 +40,39 @@ groups:
           link: >-
             {{ or $externalLabels.phaseline_url "http://127.0.0.1:8700" }}/#/list?kind=pipeline&engine=
             {{- urlquery $labels.engine }}
+      # The metrics of a declared lifecycle have its name in theirs, from which these two make the label `kind`.
+      - alert: DeclaredNotLive
+        expr: >-
+          max without (instance, job) (
+            label_replace({__name__=~"phaseline_.+_live", __name__!~"phaseline_(pipeline|workload)_live"},
+              "kind", "$1", "__name__", "phaseline_(.+)_live")
+            and label_replace({__name__=~"phaseline_.+_stale"}, "kind", "$1", "__name__", "phaseline_(.+)_stale") == 0
+            unless label_replace({__name__=~"phaseline_.+_silenced"}, "kind", "$1", "__name__", "phaseline_(.+)_silenced")
+          ) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            {{ $labels.kind }} is not live
+            {{- range $name, $is := $labels }}{{ if ne $name "kind" }}, {{ $name }} {{ $is }}{{ end }}{{ end }}
+          link: >-
+            {{ or $externalLabels.phaseline_url "http://127.0.0.1:8700" }}/#/list?kind={{ $labels.kind }}&live=false&closed=false
+      - alert: DeclaredNotReady
+        expr: >-
+          max without (instance, job) (
+            label_replace({__name__=~"phaseline_.+_ready", __name__!~"phaseline_(pipeline|workload)_ready"},
+              "kind", "$1", "__name__", "phaseline_(.+)_ready")
+            and label_replace({__name__=~"phaseline_.+_stale"}, "kind", "$1", "__name__", "phaseline_(.+)_stale") == 0
+            unless label_replace({__name__=~"phaseline_.+_silenced"}, "kind", "$1", "__name__", "phaseline_(.+)_silenced")
+          ) == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.kind }} is not ready
+            {{- range $name, $is := $labels }}{{ if ne $name "kind" }}, {{ $name }} {{ $is }}{{ end }}{{ end }}
+          link: >-
+            {{ or $externalLabels.phaseline_url "http://127.0.0.1:8700" }}/#/list?kind={{ $labels.kind }}&ready=false&closed=false
       - alert: FindingsStand
         expr: >-
           max by (rule, cluster, namespace, workload, engine, pipeline, node, plugin, pool, host)

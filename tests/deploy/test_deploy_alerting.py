@@ -22,6 +22,14 @@ pytestmark = pytest.mark.system
 
 NOT_READY = {"alertname": "PipelineNotReady", "severity": "warning", "engine": "e.1", "group": "g", "pipeline": "p"}
 LOOPING = {"alertname": "FindingsStand", "severity": "warning", "rule": "crash_loop", "node": "N 1", "plugin": "p"}
+GATE = {"name": "gate", "names": ["site"], "states": ["open", "shut"], "probes": {"ready_if": ["open"]}}
+SHUT = {
+    "alertname": "DeclaredNotReady",
+    "severity": "warning",
+    "kind": "gate",
+    "site": "a b",
+    "namespace": "monitoring",
+}
 
 
 class Webhook(Handler):
@@ -80,7 +88,8 @@ def prometheus(folder, server, alerts_to):
 
 @pytest.fixture
 def watched(launch, tmp_path):
-    server, address = launch("up", "--data-dir", "data"), f"127.0.0.1:{free_port()}"
+    config = written(tmp_path / "declared.yaml", {"lifecycles": [GATE]})
+    server, address = launch("up", "--data-dir", "data", "--config", config), f"127.0.0.1:{free_port()}"
     with ExitStack() as running:
         hook = running.enter_context(serving(Webhook, SimpleNamespace(alerts=[])))
         running.enter_context(until_killed(alertmanager(tmp_path, address, hook.url), tmp_path / "alertmanager.log"))
@@ -98,8 +107,14 @@ def test_a_failure_reaches_a_webhook_until_it_is_silenced_or_mended(watched):
         wanted = {**labels, "phaseline_url": server.url}
         return next((each for each in reversed(alerts) if each["labels"] == wanted), {})
 
+    def move_gate(state):
+        event = {"time": format_time(time.time_ns()), "type": state, "site": "a b"}
+        assert server.http.post("/api/v1/events/gate", params={"wait": True}, json=[event]).json()["accepted"] == 1
+
     def wait_for(*statuses):
-        until(lambda: (latest(NOT_READY).get("status"), latest(LOOPING).get("status")) == statuses, statuses, 60)
+        until(
+            lambda: tuple(latest(each).get("status") for each in (NOT_READY, LOOPING, SHUT)) == statuses, statuses, 60
+        )
 
     def silence(*arguments):
         done = client_command("silence", *arguments, "--url", server.url)
@@ -108,7 +123,8 @@ def test_a_failure_reaches_a_webhook_until_it_is_silenced_or_mended(watched):
     send(core_event, "Admitted", "Ready", "RuntimeError", engine="e.1")
     for run in "abc":
         send(plugin_event, "failed", run=run, node="N 1")
-    wait_for("firing", "firing")
+    move_gate("shut")
+    wait_for("firing", "firing", "firing")
     [pipeline], [finding] = server.items("pipelines"), server.items("findings")
     link = f"{server.url}/#/entity?id={pipeline['id']}"
     assert latest(NOT_READY)["annotations"] == {"summary": "e.1/g/p is not ready", "link": link}
@@ -116,14 +132,17 @@ def test_a_failure_reaches_a_webhook_until_it_is_silenced_or_mended(watched):
     page, _, query = latest(LOOPING)["annotations"]["link"].partition("?")
     assert page == f"{server.url}/#/findings"
     assert [each["key"] for each in server.items("findings", **dict(parse_qsl(query)))] == [finding["key"]]
+    [gate] = server.items("entities", **dict(parse_qsl(latest(SHUT)["annotations"]["link"].partition("?")[2])))
+    assert gate["site"] == "a b"
 
     silence("--engine", "e.1", "--for", "1h", "--reason", "known")
-    wait_for("resolved", "firing")
-    silence(finding["id"], "--for", "1h", "--reason", "known")
-    wait_for("resolved", "resolved")
+    wait_for("resolved", "firing", "firing")
+    silence(finding["id"], gate["id"], "--for", "1h", "--reason", "known")
+    wait_for("resolved", "resolved", "resolved")
     silence("--lift", *(each["id"] for each in server.items("silences")))
-    wait_for("firing", "firing")
+    wait_for("firing", "firing", "firing")
 
     send(core_event, "Admitted", "Ready", engine="e.1", generation=1)
     send(plugin_event, "complete", run="d", node="N 1")
-    wait_for("resolved", "resolved")
+    move_gate("open")
+    wait_for("resolved", "resolved", "resolved")

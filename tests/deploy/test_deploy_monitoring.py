@@ -176,8 +176,10 @@ def test_every_alert_fires_in_a_rule_test():
 
 def test_the_alerts_use_real_metrics_and_labels(demo):
     series = re.findall(r"series: '(\w+)\{(.*?)\}'", RULE_TESTS.read_text())
-    assert {name for name, _ in series} == set(re.findall(r"phaseline_\w+", " ".join(rule["expr"] for rule in RULES)))
-    for name, labels in series:
+    named = set(re.findall(r"phaseline_\w+", " ".join(rule["expr"] for rule in RULES)))
+    assert named <= {name for name, _ in series}
+    # The others are found by a pattern, which test_deploy_alerting.py tries on a declared lifecycle.
+    for name, labels in (each for each in series if each[0] in named):
         assert set(re.findall(r"(\w+)=", labels)) - {"instance"} <= demo.metrics[name]
     [grouped] = re.findall(r"by \((rule, .*?)\)", " ".join(rule["expr"] for rule in RULES))
     assert demo.metrics["phaseline_finding_groups"] <= set(grouped.split(", "))
