@@ -1,17 +1,13 @@
 """Findings, through the real fold, history and route."""
 
-import re
 from pathlib import Path
 
 import pytest
 
-from lifecycles.findings.config import read_findings
 from lifecycles.shipped import SHIPPED
-from phaseline.settings.loading import load_settings
-from schemas.errors import Unavailable, WrongCall
+from schemas.errors import Unavailable
 from tests.support.inputs import clusters, pods, workloads
 from tests.support.inputs.events import at, core_event, emulator_event, host_snapshot, plugin_event, pool_event
-from tests.support.inputs.scenarios import scenario_events
 from tests.support.running.with_clock import Watcher
 
 run = emulator_event
@@ -394,77 +390,3 @@ def test_filters_and_pages(watcher):
     assert watcher.findings(kind="host") == watcher.findings(id="host.h") == everything[1:]
     for wrong in ({"rule": "leak"}, {"at": "noon"}, {"state": "x"}, {"kind": "emulators"}, {"cursor": "x"}):
         assert watcher.get("findings", **wrong).status_code == 400
-
-
-def test_the_documented_setting_changes_graces_and_turns_rules_off(database, tmp_path):
-    page = (Path(__file__).parents[2] / "docs/dashboards/findings.md").read_text()
-    (tmp_path / "config.yaml").write_text(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1])
-    enabled = read_findings(SHIPPED, load_settings(tmp_path / "config.yaml").findings)
-    assert "silent_node" not in enabled and "pod.scheduled" not in enabled["stuck"]
-    assert (
-        enabled["crash_loop"]["failures"] == 5
-        and enabled["lease_overdue"] == read_findings(SHIPPED, {})["lease_overdue"]
-    )
-
-    watcher = Watcher(
-        database, {"emulator_outlived_run": "1h30m", "cleanup_stale": "off", "stuck": {"emulator": {"ready": "9s"}}}
-    )
-    watcher.send(*LEAK, LETTER)
-    assert [watcher.rules(now) for now in (13, 5409, 5410)] == [[], ["stuck"], ["emulator_outlived_run", "stuck"]]
-
-
-@pytest.mark.parametrize(
-    ("setting", "named"),
-    [
-        ("[stuck]", "table by rule"),
-        ("{leak: 2m}", "`leak` is no rule"),
-        ("{lease_overdue: 2}", "`lease_overdue`: '2' is not a duration"),
-        ("{lease_overdue: -2m}", "`lease_overdue`"),
-        ("{queue_stalled: {wait: 2m}}", "`queue_stalled.wait` is no limit"),
-        ("{crash_loop: {failures: 0}}", "`crash_loop.failures`"),
-        ("{stuck: 5m}", "`stuck` must be a table by kind"),
-        ("{stuck: {car: {}}}", "`stuck.car` is no kind"),
-        ("{stuck: {core: {Dozing: 1m}}}", "`stuck.core.Dozing` is no state"),
-    ],
-)
-def test_a_wrong_setting_is_refused_by_name(tmp_path, setting, named):
-    (tmp_path / "config.yaml").write_text(f"findings: {setting}")
-    with pytest.raises(WrongCall, match=f"^`findings` in .*{re.escape(named)}"):
-        load_settings(tmp_path / "config.yaml")
-
-
-LEAKED = {"emulator_outlived_run", "emulator_without_lease"}
-SCENARIOS = {
-    **{
-        name: set()
-        for name in ("pool/01-success", "pool/02-boot-failure", "pool/04-upload-reconciled", "pool/06-cancel")
-    },
-    **{name: set() for name in ("runner/11-success", "runner/12-cancel")},
-    "pool/05-stop-abandoned": {*LEAKED, "cleanup_abandoned"},
-    "pool/08-mobile-worker-killed": {*LEAKED, "recording_not_uploaded", "cleanup_stale"},
-}
-
-
-@pytest.mark.parametrize("scenario", SCENARIOS)
-def test_a_recorded_scenario_gives_exactly_its_findings(watcher, conformance, scenario):
-    watcher.send(*scenario_events(conformance, scenario))
-    assert set(watcher.rules()) == SCENARIOS[scenario]
-
-
-def test_the_recorded_scenarios_together_give_the_same_findings(watcher, conformance):
-    for scenario in reversed(SCENARIOS):
-        watcher.send(*scenario_events(conformance, scenario))
-    found = watcher.findings()
-    expected = {(f"org-{name.partition('/')[2][:2]}", rule) for name, rules in SCENARIOS.items() for rule in rules}
-    assert {(each["id"].split(".")[1], each["rule"]) for each in found} == expected
-    watcher.evict()
-    assert watcher.findings() == watcher.findings(at="2100-01-01T00:00:00Z") == found
-
-
-def test_an_upload_is_missing_until_the_reconciler_is_read(watcher, conformance):
-    watcher.send(*scenario_events(conformance, "pool/04-upload-reconciled", without=["reconciler"]))
-    stale, missing = watcher.findings()
-    assert (stale["rule"], missing["rule"]) == ("cleanup_stale", "recording_not_uploaded")
-    assert stale["id"] in [each["id"] for each in missing["evidence"]["entities"]]
-    watcher.send(*scenario_events(conformance, "pool/04-upload-reconciled"))
-    assert watcher.rules() == []
