@@ -1,8 +1,8 @@
 """What kinds of entity there are, and the rules of each."""
 
-from typing import Annotated, Any, TypedDict
+from typing import Annotated, Any, NotRequired, TypedDict
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from msgspec import Meta
 
 from lifecycles.catalog import Catalog
@@ -50,9 +50,11 @@ class KindBody(TypedDict):
     shown_as: Annotated[list[str], Meta(description="The fields that make its name for people")]
     states: Annotated[list[str], Meta(description="Empty if it may have any")]
     ends: list[str]
-    moves: Annotated[
-        dict[str, list[str]] | None,
-        Meta(description="By state, those that may come next. Null if any may, or if its state is worked out"),
+    moves: NotRequired[
+        Annotated[
+            dict[str, list[str]] | None,
+            Meta(description="By state, those that may come next. Null if any may, or if its state is worked out"),
+        ]
     ]
     tones: dict[str, Tone]
     stuck_seconds: Annotated[dict[str, int], Meta(description="By state, the limits of the finding `stuck`")]
@@ -84,10 +86,10 @@ def _probes(judge: Judge[Any]) -> ProbesBody:
     )
 
 
-def _show(catalog: Catalog, name: str, findings: Enabled, has_data: bool) -> KindBody:
+def _show(catalog: Catalog, name: str, findings: Enabled, has_data: bool, with_moves: bool) -> KindBody:
     (lifecycle, kind), judge = catalog.kinds[name], catalog.judges.get(name)
     declaration, limits = catalog.declarations.get(name), findings.get(STUCK, {}).items()
-    return KindBody(
+    body = KindBody(
         kind=name,
         lifecycle=lifecycle.name,
         declared=lifecycle.name in catalog.declarations,
@@ -99,12 +101,14 @@ def _show(catalog: Catalog, name: str, findings: Enabled, has_data: bool) -> Kin
         shown_as=list(lifecycle.shown_as(kind)),
         states=list(dict.fromkeys(kind.states)),
         ends=list(kind.ends),
-        moves=None if kind.moves is None else {state: list(kind.moves.get(state, ())) for state in kind.states},
         tones={state: kind.tones.get(state, "none") for state in kind.states},
         stuck_seconds={key.partition(".")[2]: limit // SECOND for key, limit in limits if key.startswith(f"{name}.")},
         probes=_probes(judge) if judge else None,
         declaration=declaration.to_plain() if declaration else None,
     )
+    if with_moves:
+        body["moves"] = None if kind.moves is None else {each: list(kind.moves.get(each, ())) for each in kind.states}
+    return body
 
 
 def lifecycle_routes(reader: Reader, findings: Enabled) -> APIRouter:
@@ -112,11 +116,16 @@ def lifecycle_routes(reader: Reader, findings: Enabled) -> APIRouter:
     kinds_in_use = KindsInUse(reader)
 
     @router.get("/lifecycles")
-    async def list_lifecycles(request: Request, kind: Several = None) -> Response:
+    async def list_lifecycles(
+        request: Request,
+        kind: Several = None,
+        moves: Annotated[bool, Query(description="False leaves out the tables of moves, which may be large")] = True,
+    ) -> Response:
         """Every kind of entity, built in or declared, on one page."""
-        check_parameters(request, {"kind"})
+        check_parameters(request, {"kind", "moves"})
         asked = choose("kind", kind or [], catalog.kinds) or catalog.kinds
         in_use = await kinds_in_use.names()
-        return page([_show(catalog, name, findings, name in in_use) for name in asked], None, reader.view.freshness())
+        items = [_show(catalog, name, findings, name in in_use, moves) for name in asked]
+        return page(items, None, reader.view.freshness())
 
     return router

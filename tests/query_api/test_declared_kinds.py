@@ -143,6 +143,8 @@ def test_every_kind_is_described(asker):
     assert kinds["ci_job"]["declaration"] == DECLARED[0]
     assert kinds["ci_job"]["stuck_seconds"] == {"queued": 900, "in_progress": 7200}
     assert (kinds["ci_job"]["moves"]["failure"], kinds["ci_job"]["moves"]["success"]) == (["queued"], [])
+    [brief] = asker.items("lifecycles", kind="ci_job", moves=False)
+    assert brief == {key: value for key, value in kinds["ci_job"].items() if key != "moves"}
     assert (kinds["store_till"]["fields"], kinds["store_till"]["tones"]["offline"]) == (["till", "model"], "bad")
     assert kinds["store_till"]["shown_as"] == [*kinds["store"]["names"], "till"]
     assert (kinds["store"]["probes"]["member_kind"], kinds["pipeline"]["probes"]["ready_quorum"]) == (

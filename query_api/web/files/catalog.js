@@ -13,7 +13,8 @@ let byName = new Map();
 
 /** Gives whether it is known. It is read again and again, and the last answer stands meanwhile. */
 export function followCatalog(store) {
-  const answer = store.get("lifecycles", {}, PACE);
+  // A table of moves grows as the square of the states, and only one view needs one.
+  const answer = store.get("lifecycles", { moves: false }, PACE);
   if (answer) byName = new Map(answer.items.map((item) => [item.kind, item]));
   return byName.size > 0;
 }

@@ -64,6 +64,14 @@ def test_it_follows_a_failure_and_its_repair_and_shows_them_in_the_past(page, vi
     expect(page).to_have_url(re.compile(f"entity.*at=.*pipeline.{engine}"))
 
 
+def test_a_time_that_has_not_come_is_not_called_the_past(page, visit):
+    visit(at="2200-01-01T00:00:00Z")
+    expect_connection(page, "Future")
+    expect(page.get_by_role("status").filter(has_text="The future:")).to_contain_text("2200-01-01 00:00:00 UTC has not")
+    visit(at=at(5))
+    expect(page.get_by_role("status").filter(has_text="The past:")).to_contain_text("as it was at")
+
+
 def test_each_cause_is_one_line_the_worst_first_and_routine_runs_are_no_news(page, visit, server):
     pipelines = [event for n in range(5) for event in running_pipeline("far", pipeline=f"p{n}")]
     server.post(*pipelines, heartbeat("far", 60, reachable=False, message="connection refused"))
@@ -130,8 +138,7 @@ def test_a_large_fleet_is_one_line_and_is_not_downloaded(page, visit, server):
     expect(lines(page, "pipelines are not ready")).to_contain_text(f"{failing} pipelines are not ready")
     expect_connection(page, "Live")
     fetched = page.evaluate("performance.getEntriesByType('resource').map(it => [it.name, it.encodedBodySize])")
-    # The catalog's size follows the declarations, and not the fleet.
-    sizes = [size for address, size in fetched if "/api/v1/" in address and "/lifecycles" not in address]
+    sizes = [size for address, size in fetched if "/api/v1/" in address]
     assert 0 < max(sizes) < 100_000
     link(page, f"{failing} pipelines are not ready").click()
     expect(page.get_by_role("main")).to_contain_text(f"of {failing}")

@@ -3,9 +3,11 @@
 import { h } from "../dom.js";
 import { link, linkWith } from "../route.js";
 import { SIGNS } from "../states.js";
-import { dateAndTime, preciseTime } from "../time.js";
+import { dateAndTime, millis, preciseTime } from "../time.js";
 import { counted, number } from "../words.js";
 import { badge } from "./widgets.js";
+
+const isAhead = (at) => millis(at) > Date.now();
 
 function summary({ at, lost, problems, stale, refolds, loading }) {
   if (lost) return ["Connection lost", "bad"];
@@ -13,13 +15,22 @@ function summary({ at, lost, problems, stale, refolds, loading }) {
   if (refolds.length) return ["Refolding", "busy"];
   if (stale.length) return ["Stale", "warn"];
   if (loading) return ["Loading", "waiting"];
-  return at ? ["Past", "busy"] : ["Live", "good"];
+  if (!at) return ["Live", "good"];
+  return isAhead(at) ? ["Future", "warn"] : ["Past", "busy"];
 }
 
 export const connectionChip = (status) => h("span", { class: "connection" }, badge(...summary(status)));
 
 function notice(tone, title, ...text) {
   return h("p", { key: title, class: `notice ${tone}` }, h("strong", {}, `${SIGNS[tone]} ${title}`), " ", text);
+}
+
+function timeNotice(at) {
+  const time = `${preciseTime(at).replace(".000", "")} UTC`;
+  const back = h("a", { href: linkWith({ at: null, from: null, to: null, cursor: null }) }, "Back to live");
+  return isAhead(at)
+    ? notice("warn", "The future:", `${time} has not come yet. Only what is known now is shown. `, back)
+    : notice("busy", "The past:", `as it was at ${time}. `, back);
 }
 
 function problemNotice(problem) {
@@ -47,7 +58,6 @@ function refoldNotice({ lifecycle, outdated, streams, under_way: underWay }) {
 
 export function notices({ at, heardUntil, lost, problems, stale, refolds }) {
   const until = heardUntil && `This is what was known at ${dateAndTime(heardUntil)} UTC. `;
-  const back = h("a", { href: linkWith({ at: null, from: null, to: null, cursor: null }) }, "Back to live");
   const retrying =
     "The page keeps trying, and will catch up by itself. If it does not, check that the server is running.";
   const otherwiseStale = stale.filter((reason) => !(refolds.length && reason.endsWith("folded again")));
@@ -57,6 +67,6 @@ export function notices({ at, heardUntil, lost, problems, stale, refolds }) {
     lost && notice("bad", "Connection lost.", until, retrying),
     problems.map(problemNotice),
     !lost && [refolds.map(refoldNotice), otherwiseStale.map(staleNotice)],
-    at && notice("busy", "The past:", `as it was at ${preciseTime(at).replace(".000", "")} UTC. `, back),
+    at && timeNotice(at),
   );
 }

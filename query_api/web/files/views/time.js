@@ -1,6 +1,6 @@
 // Where one kind's time goes: its state diagram, and the time in each state over a range.
 
-import { kindLabel, kindOf, pick } from "../catalog.js";
+import { kindLabel, kindOf } from "../catalog.js";
 import { SLOW } from "../data/store.js";
 import { h } from "../dom.js";
 import { kindHeader } from "../parts/kind_header.js";
@@ -10,6 +10,7 @@ import { rangeControl, rangeOf, rangeParams } from "../parts/range.js";
 import { barStep, stateBars } from "../parts/state_bars.js";
 import { stateDiagram } from "../parts/state_diagram.js";
 import { movesOf, statesOf } from "../parts/state_figures.js";
+import { filtersIn } from "../parts/view_settings.js";
 import { badge, note, quiet, section, table, waiting } from "../parts/widgets.js";
 import { link, linkWith } from "../route.js";
 import { DAY, MINUTE, SECOND, dateAndTime, duration, justAfter, millis } from "../time.js";
@@ -17,7 +18,6 @@ import { number } from "../words.js";
 
 const MOST_ROWS = 20_000;
 const PACE = { every: 30 * SECOND }; // Each sum reads the whole range.
-const NO_FILTERS = ["kind", "at", "from", "to", "state", "step", "pages"];
 const ROWS_SHOWN = 12;
 const REMARKS = { illegal: () => badge("illegal", "bad"), indirect: () => quiet("indirect") };
 
@@ -72,10 +72,11 @@ function picture(store, kind, filters, range) {
   const counted = store.get("stats/moves", inRange, PACE);
   const present = store.get("entities", { ...asked, at: store.at, total: true, limit: 1 });
   const steps = store.list("stats/states", { ...inRange, step: `${barStep(range) / SECOND}s` }, MOST_ROWS, PACE);
-  if (!stays || !counted || !present) return waiting();
+  const rules = store.get("lifecycles", { kind: kind.kind }, PACE);
+  if (!stays || !counted || !present || !rules) return waiting();
   if (!stays.items.length && !counted.items.length) return nothingInRange(store, asked, range);
 
-  const moves = movesOf(kind, counted.items);
+  const moves = movesOf(rules.items[0], counted.items);
   const states = statesOf(kind, stays.items, moves, present.totals);
   const links = { listLink: (state) => link("list", { ...asked, state }), when: store.at ? "then" : "now" };
   const plural = kindLabel(kind.kind).toLowerCase();
@@ -100,9 +101,7 @@ export function timeView(store, params) {
   const kind = kindOf(params.kind);
   // To /stats/states, `step` is no naming field.
   const fields = kind.fields.filter((name) => name !== "step");
-  // The API refuses a misspelt filter, so all that is no setting goes to it.
-  const given = Object.keys(params).filter((name) => !NO_FILTERS.includes(name));
-  const filters = pick(params, given);
+  const filters = filtersIn("time", params);
   const range = rangeOf(params, store);
   return {
     title: `${kindLabel(kind.kind)}: where time goes`,

@@ -1,6 +1,6 @@
 // The entities of one kind side by side, a lane for each.
 
-import { isGiven, kindLabel, kindOf, kinds, nameOf, pick } from "../catalog.js";
+import { kindLabel, kindOf, kinds, nameOf } from "../catalog.js";
 import { PROMPT } from "../data/store.js";
 import { h } from "../dom.js";
 import { kindHeader } from "../parts/kind_header.js";
@@ -10,13 +10,13 @@ import { orLast } from "../parts/last_answer.js";
 import { choice, cutNote, filterBox } from "../parts/narrowing.js";
 import { rangeAround, rangeControl, rangeOf } from "../parts/range.js";
 import { staysOf, verdictsOf } from "../parts/stays.js";
+import { filtersIn } from "../parts/view_settings.js";
 import { note, titleBar, waiting } from "../parts/widgets.js";
 import { entityLink, link, linkWith } from "../route.js";
 import { HOUR, millis } from "../time.js";
 import { inNaturalOrder, spaced } from "../words.js";
 
 const LANES_PER_PAGE = 20;
-const NO_FILTERS = ["kind", "at", "from", "to", "q", "lanes", "cursor", "pages"];
 const PAGING = `The first page has the ${LANES_PER_PAGE} that changed last.`;
 
 /** Imported data may lie years back, where no one would find it by stepping. */
@@ -102,9 +102,7 @@ export function timelineView(store, params) {
       body: [titleBar("Timeline"), note("Choose what to see in time."), h("div", { class: "choices" }, choices)],
     };
   }
-  // The API refuses a misspelt filter, so all that is no setting goes to it.
-  const given = Object.keys(params).filter((name) => !NO_FILTERS.includes(name) && isGiven(params[name]));
-  const names = pick(params, given);
+  const names = filtersIn("timeline", params);
   const range = rangeOf(params, store, { from: "-1h" });
   return {
     title: `${kindLabel(kind.kind)} in time`,
