@@ -88,10 +88,15 @@ async def questions(server: Server, load: Workload, day: int) -> list[Question]:
     def availability(number: int, **names: str) -> Awaitable[httpx.Response]:
         return server.page("availability", to=format_time(START + span - number * SECOND), limit=_ALL, **names)
 
-    def time_in_state(kind: str, number: int) -> Awaitable[httpx.Response]:
+    def whole_day(number: int) -> dict[str, str]:
         start = moment(number) - (moment(number) - START) % day
-        within = {"from": format_time(start), "to": format_time(start + day)}
-        return server.page("stats/states", kind=kind, step=f"{max(1, hour // SECOND)}s", **within)
+        return {"from": format_time(start), "to": format_time(start + day)}
+
+    def daily_availability(number: int) -> Awaitable[httpx.Response]:
+        return server.page("availability", limit=_ALL, **whole_day(number))
+
+    def time_in_state(kind: str, number: int) -> Awaitable[httpx.Response]:
+        return server.page("stats/states", kind=kind, step=f"{max(1, hour // SECOND)}s", **whole_day(number))
 
     def timeline(entities: list[Any], number: int) -> Awaitable[httpx.Response]:
         return server.page("timeline", id=entities[number % len(entities)]["id"], limit=_ALL)
@@ -127,6 +132,7 @@ async def questions(server: Server, load: Workload, day: int) -> list[Question]:
             "a month's availability, one", lambda n: availability(n, id=pipelines[n % len(pipelines)]["id"]), bar_ms=100
         ),
         Question("a month's availability, all", availability, bar_ms=1000),
+        Question("a day's availability, all", daily_availability, scales=True),
         Question("a pipeline's whole timeline", partial(timeline, pipelines), bar_ms=100),
         Question("a plugin run's whole timeline", partial(timeline, runs), bar_ms=100),
     ]
