@@ -41,7 +41,7 @@ KUBECTL_SAYS = {
 
 def until_equal(look, expected):
     with suppress(AssertionError):
-        until(lambda: look() == expected or time.sleep(0.3), "it")
+        until(lambda: look() == expected, "it")
     assert look() == expected
 
 

@@ -28,10 +28,12 @@ def environment(**variables):
 
 
 def until(condition, what, seconds=90):
-    deadline = time.monotonic() + seconds
+    """A condition that is costly to ask is asked less often, which leaves the CPU to what it waits for."""
+    deadline = (asked := time.monotonic()) + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.05)
+        time.sleep(min(0.5, max(0.05, 2 * (time.monotonic() - asked))))
+        asked = time.monotonic()
     return result
 
 
