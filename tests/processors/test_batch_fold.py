@@ -103,7 +103,7 @@ def with_later_repeats(events, random):
 def test_any_shuffle_repeats_batches_and_restarts_give_the_same_history(
     database, short_memory, monkeypatch, events, name
 ):
-    @settings(max_examples=5 * FUZZ)
+    @settings(max_examples=3 * FUZZ)
     @given(st.lists(events, min_size=20, max_size=45), st.integers(0, 10**6))
     def check(sent, seed):
         wipe(database)

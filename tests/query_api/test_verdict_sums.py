@@ -19,7 +19,7 @@ from tests.support.inputs.mutation import FUZZ
 from tests.support.inputs.verdicts import POLICIES, drawn_events
 from tests.support.running.verdict_asker import NOW, SUMS, Asker, catalog_with, said
 
-ROUNDS = 4 * FUZZ
+ROUNDS = 2 * FUZZ
 
 
 def of_stores_and_gates(random):

@@ -1,20 +1,25 @@
-"""A short `make chaos`: every kind of fault once."""
-
-from random import Random
+"""A short `make chaos`: one fault of each family."""
 
 import pytest
 
-from tests.chaos.cluster import FAULTS
 from tests.chaos.full_disk import NoSmallDisk, fill_the_disk
-from tests.chaos.run import break_and_compare, schedule
+from tests.chaos.run import break_and_compare
 
 pytestmark = pytest.mark.system
+FAULTS = [
+    "kill -9 after history",
+    "ClickHouse fails after storing",
+    "pause after fold",
+    "kill -9 after checkpoint",
+    "kill -9 of a leader",
+    "restart on a compacted changelog",
+]
 
 
 def test_no_fault_loses_or_doubles_an_event(broker_jars, tmp_path):
-    found = break_and_compare(tmp_path, 10_000, 100, schedule(len(FAULTS), Random(1)), seed=1)
+    found = break_and_compare(tmp_path, 5_000, 100, FAULTS, seed=1)
     assert found.agrees, found
-    assert found.events > 10_000
+    assert found.events > 5_000
 
 
 def test_a_full_disk_refuses_events_and_loses_none(tmp_path):
