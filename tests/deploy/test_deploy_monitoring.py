@@ -174,12 +174,17 @@ def test_every_alert_fires_in_a_rule_test():
     assert {check["alertname"] for check in checks if "exp_alerts" in check} == {rule["alert"] for rule in RULES}
 
 
+def verdict_metrics(kind):
+    return {f"phaseline_{kind}_{each}" for each in ("live", "ready", "stale")}
+
+
 def test_the_alerts_use_real_metrics_and_labels(demo):
     series = re.findall(r"series: '(\w+)\{(.*?)\}'", RULE_TESTS.read_text())
     named = set(re.findall(r"phaseline_\w+", " ".join(rule["expr"] for rule in RULES)))
-    assert named <= {name for name, _ in series}
-    # The others are found by a pattern, which test_deploy_alerting.py tries on a declared lifecycle.
-    for name, labels in (each for each in series if each[0] in named):
+    # These are found by a pattern, which test_deploy_alerting.py tries on a declared lifecycle.
+    declared = {"phaseline_gate_silenced", *verdict_metrics("gate"), *verdict_metrics("ci_job")}
+    assert {name for name, _ in series} == named | declared | verdict_metrics("workload")
+    for name, labels in (each for each in series if each[0] not in declared):
         assert set(re.findall(r"(\w+)=", labels)) - {"instance"} <= demo.metrics[name]
     [grouped] = re.findall(r"by \((rule, .*?)\)", " ".join(rule["expr"] for rule in RULES))
     assert demo.metrics["phaseline_finding_groups"] <= set(grouped.split(", "))
