@@ -53,8 +53,11 @@ async def questions(server: Server, load: Workload, day: int) -> list[Question]:
     def last_hour(number: int) -> str:
         return format_time(START + span - hour - number * SECOND // 1000)
 
+    def day_start(number: int) -> int:
+        return moment(number) - (moment(number) - START) % day
+
     def in_a_day(column: str, number: int) -> str:
-        return _within(column, moment(number) - (moment(number) - START) % day, day)
+        return _within(column, day_start(number), day)
 
     def states(where: str, number: int) -> Awaitable[httpx.Response]:
         source = f"state_at(t = {_sql_time(moment(number))})"
@@ -89,7 +92,7 @@ async def questions(server: Server, load: Workload, day: int) -> list[Question]:
         return server.page("availability", to=format_time(START + span - number * SECOND), limit=_ALL, **names)
 
     def whole_day(number: int) -> dict[str, str]:
-        start = moment(number) - (moment(number) - START) % day
+        start = day_start(number)
         return {"from": format_time(start), "to": format_time(start + day)}
 
     def daily_availability(number: int) -> Awaitable[httpx.Response]:
