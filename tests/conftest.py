@@ -13,6 +13,7 @@ from lifecycles.shipped import SHIPPED
 from schemas.errors import UserError
 from tests.support.inputs.events import unique
 from tests.support.running.servers import Kafka, Server
+from tests.support.running.with_clock import Watcher
 from tests.support.services import infrastructure
 from tests.support.services.sharing import ReusedHistory, shared_by_processes
 
@@ -95,6 +96,11 @@ def reused_history(engine):
 @pytest.fixture
 def database(reused_history):
     return reused_history.emptied()
+
+
+@pytest.fixture
+def watcher(database):
+    return Watcher(database)
 
 
 @pytest.fixture(scope="session")

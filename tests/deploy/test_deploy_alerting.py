@@ -108,8 +108,7 @@ def test_a_failure_reaches_a_webhook_until_it_is_silenced_or_mended(watched):
         return next((each for each in reversed(alerts) if each["labels"] == wanted), {})
 
     def move_gate(state):
-        event = {"time": format_time(time.time_ns()), "type": state, "site": "a b"}
-        assert server.http.post("/api/v1/events/gate", params={"wait": True}, json=[event]).json()["accepted"] == 1
+        server.post_to("gate", {"time": format_time(time.time_ns()), "type": state, "site": "a b"})
 
     def wait_for(*statuses):
         until(

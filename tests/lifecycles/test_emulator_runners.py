@@ -13,15 +13,9 @@ from schemas.events import REPEAT_TOKEN
 from schemas.times import SECOND
 from tests.support.inputs.events import START, anomalies, emulator_event, entities, fold, pool_event
 from tests.support.inputs.histories import run
-from tests.support.running.with_clock import Watcher
 
 SERIAL, UDID, VIDEO = "emulator-5580", "0A1B-22", {"video_path": "/videos/w.mp4"}
 UPLOAD = "Make an internal HTTP request", "https://runner.example/credimi/pipeline-result"
-
-
-@pytest.fixture
-def watcher(database):
-    return Watcher(database)
 
 
 def set_up(history, runner, device_type="android_emulator", serial=SERIAL):

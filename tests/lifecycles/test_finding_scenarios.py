@@ -3,7 +3,6 @@
 import pytest
 
 from tests.support.inputs.scenarios import scenario_events
-from tests.support.running.with_clock import Watcher
 
 LEAKED = {"emulator_outlived_run", "emulator_without_lease"}
 SCENARIOS = {
@@ -15,11 +14,6 @@ SCENARIOS = {
     "pool/05-stop-abandoned": {*LEAKED, "cleanup_abandoned"},
     "pool/08-mobile-worker-killed": {*LEAKED, "recording_not_uploaded", "cleanup_stale"},
 }
-
-
-@pytest.fixture
-def watcher(database):
-    return Watcher(database)
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)

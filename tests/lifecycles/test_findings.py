@@ -8,7 +8,6 @@ from lifecycles.shipped import SHIPPED
 from schemas.errors import Unavailable
 from tests.support.inputs import clusters, pods, workloads
 from tests.support.inputs.events import at, core_event, emulator_event, host_snapshot, plugin_event, pool_event
-from tests.support.running.with_clock import Watcher
 
 run = emulator_event
 HOLDER = {"holder_workflow_id": "w", "holder_run_id": "r"}
@@ -217,11 +216,6 @@ CASES = {
         clusters.events(clusters.a_node(9000)),
     ),
 }
-
-
-@pytest.fixture
-def watcher(database):
-    return Watcher(database)
 
 
 @pytest.mark.parametrize(("rule", "events", "due", "mend"), CASES.values(), ids=CASES)

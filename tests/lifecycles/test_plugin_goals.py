@@ -9,7 +9,6 @@ from schemas.errors import BadRecord
 from tests.support.inputs.events import admitted, at, entities, fold
 from tests.support.inputs.events import plugin_event as event
 from tests.support.running.in_process import Keeper
-from tests.support.running.with_clock import Watcher
 
 HOUR = 3600
 LIFE = ("running", "completed")
@@ -19,11 +18,6 @@ FAILURES = [event(second, "failed", f"f{second}", job="7") for second in (1, 2, 
 def goal(second, what, key="g", name="birds", node="N1", **fields):
     names = {"node": node, "goal": key, "attributes": {"goal_name": name}}
     return {"time": at(second), "type": f"goal.{what}", **names, **fields}
-
-
-@pytest.fixture
-def watcher(database):
-    return Watcher(database)
 
 
 def listed(watcher, route, **parameters):

@@ -23,7 +23,6 @@ from schemas.times import SECOND, format_time
 from tests.support.inputs.events import START, at, core_event, emulator_event, host_snapshot, plugin_event, pool_event
 from tests.support.running.feeds import Dashboard
 from tests.support.running.servers import until, until_folded
-from tests.support.running.with_clock import Watcher
 from tests.support.services.infrastructure import clickhouse_server
 
 
@@ -48,11 +47,6 @@ class Following(Dashboard):
 
 def feeds_of(watcher, database):
     return Feeds(Reader(watcher.view, database))
-
-
-@pytest.fixture
-def watcher(database):
-    return Watcher(database)
 
 
 @pytest.fixture

@@ -17,7 +17,6 @@ from tests.support.inputs.workloads import deployment
 from tests.support.running.faults import unreliable
 from tests.support.running.metrics import Scrape
 from tests.support.running.servers import until
-from tests.support.running.with_clock import Watcher
 from tests.support.services.infrastructure import clickhouse_server
 
 MANUAL = (Path(__file__).parents[2] / "docs/dashboards/metrics.md").read_text()
@@ -27,11 +26,6 @@ def documented(*sections):
     text = "".join(part for part in MANUAL.split("\n## ") if not sections or part.startswith(sections))
     rows = re.findall(r"^\| `(\w+)` \|(.*?)\|", text, re.MULTILINE)
     return {name: set(re.findall(r"`(\w+)`", labels)) for name, labels in rows}
-
-
-@pytest.fixture
-def watcher(database):
-    return Watcher(database)
 
 
 def scrape(watcher, **moment):

@@ -45,10 +45,7 @@ def as_sent(events):
     return list({(event["time"], admitted(event).event_id): event for event in events}.values())
 
 
-@pytest.mark.parametrize(
-    "events",
-    [pytest.param(each[0], id=key, marks=[] if key == "pod" else pytest.mark.system) for key, each in STREAMS.items()],
-)
+@pytest.mark.parametrize("events", [each[0] for each in STREAMS.values()], ids=list(STREAMS))
 @pytest.mark.system
 def test_every_way_to_ask_agrees_with_the_complete_fold(database, monkeypatch, events):
     monkeypatch.setattr(folding, "SNAPSHOT_EVERY", 4)

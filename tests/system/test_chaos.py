@@ -1,4 +1,4 @@
-"""A short `make chaos`: one fault of each family."""
+"""A short `make chaos`: six of its faults."""
 
 import pytest
 

@@ -39,11 +39,6 @@ def serving(folder, *more_lifecycles, flags=(), **options):
         server.stop()
 
 
-def post_declared(server, lifecycle, *events):
-    response = server.http.post(f"/api/v1/events/{lifecycle}", params={"wait": True}, json=events)
-    assert response.json() == {"accepted": len(events), "rejected": []}
-
-
 def running_pipeline(engine, cores=2, **fields):
     steps = ((0, "Admitted"), (1, "Ready"))
     return [core_event(*step, core, engine, **fields) for core in range(cores) for step in steps]

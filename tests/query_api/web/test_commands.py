@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from tests.query_api.web.looking import expect_accessible, expect_to_fit_a_phone, link, region
 from tests.query_api.web.pasting import HOSTILE, copied, offered, paste
-from tests.query_api.web.serving import MARKUP, post_declared, serving
+from tests.query_api.web.serving import MARKUP, serving
 from tests.support.inputs.events import at, avro, core_event, plugin_event, unique
 from tests.support.running.servers import Kafka, until
 
@@ -75,7 +75,7 @@ def test_a_conflict_over_http_is_on_the_overview_and_its_markup_stays_text(page,
 
 def test_a_finding_is_silenced_alone_and_the_silence_is_lifted(page, visit, server, tmp_path):
     name = f"{HOSTILE}{MARKUP}"
-    post_declared(server, "order", *({"time": at(0), "type": "paid", "order_id": it} for it in (name, "other")))
+    server.post_to("order", *({"time": at(0), "type": "paid", "order_id": it} for it in (name, "other")))
     visit("findings", rule="stuck", order_id=name)  # as an alert links to it
     expect(page.locator(".finding")).to_have_count(1)
     paste(copied(page, page, "Silence"), tmp_path)

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from schemas.times import HOUR, format_time
 from tests.query_api.web.looking import card, expect_accessible, expect_to_fit_a_phone, link, region, rows
-from tests.query_api.web.serving import SHUT, crash, failed_run, post_declared, running_pipeline
+from tests.query_api.web.serving import SHUT, crash, failed_run, running_pipeline
 from tests.support.inputs.events import at, core_event, plugin_event, pool_event, unique
 from tests.support.inputs.pods import as_events, condition, crashing_life
 from tests.support.inputs.workloads import deployment, job
@@ -141,7 +141,7 @@ def test_the_keyboard_sets_the_range_and_an_outage_is_cut_at_its_edges(page, vis
 def test_a_declared_kind_is_held_to_its_objective(page, visit, server):
     gate = unique("gate")
     moves = ((0, "open"), (100, SHUT), (140, "open"))
-    post_declared(server, "gate", *({"time": at(second), "type": state, "gate": gate} for second, state in moves))
+    server.post_to("gate", *({"time": at(second), "type": state, "gate": gate} for second, state in moves))
     visit("entity", id=f"gate.{gate}", to=at(1000), **{"from": at(0)})
     expect(group(page, "Available")).to_contain_text("96%Meets the objective of 90%")
     expect(group(page, "Error budget")).to_contain_text("60% left90% allows 1m 40s in this range")

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.query_api.web.looking import PHONE, expect_accessible, expect_to_fit_a_phone, link, region, rows
-from tests.query_api.web.serving import MARKUP, crash, failed_run, post_declared, running_pipeline
+from tests.query_api.web.serving import MARKUP, crash, failed_run, running_pipeline
 from tests.support.inputs.events import at, unique
 
 pytestmark = pytest.mark.system
@@ -46,7 +46,7 @@ def test_a_kind_joins_the_menu_when_it_gets_data(page, visit, server):
     menu.get_by_text("No data yet").click()
     expect(link(menu.locator("details"), "Unused things")).to_be_visible()
 
-    post_declared(server, "unused_thing", {"time": at(0), "type": "new", "thing": "first"})
+    server.post_to("unused_thing", {"time": at(0), "type": "new", "thing": "first"})
     expect(link(menu.get_by_role("list", name="Declared"), "Unused things")).to_have_attribute("aria-current", "page")
 
     page.set_viewport_size(PHONE)

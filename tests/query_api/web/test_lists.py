@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.query_api.web.looking import expect_accessible, expect_to_fit_a_phone, link, region, rows
-from tests.query_api.web.serving import MARKUP, SHUT, crash, failed_run, post_declared, running_pipeline
+from tests.query_api.web.serving import MARKUP, SHUT, crash, failed_run, running_pipeline
 from tests.support.inputs.events import at, core_event, plugin_event, pool_event, unique
 
 pytestmark = pytest.mark.system
@@ -119,9 +119,7 @@ def test_the_time_control_takes_every_list_back(page, visit, server):
 def test_a_declared_kind_is_listed_and_its_values_stay_text(page, visit, server):
     stem = unique("gate")
     events = [(f"{stem}a {MARKUP}", SHUT, MARKUP), (f"{stem}b", "open", "fine")]
-    post_declared(
-        server, "gate", *(dict(zip(("gate", "type", "outcome"), it, strict=True), time=at(0)) for it in events)
-    )
+    server.post_to("gate", *(dict(zip(("gate", "type", "outcome"), it, strict=True), time=at(0)) for it in events))
     visit("list", kind="gate", q=stem, order="name")
     expect(names(page)).to_have_text([f"{stem}a {MARKUP}", f"{stem}b"])
     for narrow in (chips(page).filter(has_text=SHUT), link(page, "Not ready"), link(page, MARKUP)):
@@ -140,7 +138,7 @@ def test_a_declared_kind_is_listed_and_its_values_stay_text(page, visit, server)
 def test_a_declared_kind_has_the_tones_of_its_declaration(page, visit, server):
     store = unique("store")
     tills = ({"time": at(0), "type": it, "store": store, "till": it} for it in ("online", "offline"))
-    post_declared(server, "store", *tills)
+    server.post_to("store", *tills)
     visit("list", kind="store_till", store=store)
     expect(chips(page)).to_have_text(["✕offline 1", "●online 1"])
     expect(link(page, f"{store} / offline")).to_be_visible()
@@ -149,7 +147,7 @@ def test_a_declared_kind_has_the_tones_of_its_declaration(page, visit, server):
 def test_a_state_may_have_a_comma_or_be_very_long(page, visit, server):
     name, states = unique("odd"), ["paid, not sent", "w" * 250, "lost"]
     notes = [{"time": at(0), "type": state, "note_id": f"{name}-{n}"} for n, state in enumerate(states)]
-    post_declared(server, "note", *notes)
+    server.post_to("note", *notes)
     visit("list", kind="note", q=name)
     for count, state in enumerate(states[:2], 1):
         chip = page.get_by_role("button", name=state)

@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 from schemas.times import SECOND, format_time
 from tests.query_api.web.looking import expect_accessible, expect_connection, expect_to_fit_a_phone, link, region
 from tests.query_api.web.pasting import offered, paste
-from tests.query_api.web.serving import MARKUP, SHUT, crash, post_declared, running_pipeline, serving
+from tests.query_api.web.serving import MARKUP, SHUT, crash, running_pipeline, serving
 from tests.support.inputs.events import at, core_event, plugin_event, unique
 
 pytestmark = pytest.mark.system
@@ -75,8 +75,8 @@ def test_a_time_that_has_not_come_is_not_called_the_past(page, visit):
 def test_each_cause_is_one_line_the_worst_first_and_routine_runs_are_no_news(page, visit, server):
     pipelines = [event for n in range(5) for event in running_pipeline("far", pipeline=f"p{n}")]
     server.post(*pipelines, heartbeat("far", 60, reachable=False, message="connection refused"))
-    post_declared(server, "gate", {"time": ago(30), "type": SHUT, "gate": MARKUP})
-    post_declared(server, "order", *({"time": at(n), "type": "placed", "order_id": f"o{n}"} for n in range(30)))
+    server.post_to("gate", {"time": ago(30), "type": SHUT, "gate": MARKUP})
+    server.post_to("order", *({"time": at(n), "type": "placed", "order_id": f"o{n}"} for n in range(30)))
     ends = ["failed", *["completed"] * 250]
     server.post(*(plugin_event(0, end, f"r{n}", time=ago(300 - n)) for n, end in enumerate(ends)))
     visit()

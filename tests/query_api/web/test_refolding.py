@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.query_api.web.looking import expect_accessible, expect_connection
-from tests.query_api.web.serving import post_declared, serving
+from tests.query_api.web.serving import serving
 from tests.support.inputs.events import at
 
 pytestmark = pytest.mark.system
@@ -17,7 +17,7 @@ HOLDING = [sys.executable, "-m", "tests.support.running.held_refolds"]
 def server(browser, tmp_path_factory):
     folder, door = tmp_path_factory.mktemp("refolding"), {"name": "door", "names": ["door"]}
     with serving(folder, {**door, "states": ["open"]}) as server:
-        post_declared(server, "door", *({"time": at(0), "type": "shut", "door": name} for name in "abc"))
+        server.post_to("door", *({"time": at(0), "type": "shut", "door": name} for name in "abc"))
     (folder / "hold").touch()
     with serving(folder, {**door, "states": ["open", "shut"]}, program=HOLDING) as server:
         yield server

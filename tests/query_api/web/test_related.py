@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.query_api.web.looking import expect_accessible, expect_to_fit_a_phone, link, region, rows
-from tests.query_api.web.serving import crash, failed_run, post_declared, running_pipeline
+from tests.query_api.web.serving import crash, failed_run, running_pipeline
 from tests.support.inputs.events import at, emulator_event, plugin_event, pool_event, unique
 from tests.support.inputs.pods import as_events, crashing_life, ended, owned_by, pod, restarted, running, waiting
 from tests.support.inputs.workloads import cron_job, deployment, job, node
@@ -76,7 +76,7 @@ def test_a_pool_its_lease_the_run_that_holds_it_and_its_emulator(page, visit, se
 def test_members_and_their_parents(page, visit, server):
     name = unique("family")
     server.post(*running_pipeline(name))
-    post_declared(server, "store", {"time": at(0), "type": "online", "store": name, "till": "a/1"})
+    server.post_to("store", {"time": at(0), "type": "online", "store": name, "till": "a/1"})
     visit("entity", id=f"store.{name}")
     expect(page.locator(".lane-name")).to_have_text(["Readiness", "Liveness", "State", "Till a/1"])
     expect(link(region(page, "Events"), "Till a/1")).to_be_visible()
@@ -100,7 +100,7 @@ def test_the_timeline_of_a_declared_kind_is_paged_and_finds_old_data(page, visit
     place = unique("depot")
     steps = [(60 * n + lag, state, n) for n in range(23) for lag, state in ((0, "placed"), (30, "cancelled"))]
     orders = [{"time": at(when), "type": it, "order_id": f"{place}-{n}", "warehouse": place} for when, it, n in steps]
-    post_declared(server, "order", *orders)
+    server.post_to("order", *orders)
     visit("timeline", kind="order", warehouse=place)
     link(page, "Go to the last change").click()
     lanes = page.locator(".lane-name")

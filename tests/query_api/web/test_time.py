@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.query_api.web.looking import expect_accessible, expect_to_fit_a_phone, link, region, rows
-from tests.query_api.web.serving import MARKUP, MAZE, crash, post_declared, running_pipeline
+from tests.query_api.web.serving import MARKUP, MAZE, crash, running_pipeline
 from tests.support.inputs.events import at, core_event, unique
 
 pytestmark = pytest.mark.system
@@ -51,7 +51,7 @@ def warehouse(server):
         for second, state in life.items()
     ]
     elsewhere = {"time": at(0), "type": "packed", "order_id": name + "d", "warehouse": f"{name} east"}
-    post_declared(server, "order", *events, elsewhere)
+    server.post_to("order", *events, elsewhere)
     return name
 
 
@@ -132,7 +132,7 @@ def test_a_cores_illegal_event_is_marked_on_its_state(page, visit, server):
 
 def test_a_kind_with_no_declared_states_is_drawn_in_the_order_of_its_moves(page, visit, server):
     name, life = unique("note"), ["written", MARKUP, "__proto__", "7", MARKUP]
-    post_declared(server, "note", *({"time": at(n), "type": it, "note_id": name} for n, it in enumerate(life)))
+    server.post_to("note", *({"time": at(n), "type": it, "note_id": name} for n, it in enumerate(life)))
     visit("time", kind="note", note_id=name, **HOUR)
     expect(region(page, "State diagram").locator("strong")).to_have_text(life[:4])
     expect(box(page, MARKUP)).to_contain_text("1 nowmedian 1s")
@@ -145,7 +145,7 @@ def test_no_labels_overlap_in_a_complete_graph_or_among_the_most_states(page, vi
     dense, long, rooms = unique("dense"), unique("long"), list(MAZE["states"])
     walks = {dense: [room for pair in permutations(rooms[:9], 2) for room in pair], long: [*rooms, rooms[0]]}
     events = [{"time": at(n), "type": it, "walker": who} for who, walk in walks.items() for n, it in enumerate(walk)]
-    post_declared(server, "maze", *events)
+    server.post_to("maze", *events)
     visit("time", kind="maze", walker=dense, **HOUR)
     expect(page.locator("g.move")).to_have_count(9 * 8 + 1)
     expect_nothing_overlaps(page)

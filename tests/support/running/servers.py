@@ -97,7 +97,11 @@ class Server:
         return response.json()["items"]
 
     def post(self, *events, wait=True):
-        response = self.http.post(f"/api/v1/events/{topic_of(events[0])}", params={"wait": wait}, json=events)
+        self.post_to(topic_of(events[0]), *events, wait=wait)
+
+    def post_to(self, name, *events, wait=True):
+        """`name` is a topic's, or a declared lifecycle's."""
+        response = self.http.post(f"/api/v1/events/{name}", params={"wait": wait}, json=events)
         assert response.json() == {"accepted": len(events), "rejected": []}
 
     def _private(self, route, body=None):

@@ -39,7 +39,7 @@ class Kube:
                 "initial_advertise_peer_urls": peer,
                 "initial_cluster": f"default={peer}",
             }
-            # Beside tests that write much, a sync takes seconds, and every change in the cluster waits for one.
+            # Beside tests that write much, a sync is slow, and every change in the cluster waits for one.
             self.run("etcd", data_dir="etcd", unsafe_no_fsync="true", **clients, **peers)
         self.run(
             "kube-apiserver",
